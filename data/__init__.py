@@ -1,0 +1,1 @@
+"""Files to an encoded dataset: read, split, count, encode, cache."""

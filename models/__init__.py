@@ -1,0 +1,1 @@
+"""Fields and options to a module that returns logits."""

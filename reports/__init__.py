@@ -1,0 +1,1 @@
+"""Plain tables to numbers, then figures, then a page."""
