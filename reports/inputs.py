@@ -39,6 +39,7 @@ class Evaluation(Stored):
     calibration: list[CalibrationBin]
     # Replicate r uses the same resample in every trial of a study, so differences are paired.
     resampled: Literal["rows", "groups"]
+    resampled_units: int | None = None  # how many rows or groups there were to draw from
     auc_replicates: list[float]
     logloss_replicates: list[float]
 

@@ -1,0 +1,1 @@
+"""Results as text for other programs: spreadsheets, JSON, LaTeX and Markdown."""

@@ -1,0 +1,1 @@
+"""What a study found: its trials turned into numbers and sentences, with nothing drawn."""

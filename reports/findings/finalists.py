@@ -1,0 +1,95 @@
+"""Today's top configurations, each with its own confirm trials."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from reports import wording
+from reports.findings.trials import by_seed, direction, of_stage, scored, validation
+from reports.inputs import Evaluation, Objective, Study, Trial
+from reports.statistics.seeds import OverSeeds, over_seeds
+
+
+@dataclass(frozen=True)
+class Finalist:
+    name: str  # the model's label, numbered where it has several finalists
+    model: str
+    params: dict[str, Any]
+    varied: dict[str, Any]  # the part of `params` that the study chose
+    is_winner: bool
+    confirmed: list[Trial]  # one per seed
+    lost: list[Trial]  # confirm trials that diverged or failed
+    chosen_on: list[Trial]  # the search trial, or else the grid trials, that made it a finalist
+
+    @property
+    def evaluations(self) -> dict[int, Evaluation]:
+        return {trial.seed: trial.test for trial in self.confirmed if trial.test}
+
+    def validation(self, metric: Objective) -> OverSeeds:
+        """On fresh seeds once there are any."""
+        return over_seeds(validation(t, metric) for t in self.confirmed or self.chosen_on)
+
+    def test(self, figure: str) -> OverSeeds:
+        """One of `Evaluation`'s numbers."""
+        values = (getattr(evaluation, figure) for evaluation in self.evaluations.values())
+        return over_seeds(value for value in values if value is not None)
+
+    @property
+    def parameters(self) -> int | None:
+        return next((t.parameters for t in self.confirmed + self.chosen_on), None)
+
+    @property
+    def seconds(self) -> float | None:
+        return over_seeds(t.seconds for t in self.confirmed or self.chosen_on).mean
+
+    @property
+    def rows_per_second(self) -> float | None:
+        return over_seeds(filter(None, (t.scored_rows_per_second for t in self.confirmed))).mean
+
+
+def finalists(study: Study) -> list[Finalist]:
+    """The winner first, then the rest by validation. The test split has no say in the order."""
+    found = [
+        _finalist(study, model, configuration, f"{model} #{rank}" if len(top) > 1 else model)
+        for model, top in study.finalists.items()
+        for rank, configuration in enumerate(top, start=1)
+    ]
+
+    def standing(finalist: Finalist) -> tuple[bool, bool, float]:
+        mean = finalist.validation(study.objective).mean
+        merit = float("-inf") if mean is None else direction(study.objective) * mean
+        return finalist.is_winner, bool(finalist.confirmed), merit
+
+    return sorted(found, key=standing, reverse=True)
+
+
+def winner(study: Study) -> Finalist | None:
+    return next((finalist for finalist in finalists(study) if finalist.is_winner), None)
+
+
+def configurations_scored_on_test(study: Study) -> int:
+    return len({trial.configuration for trial in study.trials if trial.test})
+
+
+def _finalist(study: Study, model: str, configuration: str, name: str) -> Finalist:
+    own = [trial for trial in study.trials if trial.configuration == configuration]
+    runs = by_seed(of_stage(study, "confirm"), configuration).values()
+    params = own[0].params if own else {}
+    open_names = list(study.searched.get(model, {}))
+    if study.grid and study.grid.model == model:
+        open_names += [study.grid.rows, study.grid.columns]
+    return Finalist(
+        name=name,
+        model=model,
+        params=params,
+        varied={key: params[key] for key in open_names if key in params},
+        is_winner=configuration == study.winner,
+        confirmed=[trial for trial in runs if trial.test and trial.best],
+        lost=[trial for trial in runs if trial.best is None],
+        chosen_on=scored(t for t in own if t.stage == "search")
+        or scored(t for t in own if t.stage == "grid"),
+    )
+
+
+def described(finalist: Finalist) -> str:
+    chosen = f" ({wording.settings(finalist.varied)})" if finalist.varied else ""
+    return finalist.name + chosen

@@ -1,0 +1,198 @@
+"""What the grid's evidence supports, in numbers and in a sentence."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from reports import wording
+from reports.findings.grid import Cell, Cells, Position
+from reports.findings.trials import direction
+from reports.inputs import Objective, Study
+from reports.statistics import blocks
+from reports.statistics.seeds import ALPHA, Floats, Interval
+
+
+@dataclass(frozen=True)
+class AxisEffect:
+    """The gap between an axis's best and worst value, averaged over the other axis."""
+
+    name: str
+    best: Any
+    worst: Any
+    size: Interval
+    p_value: float
+
+
+@dataclass(frozen=True)
+class GridVerdict:
+    verdict: blocks.Verdict | Literal["uncontrolled"]
+    sentence: str
+    judgement: blocks.Judgement | None = None
+    best: Position | None = None
+    tied: list[Position] = field(default_factory=list)  # with the best, which is one of them
+    recommended: Position | None = None
+    effects: list[AxisEffect] = field(default_factory=list)
+    interaction_p_value: float | None = None
+    seeds_needed: int | None = None
+    caveats: list[str] = field(default_factory=list)
+
+
+def verdict(study: Study, cells: Cells) -> GridVerdict:
+    axes = f"{cells.axes.rows} × {cells.axes.columns}"
+    if not cells.controlled:
+        return GridVerdict(
+            "uncontrolled",
+            f"The {axes} grid is uncontrolled: it is read off search trials, which share one seed "
+            "and may differ in other settings, so it can't show that one cell beats another.",
+        )
+    caveats = _caveats(cells)
+    if not can_compare(cells):
+        lacks = "one seed shows no seed noise"
+        if len(cells.compared) < 2:
+            lacks = "fewer than two cells have a result"
+        sentence = f"The {axes} grid is inconclusive: {lacks}, so no difference can be judged."
+        return GridVerdict("inconclusive", sentence, caveats=caveats)
+
+    merits = direction(study.objective) * cells.scores(study.objective)
+    judgement = blocks.judge(merits, study.margin)
+    whole_grid = len(cells.compared) == len(cells.at)
+    # Cells that have no result can't have been shown equivalent to the rest.
+    withheld = judgement.verdict == "equivalent" and not whole_grid
+    open_question = judgement.verdict == "inconclusive"
+    needed = blocks.seeds_to_settle(merits, study.margin) if open_question else None
+    effects, interaction = _effects(cells, merits)
+    tied = tied_with_best(cells, study.objective)
+    return GridVerdict(
+        verdict="inconclusive" if withheld else judgement.verdict,
+        sentence=_sentence(study, cells, judgement, effects, needed),
+        judgement=judgement,
+        best=cells.compared[int(merits.mean(axis=1).argmax())],
+        tied=tied,
+        recommended=min(tied, key=lambda position: cost(cells.at[position])),
+        effects=effects,
+        interaction_p_value=interaction,
+        seeds_needed=needed,
+        caveats=caveats,
+    )
+
+
+def can_compare(cells: Cells) -> bool:
+    return len(cells.seeds) > 1 and len(cells.compared) > 1
+
+
+def tied_with_best(cells: Cells, metric: Objective) -> list[Position]:
+    if not can_compare(cells):
+        return []
+    tied = blocks.tied_with_best(direction(metric) * cells.scores(metric))
+    return [position for position, is_tied in zip(cells.compared, tied, strict=True) if is_tied]
+
+
+def cost(cell: Cell) -> tuple[int, float]:
+    """Parameters come before seconds, which also depend on the machine's other work."""
+    return cell.counted[0].parameters or 0, float(np.mean([t.seconds for t in cell.counted]))
+
+
+def rectangle(cells: Cells) -> tuple[list[int], list[int]]:
+    """Rows and columns without a hole. Over a hole, one axis's effect would leak into the other."""
+    filled = ~np.isnan(cells.means("auc"))
+    rows, columns = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
+    inside = filled[np.ix_(rows, columns)]
+    options = [(rows[inside.all(axis=1)], columns), (rows, columns[inside.all(axis=0)])]
+    rows, columns = max(options, key=lambda option: len(option[0]) * len(option[1]))
+    return rows.tolist(), columns.tolist()
+
+
+def cube(cells: Cells, scores: Floats) -> Floats:
+    """The compared cells' scores within `rectangle`, as rows × columns × seeds."""
+    rows, columns = rectangle(cells)
+    index = {position: i for i, position in enumerate(cells.compared)}
+    chosen = [index[i, j] for i in rows for j in columns]
+    return scores[chosen].reshape(len(rows), len(columns), len(cells.seeds))
+
+
+def _effects(cells: Cells, merits: Floats) -> tuple[list[AxisEffect], float | None]:
+    axes, (rows, columns), scores = cells.axes, rectangle(cells), cube(cells, merits)
+    if not scores.size:
+        return [], None
+    effects = []
+    for name, values, levels in (
+        (axes.rows, [axes.row_values[i] for i in rows], scores.mean(axis=1)),
+        (axes.columns, [axes.column_values[j] for j in columns], scores.mean(axis=0)),
+    ):
+        if len(values) > 1:
+            means = levels.mean(axis=1)
+            best, worst = int(means.argmax()), int(means.argmin())
+            half_width = float(blocks.simultaneous_half_widths(levels)[best, worst])
+            size = Interval(float(np.ptp(means)), half_width)
+            p_value = blocks.p_all_alike(levels)
+            effects.append(AxisEffect(name, values[best], values[worst], size, p_value))
+    return effects, blocks.p_no_interaction(scores) if len(effects) == 2 else None
+
+
+def _sentence(
+    study: Study,
+    cells: Cells,
+    judgement: blocks.Judgement,
+    effects: list[AxisEffect],
+    needed: int | None,
+) -> str:
+    axes, metric = f"{cells.axes.rows} × {cells.axes.columns}", wording.METRICS[study.objective]
+    missing = len(cells.at) - len(cells.compared)
+    left_out = f"{wording.counted(missing, 'cell')} could not be compared"
+    bound, margin = wording.gap(judgement.largest_difference), f"{study.margin:g}"
+    if judgement.verdict == "differs":
+        sizes = [
+            f"{effect.name} moves it by {wording.gap(effect.size.estimate)}"
+            + ("" if effect.p_value < ALPHA else " (within noise)")
+            for effect in effects
+        ]
+        sentence = (
+            f"The cells of the {axes} grid differ ({wording.p_value(judgement.p_value)}): best "
+            f"and worst are {wording.gap(judgement.difference)} {metric} apart"
+            + (f"; {wording.listed(sizes)}" if sizes else "")
+        )
+    elif judgement.verdict == "equivalent" and missing:
+        return (
+            f"The {axes} grid is inconclusive: {left_out}, though the other "
+            f"{len(cells.compared)} lie within the margin of {margin} {metric}."
+        )
+    elif judgement.verdict == "equivalent":
+        sentence = (
+            f"The cells of the {axes} grid are equivalent: no two differ by more than {bound} "
+            f"{metric}, which is within the margin of {margin}"
+        )
+    else:
+        most = max(blocks.SEED_COUNTS[-1], len(cells.seeds))
+        settle = f"about {needed}" if needed else f"more than {most}"
+        sentence = (
+            f"The {axes} grid is inconclusive: {len(cells.seeds)} seeds neither show a difference "
+            f"above {margin} {metric} nor rule out one of up to {bound}, and {settle} seeds "
+            "would settle it"
+        )
+    return sentence + (f"; {left_out}." if missing else ".")
+
+
+def _caveats(cells: Cells) -> list[str]:
+    caveats = []
+    lost = [f"{c.name} ({c.losses})" for c in cells.at.values() if c.losses and not c.counted]
+    if lost:
+        caveats.append(
+            "Left out of the grid, since the seeds that survived would flatter them: "
+            f"{'; '.join(lost[:5])}" + (f"; and {len(lost) - 5} more." if lost[5:] else ".")
+        )
+    if cells.failed_rounds:
+        caveats.append(
+            f"The grid leaves {wording.counted(cells.failed_rounds, 'seed')} out of every cell, "
+            "because a trial failed there and all cells must share their seeds."
+        )
+    if cells.unfinished_trials:
+        caveats.append(
+            f"The grid leaves out {wording.counted(cells.unfinished_trials, 'trial')} of a round "
+            "of seeds that not every cell has finished."
+        )
+    if len(cells.seeds) == 2:
+        caveats.append(
+            "With two seeds, the grid's p-value has to assume that all cells are equally noisy."
+        )
+    return caveats

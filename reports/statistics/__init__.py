@@ -1,0 +1,1 @@
+"""Inference on plain arrays. docs/statistics.md gives each method and its error rates."""

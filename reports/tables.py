@@ -1,0 +1,116 @@
+"""A study's results as DataFrames, with raw values."""
+
+from typing import Any
+
+import pandas as pd
+
+from reports import wording
+from reports.findings.finalists import finalists
+from reports.findings.grid import cells
+from reports.inputs import Objective, Study, Trial
+
+TRIAL_COLUMNS = {
+    "trial": "int64",
+    "stage": "str",
+    "model": "str",
+    "seed": "int64",
+    "state": "str",
+    "epochs": "float64",
+    "seconds": "float64",
+    "val_auc": "float64",
+    "val_logloss": "float64",
+    "test_auc": "float64",
+    "test_logloss": "float64",
+}
+LEADERBOARD_COLUMNS = {
+    "name": "str",
+    "model": "str",
+    "winner": "bool",
+    "seeds": "int64",
+    "val_auc": "float64",
+    "val_logloss": "float64",
+    "test_auc": "float64",
+    "test_auc_sd": "float64",
+    "test_logloss": "float64",
+    "test_logloss_sd": "float64",
+    "parameters": "Int64",
+    "seconds": "float64",
+    "rows_per_second": "float64",
+    "params": "object",
+}
+
+
+def trials(study: Study) -> pd.DataFrame:
+    """A row per trial. A parameter that its model doesn't have is `pd.NA`."""
+    ordered = sorted(study.trials, key=lambda trial: trial.trial)
+    frame = pd.DataFrame(map(_trial_row, ordered), columns=list(TRIAL_COLUMNS))
+    params = {
+        parameter_column(name): _column([trial.params.get(name, pd.NA) for trial in ordered])
+        for name in dict.fromkeys(name for trial in ordered for name in trial.params)
+    }
+    return pd.concat([frame.astype(TRIAL_COLUMNS), pd.DataFrame(params)], axis="columns")
+
+
+def leaderboard(study: Study) -> pd.DataFrame:
+    """A row per finalist, in the order of validation."""
+    rows = [
+        (
+            *(f.name, f.model, f.is_winner, len(f.confirmed)),
+            *(f.validation("auc").mean, f.validation("logloss").mean),
+            *(f.test("auc").mean, f.test("auc").sd, f.test("logloss").mean, f.test("logloss").sd),
+            *(f.parameters, f.seconds, f.rows_per_second, f.params),
+        )
+        for f in finalists(study)
+    ]
+    return pd.DataFrame(rows, columns=list(LEADERBOARD_COLUMNS)).astype(LEADERBOARD_COLUMNS)
+
+
+def grid(study: Study, metric: Objective = "auc") -> pd.DataFrame:
+    """Validation figures: a controlled grid's means, or else each cell's best search trial.
+
+    Empty for a study without a grid.
+    """
+    if metric not in wording.METRICS:
+        raise ValueError(f"the metric must be 'auc' or 'logloss', but is {metric!r}")
+    found = cells(study)
+    if found is None:
+        return pd.DataFrame()
+    return pd.DataFrame(
+        found.means(metric),
+        index=_axis(found.axes.row_values, found.axes.rows),
+        columns=_axis(found.axes.column_values, found.axes.columns),
+    )
+
+
+def parameter_column(name: str) -> str:
+    """A user's own model may have an option called `seed` or `state`."""
+    return f"params.{name}" if name in TRIAL_COLUMNS else name
+
+
+def _trial_row(trial: Trial) -> tuple[Any, ...]:
+    best, test = trial.best, trial.test
+    return (
+        *(trial.trial, trial.stage, trial.model, trial.seed, trial.state),
+        *(trial.epochs, trial.seconds),
+        *((best.auc, best.logloss) if best else (None, None)),
+        *((test.auc, test.logloss) if test else (None, None)),
+    )
+
+
+def _column(values: list[Any]) -> "pd.Series[Any]":
+    """Typed where the values allow it, and without turning 4 heads into 4.0."""
+    kinds = frozenset(type(value) for value in values if value is not pd.NA)
+    dtypes: dict[frozenset[type], str] = {
+        frozenset({int}): "Int64",
+        frozenset({float}): "Float64",
+        frozenset({int, float}): "Float64",
+        frozenset({bool}): "boolean",
+    }
+    column: pd.Series[Any] = pd.Series(values, dtype=dtypes.get(kinds, "object"))
+    return column
+
+
+def _axis(values: list[Any], name: str) -> "pd.Index[Any]":
+    """A list can't be a label, so it and its like are written out."""
+    labels = [v if isinstance(v, int | float | str) else wording.exact(v) for v in values]
+    return pd.Index(labels, name=name)

@@ -1,0 +1,69 @@
+"""How figures and values are written, the same in sentences, tables and figures."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from reports.inputs import Objective
+from reports.statistics.seeds import OverSeeds
+
+METRICS: dict[Objective, str] = {"auc": "AUC", "logloss": "Logloss"}
+MISSING = "–"
+
+
+def exact(value: Any) -> str:
+    """A parameter's value as it could be typed into a study file."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else exact(value)
+
+
+def settings(params: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {short(value)}" for name, value in params.items())
+
+
+def score(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.4f}"
+
+
+def gap(value: float) -> str:
+    """A difference or a spread. A small one gets another digit, so as not to read as zero."""
+    return f"{value:.5f}" if 5e-6 <= abs(value) < 5e-5 else f"{value:.4f}"
+
+
+def signed(value: float) -> str:
+    digits = gap(abs(value))
+    return digits if float(digits) == 0 else ("+" if value > 0 else "−") + digits
+
+
+def mean_and_sd(figure: OverSeeds) -> str:
+    return score(figure.mean) + ("" if figure.sd is None else f" ± {gap(figure.sd)}")
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return MISSING
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def whole(value: float | None) -> str:
+    return MISSING if value is None else f"{value:,.0f}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{round(count, 1):,g} {noun}" + ("" if count == 1 else "s")
+
+
+def listed(items: Iterable[str], most: int = 4) -> str:
+    names = list(items)
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
