@@ -1,0 +1,80 @@
+// Takes a batch through a network 16 rows at a time, so that every intermediate stays in cache.
+//
+// A network is built from its settings, projections and masks, and has
+//   inputs, outputs, saved, scratch   its sizes, in lanes; `saved` starts with the inputs
+//   forward(row, saved, y, scratch)
+//   backward(row, saved, d_y, d_x, scratch, gradients)
+#pragma once
+#include "matrices.h"
+
+#ifdef __SSE__
+// Weight decay drives unused weights towards 0, and arithmetic on subnormal numbers is slow.
+struct FlushSubnormals {
+  unsigned before = __builtin_ia32_stmxcsr();
+  FlushSubnormals() { __builtin_ia32_ldmxcsr(before | 0x8040); }
+  ~FlushSubnormals() { __builtin_ia32_ldmxcsr(before); }
+};
+#else
+struct FlushSubnormals {};
+#endif
+
+// Hands out consecutive parts of a buffer.
+struct Arena {
+  Lanes* next;
+  Lanes* take(Index count) { return (next += count) - count; }
+};
+
+// Lanes past the last row hold 0, so that they add nothing to any gradient.
+static void load_tile(const float* matrix, Index rows, Index columns, Index row, Lanes* tile) {
+  Index count = minimum(LANES, rows - row);
+  if (count < LANES) fill(tile, columns, 0);
+  transpose(matrix + row * columns, columns, count, columns, (float*)tile, LANES);
+}
+
+static void store_tile(const Lanes* tile, Index rows, Index columns, Index row, float* matrix) {
+  transpose((const float*)tile, LANES, columns, minimum(LANES, rows - row), matrix + row * columns,
+            columns);
+}
+
+template <class Network>
+Index scratch_per_thread(const Network& network) {
+  return network.outputs + network.inputs + network.scratch;
+}
+
+// Each thread takes a fixed run of tiles, so that a result never depends on timing.
+template <class Work>
+void for_each_tile(Index rows, Index threads, Work work) {
+  Index tiles = ceil_divide(rows, LANES);
+#pragma omp parallel for num_threads(threads) if (threads > 1 && tiles > 1)
+  for (Index thread = 0; thread < threads; thread++) {
+    [[maybe_unused]] FlushSubnormals flush;
+    for (Index tile = tiles * thread / threads; tile < tiles * (thread + 1) / threads; tile++)
+      work(thread, tile);
+  }
+}
+
+template <class Network>
+void forward_tiles(const Network& network, const float* x, float* y, Index rows, Lanes* saved,
+                   bool save, Lanes* scratch, Index threads) {
+  for_each_tile(rows, threads, [&](Index thread, Index tile) {
+    Arena arena{scratch + thread * scratch_per_thread(network)};
+    Lanes* y_tile = arena.take(network.outputs);
+    Lanes* own = saved + (save ? tile : thread) * network.saved;
+    load_tile(x, rows, network.inputs, tile * LANES, own);
+    network.forward(tile * LANES, own, y_tile, arena);
+    store_tile(y_tile, rows, network.outputs, tile * LANES, y);
+  });
+}
+
+template <class Network>
+void backward_tiles(const Network& network, const float* d_y, float* d_x, Index rows, Lanes* saved,
+                    Lanes* scratch, float* gradients, Index threads, Index gradient_floats) {
+  for_each_tile(rows, threads, [&](Index thread, Index tile) {
+    Arena arena{scratch + thread * scratch_per_thread(network)};
+    Lanes *d_y_tile = arena.take(network.outputs), *d_x_tile = arena.take(network.inputs);
+    load_tile(d_y, rows, network.outputs, tile * LANES, d_y_tile);
+    network.backward(tile * LANES, saved + tile * network.saved, d_y_tile, d_x_tile, arena,
+                     (Lanes*)(gradients + thread * gradient_floats));
+    store_tile(d_x_tile, rows, network.inputs, tile * LANES, d_x);
+  });
+}

@@ -1,0 +1,29 @@
+"""Options that several models share. Like every `Options` class, these need no torch."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Width = Annotated[int, Field(ge=1, le=8192)]
+Depth = Annotated[int, Field(ge=1, le=64)]
+Heads = Annotated[int, Field(ge=1, le=256)]
+Widths = Annotated[list[Width], Field(max_length=64)]
+SomeWidths = Annotated[list[Width], Field(min_length=1, max_length=64)]
+
+
+class ModelOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class EmbeddingOptions(ModelOptions):
+    embedding_size: int = Field(16, ge=1, le=1024, description="Length of each field's vector.")
+
+
+class DropoutOptions(EmbeddingOptions):
+    dropout: Rate = Field(0.5, description="Share of the activations dropped in training.")
+
+
+class DenseOptions(DropoutOptions):
+    dense_layers: Widths = Field([100, 100], description="Widths of the dense network's layers.")
+    batch_norm: bool = Field(True, description="Whether dense layers normalise over the batch.")

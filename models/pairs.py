@@ -1,0 +1,44 @@
+"""Products of all pairs of fields."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from models.errors import ModelError
+
+
+class PairProducts(nn.Module):
+    """A vector for each pair of fields i < j, in row order, from left_i and right_j."""
+
+    first: Tensor
+    second: Tensor
+
+    def __init__(
+        self, fields: int, size: int, product: Literal["inner", "outer", "kernel"] = "inner"
+    ) -> None:
+        super().__init__()
+        if fields < 2:
+            raise ModelError(
+                f"This model multiplies pairs of fields, so it needs at least 2, and the data has "
+                f"{fields}. Add a column, or choose a model such as lr or mlp."
+            )
+        self.product = product
+        self.count = fields * (fields - 1) // 2
+        first, second = torch.triu_indices(fields, fields, 1)
+        self.register_buffer("first", first.clone(), persistent=False)
+        self.register_buffer("second", second.clone(), persistent=False)
+        if product == "kernel":
+            # Xavier's bound with the fans that the released DCAP and PNN models use.
+            bound = math.sqrt(6 / (size * (self.count + size)))
+            self.kernel = nn.Parameter(torch.empty(self.count, size, size).uniform_(-bound, bound))
+
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        """Two of rows × fields × size to rows × pairs × size."""
+        left = left.index_select(1, self.first)
+        if self.product == "outer":
+            right = right.sum(2, keepdim=True)
+        if self.product == "kernel":
+            left = torch.bmm(left.transpose(0, 1), self.kernel).transpose(0, 1)
+        return left * right.index_select(1, self.second)
