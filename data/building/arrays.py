@@ -1,0 +1,57 @@
+"""Columns, which arrive one at a time, written as row-major matrices without holding them all."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_BLOCK_CELLS = 1 << 20
+
+
+def id_type(largest: int) -> DTypeLike:
+    return next(kind for kind in ("u1", "<u2", "<i4") if largest <= np.iinfo(kind).max)
+
+
+class MatrixWriter:
+    """Parks columns in a scratch file; `write` interleaves them into a `.npy`."""
+
+    def __init__(self, scratch: Path, rows: int) -> None:
+        self._scratch, self._rows = scratch, rows
+        self._parked: list[tuple[int, np.dtype[Any]]] = []  # offset and type
+        scratch.touch()
+
+    def add(self, column: NDArray[Any]) -> None:
+        with self._scratch.open("ab") as file:
+            self._parked.append((file.tell(), column.dtype))
+            file.write(np.ascontiguousarray(column).data)
+
+    def write(self, path: Path, dtype: DTypeLike) -> bytes:
+        """Returns the digest of the numbers."""
+        width, digest = len(self._parked), hashlib.sha256()
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False}
+        step = max(1, _BLOCK_CELLS // max(1, width))
+        with self._scratch.open("rb") as parked, path.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header | {"shape": (self._rows, width)})
+            for start in range(0, self._rows if width else 0, step):
+                block = np.empty((width, min(step, self._rows - start)), dtype)
+                for row, (offset, kind) in zip(block, self._parked, strict=True):
+                    parked.seek(offset + start * kind.itemsize)
+                    row[:] = np.frombuffer(parked.read(len(row) * kind.itemsize), kind)
+                rows = np.ascontiguousarray(block.T)
+                file.write(rows.data)
+                digest.update(rows.data)
+        self._scratch.unlink()
+        return digest.digest()
+
+
+def write_vector(path: Path, vector: NDArray[Any]) -> bytes:
+    """Returns the digest of the numbers."""
+    np.save(path, vector)
+    return hashlib.sha256(vector.data).digest()
+
+
+def fingerprint(digests: Sequence[bytes]) -> str:
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]

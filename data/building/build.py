@@ -1,0 +1,166 @@
+"""Read, split, count, encode, write."""
+
+import hashlib
+import json
+import tempfile
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.building import splits
+from data.building.arrays import MatrixWriter, fingerprint, id_type, write_vector
+from data.building.labels import read_labels
+from data.building.screening import leak_warning
+from data.building.spool import Column, Spool
+from data.building.vocabulary import Fitted, fit_field
+from data.dataset import MANIFEST, SPLITS, FieldProfile, Profile, SplitProfile, array_path
+from data.encoder import Encoder, FieldEncoder
+from data.errors import DataError
+from data.limits import MAX_FIELDS
+from data.progress import Progress
+from data.sources.source import Planner, Source
+
+
+def build_dataset(source: Source, folder: Path, progress: Progress) -> None:
+    _check_field_count(len(source.features))
+    needed = [source.label, source.group, source.split.column, *dict(source.features)]
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        spool = Spool(Path(scratch), [name for name in dict.fromkeys(needed) if name is not None])
+        spool.fill(source.tables, source.layout, source.sample, source.seed, progress)
+        if not spool.rows:
+            raise DataError(f"{source.tables[0].name} gives no rows. Check it, and `data.sample`.")
+        labels = read_labels(spool.column(source.label), source.positive)
+        parts = _assign_rows(source, spool)
+        rows = [np.flatnonzero(parts == part).astype(np.uint32) for part in range(len(SPLITS))]
+        builder = _Builder(source, Path(scratch), rows, [labels[chosen] for chosen in rows])
+        for number, (name, planner) in enumerate(source.features):
+            progress("Encoding", number / len(source.features))
+            builder.add_column(spool.column(name), planner)
+        progress("Encoding", 1.0)
+        groups = spool.column(source.group) if source.group else None
+        builder.write(folder, groups, progress)
+
+
+def _check_field_count(count: int) -> None:
+    if count > MAX_FIELDS:
+        raise DataError(
+            f"There are {count:,} fields; the limit is {MAX_FIELDS:,}. List some columns under "
+            "`data.ignore`, and keep each category in one column, not one column per value."
+        )
+
+
+def _assign_rows(source: Source, spool: Spool) -> splits.Parts:
+    split = source.split
+    if source.parts is not None:
+        parts = np.repeat(source.parts, np.diff([*spool.table_starts, spool.rows])).astype(np.uint8)
+        for table, part in zip(source.tables, source.parts, strict=True):
+            if not (parts == part).any():
+                raise DataError(f"{table.name} gives no rows. Check it, and `data.sample`.")
+        return parts
+    if split.column is not None:
+        column = spool.column(split.column)
+        if split.by == "time":
+            return splits.by_time(column, split.fractions, source.date_format)
+        return splits.by_group(column, split.fractions, source.seed)
+    if split.by == "order":
+        return splits.in_order(spool.rows, split.fractions)
+    return splits.at_random(spool.rows, split.fractions, source.seed)
+
+
+@dataclass
+class _Builder:
+    source: Source
+    scratch: Path
+    rows: list[NDArray[np.uint32]]  # per split
+    labels: list[NDArray[np.uint8]]
+    encoders: list[FieldEncoder] = field(default_factory=list)
+    profiles: list[FieldProfile] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.warnings = list(self.source.warnings)
+        self.left_out = dict(self.source.left_out)
+        self.ids, self.values = (
+            [
+                MatrixWriter(self.scratch / f"{split}.{array}", len(rows))
+                for split, rows in zip(SPLITS, self.rows, strict=True)
+            ]
+            for array in ("ids", "values")
+        )
+
+    def add_column(self, column: Column, planner: Planner) -> None:
+        codes = [column.codes.take(rows) for rows in self.rows]
+        counts = np.bincount(codes[0], minlength=len(column.values))
+        with column.naming_errors():
+            plan = planner(column, counts)
+            self.warnings += plan.warnings
+            if not plan.recipes and plan.reason:
+                self.left_out[column.name] = plan.reason
+            for recipe in plan.recipes:
+                fitted = fit_field(recipe, column.values, counts, plan.min_count)
+                self._add_field(fitted, codes, plan.reason)
+
+    def _add_field(self, fitted: Fitted, codes: list[NDArray[np.int32]], reason: str) -> None:
+        recipe, field = fitted.encoder.recipe, fitted.encoder.field
+        by_slot = np.ascontiguousarray(fitted.ids.T, id_type(field.size))
+        for part, split_codes in enumerate(codes):
+            for slot in by_slot:
+                self.ids[part].add(slot.take(split_codes))
+            if fitted.scales is not None:
+                self.values[part].add(fitted.scales.take(split_codes))
+        in_validation = by_slot[:, codes[1]]
+        unknown = float((in_validation == 0).sum() / (in_validation < field.size).sum())
+        self.encoders.append(fitted.encoder)
+        self.profiles.append(
+            FieldProfile(field.name, recipe.rule.role, field.size, unknown, recipe.column, reason)
+        )
+        if fitted.cut_short is not None and fitted.cut_short.any():
+            rows = sum(int(fitted.cut_short[split_codes].sum()) for split_codes in codes)
+            self.warnings.append(
+                f"Field {field.name!r} keeps a row's first {field.slots} values (the most in "
+                f"training, up to `data.max_values`); {rows:,} rows have more."
+            )
+        if self.source.screen_for_leaks:
+            ids = [by_slot[0].take(split_codes) for split_codes in codes[:2]]
+            if warning := leak_warning(recipe.column, field.size, ids, self.labels):
+                self.warnings.append(warning)
+
+    def write(self, folder: Path, groups: Column | None, progress: Progress) -> None:
+        fields = [encoder.field for encoder in self.encoders]
+        _check_field_count(len(fields))
+        if not fields:
+            raise DataError(
+                f"{self.source.tables[0].name} has no column to learn from (left out: "
+                f"{self.left_out or 'none'}). List some under `data.categorical` or `data.numeric`."
+            )
+        dtype = id_type(max(field.size - (field.slots == 1) for field in fields))
+        # Names play no part: a file saved with other headings holds the same data.
+        meaning = [(e.vocabulary, e.slots, e.field.scaled) for e in self.encoders]
+        digests = [hashlib.sha256(json.dumps(meaning).encode()).digest()]
+        for part, split in enumerate(SPLITS):
+            progress("Writing", part / len(SPLITS))
+            digests += [
+                self.ids[part].write(array_path(folder, split, "ids"), dtype),
+                self.values[part].write(array_path(folder, split, "values"), "<f4"),
+                write_vector(array_path(folder, split, "labels"), self.labels[part]),
+            ]
+            if groups is not None:
+                codes = groups.codes.take(self.rows[part])
+                digests.append(write_vector(array_path(folder, split, "groups"), codes))
+        wanted = list(dict.fromkeys(encoder.recipe.column for encoder in self.encoders))
+        layout = replace(self.source.layout, wanted=wanted)
+        Encoder(self.encoders, layout, self.source.reading).save(folder)
+        sizes = [
+            SplitProfile(split, len(labels), int(labels.sum()))
+            for split, labels in zip(SPLITS, self.labels, strict=True)
+        ]
+        profile = Profile(self.profiles, sizes, self.left_out)
+        manifest = {
+            "fields": [asdict(field) for field in fields],
+            "fingerprint": fingerprint(digests),
+            "profile": asdict(profile),
+            "warnings": list(dict.fromkeys(self.warnings)) + profile.one_class_problems(),
+        }
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+        progress("Writing", 1.0)

@@ -1,0 +1,129 @@
+"""From the `path` of the options to the files that it stands for."""
+
+import glob
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.download import download_movielens
+from data.errors import DataError
+from data.options import FileOptions, MovieLensOptions, SplitOptions
+from data.progress import Progress
+
+# A release's ratings, then its tables of users and of movies.
+MOVIELENS_LAYOUTS = (
+    ("ratings.dat", "users.dat", "movies.dat"),
+    ("u.data", "u.user", "u.item"),
+    ("ratings.csv", "users.csv", "movies.csv"),
+)
+_WHERE_TO_GET = {
+    "criteo": "Criteo's train.txt is at https://ailab.criteo.com/ressources/ and "
+    "https://www.kaggle.com/c/criteo-display-ad-challenge (it needs an account).",
+    "avazu": "Avazu's train.gz is at https://www.kaggle.com/c/avazu-ctr-prediction "
+    "(it needs an account).",
+}
+_NOT_DATA = re.compile(
+    r"[._].*|(readme|license)(\..*)?|.*\.(md|json|ya?ml|html|pdf|py|ipynb|crc)", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Files:
+    paths: list[Path]
+    parts: list[int] | None = None  # each file's split, where the user brings their own
+
+
+def find_files(options: FileOptions, progress: Progress) -> Files:
+    if isinstance(options, MovieLensOptions):
+        return Files(_movielens_files(options, progress))
+    where = _WHERE_TO_GET.get(options.kind, "")
+    if options.path is None:
+        raise DataError(f"No data: set `data.path` or pass `--data PATH`. {where}".strip())
+    path = Path(options.path).expanduser()
+    if options.split.by == "files":
+        return _own_splits(path, options.split)
+    paths = expand(path, where)
+    if options.kind != "table" and path.is_dir():
+        # The competitions' folders also hold unlabelled test rows.
+        paths = [file for file in paths if file.name.lower().startswith("train")] or paths
+    _refuse_copies(paths)
+    return Files(paths)
+
+
+def expand(path: Path, advice: str = "") -> list[Path]:
+    """A file, the data files under a folder, or a glob's; day_2 comes before day_10."""
+    if path.is_file():
+        return [path]
+    # The folders above a pattern may have brackets in their names.
+    root = next(folder for folder in (path, *path.parents) if folder.is_dir())
+    pattern = "**" if root == path else str(path.relative_to(root))
+    matches = [Path(name) for name in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
+    if root == path:
+        matches = [name for name in matches if not any(map(_NOT_DATA.fullmatch, name.parts))]
+    found = [root / name for name in sorted(matches, key=_natural) if (root / name).is_file()]
+    if not found:
+        problem = "holds no data file" if path.exists() else "does not exist"
+        raise DataError(f"{path} {problem}. Check `data.path` or `--data`. {advice}".strip())
+    return found
+
+
+def _natural(path: Path) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+
+
+def _refuse_copies(paths: list[Path]) -> None:
+    """Rows read twice would be in training and in test."""
+    present = set(paths)
+    for path in paths:
+        if path.suffix.lower() in (".gz", ".bz2", ".zst") and path.with_suffix("") in present:
+            raise DataError(
+                f"{path} lies beside {path.stem}, so its rows would be read twice. "
+                "Point `data.path` at one of them."
+            )
+
+
+def _own_splits(folder: Path, split: SplitOptions) -> Files:
+    if not folder.is_dir():
+        raise DataError(f"{folder} is no folder. With `by: files`, `data.path` holds the three.")
+    patterns = {
+        "train": split.train or "train*",
+        "validation": split.validation or "val*",
+        "test": split.test or "test*",
+    }
+    parts: dict[Path, int] = {}
+    for part, (name, pattern) in enumerate(patterns.items()):
+        for path in expand(folder / pattern, f"`data.split.{name}` names the {name} file in it."):
+            if path in parts:
+                raise DataError(f"{path} is in two splits. Give each its own in `data.split`.")
+            parts[path] = part
+    _refuse_copies(list(parts))
+    return Files(list(parts), list(parts.values()))
+
+
+def _movielens_files(options: MovieLensOptions, progress: Progress) -> list[Path]:
+    """A zip, or the ratings followed by the side tables that lie beside them."""
+    if options.split.by == "files":
+        raise DataError("MovieLens comes as one file. For three of your own, use `kind: table`.")
+    if options.path is None:
+        return [download_movielens(options.version, progress)]
+    path = Path(options.path).expanduser()
+    if not path.exists():
+        raise DataError(
+            f"{path} does not exist. Pass a MovieLens folder or zip with `--data`, "
+            "or leave out `data.path` to have it downloaded."
+        )
+    for ratings, *sides in MOVIELENS_LAYOUTS:
+        if path.is_file():
+            found = [path] if path.name == ratings else []
+        else:
+            found = list(path.glob(ratings)) or sorted(path.glob(f"*/{ratings}"))
+        if len(found) > 1:
+            raise DataError(f"{path} holds several releases. Pass one, such as {found[0].parent}.")
+        if found:
+            return [found[0], *filter(Path.is_file, map(found[0].with_name, sides))]
+    if path.is_dir():
+        raise DataError(
+            f"{path} holds no ratings.dat, u.data or ratings.csv. "
+            "Pass a MovieLens folder or zip with `--data`."
+        )
+    return [path]

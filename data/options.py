@@ -1,0 +1,234 @@
+"""The `data:` block of a study file. Light to import, so that a mistake is answered at once."""
+
+import io
+import math
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+THRESHOLD = re.compile(r"\s*(>=|<=|>|<)\s*(-?\d+(?:\.\d+)?)\s*")
+ROLES = ("categorical", "numeric", "scaled", "multi_valued", "dates", "ignore")
+
+
+def _position_as_name(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=name)
+    except LookupError:
+        raise ValueError("must be a text encoding such as utf-8, cp1252 or utf-16") from None
+    return name
+
+
+def _one_separator(text: str) -> str:
+    if text != "::" and (len(text) != 1 or not text.isascii() or text in '"\r\n\0'):
+        raise ValueError('must be one ASCII character (a tab is "\\t", in double quotes) or "::"')
+    return text
+
+
+ColumnName = Annotated[
+    str,
+    Field(min_length=1),
+    BeforeValidator(_position_as_name, json_schema_input_type=str | int),
+]
+LabelValue = bool | int | float | str
+Positive = LabelValue | list[LabelValue] | None
+HashBuckets = Annotated[int, Field(ge=2, le=1 << 30)]
+
+
+class _Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class SplitOptions(_Options):
+    """How rows are divided into training, validation and test."""
+
+    by: Literal["random", "time", "order", "group", "files"] = Field(
+        default="random",
+        description="`random` rows; the latest by `time`; the last in file `order`; whole "
+        "`group`s, so that no user is on two sides; or your own three `files`.",
+    )
+    column: ColumnName | None = Field(
+        default=None, description="The column of times or of groups, for those two splits."
+    )
+    fractions: list[Annotated[float, Field(gt=0, lt=1)]] = Field(
+        default=[0.8, 0.1, 0.1],
+        min_length=3,
+        max_length=3,
+        description="The shares of training, validation and test rows.",
+    )
+    train: str | None = Field(
+        default=None, description="With `by: files`: a file or glob in `path`; default `train*`."
+    )
+    validation: str | None = Field(default=None, description="Likewise; default `val*`.")
+    test: str | None = Field(default=None, description="Likewise; default `test*`.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not math.isclose(sum(self.fractions), 1):
+            raise ValueError(f"fractions must add up to 1, not {sum(self.fractions):g}")
+        if self.column is not None and self.by not in ("time", "group"):
+            raise ValueError("`column` needs `by: time` or `by: group`")
+        if self.by != "files" and (self.train or self.validation or self.test):
+            raise ValueError("`train`, `validation` and `test` need `by: files`")
+        if self.by == "files" and self.fractions != [0.8, 0.1, 0.1]:
+            raise ValueError("`fractions` has no effect with `by: files`; remove it")
+        return self
+
+
+class ReadingOptions(_Options):
+    """How a file is read, where the file itself can't tell."""
+
+    format: Literal["csv", "parquet", "libfm"] | None = Field(
+        default=None, description="By default the suffix tells; `csv` covers any separator."
+    )
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
+        default="utf-8", description="The text encoding, such as cp1252 or utf-16."
+    )
+    separator: Annotated[str, AfterValidator(_one_separator)] | None = Field(
+        default=None, description="Between columns. Comma, semicolon, tab and `|` are found."
+    )
+    quotes: bool = Field(default=True, description="False reads quotation marks as plain text.")
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark, where 1,234 could be read in two ways."
+    )
+
+
+class _Rows(_Options):
+    seed: int = Field(default=0, ge=0, description="Seeds the split and the sample.")
+    split: SplitOptions = Field(
+        default=SplitOptions(), description="By default random, 80/10/10 per cent."
+    )
+    sample: float = Field(
+        default=1.0, gt=0, le=1, description="Keeps each row with this probability."
+    )
+
+
+class MovieLensOptions(_Rows):
+    """MovieLens ratings; one above 3 is a positive."""
+
+    kind: Literal["movielens"] = Field(default="movielens", description="The kind of data.")
+    path: str | None = Field(
+        default=None,
+        description="The folder or the publisher's zip, of any release. "
+        "Without it, `version` is downloaded once.",
+    )
+    version: Literal["1m", "100k"] = Field(
+        default="1m", description="The release to download when there is no `path`."
+    )
+    genres: bool = Field(default=False, description="Adds the movie's genres, pooled.")
+    year: bool = Field(default=False, description="Adds the movie's year.")
+    min_count: int = Field(
+        default=1, ge=1, description="Values seen fewer times in training become unknown."
+    )
+
+
+class _ClickLog(_Rows, ReadingOptions):
+    path: str | None = Field(default=None, description="A file, a folder or a glob.")
+    hash_buckets: HashBuckets | None = Field(
+        default=None, description="A column with more values than this is hashed into as many."
+    )
+
+
+class CriteoOptions(_ClickLog):
+    """Criteo's display advertising logs: 13 counts and 26 categories."""
+
+    kind: Literal["criteo"] = Field(default="criteo", description="The kind of data.")
+    min_count: int = Field(
+        default=10, ge=1, description="Values seen fewer times in training become unknown."
+    )
+
+
+class AvazuOptions(_ClickLog):
+    """Avazu's mobile advertising logs."""
+
+    kind: Literal["avazu"] = Field(default="avazu", description="The kind of data.")
+    min_count: int = Field(
+        default=4, ge=1, description="Values seen fewer times in training become unknown."
+    )
+
+
+class TableOptions(_ClickLog):
+    """Your own table. Columns that are given no role get an inferred one."""
+
+    kind: Literal["table"] = Field(default="table", description="The kind of data.")
+    label: ColumnName = Field(
+        description="The column to predict; in a file without a header, its position from 0."
+    )
+    positive: Positive = Field(
+        default=None,
+        description='The positive label, a list of them, or a threshold such as "> 3". '
+        "Not needed for 0/1, -1/1, true/false and yes/no.",
+    )
+    group: ColumnName | None = Field(
+        default=None, description="The column of users, for per-user AUC and the bootstrap."
+    )
+    categorical: list[ColumnName] = Field(default=[], description="Columns of categories.")
+    numeric: list[ColumnName] = Field(
+        default=[], description="Columns of numbers, bucketed by training quantiles."
+    )
+    scaled: list[ColumnName] = Field(
+        default=[], description="Columns of numbers that, standardised, scale an embedding."
+    )
+    multi_valued: list[ColumnName] = Field(
+        default=[], description="Columns with several categories per row, pooled."
+    )
+    dates: list[ColumnName] = Field(
+        default=[], description="Columns of dates; each gives the weekday, and the hour if any."
+    )
+    ignore: list[ColumnName] = Field(default=[], description="Columns to leave out.")
+    min_count: int = Field(
+        default=1, ge=1, description="Categories seen fewer times in training become unknown."
+    )
+    buckets: int = Field(
+        default=32, ge=2, le=10_000, description="The most buckets of a numeric column."
+    )
+    value_separator: str = Field(
+        default="|", min_length=1, description="Between the values of a multi-valued cell."
+    )
+    max_values: int = Field(
+        default=32, ge=1, le=1_000, description="A multi-valued cell keeps this many, its first."
+    )
+    date_format: str | None = Field(
+        default=None,
+        pattern="%",
+        description="Such as `%d/%m/%Y`, where dates could be read in two ways.",
+    )
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        seen = {self.label: "label"}
+        for role in ROLES:
+            for name in getattr(self, role):
+                if name in seen:
+                    raise ValueError(f"{name!r} is in `{seen[name]}` and again in `{role}`")
+                seen[name] = role
+        if self.split.by == "time" and self.split.column is None:
+            raise ValueError("a split by time needs `split.column`")
+        if self.split.by == "group" and self.split.column is None and self.group is None:
+            raise ValueError("a split by group needs `split.column`")
+        return self
+
+
+class SyntheticOptions(_Options):
+    """Generated clicks with planted pairwise interactions."""
+
+    kind: Literal["synthetic"] = Field(default="synthetic", description="The kind of data.")
+    rows: int = Field(default=30_000, ge=10, le=50_000_000, description="Rows to generate.")
+    users: int = Field(default=60, ge=2, le=1_000_000, description="Distinct users.")
+    items: int = Field(default=40, ge=2, le=1_000_000, description="Distinct items.")
+    seed: int = Field(default=0, ge=0, description="Seeds the split.")
+
+
+FileOptions = MovieLensOptions | CriteoOptions | AvazuOptions | TableOptions
+DataOptions = Annotated[FileOptions | SyntheticOptions, Field(discriminator="kind")]

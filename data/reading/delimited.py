@@ -1,0 +1,189 @@
+"""CSV, TSV and their relatives. Every cell is text, and every row is read or named in an error."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from data.cells.numerals import decimal_mark, with_decimal_point
+from data.cells.text import TEXT, characters, to_numpy
+from data.errors import DataError
+from data.limits import MAX_LINE_BYTES
+from data.options import ReadingOptions
+from data.reading.dialect import sniff
+from data.reading.streams import TextFile
+from data.reading.table import Batch, Layout, Table, positions
+
+_SAMPLE_LINES = 2_000
+_SAMPLE_CHARACTERS = 1 << 19
+_HEADER_WITHIN = 50
+Record = tuple[int, int, list[str]]  # first line, last line, cells
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
+
+
+class DelimitedTable(Table):
+    def __init__(self, file: TextFile, options: ReadingOptions, layout: Layout) -> None:
+        self.name, self._file = file.name, file
+        lines = _first_lines(file)
+        if not any(line.strip() for line in lines):
+            raise file.empty()
+        self._dialect = sniff(lines, options)
+        self._skipped_lines = 0
+        sample = []
+        for record in self._records():
+            sample.append(record)
+            if record[1] >= len(lines):
+                break
+        if not sample:
+            raise file.empty()
+        self._find_header(sample, layout)
+        rows = [
+            cells
+            for first, _, cells in sample
+            if first > self._skipped_lines and len(cells) == len(self.columns)
+        ]
+        self._decimal = options.decimal or decimal_mark(
+            pa.array(column, TEXT) for column in zip(*rows, strict=True)
+        )
+
+    def _find_header(self, sample: list[Record], layout: Layout) -> None:
+        """The header is the row that names the wanted columns; titles may stand above it."""
+        width = Counter(len(cells) for _, _, cells in sample).most_common(1)[0][0]
+        names = [name for name in layout.wanted if not (name.isdigit() and int(name) <= width)]
+
+        def fit(record: Record) -> tuple[int, bool]:
+            cells = [cell.strip() for cell in record[2]]
+            named = sum(layout.find(name, cells) is not None for name in names)
+            return named, 2 * sum(map(bool, cells)) > width
+
+        header = max(sample[:_HEADER_WITHIN], key=fit)
+        numbered = width > 2 and sample[0][2] == positions(width)  # as pandas saves no names
+        if not fit(header)[0] and not numbered:
+            known = [names for names in layout.headerless if len(names) == width]
+            if known or not names:
+                self.has_header = False
+                self._set_columns(known[0] if known else positions(width))
+                return
+        self._skipped_lines = header[1]
+        self._set_columns(header[2])
+        if numbered:
+            self.columns = next((n for n in layout.headerless if len(n) == width), self.columns)
+
+    def input(self, batch: Batch, position: int) -> pa.Array:
+        return with_decimal_point(batch.cells[position], self._decimal)
+
+    def place(self, row: int) -> str:
+        return f"line {next(islice(self._records(), row, None))[0]}"
+
+    def batches(self) -> Iterator[Batch]:
+        if next(self._records(), None) is None:
+            return
+        rows, quotes_checked = 0, False
+        try:
+            with self._file.open() as (stream, file):
+                size = self._file.path.stat().st_size
+                for parsed in self._parser(stream):
+                    cells = _without_empty_rows(parsed.columns)
+                    self._check_lengths(cells, rows)
+                    # A line break in a cell is either meant, or a stray quote has swallowed rows.
+                    if not quotes_checked and any(b"\n" in characters(cell) for cell in cells):
+                        self._check_rows(strict=True)
+                        quotes_checked = True
+                    if len(cells[0]):
+                        yield Batch(cells, 1.0 if file.closed else file.tell() / size)
+                    rows += len(cells[0])
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            self._check_rows(strict=False)
+            self._check_rows(strict=True)
+            raise DataError(f"{self.name} can't be read as a table: {error}") from error
+
+    def _parser(self, stream: pa.NativeFile) -> pyarrow.csv.CSVStreamingReader:
+        names, dialect = positions(len(self.columns)), self._dialect
+
+        def on_ragged_row(row: pyarrow.csv.InvalidRow) -> str:
+            return "error" if row.text.replace(dialect.separator, "").strip() else "skip"
+
+        return pyarrow.csv.open_csv(
+            stream,
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=self._skipped_lines,
+                block_size=2 * MAX_LINE_BYTES,
+                use_threads=False,
+                encoding="utf8" if self._file.is_utf8 else self._file.encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.separator,
+                quote_char=dialect.quote or False,
+                escape_char=dialect.escape or False,
+                newlines_in_values=dialect.quote is not None,
+                invalid_row_handler=on_ragged_row,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+
+    def _records(self, strict: bool = False) -> Iterator[Record]:
+        """The rows with their line numbers, which Arrow's far faster parser doesn't keep."""
+        reader = csv.reader(
+            self._file.lines(),
+            delimiter=self._dialect.separator,
+            quotechar=self._dialect.quote,
+            quoting=csv.QUOTE_MINIMAL if self._dialect.quote else csv.QUOTE_NONE,
+            escapechar=self._dialect.escape,
+            strict=strict,
+        )
+        first = 1
+        try:
+            for cells in reader:
+                if first > self._skipped_lines and any(map(str.strip, cells)):
+                    yield first, reader.line_num, cells
+                first = reader.line_num + 1
+        except csv.Error as error:
+            raise DataError(
+                f"{self.name}, line {first}: a quotation mark is not closed ({error}). Close it, "
+                "or set `data.quotes: false` if quotation marks are plain text in this file."
+            ) from None
+
+    def _check_rows(self, strict: bool) -> None:
+        for first, last, cells in self._records(strict):
+            if len(cells) != len(self.columns):
+                advice = (
+                    "Close the quotation mark that opens there, or set `data.quotes: false`."
+                    if last > first
+                    else "Correct or remove the line; if it is the last, the file may be truncated."
+                )
+                raise DataError(
+                    f"{self.name}, line {first}: the row has {len(cells)} columns, not "
+                    f"{len(self.columns)} (separator {self._dialect.separator!r}). {advice}"
+                )
+
+    def _check_lengths(self, cells: list[pa.Array], rows_before: int) -> None:
+        lengths = sum(to_numpy(pc.binary_length(column)) for column in cells) + len(cells) - 1
+        if np.any(too_long := lengths > MAX_LINE_BYTES):
+            raise self._file.too_long(self.place(rows_before + int(np.argmax(too_long))))
+
+
+def _first_lines(file: TextFile) -> list[str]:
+    lines, size = [], 0
+    for line in islice(file.lines(), _SAMPLE_LINES):
+        lines.append(line)
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS and len(lines) > _HEADER_WITHIN:
+            break
+    return lines
+
+
+def _without_empty_rows(cells: list[pa.Array]) -> list[pa.Array]:
+    """Spreadsheets save an empty row as bare separators."""
+    empty = np.ones(len(cells[0]), bool)
+    for column in cells:
+        empty &= to_numpy(pc.binary_length(pc.utf8_trim_whitespace(column))) == 0
+        if not empty.any():
+            return cells
+    return [column.filter(~empty) for column in cells]

@@ -1,0 +1,46 @@
+"""Which reader a file gets."""
+
+from pathlib import Path
+
+from data.errors import DataError
+from data.options import ReadingOptions
+from data.reading.columnar import ParquetTable
+from data.reading.streams import COMPRESSIONS, TextFile
+from data.reading.table import Layout, Table
+from data.reading.unquoted import DoubleColonTable, LibfmTable
+
+_FORMATS = {
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".libfm", ".libsvm", ".svm"), "libfm"),
+}
+_UNREADABLE = {
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".xz", ".rar"), "Unpack it first"),
+    **dict.fromkeys(
+        (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".h5", ".npz", ".pkl", ".feather"),
+        "Save it as CSV or Parquet",
+    ),
+}
+
+
+def format_suffix(path: Path) -> str:
+    """`.csv` for clicks.CSV.gz."""
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def open_table(
+    path: Path, options: ReadingOptions, layout: Layout, name: str | None = None
+) -> Table:
+    name, suffix = name or str(path), format_suffix(path)
+    if options.format is None and suffix in _UNREADABLE:
+        raise DataError(f"{name}: {suffix} files aren't read. {_UNREADABLE[suffix]}.")
+    file = TextFile(path, name, options.encoding)
+    match options.format or _FORMATS.get(suffix):
+        case "parquet":
+            return ParquetTable(path, name)
+        case "libfm":
+            return LibfmTable(file)
+    if options.separator == "::" or (suffix == ".dat" and "::" in next(file.lines(), "")):
+        return DoubleColonTable(file, layout)
+    from data.reading.delimited import DelimitedTable  # DuckDB is slow to import
+
+    return DelimitedTable(file, options, layout)

@@ -1,0 +1,93 @@
+"""What every file format offers, and how a column is found by its name."""
+
+import difflib
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from data.errors import DataError, quoted
+from data.limits import MAX_COLUMNS
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def positions(count: int) -> list[str]:
+    return [str(position) for position in range(count)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a reader may expect of a file."""
+
+    wanted: list[str]  # the header is the row that names these
+    aliases: dict[str, list[str]] = field(default_factory=dict)
+    headerless: list[list[str]] = field(default_factory=list)  # names, by number of columns
+
+    def find(self, name: str, columns: Sequence[str]) -> int | None:
+        """The position of a column, under an alias or in another letter case if need be."""
+        if name in columns:
+            return columns.index(name)
+        present = [folded(column) for column in columns]
+        for spelling in map(folded, (name, *self.aliases.get(name, ()))):
+            if spelling in present:
+                return present.index(spelling)
+        return None
+
+    def require(self, name: str, columns: Sequence[str], origin: str) -> int:
+        position = self.find(name, columns)
+        if position is None:
+            near = difflib.get_close_matches(name, columns, n=1)
+            listed = ", ".join(map(quoted, columns[:50])) + (", ..." if len(columns) > 50 else "")
+            advice = f"Is it {near[0]!r}?" if near else "Add it, or check its name."
+            raise DataError(f"{origin} has no column {name!r}; it has {listed}. {advice}")
+        return position
+
+
+@dataclass(frozen=True)
+class Batch:
+    cells: list[pa.Array]  # one array per column, as the file has them
+    done: float  # the fraction of the table read so far
+
+    def __len__(self) -> int:
+        return len(self.cells[0])
+
+
+class Table(ABC):
+    name: str  # for messages
+    columns: list[str]
+    has_header = True
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """All rows in order, but for empty ones."""
+
+    @abstractmethod
+    def place(self, row: int) -> str:
+        """Where the row with this index is, such as "line 7". For messages: it may be slow."""
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that fields can be made from."""
+        return self.columns
+
+    def input(self, batch: Batch, position: int) -> pa.Array:
+        """One of `inputs`, free of this file's own notation."""
+        return batch.cells[position]
+
+    def _set_columns(self, header: Sequence[str]) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise DataError(
+                f"{self.name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}. "
+                "Keep each category in one column, not one column per value."
+            )
+        self.columns = [name.strip() or str(position) for position, name in enumerate(header)]
+        seen = set()
+        for name in self.columns:
+            if name in seen:
+                raise DataError(f"{self.name} has two columns called {name!r}. Rename one.")
+            seen.add(name)

@@ -1,0 +1,166 @@
+"""How a column's values become a field's tokens: the same code in training and in prediction."""
+
+import math
+import zlib
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from data.cells.dates import to_dates
+from data.cells.numerals import to_numbers
+from data.cells.text import ITEM_MARK, TEXT, as_text, clean, to_numpy
+
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+class _Rule(BaseModel):
+    """`tokens` gives one text per value, or a list of them; a null or empty one is unknown."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    role: ClassVar[str]
+
+
+def _hashed(tokens: pa.Array, buckets: int | None) -> pa.Array:
+    if buckets is None:
+        return tokens
+    texts = to_numpy(tokens)
+    return pa.array([text and f"#{zlib.crc32(text.encode()) % buckets}" for text in texts], TEXT)
+
+
+def _named(names: list[str], indexes: NDArray[np.intp], missing: NDArray[np.bool_]) -> pa.Array:
+    return pa.array(["", *names], TEXT).take(np.where(missing, 0, indexes + 1))
+
+
+class Category(_Rule):
+    kind: Literal["category"] = "category"
+    role: ClassVar[str] = "categorical"
+    missing: str = ""  # the token of an empty cell, where that is a category of its own
+    hash_buckets: int | None = None
+    date_format: str | None = None  # set if the categories are dates, whose spelling varies
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        if self.date_format:
+            moments = to_dates(values, self.date_format)[0].astype("datetime64[s]")
+            values = pa.array(moments, from_pandas=True)
+        tokens = _hashed(clean(values), self.hash_buckets)
+        if self.missing:
+            empty = to_numpy(pc.binary_length(tokens)) == 0
+            return pc.if_else(empty, pa.scalar(self.missing, TEXT), tokens)
+        return tokens
+
+
+class Categories(_Rule):
+    kind: Literal["categories"] = "categories"
+    role: ClassVar[str] = "multi_valued"
+    separator: str = "|"
+    max_values: int = 32
+    hash_buckets: int | None = None
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        cells = pc.replace_substring(as_text(values), ITEM_MARK, self.separator)
+        lists = pc.split_pattern(cells, self.separator)
+        items = clean(lists.flatten())
+        present = to_numpy(pc.binary_length(items)) > 0
+        owners = to_numpy(pc.list_parent_indices(lists))[present]
+        offsets = np.searchsorted(owners, np.arange(len(values) + 1))
+        items = _hashed(items.filter(present), self.hash_buckets)
+        return pa.LargeListArray.from_arrays(offsets, items)
+
+
+class Quantiles(_Rule):
+    kind: Literal["quantiles"] = "quantiles"
+    role: ClassVar[str] = "numeric"
+    edges: list[float]
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        numbers = to_numbers(values)
+        # Edges are training values, and pandas' parser can be one bit below such a value.
+        buckets = np.searchsorted(self.edges, numbers + np.abs(numbers) * 1e-14, side="right")
+        bounds = ["-inf", *(f"{edge:.14g}" for edge in self.edges), "inf"]
+        names = [f"[{low}, {high})" for low, high in zip(bounds, bounds[1:], strict=False)]
+        return _named(names, buckets, np.isnan(numbers))
+
+
+class Scaled(_Rule):
+    kind: Literal["scaled"] = "scaled"
+    role: ClassVar[str] = "scaled"
+    mean: float
+    deviation: float
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        return _named(["number"], np.zeros(len(values), np.intp), np.isnan(to_numbers(values)))
+
+    def scales(self, values: pa.Array) -> NDArray[np.float32]:
+        """A missing number has the unknown id, whose embedding is left as it is."""
+        standard = (to_numbers(values) - self.mean) / self.deviation
+        return np.nan_to_num(np.clip(standard, -1e6, 1e6), nan=1.0).astype(np.float32)
+
+
+class LogSquare(_Rule):
+    """Criteo's counts: z above 2 falls in bucket floor(ln(z)²); any other is its own bucket."""
+
+    kind: Literal["log_square"] = "log_square"
+    role: ClassVar[str] = "numeric"
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        numbers = to_numbers(values)
+        # Buckets start at 3, above every number that is kept as it is.
+        keys = np.where(numbers > 2, 3 + np.floor(np.log(np.maximum(numbers, 2)) ** 2), numbers)
+        distinct, indexes = np.unique(keys, return_inverse=True)
+        names = [
+            "(missing)" if math.isnan(key) else f"ln²={key - 3:g}" if key > 2 else f"{key + 0:.14g}"
+            for key in distinct.tolist()
+        ]
+        return pa.array(names, TEXT).take(indexes)
+
+
+class Calendar(_Rule):
+    kind: Literal["calendar"] = "calendar"
+    role: ClassVar[str] = "date"
+    part: Literal["hour", "weekday"]
+    date_format: str
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        moments = to_dates(values, self.date_format)[0]
+        hours = moments.astype("datetime64[h]").astype(np.intp)
+        if self.part == "hour":
+            return _named([f"{hour:02}" for hour in range(24)], hours % 24, np.isnat(moments))
+        return _named(list(_WEEKDAYS), (hours // 24 + 3) % 7, np.isnat(moments))  # 0 was a Thursday
+
+
+Rule = Annotated[
+    Category | Categories | Quantiles | Scaled | LogSquare | Calendar, Field(discriminator="kind")
+]
+
+
+class Recipe(BaseModel):
+    """One field: the column that it is made from, and how."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    name: str
+    column: str
+    rule: Rule
+    # A side table, such as user -> age: the rule is applied to what the column's value maps to.
+    lookup: dict[str, str] | None = None
+
+    def looked_up(self, values: pa.Array) -> pa.Array:
+        if self.lookup is None:
+            return values
+        return pa.array([self.lookup.get(key, "") for key in to_numpy(clean(values))], TEXT)
+
+
+def fill_slots(
+    lists: pa.Array, item_ids: NDArray[np.integer], slots: int, size: int
+) -> NDArray[np.int64]:
+    """The ids of each list's first items, padded with `size`; an empty list is one unknown."""
+    owners = to_numpy(pc.list_parent_indices(lists))
+    places = np.arange(len(owners)) - to_numpy(lists.offsets)[owners]
+    ids = np.full((len(lists), slots), size, np.int64)
+    ids[:, 0] = 0
+    fits = places < slots
+    ids[owners[fits], places[fits]] = item_ids[fits]
+    return ids
