@@ -23,7 +23,12 @@ Indices = NDArray[np.intp]
 
 
 def evaluate(
-    labels: ArrayLike, logits: ArrayLike, groups: NDArray[Any] | None, *, seed: int
+    labels: ArrayLike,
+    logits: ArrayLike,
+    groups: NDArray[Any] | None,
+    *,
+    seed: int,
+    replicates: int = REPLICATES,
 ) -> Evaluation:
     """Score a test split. The resamples depend on `labels`, `groups` and `seed` alone."""
     positive, scores = np.asarray(labels) > 0, np.asarray(logits, dtype=np.float64)
@@ -35,7 +40,8 @@ def evaluate(
     group = None if groups is None else np.unique(groups, return_inverse=True)[1]
     by_group = group is not None and group.max() + 1 >= FEWEST_GROUPS
     unit = group if group is not None and by_group else np.arange(len(scores))
-    aucs, losses = _replicates(positive, scores, unit, np.random.default_rng(seed))
+    count = min(replicates, max(FEWEST_REPLICATES, REPLICATED_ROWS // len(scores)))
+    aucs, losses = _replicates(positive, scores, unit, count, np.random.default_rng(seed))
     loss, rate = logloss(positive, scores), positive.mean()
     return Evaluation(
         auc=auc(positive, scores),
@@ -51,7 +57,11 @@ def evaluate(
 
 
 def _replicates(
-    positive: NDArray[np.bool_], scores: Floats, unit: Indices, random: np.random.Generator
+    positive: NDArray[np.bool_],
+    scores: Floats,
+    unit: Indices,
+    count: int,
+    random: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """Bootstrap AUC and Logloss. A resample is a weight per row, so the rows are sorted once."""
     units = int(unit.max()) + 1
@@ -67,7 +77,6 @@ def _replicates(
     not_above = np.searchsorted(scores[down], scores[up], side="right")
     positive_bundle, negative_bundle = bundle[up], bundle[down]
 
-    count = int(np.clip(REPLICATED_ROWS // len(scores), FEWEST_REPLICATES, REPLICATES))
     aucs, losses, negatives_up_to = np.empty(count), np.empty(count), np.zeros(len(down) + 1)
     for replicate in range(count):
         weight = _resample(rows, positives, random)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from reports.inputs import Objective
-from reports.statistics.seeds import OverSeeds
+from reports.statistics.seeds import Interval, OverSeeds
 
 METRICS: dict[Objective, str] = {"auc": "AUC", "logloss": "Logloss"}
 MISSING = "–"
@@ -38,6 +38,10 @@ def signed(value: float) -> str:
     return digits if float(digits) == 0 else ("+" if value > 0 else "−") + digits
 
 
+def span(interval: Interval) -> str:
+    return f"{signed(interval.low)} to {signed(interval.high)}"
+
+
 def mean_and_sd(figure: OverSeeds) -> str:
     return score(figure.mean) + ("" if figure.sd is None else f" ± {gap(figure.sd)}")
 
@@ -59,7 +63,7 @@ def whole(value: float | None) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{round(count, 1):,g} {noun}" + ("" if count == 1 else "s")
+    return f"{count:,.0f} {noun}" + ("" if count == 1 else "s")
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reports import wording
-from reports.findings.trials import by_seed, direction, of_stage, scored, validation
+from reports.findings.trials import by_seed, direction, merit, of_stage, scored, validation
 from reports.inputs import Evaluation, Objective, Study, Trial
 from reports.statistics.seeds import OverSeeds, over_seeds
 
@@ -23,6 +23,14 @@ class Finalist:
     @property
     def evaluations(self) -> dict[int, Evaluation]:
         return {trial.seed: trial.test for trial in self.confirmed if trial.test}
+
+    @property
+    def diverged(self) -> bool:
+        return any(trial.state == "diverged" for trial in self.lost)
+
+    def best_run(self, objective: Objective) -> Trial:
+        """The confirm trial that is best by validation: for the winner, the saved model."""
+        return max(self.confirmed, key=lambda trial: merit(trial, objective))
 
     def validation(self, metric: Objective) -> OverSeeds:
         """On fresh seeds once there are any."""
@@ -56,14 +64,10 @@ def finalists(study: Study) -> list[Finalist]:
 
     def standing(finalist: Finalist) -> tuple[bool, bool, float]:
         mean = finalist.validation(study.objective).mean
-        merit = float("-inf") if mean is None else direction(study.objective) * mean
-        return finalist.is_winner, bool(finalist.confirmed), merit
+        height = float("-inf") if mean is None else direction(study.objective) * mean
+        return finalist.is_winner, bool(finalist.confirmed), height
 
     return sorted(found, key=standing, reverse=True)
-
-
-def winner(study: Study) -> Finalist | None:
-    return next((finalist for finalist in finalists(study) if finalist.is_winner), None)
 
 
 def configurations_scored_on_test(study: Study) -> int:

@@ -38,3 +38,7 @@ def by_seed(trials: Iterable[Trial], configuration: str) -> dict[int, Trial]:
         if trial.configuration == configuration and (known is None or known.state == "failed"):
             chosen[trial.seed] = trial
     return chosen
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)

@@ -47,12 +47,22 @@ def noise(scores: Floats) -> float:
     return float(np.sqrt(_pair_variances(scores).sum() / (2 * len(scores) * (len(scores) - 1))))
 
 
+def noise_degrees(scores: Floats) -> int:
+    """Satterthwaite's degrees of freedom for `noise`: fewer where a few cells make most of it."""
+    cells, seeds = scores.shape
+    variances = (scores - scores.mean(axis=0)).var(axis=1)
+    if variances.sum() < ROUNDING**2:
+        return (cells - 1) * (seeds - 1)
+    evenness = variances.mean() ** 2 / (variances**2).mean()
+    return max(seeds - 1, round(float(evenness) * (cells - 1) * (seeds - 1)))
+
+
 def p_all_alike(scores: Floats) -> float:
     return _p_no_contrast(linalg.helmert(len(scores)) @ scores)
 
 
 def p_no_interaction(scores: Floats) -> float:
-    """Whether one axis's effect depends on the other's value; `scores` is rows × columns × seeds."""
+    """Whether one axis's effect depends on the other; `scores` is rows × columns × seeds."""
     rows, columns, seeds = scores.shape
     contrasts = np.kron(linalg.helmert(rows), linalg.helmert(columns))
     return _p_no_contrast(contrasts @ scores.reshape(-1, seeds))
@@ -76,7 +86,7 @@ def simultaneous_half_widths(scores: Floats) -> Floats:
     """
     cells, seeds = scores.shape
     variances = np.maximum(_pair_variances(scores) / 2, noise(scores) ** 2)
-    half_widths: Floats = _tukey(cells, (cells - 1) * (seeds - 1)) * np.sqrt(variances / seeds)
+    half_widths: Floats = _tukey(cells, noise_degrees(scores)) * np.sqrt(variances / seeds)
     return half_widths
 
 

@@ -1,0 +1,130 @@
+"""The report's opening: what won, whether that is real, and what to run next."""
+
+from reports import wording
+from reports.findings.comparisons import Comparison, Outcome
+from reports.findings.finalists import Finalist, described
+from reports.findings.overview import Findings
+from reports.findings.trials import scored
+
+
+def answer(found: Findings) -> list[str]:
+    """Three or four sentences."""
+    winner = found.winner
+    if winner is None:
+        return [
+            _no_winner(found),
+            "There are no test figures, and no difference to judge.",
+            _next(found),
+        ]
+    grid = [found.grid.sentence] if found.grid else []
+    return [_result(found, winner), _rivals(found, winner), *grid, _next(found)]
+
+
+def _no_winner(found: Findings) -> str:
+    trials = found.study.trials
+    if not trials:
+        return "No trial has finished yet."
+    if scored(trials):
+        return f"No winner has been chosen yet, after {wording.counted(len(trials), 'trial')}."
+    return f"Nothing won: all trials so far ({len(trials)}) failed or diverged."
+
+
+def _result(found: Findings, winner: Finalist) -> str:
+    objective = found.study.objective
+    metric = wording.METRICS[objective]
+    if not winner.confirmed:
+        figure = winner.validation(objective).mean
+        so_far = "" if figure is None else f" with a validation {metric} of {figure:.4f}"
+        return f"{described(winner)} leads{so_far}, but has not been scored on test."
+    tried = len({trial.configuration for trial in found.study.trials})
+    won = f"won on validation {metric} among {tried:,} configurations, and " if tried > 1 else ""
+    seeds = len(winner.confirmed)
+    return (
+        f"{described(winner)} {won}has a test AUC of {wording.mean_and_sd(winner.test('auc'))} "
+        f"and a Logloss of {wording.mean_and_sd(winner.test('logloss'))} "
+        + (f"(mean ± sd over {seeds} seeds)." if seeds > 1 else "on one seed.")
+    )
+
+
+def _rivals(found: Findings, winner: Finalist) -> str:
+    rivals = found.against_winner
+    if not winner.confirmed:
+        return "Until it is retrained on fresh seeds, its lead may be luck."
+    if len(winner.confirmed) == 1:
+        return "One seed gives no seed interval, so no difference from it can be called real."
+    if not rivals:
+        return (
+            "No other configuration has been confirmed beside it, so nothing shows that it truly "
+            "beats the runner-up."
+        )
+    phrases: dict[Outcome, str] = {
+        "better": "is really better than {}",
+        "worse": "is really worse than {}",
+        "equivalent": f"is within {found.study.margin:g} of {{}}",
+        "inconclusive": "can't be told from {}",
+    }
+    parts = []
+    for outcome, phrase in phrases.items():
+        names = [rival.second.name for rival in rivals if rival.outcome == outcome]
+        if names:
+            parts.append(phrase.format(wording.listed(names)))
+    size = f" ({_size(found, rivals[0])})" if len(rivals) == 1 else ""
+    return f"Allowing for seed and test-set noise, it {', and '.join(parts)}{size}."
+
+
+def _size(found: Findings, rival: Comparison) -> str:
+    objective = found.study.objective
+    difference = rival.differences[objective]
+    return (
+        f"{wording.signed(difference.estimate)} {wording.METRICS[objective]}, 95% interval "
+        f"{wording.span(difference)}"
+    )
+
+
+def _next(found: Findings) -> str:
+    steps = _steps(found)[:2]
+    return f"Next, {'; then '.join(steps)}."
+
+
+def _steps(found: Findings) -> list[str]:
+    winner, grid = found.winner, found.grid
+    remedies = [doubt.remedy for doubt in found.doubts if doubt.remedy]
+    if found.study.trials and not scored(found.study.trials):
+        return remedies
+    if found.unfinished or winner is None:
+        return ["let the study finish, or run its command again if it has stopped"]
+
+    steps = []
+    if len(winner.confirmed) < 2:
+        steps.append("run the study with confirm.seeds at 3 or more, to measure seed noise")
+    steps += remedies
+    if grid and grid.verdict == "uncontrolled":
+        steps.append("set grid.seeds to 5 for a controlled grid")
+    elif grid and grid.seeds_needed:
+        steps.append(f"set grid.seeds to {grid.seeds_needed} to settle the grid")
+    elif grid and found.cells and len(found.cells.seeds) == 1:
+        steps.append("set grid.seeds to 5 to judge the grid")
+    elif grid and found.cells and grid.recommended and grid.verdict != "inconclusive":
+        cell = found.cells.at[grid.recommended]
+        chosen = {name: winner.params.get(name) for name in cell.params}
+        if chosen != cell.params and winner.model == found.cells.axes.model:
+            steps.append(f"try {cell.name}, the cheapest cell that can't be told from the best")
+    return steps + _steps_for_rivals(found) or ["put the saved model to use"]
+
+
+def _steps_for_rivals(found: Findings) -> list[str]:
+    undecided = [rival for rival in found.against_winner if rival.outcome == "inconclusive"]
+    gaps = [rival.differences[found.study.objective] for rival in undecided]
+    if any(
+        gap.test_half_width < max(abs(gap.estimate), found.study.margin - abs(gap.estimate))
+        for gap in gaps
+    ):
+        return ["raise confirm.seeds, which may separate the finalists"]
+    if gaps:
+        return [
+            "choose among the undecided finalists by cost, as this test set is too small for more "
+            "seeds to separate them"
+        ]
+    if len(found.finalists) == 1 and any(found.study.searched.values()):
+        return ["set confirm.top to 3 to test the winner against its runners-up"]
+    return []

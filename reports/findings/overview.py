@@ -1,0 +1,61 @@
+"""All of a study's findings, computed once for every output."""
+
+from dataclasses import dataclass
+
+from reports.findings.comparisons import Comparison, comparisons
+from reports.findings.finalists import Finalist, finalists
+from reports.findings.grid import Cells, cells
+from reports.findings.importance import Importance, importance
+from reports.findings.pruning import PruningAudit, audits
+from reports.findings.verdict import GridVerdict, verdict
+from reports.findings.warnings import Doubt, doubts
+from reports.inputs import Study
+
+
+@dataclass(frozen=True)
+class Findings:
+    study: Study
+    finalists: list[Finalist]
+    comparisons: list[Comparison]
+    cells: Cells | None
+    grid: GridVerdict | None
+    importances: dict[str, Importance]
+    audits: list[PruningAudit]
+    doubts: list[Doubt]
+
+    @property
+    def winner(self) -> Finalist | None:
+        return next((finalist for finalist in self.finalists if finalist.is_winner), None)
+
+    @property
+    def against_winner(self) -> list[Comparison]:
+        return [comparison for comparison in self.comparisons if comparison.first.is_winner]
+
+    @property
+    def models(self) -> list[str]:
+        """Every label, in the leaderboard's order."""
+        ranked = [finalist.model for finalist in self.finalists]
+        return list(dict.fromkeys([*ranked, *self.study.searched]))
+
+    @property
+    def warnings(self) -> list[str]:
+        return [doubt.sentence for doubt in self.doubts] + (self.grid.caveats if self.grid else [])
+
+    @property
+    def unfinished(self) -> bool:
+        return any(self.study.done.get(stage, 0) < n for stage, n in self.study.planned.items())
+
+
+def findings(study: Study) -> Findings:
+    top, grid, pruning = finalists(study), cells(study), audits(study)
+    importances = {model: importance(study, model) for model in study.searched}
+    return Findings(
+        study=study,
+        finalists=top,
+        comparisons=comparisons(study, top),
+        cells=grid,
+        grid=verdict(study, grid) if grid else None,
+        importances={model: found for model, found in importances.items() if found},
+        audits=pruning,
+        doubts=doubts(study, top, pruning),
+    )

@@ -1,0 +1,131 @@
+"""Reasons to doubt the winner, or to think that a better one is within reach."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from reports import wording
+from reports.findings.finalists import Finalist, configurations_scored_on_test
+from reports.findings.pruning import PruningAudit
+from reports.findings.trials import is_number, scored
+from reports.inputs import Searched, Study
+
+EDGE = 0.05  # of a continuous range, on its own scale
+MANY = 0.1  # of a model's trials
+
+
+@dataclass(frozen=True)
+class Doubt:
+    sentence: str
+    remedy: str | None = None  # completes "Next, ..."
+
+
+def doubts(study: Study, finalists: list[Finalist], audits: list[PruningAudit]) -> list[Doubt]:
+    """The most pressing first."""
+    winner = next((finalist for finalist in finalists if finalist.is_winner), None)
+    return [
+        *_lost_confirmations(finalists),
+        *(_still_improving(winner) if winner else ()),
+        *_eager_pruning(audits),
+        *(_edges(study, winner) if winner else ()),
+        *_lost_trials(study),
+        *_test_reuse(study, finalists),
+    ]
+
+
+def _lost_confirmations(finalists: list[Finalist]) -> Iterator[Doubt]:
+    for finalist in (f for f in finalists if f.lost and f.confirmed):
+        lost = (
+            f"{len(finalist.lost)} of its {len(finalist.lost + finalist.confirmed)} confirm seeds"
+        )
+        if finalist.diverged:
+            yield Doubt(
+                f"{finalist.name} diverged or failed on {lost}: its figures, from the others, "
+                "flatter it, and its comparisons count as inconclusive.",
+                "lower the winner's learning rate, as it diverges" if finalist.is_winner else None,
+            )
+        else:
+            yield Doubt(f"{finalist.name} failed on {lost}; its figures are from the others.")
+
+
+def _still_improving(winner: Finalist) -> Iterator[Doubt]:
+    runs = [run for run in winner.confirmed or winner.chosen_on if run.state == "complete"]
+    rising = [run for run in runs if run.best and run.best.epoch == run.epochs]
+    if rising and 2 * len(rising) >= len(runs):
+        share = f" in {len(rising)} of {len(runs)} runs" if len(runs) > 1 else ""
+        yield Doubt(
+            f"The winner was still improving at its last epoch ({rising[0].epochs:g}){share}, so "
+            "longer training may do better.",
+            "raise max_epochs, as the winner was still improving when it stopped",
+        )
+
+
+def _eager_pruning(audits: list[PruningAudit]) -> Iterator[Doubt]:
+    eager = [audit for audit in audits if audit.too_eager]
+    if eager:
+        models = wording.listed(audit.model for audit in eager)
+        example = f"for {eager[0].model}, " if eager[1:] else ""
+        yield Doubt(
+            f"Pruning looks too eager for {models}: {example}{eager[0].too_eager}.",
+            "search again with a longer search.asha.grace_epochs, as slow starters may have "
+            "been pruned",
+        )
+
+
+def _edges(study: Study, winner: Finalist) -> Iterator[Doubt]:
+    space = study.searched.get(winner.model, {})
+    ends = {name: _end(winner.params.get(name), searched) for name, searched in space.items()}
+    ends = {name: end for name, end in ends.items() if end}
+    if ends:
+        places = [
+            f"{name} {wording.short(winner.params[name])} ({end})" for name, end in ends.items()
+        ]
+        yield Doubt(
+            f"The winner sits on the edge of the search in {wording.listed(places, len(places))}, "
+            "so a better value may lie beyond.",
+            f"widen the search in {wording.listed(ends)}, where the winner sits on the edge",
+        )
+
+
+def _end(value: Any, searched: Searched) -> str | None:
+    values = [searched.low, searched.high] if searched.choices is None else searched.choices
+    numbers: list[Any] = [candidate for candidate in values if is_number(candidate)]
+    if not is_number(value) or len(set(numbers)) < 2:
+        return None
+    scale = math.log if searched.log else float
+    low, high = scale(min(numbers)), scale(max(numbers))
+    position = (scale(value) - low) / (high - low)
+    slack = EDGE if searched.choices is None else 0.0
+    if position <= slack and searched.can_go_lower:
+        return "low end"
+    return "high end" if position >= 1 - slack and searched.can_go_higher else None
+
+
+def _lost_trials(study: Study) -> Iterator[Doubt]:
+    for model in dict.fromkeys(trial.model for trial in study.trials):
+        trials = [trial for trial in study.trials if trial.model == model]
+        states = [trial.state for trial in trials]
+        diverged, failed, of = states.count("diverged"), states.count("failed"), len(trials)
+        absent = "" if scored(trials) else ", so it has no result"
+        if diverged >= max(2, MANY * of) or (diverged and absent):
+            yield Doubt(
+                f"{diverged} of {wording.counted(of, 'trial')} of {model} diverged{absent}.",
+                f"lower the learning rate of {model}, as many of its trials diverged",
+            )
+        if failed:
+            yield Doubt(
+                f"{failed} of {wording.counted(of, 'trial')} of {model} failed{absent}.",
+                f"fix the error that stopped {model}" if failed >= MANY * of else None,
+            )
+
+
+def _test_reuse(study: Study, finalists: list[Finalist]) -> Iterator[Doubt]:
+    looked_at = configurations_scored_on_test(study)
+    earlier = looked_at - sum(bool(finalist.confirmed) for finalist in finalists)
+    if earlier:
+        yield Doubt(
+            f"The test split has scored {wording.counted(looked_at, 'configuration')}, {earlier} "
+            "of them no longer among the finalists; extending a study until its test figures "
+            "please makes them optimistic."
+        )

@@ -1,0 +1,136 @@
+"""Intervals for test figures that cover both other seeds and another test set.
+
+A figure varies by seed, by test set, and by the two together. The spread between seeds holds the
+first and third part. One seed's bootstrap holds the second and third, so adding the two would
+count the third twice. The covariance of different seeds' replicates holds the second alone.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from reports.inputs import Evaluation, Objective
+from reports.statistics import blocks
+from reports.statistics.seeds import ALPHA, Floats, Interval, t_quantile
+
+TOLERANCE = 1.1  # an interval's error rate may reach this times its nominal one
+
+
+@dataclass(frozen=True)
+class Bootstrapped:
+    """One seed's test figure, and its replicates on resamples that all trials share."""
+
+    value: float
+    replicates: Floats
+
+
+Runs = Mapping[int, Bootstrapped]  # by seed
+
+
+@dataclass(frozen=True)
+class Estimate(Interval):
+    seeds: int
+    seed_error: float | None  # standard errors; one seed has none, and its interval lacks it
+    test_error: float
+    test_half_width: float  # what would be left with endless seeds
+
+
+def bootstrapped(test: Evaluation, metric: Objective) -> Bootstrapped:
+    if metric == "auc":
+        return Bootstrapped(test.auc, np.array(test.auc_replicates))
+    return Bootstrapped(test.logloss, np.array(test.logloss_replicates))
+
+
+def estimate(runs: Sequence[Bootstrapped], units: int | None = None) -> Estimate:
+    """The 95% interval of a mean over seeds. `units` is how many rows or groups were resampled."""
+    return _estimate(runs, units, ALPHA, pooled_variance=0.0, degrees=len(runs) - 1)
+
+
+def differences(
+    contenders: Sequence[Runs], units: int | None = None
+) -> dict[tuple[int, int], Estimate]:
+    """Contender i less contender j for all i < j that share a seed. The intervals hold together
+    with 95% confidence (Bonferroni).
+
+    Three seeds say too little of one pair's noise to bear that correction. So contenders that
+    have every seed pool their noise, and a pair keeps its own where that is larger.
+    """
+    every_seed = sorted(max(contenders, key=len, default={}))
+    whole = [i for i, runs in enumerate(contenders) if sorted(runs) == every_seed]
+    scores = np.array([[contenders[i][seed].value for seed in every_seed] for i in whole])
+    pairs = list(itertools.combinations(range(len(contenders)), 2))
+    found = {}
+    for i, j in pairs:
+        first, second = contenders[i], contenders[j]
+        gaps = [
+            Bootstrapped(
+                first[s].value - second[s].value, first[s].replicates - second[s].replicates
+            )
+            for s in sorted(first.keys() & second.keys())
+        ]
+        variance, degrees = 0.0, len(gaps) - 1
+        if len(gaps) > 1 and i in whole and j in whole:
+            variance, degrees = 2 * blocks.noise(scores) ** 2, blocks.noise_degrees(scores)
+        if gaps:
+            found[i, j] = _estimate(gaps, units, ALPHA / len(pairs), variance, degrees)
+    return found
+
+
+def _estimate(
+    runs: Sequence[Bootstrapped],
+    units: int | None,
+    alpha: float,
+    pooled_variance: float,
+    degrees: int,
+) -> Estimate:
+    values, seeds = np.array([run.value for run in runs]), len(runs)
+    covariance = np.atleast_2d(np.cov([run.replicates for run in runs]))
+    shared = covariance[~np.eye(seeds, dtype=bool)] if seeds > 1 else covariance
+    # The bootstrap's variance is a plug-in one, too small by this factor where units are few.
+    test_variance = max(0.0, float(shared.mean())) * (units / (units - 1) if units else 1)
+    replicates = len(runs[0].replicates)
+    test_critical = t_quantile(1 - alpha / 2, min(units or replicates, replicates) - 1)
+
+    seed_error, variance, critical = None, test_variance, test_critical
+    if seeds > 1:
+        seed_variance = max(float(values.var(ddof=1)), pooled_variance) / seeds
+        seed_error, variance = seed_variance**0.5, seed_variance + test_variance
+        share = seed_variance / variance if variance else 0.0
+        seed_critical = t_quantile(1 - alpha / 2, degrees)
+        critical += (seed_critical - test_critical) * share ** _exponent(degrees, alpha)
+    return Estimate(
+        estimate=float(values.mean()),
+        half_width=critical * variance**0.5,
+        seeds=seeds,
+        seed_error=seed_error,
+        test_error=test_variance**0.5,
+        test_half_width=test_critical * test_variance**0.5,
+    )
+
+
+@cache
+def _exponent(degrees: int, alpha: float) -> float:
+    """How the critical value climbs from the test set's to the seeds' with the seeds' share.
+
+    Welch's degrees of freedom miss up to 8% of the time with three seeds, and far more often than
+    they should at a corrected level. This takes the narrowest interval that keeps its error rate
+    whatever the true share is, by integrating over the distribution of the seeds' variance.
+    """
+    edges = special.expit(np.linspace(-20, 10, 600))  # fine in the tail, where the misses are
+    weights = np.diff(edges)
+    ratio = stats.chi2.ppf(edges[:-1] + weights / 2, degrees) / degrees
+    true_share = special.expit(np.linspace(-4, 12, 50))[:, None]
+    variance = true_share * ratio + 1 - true_share
+    normal, student = special.ndtri(1 - alpha / 2), t_quantile(1 - alpha / 2, degrees)
+
+    def excess(exponent: float) -> float:
+        critical = normal + (student - normal) * (true_share * ratio / variance) ** exponent
+        error_rates = 2 * special.ndtr(-critical * np.sqrt(variance)) @ weights
+        return float(error_rates.max() - TOLERANCE * alpha)
+
+    # 2 is the limit for many seeds, where this agrees with Welch.
+    return 2.0 if excess(2.0) <= 0 else float(optimize.brentq(excess, 0.1, 2.0, xtol=1e-3))
