@@ -22,6 +22,23 @@ if TYPE_CHECKING:
 # name -> "file:Class". The file also defines the model's `Options`.
 MODELS = {
     "dcap": "dcap:DCAP",
+    "lr": "lr:LogisticRegression",
+    "fm": "fm:FM",
+    "afm": "afm:AFM",
+    "hofm": "hofm:HOFM",
+    "nfm": "nfm:NFM",
+    "ipnn": "ipnn:InnerPNN",
+    "opnn": "opnn:OuterPNN",
+    "wide_deep": "wide_deep:WideDeep",
+    "dcn": "dcn:DCN",
+    "deepfm": "deepfm:DeepFM",
+    "xdeepfm": "xdeepfm:XDeepFM",
+    "autoint": "autoint:AutoInt",
+    "afn": "afn:AFN",
+    "mlp": "mlp:MLP",
+    "dcnv2": "dcnv2:DCNv2",
+    "masknet": "masknet:MaskNet",
+    "finalmlp": "finalmlp:FinalMLP",
 }
 
 

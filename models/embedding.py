@@ -73,3 +73,13 @@ class FieldLinear(nn.Module):
         """Returns one number for each row."""
         weights: Tensor = self.weights(batch)
         return weights.sum((1, 2)) + self.bias
+
+
+def field_index(fields: Sequence[Field], name: str, asker: str) -> int:
+    """The position of the field that an option names. `asker` starts the error's sentence."""
+    names = [field.name for field in fields]
+    if name not in names:
+        raise ModelError(
+            f"{asker} names {name!r}, which is no field. The fields: {', '.join(names)}."
+        )
+    return names.index(name)

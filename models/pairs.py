@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from models.errors import ModelError
+from models.fast import library, networks
 
 
 class PairProducts(nn.Module):
@@ -19,16 +20,13 @@ class PairProducts(nn.Module):
         self, fields: int, size: int, product: Literal["inner", "outer", "kernel"] = "inner"
     ) -> None:
         super().__init__()
-        if fields < 2:
-            raise ModelError(
-                f"This model multiplies pairs of fields, so it needs at least 2, and the data has "
-                f"{fields}. Add a column, or choose a model such as lr or mlp."
-            )
+        require_pairs(fields)
         self.product = product
         self.count = fields * (fields - 1) // 2
         first, second = torch.triu_indices(fields, fields, 1)
         self.register_buffer("first", first.clone(), persistent=False)
         self.register_buffer("second", second.clone(), persistent=False)
+        self.kernel = None
         if product == "kernel":
             # Xavier's bound with the fans that the released DCAP and PNN models use.
             bound = math.sqrt(6 / (size * (self.count + size)))
@@ -39,6 +37,27 @@ class PairProducts(nn.Module):
         left = left.index_select(1, self.first)
         if self.product == "outer":
             right = right.sum(2, keepdim=True)
-        if self.product == "kernel":
+        if self.kernel is not None:
             left = torch.bmm(left.transpose(0, 1), self.kernel).transpose(0, 1)
         return left * right.index_select(1, self.second)
+
+    def sums(self, x: Tensor) -> Tensor:
+        """The products of x with itself, each summed: rows × pairs."""
+        if self.product != "outer" and library.serves(x):
+            return networks.pair_sums(x, self.kernel)
+        products: Tensor = self(x, x)
+        return products.sum(2)
+
+
+def bi_interaction(x: Tensor) -> Tensor:
+    """The sum of x_i ⊙ x_j over all pairs, in linear time: rows × size."""
+    total = x.sum(1)
+    return (total * total - (x * x).sum(1)) / 2
+
+
+def require_pairs(fields: int) -> None:
+    if fields < 2:
+        raise ModelError(
+            f"This model multiplies pairs of fields, so it needs at least 2, and the data has "
+            f"{fields}. Add a column, or choose a model such as lr or mlp."
+        )

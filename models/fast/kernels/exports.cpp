@@ -1,7 +1,10 @@
 // The library that compiler.py builds. It depends on neither torch nor Python.
 #include "activation.h"
+#include "autoint.h"
+#include "cin.h"
 #include "dcap.h"
 #include "lookup.h"
+#include "pairs.h"
 
 #define DESCRIPTION const Index *settings, const Projection *projections, const Mask *masks
 
@@ -23,4 +26,7 @@
                    gradients, threads, gradient_floats);                                          \
   }
 
+EXPORT_NETWORK(autoint, AutoInt)
+EXPORT_NETWORK(cin, CompressedInteractions)
 EXPORT_NETWORK(dcap, Dcap)
+EXPORT_NETWORK(pairs, PairSums)

@@ -1,0 +1,67 @@
+"""MaskNet (Wang et al., 2021): each row computes masks that multiply its own features."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import pydantic
+import torch
+from torch import Tensor, nn
+
+from models.dense import DenseNetwork
+from models.embedding import FieldEmbedding
+from models.inputs import Batch, Field
+from models.options import DenseOptions, Depth, Width
+
+
+class Options(DenseOptions):
+    blocks: Depth = pydantic.Field(3, description="Number of mask blocks.")
+    block_size: Width = pydantic.Field(64, description="Width of each block's output.")
+    mask_ratio: float = pydantic.Field(
+        2.0, gt=0, le=16, description="Width of a mask's hidden layer, relative to the mask."
+    )
+    structure: Literal["parallel", "serial"] = pydantic.Field(
+        "parallel", description="Whether the blocks are side by side or feed one another."
+    )
+
+
+class MaskBlock(nn.Module):
+    """relu(LayerNorm(W (mask(embeddings) ⊙ x)))"""
+
+    def __init__(self, embedding_width: int, inputs: int, options: Options) -> None:
+        super().__init__()
+        hidden = max(1, round(inputs * options.mask_ratio))
+        self.mask = nn.Sequential(
+            nn.Linear(embedding_width, hidden), nn.ReLU(), nn.Linear(hidden, inputs)
+        )
+        self.linear = nn.Linear(inputs, options.block_size, bias=False)
+        self.norm = nn.LayerNorm(options.block_size)
+
+    def forward(self, embeddings: Tensor, x: Tensor) -> Tensor:
+        return torch.relu(self.norm(self.linear(self.mask(embeddings) * x)))
+
+
+class MaskNet(nn.Module):
+    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+        super().__init__()
+        width = len(fields) * options.embedding_size
+        self.serial = options.structure == "serial"
+        self.embedding = FieldEmbedding(fields, options.embedding_size)
+        self.norms = nn.ModuleList(nn.LayerNorm(options.embedding_size) for _ in fields)
+        self.blocks = nn.ModuleList(
+            MaskBlock(width, options.block_size if self.serial and i else width, options)
+            for i in range(options.blocks)
+        )
+        outputs = options.block_size * (1 if self.serial else options.blocks)
+        self.dense = DenseNetwork(outputs, options)
+
+    def forward(self, batch: Batch) -> Tensor:
+        vectors = self.embedding(batch)
+        embeddings = vectors.flatten(1)
+        x = torch.cat([norm(v) for norm, v in zip(self.norms, vectors.unbind(1), strict=True)], 1)
+        if self.serial:
+            for block in self.blocks:
+                x = block(embeddings, x)
+        else:
+            x = torch.cat([block(embeddings, x) for block in self.blocks], 1)
+        logits: Tensor = self.dense(x)
+        return logits

@@ -1,0 +1,33 @@
+"""Neural factorization machine (He and Chua, 2017): a dense network on FM's pooled products."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from models.dense import DenseNetwork
+from models.dropout import Dropout
+from models.embedding import FieldEmbedding, FieldLinear
+from models.inputs import Batch, Field
+from models.options import DenseOptions
+from models.pairs import bi_interaction, require_pairs
+
+
+class Options(DenseOptions):
+    pass
+
+
+class NFM(nn.Module):
+    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+        super().__init__()
+        require_pairs(len(fields))
+        size = options.embedding_size
+        self.linear = FieldLinear(fields)
+        self.embedding = FieldEmbedding(fields, size)
+        self.norm = nn.BatchNorm1d(size) if options.batch_norm else nn.Identity()
+        self.dropout = Dropout(options.dropout)
+        self.dense = DenseNetwork(size, options)
+
+    def forward(self, batch: Batch) -> Tensor:
+        pooled = self.dropout(self.norm(bi_interaction(self.embedding(batch))))
+        logits: Tensor = self.linear(batch) + self.dense(pooled)
+        return logits
