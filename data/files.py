@@ -50,7 +50,7 @@ def find_files(options: FileOptions, progress: Progress) -> Files:
     return Files(paths)
 
 
-def expand(path: Path, advice: str = "") -> list[Path]:
+def expand(path: Path, advice: str = "", option: str = "`data.path` or `--data`") -> list[Path]:
     """A file, the data files under a folder, or a glob's; day_2 comes before day_10."""
     if path.is_file():
         return [path]
@@ -63,7 +63,7 @@ def expand(path: Path, advice: str = "") -> list[Path]:
     found = [root / name for name in sorted(matches, key=_natural) if (root / name).is_file()]
     if not found:
         problem = "holds no data file" if path.exists() else "does not exist"
-        raise DataError(f"{path} {problem}. Check `data.path` or `--data`. {advice}".strip())
+        raise DataError(f"{path} {problem}. Check {option}. {advice}".strip())
     return found
 
 

@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -15,14 +15,15 @@ from pydantic import (
 )
 
 THRESHOLD = re.compile(r"\s*(>=|<=|>|<)\s*(-?\d+(?:\.\d+)?)\s*")
-ROLES = ("categorical", "numeric", "scaled", "multi_valued", "dates", "ignore")
+Role = Literal["categorical", "numeric", "scaled", "multi_valued", "dates", "ignore"]
+ROLES: tuple[Role, ...] = get_args(Role)
 
 
 def _position_as_name(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-def _known_encoding(name: str) -> str:
+def known_encoding(name: str) -> str:
     try:
         io.TextIOWrapper(io.BytesIO(), encoding=name)
     except LookupError:
@@ -92,7 +93,7 @@ class ReadingOptions(_Options):
     format: Literal["csv", "parquet", "libfm"] | None = Field(
         default=None, description="By default the suffix tells; `csv` covers any separator."
     )
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
+    encoding: Annotated[str, AfterValidator(known_encoding)] = Field(
         default="utf-8", description="The text encoding, such as cp1252 or utf-16."
     )
     separator: Annotated[str, AfterValidator(_one_separator)] | None = Field(
@@ -138,6 +139,12 @@ class _ClickLog(_Rows, ReadingOptions):
     hash_buckets: HashBuckets | None = Field(
         default=None, description="A column with more values than this is hashed into as many."
     )
+
+    @model_validator(mode="after")
+    def _groups_have_a_column(self) -> Self:
+        if self.split.by == "group" and not (self.split.column or getattr(self, "group", None)):
+            raise ValueError("a split by group needs `split.column`")
+        return self
 
 
 class CriteoOptions(_ClickLog):
@@ -215,8 +222,6 @@ class TableOptions(_ClickLog):
                 seen[name] = role
         if self.split.by == "time" and self.split.column is None:
             raise ValueError("a split by time needs `split.column`")
-        if self.split.by == "group" and self.split.column is None and self.group is None:
-            raise ValueError("a split by group needs `split.column`")
         return self
 
 

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from itertools import pairwise
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -81,7 +82,7 @@ class Quantiles(_Rule):
         # Edges are training values, and pandas' parser can be one bit below such a value.
         buckets = np.searchsorted(self.edges, numbers + np.abs(numbers) * 1e-14, side="right")
         bounds = ["-inf", *(f"{edge:.14g}" for edge in self.edges), "inf"]
-        names = [f"[{low}, {high})" for low, high in zip(bounds, bounds[1:], strict=False)]
+        names = [f"[{low}, {high})" for low, high in pairwise(bounds)]
         return _named(names, buckets, np.isnan(numbers))
 
 
@@ -120,7 +121,7 @@ class LogSquare(_Rule):
 
 class Calendar(_Rule):
     kind: Literal["calendar"] = "calendar"
-    role: ClassVar[str] = "date"
+    role: ClassVar[str] = "dates"
     part: Literal["hour", "weekday"]
     date_format: str
 

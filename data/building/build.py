@@ -24,7 +24,8 @@ from data.sources.source import Planner, Source
 
 
 def build_dataset(source: Source, folder: Path, progress: Progress) -> None:
-    _check_field_count(len(source.features))
+    # A libFM position has two inputs, but seldom gives two fields.
+    _check_field_count(min(len(source.features), len(source.tables[0].columns) - 1))
     needed = [source.label, source.group, source.split.column, *dict(source.features)]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         spool = Spool(Path(scratch), [name for name in dict.fromkeys(needed) if name is not None])

@@ -14,7 +14,7 @@ Moments = NDArray[np.datetime64]
 
 _SHAPE = (
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
-    r"|\d\d?[- ]\pL{3,9}[- ](\d{4}|\d\d)|\pL{3,9} \d\d?,? \d{4})(,?[ T]\d\d?:\d\d.*)?"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ](\d{4}|\d\d)|[A-Za-z]{3,9} \d\d?,? \d{4})(,?[ T]\d\d?:\d\d.*)?"
 )
 _DAYS = (
     ISO,
@@ -35,6 +35,24 @@ def look_like_dates(values: pa.Array) -> NDArray[np.bool_]:
 def to_dates(values: pa.Array, preferred: str | None) -> tuple[Moments, str]:
     """Moments (NaT where missing; in UTC where a zone is given), and the format that read them."""
     values = clean(values)
+    distinct = values.dictionary_encode()
+    owners = to_numpy(distinct.indices)
+    try:
+        moments, day = _read(distinct.dictionary, preferred)
+    except CellError as error:
+        raise CellError(int(np.argmax(owners == error.index)), error.problem) from None
+    return moments[owners], day
+
+
+def _formats(preferred: str | None) -> list[str]:
+    """Never with day and month swapped: some batches of a file would then be read the other way."""
+    if preferred is None:
+        return list(_DAYS)
+    swapped = preferred.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
+    return [preferred, *(day for day in _DAYS if not swapped.startswith(day))]
+
+
+def _read(values: pa.Array, preferred: str | None) -> tuple[Moments, str]:
     present = np.flatnonzero(~is_missing(values))
     texts = to_numpy(values)[present]
     moments = np.full(len(values), "NaT", "datetime64[us]")
@@ -43,7 +61,7 @@ def to_dates(values: pa.Array, preferred: str | None) -> tuple[Moments, str]:
     # pandas would take any number of four digits for an ISO year.
     shaped = look_like_dates(values)[present] | matches(values, r"(19|20)\d{6}")[present]
     readings = {}
-    for day in [preferred, *_DAYS] if preferred else _DAYS:
+    for day in _formats(preferred):
         if not np.isnat(_parse(texts[:1], day)[0]):
             reading = _parse(texts, day)
             readings[day] = np.where(shaped | (day != ISO), reading, np.datetime64("NaT", "us"))

@@ -1,6 +1,7 @@
 """Numbers as people write them: 12.5, 1.25e1, 12,5, 1,234.5, 1.234,5 and 1 234,5."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -54,8 +55,14 @@ def _respelled(values: pa.Array, mark: str) -> pa.Array:
 
 def try_numbers(values: pa.Array) -> NDArray[np.float64]:
     """Clean text as numbers; NaN where it is none, or could be two."""
-    plain = matches(values, _PLAIN)
     numbers = np.full(len(values), np.nan)
+    if not characters(values).translate(None, b"0123456789.-"):
+        # Compiling a pattern takes longer than casting the few rows of a prediction.
+        with suppress(pa.ArrowInvalid):
+            filled = to_numpy(pc.binary_length(values)) > 0
+            numbers[filled] = to_numpy(values.filter(filled).cast(pa.float64()))
+            return numbers
+    plain = matches(values, _PLAIN)
     numbers[plain] = to_numpy(values.filter(plain).cast(pa.float64()))
     others = np.flatnonzero(~plain & (to_numpy(pc.binary_length(values)) > 0))
     if len(others):

@@ -48,8 +48,11 @@ class DelimitedTable(Table):
             for first, _, cells in sample
             if first > self._skipped_lines and len(cells) == len(self.columns)
         ]
+        self._lists = {layout.find(name, self.columns) for name in layout.lists}
         self._decimal = options.decimal or decimal_mark(
-            pa.array(column, TEXT) for column in zip(*rows, strict=True)
+            pa.array(column, TEXT)
+            for position, column in enumerate(zip(*rows, strict=True))
+            if position not in self._lists
         )
 
     def _find_header(self, sample: list[Record], layout: Layout) -> None:
@@ -76,7 +79,8 @@ class DelimitedTable(Table):
             self.columns = next((n for n in layout.headerless if len(n) == width), self.columns)
 
     def input(self, batch: Batch, position: int) -> pa.Array:
-        return with_decimal_point(batch.cells[position], self._decimal)
+        mark = None if position in self._lists else self._decimal
+        return with_decimal_point(batch.cells[position], mark)
 
     def place(self, row: int) -> str:
         return f"line {next(islice(self._records(), row, None))[0]}"

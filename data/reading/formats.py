@@ -9,10 +9,12 @@ from data.reading.streams import COMPRESSIONS, TextFile
 from data.reading.table import Layout, Table
 from data.reading.unquoted import DoubleColonTable, LibfmTable
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _FORMATS = {
-    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys(PARQUET_SUFFIXES, "parquet"),
     **dict.fromkeys((".libfm", ".libsvm", ".svm"), "libfm"),
 }
+TELLING_SUFFIXES = (".csv", ".tsv", *_FORMATS)
 _UNREADABLE = {
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".xz", ".rar"), "Unpack it first"),
     **dict.fromkeys(

@@ -27,6 +27,7 @@ class Layout:
     wanted: list[str]  # the header is the row that names these
     aliases: dict[str, list[str]] = field(default_factory=dict)
     headerless: list[list[str]] = field(default_factory=list)  # names, by number of columns
+    lists: list[str] = field(default_factory=list)  # columns in which 1,234 is no number
 
     def find(self, name: str, columns: Sequence[str]) -> int | None:
         """The position of a column, under an alias or in another letter case if need be."""

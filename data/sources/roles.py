@@ -1,0 +1,104 @@
+"""The role of a column that was given none.
+
+Whether a column holds numbers, dates or text is a fact about the file, so every row has a say in
+it. Whatever is counted is counted on training rows.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from data.building.spool import Column
+from data.cells.dates import look_like_dates
+from data.cells.numerals import has_unclear_comma, is_missing, try_numbers
+from data.cells.text import ITEM_MARK, matches, to_numpy
+from data.errors import quoted
+from data.options import Role, TableOptions
+from data.reading.table import folded
+from data.sources.source import Counts
+
+# Below this many rows, any column may be unique by chance.
+_FEWEST_UNIQUE_ROWS = 50
+_MOSTLY = 0.9
+_LEAST_SHARE_OF_LISTS = 0.05
+_CODE = r"[+-]?(0\d+|\d{16,})"  # as a number, it would lose digits
+_NAMES_A_THING = re.compile(
+    r".*(?<!pa)(?<!val)(?<![^a-z]b)(?<!^b)id|.*(code|zip|hash)|c\d+|(.*[^a-z])?"
+    r"(user|item|movie|ad|app|site|tag|shop|store|brand|product|customer|campaign|advertiser"
+    r"|publisher|category|device|city|region|country|sku|ip|key)"
+)
+_PER = re.compile(r"(.*[^a-z])?per[^a-z].*")  # clicks_per_user is a quantity
+
+
+@dataclass(frozen=True)
+class Inferred:
+    role: Role
+    reason: str
+    warning: str | None = None
+
+
+def is_unique_per_row(column: Column, counts: Counts) -> bool:
+    return bool(counts.sum() >= _FEWEST_UNIQUE_ROWS and counts.max() == 1)
+
+
+def infer_role(column: Column, counts: Counts, options: TableOptions) -> Inferred:
+    if not counts[to_numpy(pc.binary_length(column.values)) > 0].any():
+        return Inferred("ignore", "empty")
+    present = ~is_missing(column.values)
+    if present.any() and look_like_dates(column.values)[present].all():
+        return Inferred("dates", "dates")
+    if _holds_lists(column.values.filter(counts > 0), options.value_separator):
+        return Inferred("multi_valued", "several values per cell")
+    inferred = _number_or_category(column, counts, options.buckets)
+    if inferred.role == "categorical" and is_unique_per_row(column, counts):
+        return Inferred(
+            "ignore",
+            "unique per row",
+            f"Column {column.name!r} is unique per row, so it is left out. "
+            "To keep it, list it under `data.categorical` or `data.numeric`.",
+        )
+    return inferred
+
+
+def _holds_lists(values: pa.Array, separator: str) -> bool:
+    if pc.any(pc.match_substring(values, ITEM_MARK)).as_py():
+        return True
+    return bool(to_numpy(pc.match_substring(values, separator)).mean() >= _LEAST_SHARE_OF_LISTS)
+
+
+def _number_or_category(column: Column, counts: Counts, buckets: int) -> Inferred:
+    present = ~is_missing(column.values)
+    numbers = try_numbers(column.values)
+    is_text = present & np.isnan(numbers) & ~has_unclear_comma(column.values)
+    if is_text.any() or not present.any():
+        return Inferred("categorical", "text", _stray_text_warning(column, is_text))
+    if matches(column.values, _CODE).any():
+        return Inferred("categorical", "codes with leading zeros or many digits")
+    name = folded(column.name)
+    named_as_id = _NAMES_A_THING.fullmatch(name) and not _PER.fullmatch(name)
+    whole = numbers[present] == np.trunc(numbers[present])
+    if not whole.all() or not np.isfinite(numbers[present]).all():
+        return Inferred("numeric", "numbers")
+    if named_as_id:
+        return Inferred("categorical", "whole numbers, named like an id")
+    if np.count_nonzero(counts[present]) <= buckets:
+        return Inferred("categorical", "few whole numbers")
+    if len(numbers) == len(column.codes) and (np.diff(np.sort(numbers)) == 1).all():
+        return Inferred("categorical", "row numbers")
+    return Inferred("numeric", "many whole numbers")
+
+
+def _stray_text_warning(column: Column, is_text: NDArray[np.bool_]) -> str | None:
+    if not is_text.any() or is_text.mean() > 1 - _MOSTLY:
+        return None
+    first = int(is_text.argmax())
+    value = column.values[first].as_py()
+    return (
+        f"Column {column.name!r} is read as categories, though most of its values are numbers: "
+        f"{column.place_of(first)[1]} has {quoted(value)}. If they are quantities, correct it "
+        "and list the column under `data.numeric`."
+    )
