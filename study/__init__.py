@@ -1,0 +1,40 @@
+"""Hyperparameter studies for click-through-rate models. Only the names in `__all__` are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from study.packages import claim_names
+
+claim_names()
+
+if TYPE_CHECKING:
+    from study.api import load_model, load_run, run_study, train_model
+    from study.errors import InputError, StudyError
+    from study.results.result import StudyResult
+    from study.serving.saved_model import SavedModel
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "SavedModel",
+    "StudyError",
+    "StudyResult",
+    "load_model",
+    "load_run",
+    "run_study",
+    "train_model",
+]
+
+# Imported on first use: torch, pandas and plotly take seconds, and most commands need few of them.
+_HOMES = {
+    "InputError": "study.errors",
+    "StudyError": "study.errors",
+    "SavedModel": "study.serving.saved_model",
+    "StudyResult": "study.results.result",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'study' has no attribute {name!r}")
+    return getattr(import_module(_HOMES.get(name, "study.api")), name)

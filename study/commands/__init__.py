@@ -1,0 +1,1 @@
+"""What the commands share. Each imports its heavy libraries only after its arguments are read."""

@@ -1,0 +1,49 @@
+"""The last lines of a command that has trained or reported."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from study.results.result import StudyResult
+
+
+def print_result(result: "StudyResult") -> None:
+    from study.display.phrases import configuration, counted
+
+    summary = result.summary
+    for warning in summary["warnings"]:
+        print(f"Warning: {warning}", file=sys.stderr)
+    if not result.finished:
+        stages = [(stage, each) for stage, each in summary["progress"].items() if each["planned"]]
+        counts = (f"{stage} {each['done']}/{each['planned']}" for stage, each in stages)
+        print(f"So far:  {', '.join(counts)}")
+    if best := summary["best"]:
+        print(f"Winner:  {configuration(result._standings.spec, best['model'], best['params'])}")
+        if seeds := best["test_auc"]["n"]:
+            auc, logloss = _figure(best["test_auc"]), _figure(best["test_logloss"])
+            print(f"Test:    AUC {auc}, Logloss {logloss} ({counted(seeds, 'seed')})")
+    if summary["grid"]:
+        print(f"Grid:    {summary['grid']['verdict']}. {summary['grid']['sentence']}")
+    print(f"Report:  {result.report}")
+
+
+def _figure(estimate: Mapping[str, Any]) -> str:
+    return f"{estimate['mean']:.4f}" + (f" ± {estimate['sd']:.4f}" if estimate["n"] > 1 else "")
+
+
+def print_way_on(reason: str, command_line: str) -> None:
+    print(f"{reason} To go on:\n  {command_line}", file=sys.stderr)
+
+
+@contextmanager
+def resumable(folder: Path, command_line: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if (report := folder / "report.html").exists():
+            print(f"Report:  {report}", flush=True)
+        print_way_on("Interrupted.", command_line)
+        raise

@@ -1,0 +1,34 @@
+"""Runs a command: reads its arguments, and turns its errors into a message and an exit status."""
+
+import argparse
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from study.errors import InputError, StudyError, input_errors
+from study.signals import on_stop_signals
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(name: str, words: Sequence[str] | None = None, program: str | None = None) -> NoReturn:
+    """`study.<name>` is a module with a docstring, `add_arguments` and `execute`."""
+    words = sys.argv[1:] if words is None else words
+    program = program or f"python -m study.{name}"
+    command = import_module(f"study.{name}")
+    parser = argparse.ArgumentParser(program, description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    parser.set_defaults(command_line=f"{program} {shlex.join(words)}")
+    arguments = parser.parse_args(words)
+    try:
+        with on_stop_signals(signal.default_int_handler), input_errors():
+            command.execute(arguments)
+    except (InputError, StudyError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    sys.exit(0)

@@ -1,0 +1,92 @@
+"""Progress on stderr: one live table in a terminal, and plain lines anywhere else."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rich.console
+import rich.progress
+from rich.live import Live
+
+from data.progress import Progress as Reporter
+from study.display.live_table import Progress
+from study.display.phrases import configuration, outcome
+from study.records.trial import TrialRecord
+
+# A log shows that long work is alive, without a line for every epoch.
+QUIET_SECONDS = 30
+
+
+class Console:
+    def __init__(self, quiet: bool = False) -> None:
+        self._rich = rich.console.Console(
+            stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False, force_jupyter=False
+        )
+        self._is_terminal = sys.stderr.isatty() and not self._rich.is_dumb_terminal and not quiet
+        self._live: Live | None = None
+        self._progress: Progress | None = None
+        self._last_line = -math.inf
+
+    def note(self, text: str) -> None:
+        self._rich.print(text, soft_wrap=True)
+        self._last_line = time.monotonic()
+
+    def _has_been_quiet(self) -> bool:
+        return time.monotonic() - self._last_line > QUIET_SECONDS
+
+    @contextmanager
+    def preparing(self) -> Iterator[Reporter]:
+        bar = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.TaskProgressColumn(),
+            rich.progress.TimeRemainingColumn(),
+            console=self._rich,
+            transient=True,
+        )
+        tasks: dict[str, rich.progress.TaskID] = {}
+
+        def report(step: str, fraction: float | None) -> None:
+            is_new = step not in tasks
+            if is_new:
+                tasks[step] = bar.add_task(step, total=None if fraction is None else 1)
+            bar.update(tasks[step], completed=fraction)
+            if not self._is_terminal and (is_new or self._has_been_quiet()):
+                self.note(step if is_new or fraction is None else f"{step}: {fraction:.0%}")
+
+        if self._is_terminal:
+            with bar:
+                yield report
+        else:
+            yield report
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        if not self._is_terminal:
+            yield
+            return
+        with Live(console=self._rich, refresh_per_second=2, transient=True) as self._live:
+            yield
+        self._live = None
+
+    def show(self, progress: Progress) -> None:
+        self._progress = progress
+        if self._live:
+            self._live.update(progress)
+
+    def validated(self, record: TrialRecord) -> None:
+        if not self._live and self._has_been_quiet():
+            point = record.curve[-1]
+            self.note(f"Trial {record.trial} is at epoch {point.epoch:g}, AUC {point.auc:.4f}")
+
+    def finished(self, record: TrialRecord) -> None:
+        if (progress := self._progress) is None or (self._live and record.best):
+            return
+        name = configuration(progress.spec, record.model, record.params)
+        star = " Best so far." if record is progress.leader else ""
+        self.note(
+            f"Trial {record.trial} ({record.stage}, {name}): {outcome(record)}.{star} "
+            f"[{progress.counts()}; {progress.time_left()}]"
+        )

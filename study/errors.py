@@ -1,0 +1,24 @@
+"""The two ways in which a study stops with a message in place of a traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from data.errors import DataError
+from models.errors import ModelError
+
+
+class InputError(Exception):
+    """A mistake in the study file, the data or the flags. Commands exit with status 2."""
+
+
+class StudyError(Exception):
+    """The study could not go on, though its input was accepted. Commands exit with status 1."""
+
+
+@contextmanager
+def input_errors() -> Iterator[None]:
+    """Give callers one public exception for bad input, whichever package found it."""
+    try:
+        yield
+    except (DataError, ModelError) as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,27 @@
+"""Write a run's winner as ONNX, with its vocabulary beside it."""
+
+import argparse
+from pathlib import Path
+
+from study.commands import shell
+from study.commands.arguments import add_model_flags
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_flags(parser)
+    parser.add_argument(
+        "--output",
+        metavar="PATH",
+        help="a folder, or a file that ends in .onnx (default: RUN/onnx/model.onnx)",
+    )
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from study.api import load_model
+
+    model = load_model(arguments.run, trust_code=arguments.trust_code)
+    print(model.export_onnx(arguments.output or Path(arguments.run) / "onnx"))
+
+
+if __name__ == "__main__":
+    shell.main("export")

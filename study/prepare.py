@@ -1,0 +1,31 @@
+"""Encode a study's data, and print its counts as JSON."""
+
+import argparse
+import json
+
+from study.commands import shell
+from study.commands.arguments import add_study_flags, spec_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study_flags(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    spec = spec_from(arguments)
+
+    from data.prepare import prepare
+    from study.display.console import Console
+    from study.display.data_profile import profile_lines
+
+    console = Console()
+    with console.preparing() as progress:
+        dataset = prepare(spec.settings.data, progress=progress)
+    console.note("\n".join(profile_lines(dataset.profile)))
+    for warning in dict.fromkeys([*dataset.warnings, *dataset.profile.one_class_problems()]):
+        console.note(f"Warning: {warning}")
+    print(json.dumps(dataset.summary(), indent=2))
+
+
+if __name__ == "__main__":
+    shell.main("prepare")

@@ -1,0 +1,1 @@
+"""The run folder: its records, and the outputs that are built from them."""

@@ -1,0 +1,83 @@
+"""A run folder's contents in the terms of the `reports` package."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from models import catalogue
+from reports.inputs import Grid, Searched, Study
+from study.records.folder import RunFacts
+from study.spec.options import Option
+from study.spec.sections import Training
+from study.spec.source import dump_yaml
+from study.spec.space import ModelSpace, Range
+from study.stages.standings import Standings
+
+
+def report_input(standings: Standings, facts: RunFacts, notes: list[str]) -> Study:
+    spec, settings = standings.spec, standings.spec.settings
+    done, planned = standings.counts()
+    winner = standings.winner()
+    devices = {each.device: None for each in standings.records if each.device}
+    threads = sorted({each.threads for each in standings.records if each.threads})
+    used = {"devices": ", ".join(devices), "threads per trial": ", ".join(map(str, threads))}
+    hardware = facts.environment["hardware"] | {name: each for name, each in used.items() if each}
+    return Study(
+        name=settings.name,
+        objective=settings.objective,
+        margin=settings.margin,
+        trials=sorted(standings.records, key=lambda record: record.trial),
+        searched={
+            label: {name: _searched(space, name) for name in space.searched}
+            for label, space in spec.spaces.items()
+        },
+        rungs={label: spec.rungs(space) for label, space in spec.spaces.items()},
+        reduction_factor=settings.search.asha.reduction_factor if settings.search.asha else 1,
+        grid=_grid(standings),
+        finalists={
+            label: [each.configuration for each in standings.finalists(space)]
+            for label, space in spec.spaces.items()
+        },
+        winner=winner.configuration if winner else None,
+        planned=planned,
+        done=done,
+        dataset=facts.dataset,
+        environment=facts.environment | {"hardware": hardware},
+        # A report is passed around, so it names files and no folders.
+        study_yaml=dump_yaml(spec.written(lambda path: Path(path).name)),
+        command=f"python -m study.{facts.command} --space study.yaml",
+        notes=notes,
+    )
+
+
+def _grid(standings: Standings) -> Grid | None:
+    spec, grid = standings.spec, standings.spec.settings.grid
+    if spec.grid_space is None:
+        return None
+    rows, columns = spec.axis_values(spec.grid_space)
+    cells = [[cell.configuration for cell in row] for row in standings.grid_cells()]
+    return Grid(spec.grid_space.label, grid.rows, grid.columns, rows, columns, grid.seeds, cells)
+
+
+def _searched(space: ModelSpace, name: str) -> Searched:
+    dimension = space.dimensions[name]
+    if isinstance(dimension, Range):
+        room = _room(space, name, dimension.low, dimension.high)
+        return Searched(low=dimension.low, high=dimension.high, log=dimension.log, **room)
+    choices = list(dimension.values)
+    if all(type(value) in (int, float) for value in choices):
+        return Searched(choices=choices, **_room(space, name, min(choices), max(choices)))
+    return Searched(choices=choices)
+
+
+def _room(space: ModelSpace, name: str, low: float, high: float) -> dict[str, Any]:
+    """Whether the option takes values beyond these. A user's model is not loaded to ask."""
+    owner: type[BaseModel] = Training
+    if name not in Training.model_fields:
+        if space.is_custom:
+            return {"can_go_lower": low > (1 if isinstance(low, int) else 0)}
+        owner = catalogue.options_type(space.architecture)
+    step = 1 if isinstance(low, int) and isinstance(high, int) else 1e-12
+    option = Option(owner, name)
+    return {"can_go_lower": option.accepts(low - step), "can_go_higher": option.accepts(high + step)}

@@ -1,0 +1,50 @@
+"""Run a whole study. Run again, it resumes or extends."""
+
+import argparse
+import math
+import time
+
+from study.commands import shell
+from study.commands.arguments import add_study_flags, seconds, spec_from
+from study.commands.ending import print_result, print_way_on, resumable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study_flags(parser)
+    parser.add_argument("--out", metavar="DIR", help="the run folder (default: runs/NAME)")
+    parser.add_argument(
+        "--time-budget",
+        type=seconds,
+        default=math.inf,
+        metavar="TIME",
+        help="stop after this long, as in 30m, with the best so far confirmed",
+    )
+    parser.add_argument(
+        "--address", help="a Ray cluster's HOST:PORT, or `auto` (default: start Ray here)"
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="check the file and the data, and print the plan"
+    )
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    deadline = time.monotonic() + arguments.time_budget
+    spec = spec_from(arguments)
+
+    from study.launch import run_path, run_spec
+
+    path = run_path(spec, arguments.out)
+    if arguments.dry_run:
+        from study.commands.dry_run import print_plan
+
+        print_plan(spec, path)
+        return
+    with resumable(path, arguments.command_line):
+        result = run_spec(spec, path, deadline, arguments.address)
+    print_result(result)
+    if not result.finished:
+        print_way_on("The time budget is spent.", arguments.command_line)
+
+
+if __name__ == "__main__":
+    shell.main("run")

@@ -1,0 +1,1 @@
+"""The saved model: writing it, scoring with it and exporting it."""

@@ -1,0 +1,66 @@
+"""A trained model as an ONNX graph from ids to probabilities."""
+
+import logging
+import tempfile
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from data.encoder import Encoder
+from models.inputs import Batch
+from study.errors import InputError, StudyError
+from study.records.atomic import PARTIAL
+
+_EXAMPLE_ROWS = 7  # above 1, or the exporter would take the batch size for a constant
+
+
+class _Probabilities(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: Tensor, values: Tensor | None = None) -> Tensor:
+        if values is None:
+            values = torch.zeros(ids.shape[0], 0)
+        return torch.sigmoid(self.model(Batch(ids, values)))
+
+
+def export(model: nn.Module, encoder: Encoder, file: Path) -> None:
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise InputError("exporting needs the ONNX extra: pip install 'dcap-study[onnx]'")
+    slots = sum(field.slots for field in encoder.fields)
+    inputs = {"ids": torch.zeros(_EXAMPLE_ROWS, slots, dtype=torch.int64)}
+    if scaled := sum(field.scaled for field in encoder.fields):
+        inputs["values"] = torch.zeros(_EXAMPLE_ROWS, scaled)
+    program, folder = _traced(model, inputs), file.parent
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(PARTIAL, ".", folder) as scratch:
+            program.save(Path(scratch) / file.name)  # past 2 GB, the weights go beside it
+            encoder.save(scratch)
+            for path in Path(scratch).iterdir():
+                path.replace(folder / path.name)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+
+
+def _traced(model: nn.Module, inputs: dict[str, Tensor]) -> torch.onnx.ONNXProgram:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    rows = torch.export.Dim("rows")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                _Probabilities(model).eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["probability"],
+                dynamic_shapes=[{0: rows} for _ in inputs],
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise StudyError(f"torch cannot export this model: {error.__cause__ or error}") from None
+    assert program is not None
+    return program

@@ -1,0 +1,1 @@
+"""The study file: its types, and reading, checking and comparing it."""

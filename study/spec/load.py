@@ -1,0 +1,148 @@
+"""From a study file and its flags to a checked `StudySpec`, or to a list of its mistakes."""
+
+import tokenize
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from models import catalogue
+from models.errors import ModelError
+from study.errors import InputError
+from study.spec.mistakes import Mistake, mistakes_in, unknown
+from study.spec.options import clashes, read_options, with_defaults
+from study.spec.sections import StudyFile, Training
+from study.spec.source import Key, Source
+from study.spec.space import Dimension, ModelSpace, size
+from study.spec.study import MAX_AXIS_VALUES, StudySpec, absolute, respell, with_data_path
+
+# A run folder's study.yaml adds these, and still serves as a study file.
+RUN_FOLDER_KEYS = ("format", "run")
+
+
+def load_spec(
+    space: str | Path | Mapping[str, Any],
+    data_path: str | Path | None = None,
+    assignments: Sequence[str] = (),
+    overrides: Mapping[str, Any] | None = None,
+) -> StudySpec:
+    source = Source.of(space) if isinstance(space, Mapping) else Source.read(space)
+    for assignment in assignments:
+        source.assign(assignment)
+    for dotted, value in (overrides or {}).items():
+        source.set(dotted, value, "overrides")
+    if data_path is not None:
+        source.set("data.path", str(data_path), "--data")
+
+    mistakes: list[Mistake] = []
+    spec = _checked(source, mistakes)
+    if spec is None or mistakes:
+        raise InputError("\n".join(source.describe(*each) for each in dict.fromkeys(mistakes)))
+    return spec
+
+
+def _checked(source: Source, mistakes: list[Mistake]) -> StudySpec | None:
+    document = source.document
+    if all(key in document for key in RUN_FOLDER_KEYS):
+        document = {key: value for key, value in document.items() if key not in RUN_FOLDER_KEYS}
+    # A section whose lines have all been commented out reads as null.
+    document = {
+        key: value
+        for key, value in document.items()
+        if value is not None or key not in StudyFile.model_fields
+    }
+    if isinstance(models := document.get("models"), dict):
+        document["models"] = {label: each for label, each in models.items() if each is not False}
+    try:
+        settings = StudyFile.model_validate(document)
+    except ValidationError as failure:
+        mistakes += mistakes_in(failure, StudyFile, document)
+        return None
+
+    training = read_options(Training, settings.training, ("training",), mistakes)
+    spaces = {}
+    for label, block in settings.models.items():
+        if space := _model_space(source, label, dict(block or {}), training, mistakes):
+            spaces[label] = space
+    spec = StudySpec(with_data_path(settings, _folder_for(source, ("data", "path"))), spaces)
+    if not mistakes:
+        mistakes += _grid_mistakes(spec)
+    return spec
+
+
+def _folder_for(source: Source, key: Key) -> Path:
+    """A path starts at the study file, unless it was typed on the command line."""
+    return Path.cwd() if source.flag_for(key) else source.folder
+
+
+def _model_space(
+    source: Source,
+    label: str,
+    block: dict[str, Any],
+    shared_training: dict[str, Dimension],
+    mistakes: list[Mistake],
+) -> ModelSpace | None:
+    key = ("models", label)
+    model_key = (*key, "model") if "model" in block else key
+    folder = _folder_for(source, model_key)
+    architecture = respell(str(block.pop("model", label)), lambda path: absolute(path, folder))
+    try:
+        owner, code = _options_type(architecture)
+    except ModelError as error:
+        mistakes.append(Mistake(model_key, str(error)))
+        return None
+
+    before = len(mistakes)
+    own_training = block.pop("training", None) or {}
+    if not isinstance(own_training, dict):
+        mistakes.append(Mistake((*key, "training"), "should be a block of keys and values"))
+        return None
+    for name in [name for name in block if name in Training.model_fields]:
+        mistakes.append(Mistake((*key, name), "a training option; put it under `training:`"))
+        del block[name]
+    options = with_defaults(owner, read_options(owner, block, key, mistakes))
+    training = shared_training | read_options(Training, own_training, (*key, "training"), mistakes)
+    if len(mistakes) == before:
+        mistakes += clashes(owner, options, key)
+    return ModelSpace(label, architecture, options | with_defaults(Training, training), code)
+
+
+def _options_type(architecture: str) -> tuple[type[BaseModel], str | None]:
+    path, colon, class_name = architecture.rpartition(":")
+    if not colon:
+        if architecture not in catalogue.MODELS:
+            raise ModelError(
+                f"{architecture!r} is an {unknown(architecture, catalogue.MODELS, 'model')}"
+                " (name the model with `model:`; your own is `path/to/file.py:Class`)"
+            )
+        return catalogue.options_type(architecture), None
+
+    from models import custom
+
+    try:
+        with tokenize.open(path) as file:
+            code = file.read()
+    except (OSError, SyntaxError, UnicodeError) as error:
+        raise ModelError(f"cannot read the model's file: {error}") from None
+    owner = custom.options_type(custom.load_class(code, class_name, Path(path).name))
+    if taken := sorted(owner.model_fields.keys() & {*Training.model_fields, "model", "training"}):
+        raise ModelError(f"the option name `{taken[0]}` is taken by the study file; rename yours")
+    return owner, code
+
+
+def _grid_mistakes(spec: StudySpec) -> list[Mistake]:
+    grid = spec.settings.grid
+    if grid.model is not None and grid.model not in spec.spaces:
+        return [Mistake(("grid", "model"), unknown(grid.model, spec.spaces, "label"))]
+    names = {name: None for space in spec.spaces.values() for name in space.dimensions}
+    mistakes = []
+    for side, axis in (("rows", grid.rows), ("columns", grid.columns)):
+        # The default axes may be absent: such a study just has no grid.
+        if axis not in {*names, "layers", "heads"}:
+            rule = f"{axis!r} is an {unknown(axis, names, 'parameter')}"
+            mistakes.append(Mistake(("grid", side), rule))
+        elif spec.grid_space and size(spec.grid_space.dimensions[axis]) > MAX_AXIS_VALUES:
+            rule = f"an axis takes {MAX_AXIS_VALUES} values at most; give `{axis}` as a list"
+            mistakes.append(Mistake(("grid", side), rule))
+    return mistakes

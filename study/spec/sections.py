@@ -1,0 +1,127 @@
+"""The keys of a study file, with their types and defaults."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from data.options import DataOptions
+
+# Each stage draws its seeds from a block of this size, so that no two stages share one.
+MAX_SEEDS = 1000
+
+Epochs = Annotated[int | float, Field(ge=0.0001, le=100_000)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Training(Section):
+    optimizer: Literal["adam", "adamw", "adagrad"] = Field("adam", description="The update rule.")
+    learning_rate: float = Field(1e-3, gt=0, description="The step size.")
+    weight_decay: float = Field(
+        1e-6, ge=0, description="L2 added to the gradient; decoupled with `adamw`."
+    )
+    embedding_decay: float | None = Field(
+        None, ge=0, description="The same for embedding tables; left out, `weight_decay`."
+    )
+    batch_size: int = Field(4096, ge=2, le=2**24, description="Rows per step.")
+    max_epochs: Epochs = Field(30, description="The most epochs; may be a fraction.")
+    patience: Epochs = Field(2, description="Epochs without a better validation before a stop.")
+    validate_every: Epochs = Field(1, description="Epochs between validations; may be a fraction.")
+    plateau_factor: float = Field(
+        1.0, gt=0, le=1, description="Multiplies the learning rate on a plateau; 1 is off."
+    )
+    plateau_patience: Epochs = Field(1, description="Epochs without progress that make a plateau.")
+    clip_norm: float | None = Field(None, gt=0, description="The largest gradient norm.")
+    weight_average: float = Field(
+        0.0,
+        ge=0,
+        lt=1,
+        description="Decay per step of a moving average of the weights, which is then what is "
+        "validated and saved; 0 is off.",
+    )
+    sparse_embeddings: bool = Field(
+        False,
+        description="Update and decay only the embedding rows that a batch used. Faster with "
+        "millions of ids, and it changes the results.",
+    )
+    precision: Literal["float32", "tf32", "bfloat16"] = Field(
+        "float32",
+        description="Of the training steps; `tf32` matters on a GPU only. Scoring is in float32.",
+    )
+
+
+class Asha(Section):
+    grace_epochs: Epochs = Field(4, description="The first rung. No trial is pruned before it.")
+    reduction_factor: int | float = Field(
+        3, ge=1.1, description="Rungs lie this factor apart, and one in this many trials passes."
+    )
+    audit: float = Field(
+        0.0, ge=0, le=1, description="A random share of trials that is never pruned."
+    )
+
+
+class Search(Section):
+    trials: int = Field(50, ge=0, le=100_000, description="Search trials per model.")
+    seed: int = Field(0, ge=0, lt=2**31, description="Seeds the proposals and every trial.")
+    asha: Asha | None = Field(Asha(), description="Pruning of weak trials; `null` turns it off.")
+
+
+class Grid(Section):
+    rows: str = Field("layers", description="The parameter down the grid.")
+    columns: str = Field("heads", description="The parameter across the grid.")
+    seeds: int = Field(
+        0, ge=0, le=MAX_SEEDS, description="Above 0, every cell is trained on this many seeds."
+    )
+    model: str | None = Field(
+        None, description="The label whose grid it is; left out, the first that searches an axis."
+    )
+
+    @model_validator(mode="after")
+    def _has_two_axes(self) -> Self:
+        if self.rows == self.columns:
+            raise ValueError(f"rows and columns must differ, but both are {self.rows!r}")
+        return self
+
+
+class Confirm(Section):
+    top: int = Field(1, ge=1, le=100, description="Configurations per model to retrain and test.")
+    seeds: int = Field(3, ge=0, le=MAX_SEEDS, description="Fresh seeds for each; 0 tests nothing.")
+
+
+class Resources(Section):
+    cpus_per_trial: float | None = Field(
+        None, ge=0.01, description="Cores and threads per trial; left out, 1 (more on large nodes)."
+    )
+    gpus_per_trial: float | None = Field(
+        None, ge=0, le=1, description="Share of a GPU; left out, from the trial's memory."
+    )
+    max_concurrent: int | None = Field(
+        None, ge=1, description="The most trials at once; left out, as many as fit."
+    )
+    checkpoint_seconds: float = Field(
+        60, ge=0, description="Training time between checkpoints, which fall on validations."
+    )
+    retries: int = Field(3, ge=0, description="New attempts for a trial whose worker died.")
+
+
+class StudyFile(Section):
+    name: str = Field(
+        "study", min_length=1, max_length=200, description="Left out, the file's own name."
+    )
+    data: DataOptions = Field(description="What to read, and how to split and encode it.")
+    models: dict[str, dict[str, Any] | None] = Field(
+        min_length=1, description="Label to parameters; `false` in their place leaves a model out."
+    )
+    training: dict[str, Any] = Field({}, description="Training options for every model.")
+    objective: Literal["auc", "logloss"] = Field(
+        "auc", description="The validation figure that stops, prunes and ranks trials."
+    )
+    margin: float = Field(
+        0.001, gt=0, lt=1, description="Differences in the objective below this don't matter."
+    )
+    search: Search = Search()
+    grid: Grid = Grid()
+    confirm: Confirm = Confirm()
+    resources: Resources = Resources()

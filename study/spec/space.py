@@ -1,0 +1,116 @@
+"""The values that each parameter of a model may take."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Params = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A list of values. A fixed parameter is a choice of one."""
+
+    values: Sequence[Any]
+
+    def __contains__(self, value: Any) -> bool:
+        return value in self.values
+
+    def written(self) -> Any:
+        # `choice` is spelt out so that the resolved file reads the same without the option types.
+        if len(self.values) > 1 or isinstance(self.values[0], dict):
+            return {"choice": list(self.values)}
+        return self.values[0]
+
+
+@dataclass(frozen=True)
+class Range:
+    """Whole numbers if its ends are ints, else real numbers. Both ends are included."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    @property
+    def values(self) -> Sequence[int] | None:
+        if isinstance(self.low, int) and isinstance(self.high, int):
+            return range(self.low, self.high + 1)
+        return None
+
+    def __contains__(self, value: Any) -> bool:
+        if not isinstance(value, int | float) or not self.low <= value <= self.high:
+            return False
+        return self.values is None or value == int(value)
+
+    def written(self) -> Any:
+        return {"min": self.low, "max": self.high} | ({"log": True} if self.log else {})
+
+
+Dimension = Choice | Range
+
+
+def from_written(value: Any) -> Dimension:
+    """The inverse of `written`, for a file that has been checked before."""
+    if not isinstance(value, dict):
+        return Choice([value])
+    if "choice" in value:
+        return Choice(value["choice"])
+    return Range(value["min"], value["max"], value.get("log", False))
+
+
+def size(dimension: Dimension) -> float:
+    return math.inf if dimension.values is None else len(dimension.values)
+
+
+def first_value(dimension: Dimension) -> Any:
+    return dimension.low if isinstance(dimension, Range) else dimension.values[0]
+
+
+def covers(wide: Dimension, narrow: Dimension) -> bool:
+    if isinstance(wide, Range) and isinstance(narrow, Range):
+        finer = wide.values is None or narrow.values is not None
+        return finer and narrow.low in wide and narrow.high in wide
+    return narrow.values is not None and all(value in wide for value in narrow.values)
+
+
+def digest(*parts: Any) -> str:
+    """A stable key for plain data, in which 30 and 30.0 are the same number."""
+    as_floats = json.loads(json.dumps(parts), parse_int=float)
+    return hashlib.sha256(json.dumps(as_floats, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class ModelSpace:
+    label: str
+    architecture: str  # a built-in model's name, or `path/to/file.py:Class`
+    dimensions: Mapping[str, Dimension]  # every model and training option, by bare name
+    code: str | None = None  # the text of a user's model file; not loaded with a run folder
+
+    @property
+    def is_custom(self) -> bool:
+        return ":" in self.architecture
+
+    @property
+    def searched(self) -> dict[str, Dimension]:
+        return {name: each for name, each in self.dimensions.items() if size(each) > 1}
+
+    @property
+    def size(self) -> float:
+        return math.prod(size(each) for each in self.dimensions.values())
+
+    def params(self, chosen: Mapping[str, Any]) -> Params:
+        """A whole configuration: the chosen values, and each other parameter's first."""
+        return {
+            name: chosen[name] if name in chosen else first_value(each)
+            for name, each in self.dimensions.items()
+        }
+
+    def largest(self, name: str) -> Any:
+        dimension = self.dimensions[name]
+        return dimension.high if isinstance(dimension, Range) else max(dimension.values)
+
+    def configuration(self, params: Params) -> str:
+        return digest(self.label, params)

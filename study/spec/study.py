@@ -1,0 +1,113 @@
+"""A checked study, with every default filled in."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from study.spec.sections import MAX_SEEDS, StudyFile, Training
+from study.spec.space import Choice, ModelSpace, Params, from_written
+
+MAX_AXIS_VALUES = 64
+
+
+@dataclass(frozen=True)
+class StudySpec:
+    """Paths in a spec are absolute. They are made relative again when it is written."""
+
+    settings: StudyFile  # its `models` and `training` are superseded by `spaces`
+    spaces: Mapping[str, ModelSpace]
+
+    def trials_for(self, space: ModelSpace) -> int:
+        return int(min(self.settings.search.trials, space.size)) if space.searched else 0
+
+    def has_axes(self, space: ModelSpace) -> bool:
+        axes = {self.settings.grid.rows, self.settings.grid.columns}
+        return axes <= space.dimensions.keys() and bool(axes & space.searched.keys())
+
+    def axis_values(self, space: ModelSpace) -> tuple[list[Any], list[Any]]:
+        grid = self.settings.grid
+        rows, columns = (space.dimensions[axis].values or [] for axis in (grid.rows, grid.columns))
+        return list(rows), list(columns)
+
+    @cached_property
+    def grid_space(self) -> ModelSpace | None:
+        wanted = self.settings.grid.model
+        for space in self.spaces.values():
+            trained = self.settings.grid.seeds or self.trials_for(space)
+            if trained and self.has_axes(space) and wanted in (None, space.label):
+                return space
+        return None
+
+    @property
+    def confirm_seeds(self) -> range:
+        first = self.settings.search.seed + 1
+        return range(first, first + self.settings.confirm.seeds)
+
+    @property
+    def grid_seeds(self) -> range:
+        first = self.settings.search.seed + 1 + MAX_SEEDS
+        return range(first, first + self.settings.grid.seeds)
+
+    def rungs(self, space: ModelSpace) -> list[float]:
+        asha = self.settings.search.asha
+        if asha is None or not self.trials_for(space):
+            return []
+        rungs: list[float] = []
+        while True:
+            rung = round(asha.grace_epochs * asha.reduction_factor ** len(rungs), 6)
+            if rung >= space.largest("max_epochs"):
+                return rungs
+            rungs.append(rung)
+
+    def with_settings(self, **changes: Any) -> "StudySpec":
+        return replace(self, settings=self.settings.model_copy(update=changes))
+
+    def fixed_at(self, label: str, params: Params) -> "StudySpec":
+        dimensions = {name: Choice([value]) for name, value in params.items()}
+        return replace(self, spaces={label: replace(self.spaces[label], dimensions=dimensions)})
+
+    def written(self, spell_path: Callable[[str], str]) -> dict[str, Any]:
+        """The study as a study file that leaves nothing to a default."""
+        document = self.settings.model_dump(mode="json", exclude={"training"}, by_alias=True)
+        if document["data"].get("path"):
+            document["data"]["path"] = spell_path(document["data"]["path"])
+        document["models"] = {}
+        for label, space in self.spaces.items():
+            options = {name: each.written() for name, each in space.dimensions.items()}
+            training = {name: options.pop(name) for name in Training.model_fields}
+            architecture = respell(space.architecture, spell_path)
+            document["models"][label] = {"model": architecture, **options, "training": training}
+        return document
+
+    @classmethod
+    def from_written(cls, document: Mapping[str, Any], folder: Path) -> "StudySpec":
+        """The inverse of `written`. It loads no model's code."""
+        settings = with_data_path(StudyFile.model_validate(document), folder)
+        spaces = {}
+        for label, block in document["models"].items():
+            options = {**block, **block["training"]}
+            architecture = respell(options.pop("model"), lambda path: absolute(path, folder))
+            del options["training"]
+            dimensions = {name: from_written(value) for name, value in options.items()}
+            spaces[label] = ModelSpace(label, architecture, dimensions)
+        return cls(settings, spaces)
+
+
+def respell(architecture: str, spell_path: Callable[[str], str]) -> str:
+    path, colon, class_name = architecture.rpartition(":")
+    return f"{spell_path(path)}:{class_name}" if colon else architecture
+
+
+def absolute(path: str, folder: Path) -> str:
+    return os.path.normpath(folder.resolve() / Path(path).expanduser())
+
+
+def with_data_path(settings: StudyFile, folder: Path) -> StudyFile:
+    path = getattr(settings.data, "path", None)
+    if path is None:
+        return settings
+    data = settings.data.model_copy(update={"path": absolute(path, folder)})
+    return settings.model_copy(update={"data": data})

@@ -1,0 +1,1 @@
+"""Which trial runs next, worked out from the records alone."""

@@ -1,0 +1,26 @@
+"""Train one fixed configuration in this process, without Ray."""
+
+import argparse
+
+from study.commands import shell
+from study.commands.arguments import add_study_flags, spec_from
+from study.commands.ending import print_result, resumable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study_flags(parser)
+    parser.add_argument("--out", metavar="DIR", help="the run folder (default: runs/NAME-train)")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    spec = spec_from(arguments)
+
+    from study.launch import run_path, train_spec
+
+    path = run_path(spec, arguments.out, "-train")
+    with resumable(path, arguments.command_line):
+        print_result(train_spec(spec, path))
+
+
+if __name__ == "__main__":
+    shell.main("train")

@@ -1,0 +1,1 @@
+"""Running trials under Ray Tune. No other package imports Ray."""
