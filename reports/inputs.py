@@ -129,3 +129,8 @@ class Study:
     study_yaml: str
     command: str
     notes: list[str] = field(default_factory=list)
+
+    def open_parameters(self, model: str) -> list[str]:
+        """Those that the search or the grid varies."""
+        axes = [self.grid.rows, self.grid.columns] if self.grid and self.grid.model == model else []
+        return list(dict.fromkeys([*self.searched.get(model, {}), *axes]))

@@ -46,6 +46,11 @@ def mean_and_sd(figure: OverSeeds) -> str:
     return score(figure.mean) + ("" if figure.sd is None else f" ± {gap(figure.sd)}")
 
 
+def mean_and_interval(figure: OverSeeds) -> str:
+    half_width = figure.half_width
+    return score(figure.mean) + ("" if half_width is None else f" ± {gap(half_width)}")
+
+
 def p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 

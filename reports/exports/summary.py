@@ -51,6 +51,8 @@ def _finalist(finalist: Finalist) -> dict[str, Any]:
         "params": finalist.params,
         "val_auc": asdict(finalist.validation("auc")),
         "val_logloss": asdict(finalist.validation("logloss")),
+        "val_auc_when_chosen": finalist.when_chosen("auc").mean,
+        "val_logloss_when_chosen": finalist.when_chosen("logloss").mean,
         "test_auc": asdict(finalist.test("auc")),
         "test_logloss": asdict(finalist.test("logloss")),
         "test_group_auc": asdict(finalist.test("group_auc")),

@@ -36,6 +36,10 @@ class Finalist:
         """On fresh seeds once there are any."""
         return over_seeds(validation(t, metric) for t in self.confirmed or self.chosen_on)
 
+    def when_chosen(self, metric: Objective) -> OverSeeds:
+        """The validation figure that made it a finalist, luck included."""
+        return over_seeds(validation(trial, metric) for trial in self.chosen_on)
+
     def test(self, figure: str) -> OverSeeds:
         """One of `Evaluation`'s numbers."""
         values = (getattr(evaluation, figure) for evaluation in self.evaluations.values())
@@ -78,14 +82,11 @@ def _finalist(study: Study, model: str, configuration: str, name: str) -> Finali
     own = [trial for trial in study.trials if trial.configuration == configuration]
     runs = by_seed(of_stage(study, "confirm"), configuration).values()
     params = own[0].params if own else {}
-    open_names = list(study.searched.get(model, {}))
-    if study.grid and study.grid.model == model:
-        open_names += [study.grid.rows, study.grid.columns]
     return Finalist(
         name=name,
         model=model,
         params=params,
-        varied={key: params[key] for key in open_names if key in params},
+        varied={key: params[key] for key in study.open_parameters(model) if key in params},
         is_winner=configuration == study.winner,
         confirmed=[trial for trial in runs if trial.test and trial.best],
         lost=[trial for trial in runs if trial.best is None],

@@ -28,6 +28,10 @@ class Findings:
         return next((finalist for finalist in self.finalists if finalist.is_winner), None)
 
     @property
+    def confirmed(self) -> list[Finalist]:
+        return [finalist for finalist in self.finalists if finalist.confirmed]
+
+    @property
     def against_winner(self) -> list[Comparison]:
         return [comparison for comparison in self.comparisons if comparison.first.is_winner]
 

@@ -1,0 +1,200 @@
+"""The grid as heat maps, and each of its axes on its own."""
+
+from typing import Any
+
+import numpy as np
+
+from reports import wording
+from reports.figures import scales
+from reports.figures.chart import (
+    BLUE,
+    GREY,
+    INK,
+    Chart,
+    Exhibit,
+    Spec,
+    axis,
+    error_bars,
+    lines,
+    named_axis,
+    points,
+)
+from reports.findings.grid import Cells, Position
+from reports.findings.verdict import GridVerdict, can_compare, rectangle, tied_with_best
+from reports.inputs import Objective
+from reports.statistics import blocks
+from reports.statistics.seeds import OverSeeds, over_seeds
+
+SPAN_OF_UNKNOWN_NOISE = 0.01
+CELL_WIDTH, CELL_HEIGHT = 54, 54
+MOST_COLUMNS_SIDE_BY_SIDE = 6
+
+
+def heat_maps(cells: Cells, verdict: GridVerdict) -> Exhibit:
+    if not cells.controlled:
+        reading = (
+            "Each cell gives its best search trial and its number of trials, with † where all "
+            "were pruned; deeper blue is better, but more trials alone also raise a cell."
+        )
+    elif can_compare(cells):
+        reading = (
+            f"Each cell gives its mean over {len(cells.seeds)} seeds ± a 95% interval; deeper blue "
+            "is better, bold cells with a dot can't be told from the best, and the framed one is "
+            "the cheapest of those."
+        )
+    else:
+        reading = "Deeper blue is better, but these figures are too few to tell cells apart."
+    return Exhibit(
+        f"Validation figures of {cells.axes.model} by {cells.axes.rows} and {cells.axes.columns}",
+        reading,
+        [_heat_map(cells, verdict, metric) for metric in wording.METRICS],
+        columns=2 if cells.shape[1] <= MOST_COLUMNS_SIDE_BY_SIDE else 1,
+    )
+
+
+def colour_range(cells: Cells, metric: Objective) -> list[float]:
+    """So wide that differences within the noise take up a third of it at most."""
+    least = SPAN_OF_UNKNOWN_NOISE
+    if can_compare(cells):
+        noise = float(np.median(blocks.simultaneous_half_widths(cells.scores(metric))))
+        least = max(scales.LEAST_SPAN, 3 * noise)
+    means = cells.means(metric)
+    return scales.span(means[~np.isnan(means)].tolist(), least)
+
+
+def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
+    axes, (height, width) = cells.axes, cells.shape
+    tied = tied_with_best(cells, metric)
+    rows = [[(i, j) for j in range(width)] for i in range(height)]
+    low, high = colour_range(cells, metric)
+    heat = {
+        "type": "heatmap",
+        "z": [[cells.figure(position, metric).mean for position in row] for row in rows],
+        "hovertext": [[_hover(cells, position, metric) for position in row] for row in rows],
+        **{"hoverinfo": "text", "xgap": 3, "ygap": 3, "zmin": low, "zmax": high},
+        "colorscale": scales.shades(metric),
+        "colorbar": scales.colour_bar(""),
+    }
+    labels = {
+        **{"type": "scatter", "mode": "text", "hoverinfo": "skip", "textfont": {"size": 12}},
+        "x": [j for _, j in cells.at],
+        "y": [i for i, _ in cells.at],
+        "text": [_label(cells, position, metric, position in tied) for position in cells.at],
+    }
+    layout = {
+        "xaxis": named_axis(_names(axes.column_values), axes.columns) | {"side": "top"},
+        "yaxis": named_axis(_names(axes.row_values), axes.rows, downwards=True),
+        "shapes": [_frame(verdict.recommended)] if verdict.recommended else [],
+        "margin": {"l": 8, "r": 2, "t": 8, "b": 8},
+    }
+    better = "higher" if metric == "auc" else "lower"
+    return Chart(
+        f"grid_{metric}",
+        f"{wording.METRICS[metric]} ({better} is better)",
+        [heat, labels],
+        layout,
+        height=100 + CELL_HEIGHT * height,
+        least_width=50 + CELL_WIDTH * width,
+    )
+
+
+def _label(cells: Cells, position: Position, metric: Objective, tied: bool) -> str:
+    cell, figure = cells.at[position], cells.figure(position, metric)
+    if figure.mean is None:
+        return _small(cell.losses.replace(", ", "<br>") or "no trial")
+    mean = wording.score(figure.mean) + ("†" if cell.all_pruned else "")
+    if not cells.controlled:
+        return f"{mean}<br>{_small(wording.counted(len(cell.trials), 'trial'))}"
+    if figure.half_width is None:
+        return mean
+    interval = _small(f"±{wording.gap(figure.half_width)}")
+    return f"<b>•{mean}</b><br>{interval}" if tied else f"{mean}<br>{interval}"
+
+
+def _small(text: str) -> str:
+    return f'<span style="font-size:10px">{text}</span>'
+
+
+def _hover(cells: Cells, position: Position, metric: Objective) -> str:
+    cell, figure = cells.at[position], cells.figure(position, metric)
+    cost = over_seeds(trial.seconds for trial in cell.counted).mean
+    return lines(
+        cell.name,
+        f"{wording.METRICS[metric]} {wording.mean_and_interval(figure)}",
+        wording.counted(len(cell.trials), "trial") + (", all pruned" if cell.all_pruned else ""),
+        cell.losses,
+        f"{wording.duration(cost)} a trial" if cost else "",
+    )
+
+
+def _frame(position: Position) -> Spec:
+    i, j = position
+    corners = {"x0": j - 0.48, "x1": j + 0.48, "y0": i - 0.48, "y1": i + 0.48}
+    return {"type": "rect", "line": {"color": INK, "width": 2}, **corners}
+
+
+def _names(values: list[Any]) -> list[str]:
+    return [wording.short(value) for value in values]
+
+
+def profiles(cells: Cells) -> list[Exhibit]:
+    """AUC and Logloss against each axis."""
+    axes, (rows, columns) = cells.axes, rectangle(cells)
+    by_column = {j: [(i, j) for i in rows] for j in columns}
+    by_row = {i: [(i, j) for j in columns] for i in rows}
+    exhibits = []
+    for name, other, values, levels in (
+        (axes.columns, axes.rows, axes.column_values, by_column),
+        (axes.rows, axes.columns, axes.row_values, by_row),
+    ):
+        if len(levels) < 2 or not all(levels.values()):
+            continue
+        doubt = "it has no interval, as one seed shows no noise"
+        if len(cells.seeds) > 1:
+            doubt = "its bars are 95% intervals over seeds"
+        exhibits.append(
+            Exhibit(
+                f"AUC and Logloss against {name}",
+                f"Grey dots are cells, and the line is their mean over {other}; {doubt}.",
+                [_profile(cells, name, values, levels, metric) for metric in wording.METRICS],
+                columns=2,
+            )
+        )
+    return exhibits
+
+
+def _profile(
+    cells: Cells, name: str, values: list[Any], levels: dict[int, list[Position]], metric: Objective
+) -> Chart:
+    names, label = _names(values), wording.METRICS[metric]
+    means = {level: _level_mean(cells, members, metric) for level, members in levels.items()}
+    placed = [(level, position) for level, members in levels.items() for position in members]
+    dots = points(
+        (level + 0.12 for level, _ in placed),
+        (cells.figure(position, metric).mean for _, position in placed),
+        (_hover(cells, position, metric) for _, position in placed),
+        marker={"color": GREY, "size": 5},
+    )
+    line = points(
+        means,
+        (mean.mean for mean in means.values()),
+        (lines(f"{name} {names[i]}", wording.mean_and_interval(m)) for i, m in means.items()),
+        mode="lines+markers",
+        marker={"color": BLUE, "size": 8},
+        error_y=error_bars(mean.half_width for mean in means.values()),
+    )
+    ends = [
+        (mean.mean or 0) + side * (mean.half_width or 0)
+        for mean in means.values()
+        for side in (-1, 1)
+    ]
+    shown = scales.span([*ends, *colour_range(cells, metric)], padding=0.05)
+    layout = {"xaxis": named_axis(names, name), "yaxis": axis(f"validation {label}", range=shown)}
+    return Chart(f"{metric}_against/{name}", label, [dots, line], layout, height=250)
+
+
+def _level_mean(cells: Cells, members: list[Position], metric: Objective) -> OverSeeds:
+    if not cells.controlled:
+        return over_seeds([float(np.mean([cells.means(metric)[at] for at in members]))])
+    rows = [cells.compared.index(position) for position in members]
+    return over_seeds(cells.scores(metric)[rows].mean(axis=0))

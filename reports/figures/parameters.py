@@ -1,0 +1,178 @@
+"""One model's searched parameters against its results."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reports import wording
+from reports.figures import scales
+from reports.figures.chart import (
+    BLUE,
+    INK,
+    MUTED,
+    SKY,
+    Chart,
+    Exhibit,
+    Spec,
+    axis,
+    height_for,
+    named_axis,
+    strands,
+    tick,
+)
+from reports.figures.trials import marks
+from reports.findings.importance import Importance, varying
+from reports.findings.trials import direction, is_number, merit, of_stage, scored, validation
+from reports.inputs import Searched, Study, Trial
+
+MOST_LEVELS = 8  # a parameter with more values than this gets a continuous scale
+LITTLE_EXPLAINED = 0.1
+
+
+def importance(model: str, found: Importance) -> Exhibit:
+    shares = list(found.shares.values())
+    bars = {
+        **{"type": "bar", "orientation": "h", "width": 0.6, "marker": {"color": BLUE}},
+        **{"x": shares, "y": list(range(len(shares))), "hoverinfo": "skip"},
+        **{"text": [f"{share:.0%}" for share in shares], "textposition": "outside"},
+    }
+    layout = {
+        "xaxis": axis("share of the variance in rank", range=[0, 1.08], tickformat=".0%"),
+        "yaxis": named_axis(list(found.shares), downwards=True),
+    }
+    caveat = ", so the ranking is mostly noise or interactions"
+    return Exhibit(
+        f"Importance of the parameters of {model}",
+        f"A bar is how much of the ranking of {found.trials:,} trials can't be foretold without "
+        f"that parameter; together they foretell {found.explained:.0%}"
+        + (caveat if found.explained < LITTLE_EXPLAINED else "")
+        + ".",
+        [Chart(f"importance/{model}", "", [bars], layout, height_for(len(shares)))],
+    )
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Where a parameter's values lie along an axis: at named levels, or else by their size."""
+
+    name: str
+    levels: list[Any] | None
+    log: bool
+
+    def place(self, trial: Trial) -> float:
+        value = trial.params.get(self.name)
+        return float(self.levels.index(value) if self.levels else value or 0)
+
+
+def _scale(name: str, searched: Searched, trials: list[Trial]) -> Scale:
+    values = list({wording.exact(t.params.get(name)): t.params.get(name) for t in trials}.values())
+    numbers: list[Any] = [value for value in values if is_number(value)]
+    if len(numbers) < len(values):
+        order = searched.choices or []
+        values.sort(key=lambda value: order.index(value) if value in order else len(order))
+        return Scale(name, values, log=False)
+    stepped = searched.choices is not None or all(isinstance(n, int) for n in numbers)
+    if stepped and len(numbers) <= MOST_LEVELS:
+        return Scale(name, sorted(numbers), log=False)
+    return Scale(name, None, searched.log and min(numbers) > 0)
+
+
+def _trials_and_scales(study: Study, model: str) -> tuple[list[Trial], list[Scale]]:
+    trials = scored(of_stage(study, "search", model))
+    names = varying(study, model, trials)
+    return trials, [_scale(name, study.searched[model][name], trials) for name in names]
+
+
+def _jitter(trial: Trial) -> float:
+    """From −1 to 1, evenly spread, and the same for a trial in every chart."""
+    return 2 * (trial.trial * 0.618034 % 1) - 1
+
+
+def slices(study: Study, model: str) -> Exhibit | None:
+    trials, parameters = _trials_and_scales(study, model)
+    if not parameters:
+        return None
+    figures = [validation(trial, study.objective) for trial in trials]
+    shared = scales.validation_axis(figures, study.objective)
+    return Exhibit(
+        f"Each parameter of {model} on its own",
+        "Each mark is a trial, hollow if pruned; the other parameters vary too, so look at the "
+        "best marks above each value.",
+        [_slice(study, trials, scale, shared) for scale in parameters],
+        columns=2 if len(parameters) in (2, 4) else min(3, len(parameters)),
+    )
+
+
+def _slice(study: Study, trials: list[Trial], scale: Scale, figures: Spec) -> Chart:
+    across, spread = axis(scale.name, **(scales.LOGARITHMIC if scale.log else {})), 0.0
+    if scale.levels:
+        across, spread = named_axis(list(map(wording.short, scale.levels)), scale.name), 0.18
+    traces = marks(study, trials, lambda trial: scale.place(trial) + spread * _jitter(trial))
+    layout = {"xaxis": across, "yaxis": figures}
+    return Chart(f"slice/{trials[0].model}/{scale.name}", scale.name, traces, layout, height=260)
+
+
+def parallel(study: Study, model: str) -> Exhibit | None:
+    """Drawn as lines, since plotly's own kind needs WebGL and can't be saved as SVG."""
+    trials, parameters = _trials_and_scales(study, model)
+    if len(parameters) < 2:
+        return None
+    metric = study.objective
+    trials = sorted(trials, key=lambda trial: merit(trial, metric), reverse=True)
+    columns = [_parameter_column(scale, trials) for scale in parameters]
+    columns.append(_result_column(study, trials))
+    paths = [
+        [(x, round(heights[row], 3), f"trial {t.trial}") for x, (heights, _) in enumerate(columns)]
+        for row, t in enumerate(trials)
+    ]
+    fifth = max(2, len(trials) // 5)
+    traces = [
+        strands(paths[fifth:], name="the rest", line={"color": "#d5dae0", "width": 1}),
+        strands(paths[1:fifth], name="best fifth", line={"color": SKY, "width": 1.5}),
+        strands(paths[:1], name="best", line={"color": INK, "width": 2.5}),
+    ]
+    names = [*(scale.name for scale in parameters), wording.METRICS[metric]]
+    layout = {
+        "xaxis": named_axis(names)
+        | {"showgrid": True, "gridcolor": MUTED, "range": [-0.15, len(names) - 0.55]},
+        "yaxis": {"visible": False, "range": [-0.06, 1.06], "fixedrange": True},
+        "annotations": [
+            {"x": x, "y": height, "text": tick(text), "showarrow": False, "xanchor": "left"}
+            | {"xshift": 2, "font": {"size": 11}, "bgcolor": "rgba(255,255,255,0.85)"}
+            for x, (_, ticks) in enumerate(columns)
+            for height, text in ticks
+        ],
+        "showlegend": True,
+    }
+    return Exhibit(
+        f"All parameters of {model} together",
+        "A line is one trial, with better results higher on the right; where the blue lines bunch, "
+        "the good trials agree.",
+        [Chart(f"parallel/{model}", "", traces, layout, 360, least_width=100 * len(names))],
+    )
+
+
+Column = tuple[list[float], list[tuple[float, str]]]  # each trial's height, and the ticks
+
+
+def _parameter_column(scale: Scale, trials: list[Trial]) -> Column:
+    places = np.array([scale.place(trial) for trial in trials])
+    if scale.levels:
+        last = max(1, len(scale.levels) - 1)
+        ticks = [(i / last, wording.short(level)) for i, level in enumerate(scale.levels)]
+        return [
+            p / last + 0.02 * _jitter(t) for p, t in zip(places.tolist(), trials, strict=True)
+        ], ticks
+    values = (np.geomspace if scale.log else np.linspace)(places.min(), places.max(), 3)
+    places = np.log(places) if scale.log else places
+    ticks = [(i / 2, f"{value:.3g}") for i, value in enumerate(values)]
+    return ((places - places.min()) / (np.ptp(places) or 1)).tolist(), ticks
+
+
+def _result_column(study: Study, trials: list[Trial]) -> Column:
+    figures = [validation(trial, study.objective) for trial in trials]
+    ends = scales.validation_axis(figures, study.objective)["range"]
+    worst, best = ends[:: direction(study.objective)]
+    ticks = [(share, wording.score(worst + share * (best - worst))) for share in (0, 0.5, 1)]
+    return [max(-0.05, (figure - worst) / (best - worst)) for figure in figures], ticks

@@ -1,0 +1,46 @@
+"""Ranges for axes and colours. Left alone, plotly would stretch any noise to fill them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from reports import wording
+from reports.figures.chart import MUTED, Spec, axis
+from reports.findings.trials import direction
+from reports.inputs import Objective
+
+LEAST_SPAN = 0.005
+SHADES = ("#f6f9fc", "#c4dcf0", "#5ba3d9")  # light enough for dark text, in print too
+LOGARITHMIC: Spec = {"type": "log", "minorloglabels": "complete", "exponentformat": "e"}
+FAR_OUT = 3  # interquartile ranges: Tukey's outer fence
+
+
+def span(values: Iterable[float], least: float = LEAST_SPAN, padding: float = 0.0) -> list[float]:
+    """A range around `values` that is at least `least` wide."""
+    low, *_, high = sorted(2 * list(values))
+    half = max(least, (high - low) * (1 + 2 * padding)) / 2
+    return [(low + high) / 2 - half, (low + high) / 2 + half]
+
+
+def shades(metric: Objective = "auc") -> list[tuple[float, str]]:
+    """Deeper blue is better, whichever way the metric runs."""
+    return list(zip((0.0, 0.5, 1.0), SHADES[:: direction(metric)], strict=True))
+
+
+def colour_bar(title: str) -> Spec:
+    return {
+        **{"orientation": "h", "thickness": 8, "outlinewidth": 0, "nticks": 5, "xpad": 16},
+        **{"y": 0, "yanchor": "top", "tickangle": 0, "tickfont": {"size": 11, "color": MUTED}},
+        "title": {"text": title, "side": "bottom", "font": {"size": 11, "color": MUTED}},
+    }
+
+
+def validation_axis(values: Sequence[float], metric: Objective) -> Spec:
+    """A few ruined trials would flatten the rest, so they are left off the scale, and counted."""
+    merits = direction(metric) * np.array(values)
+    lower, upper = np.quantile(merits, [0.25, 0.75])
+    kept = merits[merits >= lower - max(FAR_OUT * (upper - lower), 4 * LEAST_SPAN)]
+    low, high = span((direction(metric) * kept).tolist(), padding=0.06)
+    beyond = sum(not low <= value <= high for value in values)
+    note = f" ({beyond} worse off the scale)" if beyond else ""
+    return axis(f"validation {wording.METRICS[metric]}{note}", range=[low, high])

@@ -1,0 +1,257 @@
+"""The course of the search: its progress, its cost, its learning curves and its workers."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from reports import wording
+from reports.figures import scales
+from reports.figures.chart import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    SERIES,
+    SKY,
+    VERMILION,
+    Chart,
+    Exhibit,
+    Spec,
+    axis,
+    height_for,
+    lines,
+    named_axis,
+    points,
+    strands,
+    tick,
+    upright,
+)
+from reports.figures.trials import about, marks
+from reports.findings.overview import Findings
+from reports.findings.timeline import busy_spans
+from reports.findings.trials import merit, of_stage, scored, validation
+from reports.inputs import Objective, Study, Trial
+
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross")
+DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
+MOST_CURVE_POINTS = 20_000  # in the whole report
+TIMELINE_COLOURS = {
+    "search": BLUE,
+    "pruned": GREY,
+    "grid": SKY,
+    "confirm": GREEN,
+    "diverged": ORANGE,
+    "failed": VERMILION,
+}
+
+
+def _searches(found: Findings) -> dict[str, list[Trial]]:
+    trials = {model: scored(of_stage(found.study, "search", model)) for model in found.models}
+    return {model: own for model, own in trials.items() if own}
+
+
+def _series(searches: dict[str, list[Trial]]) -> Iterator[tuple[list[Trial], int | None, Spec]]:
+    """The leading models get a look each. The others share a grey one, and are drawn beneath."""
+    for place, (model, trials) in reversed(list(enumerate(searches.items()))):
+        if place < len(SERIES):
+            yield trials, place, {"name": tick(model), "legendrank": place}
+        else:
+            first = place == len(SERIES)
+            yield trials, None, {"name": "others", "legendgroup": "others", "showlegend": first}
+
+
+def _validation_axis(study: Study, trials: list[Trial]) -> Spec:
+    return scales.validation_axis([validation(t, study.objective) for t in trials], study.objective)
+
+
+def _leaders(trials: list[Trial], metric: Objective) -> list[Trial]:
+    """The best so far, after each trial."""
+    return list(
+        itertools.accumulate(trials, lambda a, b: b if merit(b, metric) > merit(a, metric) else a)
+    )
+
+
+def progress(found: Findings) -> Exhibit | None:
+    study, searches = found.study, _searches(found)
+    if max(map(len, searches.values()), default=0) < 2:
+        return None
+    count = {
+        trial.trial: number
+        for model in searches
+        for number, trial in enumerate(of_stage(study, "search", model), start=1)
+    }
+    alone, traces = len(searches) == 1, []
+    for trials, place, legend in _series(searches):
+        leaders = _leaders(trials, study.objective)
+        look = {"color": GREY} if place is None else {"color": SERIES[place], "dash": DASHES[place]}
+        if alone:
+            traces += marks(study, trials, lambda trial: count[trial.trial])
+            look, legend = {"color": INK}, {"name": "best so far"}
+        best = points(
+            (count[trial.trial] for trial in trials),
+            (validation(leader, study.objective) for leader in leaders),
+            (about(study, leader) for leader in leaders),
+            mode="lines",
+            line=look | {"shape": "hv", "width": 1.5 if alone or place is None else 2},
+        )
+        traces.append(best | legend)
+    shown = [figure for trace in traces if trace["name"] != "best so far" for figure in trace["y"]]
+    layout = {
+        "xaxis": axis("trials" if alone else "trials of each model", tickformat="d")
+        | ({"dtick": 1} if max(count.values()) < 10 else {}),
+        "yaxis": scales.validation_axis(shown, study.objective),
+        "showlegend": True,
+    }
+    return Exhibit(
+        "Progress of the search",
+        "A line is the best figure so far; if it is still moving at the right, more trials may pay.",
+        [Chart("progress", "", traces, layout, height=340)],
+    )
+
+
+def cost(found: Findings) -> Exhibit | None:
+    study, searches = found.study, _searches(found)
+    searches = {model: [t for t in own if t.seconds > 0] for model, own in searches.items()}
+    trials = [trial for own in searches.values() for trial in own]
+    if len(trials) < 2:
+        return None
+    traces = marks(study, trials, _seconds) if len(searches) == 1 else _by_model(study, searches)
+    cheapest_first = _leaders(sorted(trials, key=_seconds), study.objective)
+    front = [trial for trial, _ in itertools.groupby(cheapest_first)]
+    frontier = points(
+        map(_seconds, front),
+        (validation(trial, study.objective) for trial in front),
+        (about(study, trial) for trial in front),
+        mode="lines",
+        name="best for its time",
+        line={"color": INK, "width": 1.5, "shape": "hv"},
+    )
+    wide = max(map(_seconds, trials)) > 10 * min(map(_seconds, trials))
+    layout = {
+        "xaxis": axis("seconds of training", **(scales.LOGARITHMIC if wide else {})),
+        "yaxis": _validation_axis(study, trials),
+        "showlegend": True,
+    }
+    return Exhibit(
+        f"{wording.METRICS[study.objective]} against cost",
+        "Each mark is a search trial, hollow if pruned; where the line flattens, more training "
+        "time buys nothing.",
+        [Chart("cost", "", [*traces, frontier], layout, height=340)],
+    )
+
+
+def _seconds(trial: Trial) -> float:
+    return round(trial.seconds, 3)
+
+
+def _by_model(study: Study, searches: dict[str, list[Trial]]) -> list[Spec]:
+    return [
+        points(
+            map(_seconds, trials),
+            (validation(trial, study.objective) for trial in trials),
+            (about(study, trial) for trial in trials),
+            marker={
+                "color": GREY if place is None else SERIES[place],
+                "symbol": [SYMBOLS[place or 0] + "-open" * (t.state == "pruned") for t in trials],
+                "size": 6,
+            },
+            **legend,
+        )
+        for trials, place, legend in _series(searches)
+    ]
+
+
+def curves(study: Study, model: str) -> Exhibit | None:
+    """Of the search trials, or of the confirm trials for a model that wasn't searched."""
+    searched = scored(of_stage(study, "search", model))
+    trials = [t for t in searched or scored(of_stage(study, "confirm", model)) if t.curve]
+    if not trials:
+        return None
+    metric, rungs = study.objective, study.rungs.get(model, []) if searched else []
+    best = max(trials, key=lambda trial: merit(trial, metric))
+    step = math.ceil(sum(len(t.curve) for t in study.trials) / MOST_CURVE_POINTS)
+    groups = {
+        "pruned": ([t for t in trials if t.state == "pruned" and t is not best], GREY, 1),
+        "complete": ([t for t in trials if t.state == "complete" and t is not best], SKY, 1),
+        f"best (trial {best.trial})": ([best], INK, 2.5),
+    }
+    traces = [
+        strands(
+            (_curve(trial, metric, 1 if trial is best else step) for trial in members),
+            name=name,
+            line={"color": colour, "width": width},
+            hovertemplate="%{hovertext}, epoch %{x}: %{y:.4f}<extra></extra>",
+        )
+        # A line through one point can't be seen.
+        | ({"mode": "lines+markers"} if any(len(t.curve) == 1 for t in members) else {})
+        for name, (members, colour, width) in groups.items()
+        if members
+    ]
+    shown = [figure for trace in traces for figure in trace["y"] if figure is not None]
+    last = max(trial.epochs for trial in trials)
+    layout = {
+        "xaxis": axis("epoch", **({"dtick": 1} if 2 <= last < 10 else {})),
+        "yaxis": scales.validation_axis(shown, metric)
+        | axis(f"validation {wording.METRICS[metric]}"),
+        "shapes": [upright(rung, " rung") for rung in rungs if rung <= last],
+        "showlegend": True,
+    }
+    reading = "A line is one trial, and its score is its best point"
+    return Exhibit(
+        f"Learning curves of {model}",
+        reading + ("; at each dotted rung, those that lag are pruned." if rungs else "."),
+        [Chart(f"curves/{model}", "", traces, layout, height=340)],
+    )
+
+
+def _curve(trial: Trial, metric: Objective, step: int) -> list[tuple[float, float, str]]:
+    """Every `step`th point, with the best and the last."""
+    return [
+        (round(point.epoch, 3), round(getattr(point, metric), 5), f"trial {trial.trial}")
+        for number, point in enumerate(trial.curve)
+        if number % step == 0 or point is trial.curve[-1] or point == trial.best
+    ]
+
+
+def timeline(study: Study) -> Exhibit | None:
+    spans = busy_spans(study.trials)
+    if len(spans) < 2:
+        return None
+    workers = list(dict.fromkeys(span.trial.worker for span in spans))
+    length = max(span.end for span in spans)
+    unit, seconds = ("seconds", 1) if length < 300 else ("minutes", 60)
+    traces = [
+        {"type": "bar", "orientation": "h", "name": kind, "width": 0.7, "hoverinfo": "text"}
+        | {
+            "base": [round(span.start / seconds, 3) for span in own],
+            "x": [round((span.end - span.start) / seconds, 3) for span in own],
+            "y": [workers.index(span.trial.worker) for span in own],
+            "hovertext": [_when(span.trial) for span in own],
+            "marker": {"color": colour, "line": {"color": "white", "width": 0.5}},
+        }
+        for kind, colour in TIMELINE_COLOURS.items()
+        if (own := [span for span in spans if _kind(span.trial) == kind])
+    ]
+    layout = {
+        "xaxis": axis(f"{unit} of running"),
+        "yaxis": named_axis(workers, downwards=True),
+        "barmode": "overlay",
+        "showlegend": True,
+    }
+    return Exhibit(
+        "Trials by worker",
+        "Each bar is a trial and each gap is idle time; pauses in which no worker ran are cut short.",
+        [Chart("timeline", "", traces, layout, min(700, 40 + height_for(len(workers))))],
+    )
+
+
+def _kind(trial: Trial) -> str:
+    return trial.stage if trial.state == "complete" else trial.state
+
+
+def _when(trial: Trial) -> str:
+    return lines(
+        f"trial {trial.trial}: {trial.model}",
+        f"{trial.stage}, {trial.state}, {wording.duration(trial.finished - trial.started)}",
+    )

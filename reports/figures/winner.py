@@ -1,0 +1,154 @@
+"""What the confirmed models have learnt: calibration, columns and attention."""
+
+import math
+
+import numpy as np
+
+from reports import wording
+from reports.figures import scales
+from reports.figures.chart import (
+    BLUE,
+    GREY,
+    MUTED,
+    Chart,
+    Exhibit,
+    Spec,
+    axis,
+    error_bars,
+    height_for,
+    lines,
+    named_axis,
+    plain,
+    points,
+)
+from reports.findings.finalists import Finalist
+from reports.findings.overview import Findings
+from reports.inputs import Objective
+from reports.statistics.seeds import over_seeds
+
+MOST_COLUMNS = 25
+MOST_UNFOLDED_HEADS = 12
+
+
+def reliability(winner: Finalist, objective: Objective) -> Exhibit | None:
+    test = winner.best_run(objective).test
+    if test is None or not test.calibration:
+        return None
+    bins = test.calibration
+    chance = [1.96 * math.sqrt(b.predicted * (1 - b.predicted) / b.rows) for b in bins]
+    dots = points(
+        (b.predicted for b in bins),
+        (b.observed for b in bins),
+        (
+            lines(f"predicted {b.predicted:.4f}", f"observed {b.observed:.4f}", f"{b.rows:,} rows")
+            for b in bins
+        ),
+        marker={"color": BLUE, "size": 8},
+        error_y=error_bars(chance),
+    )
+    # Click rates are often a few percent, which a scale up to one would hide in a corner.
+    top = min(1.0, 1.1 * max(max(b.predicted, b.observed) for b in bins))
+    diagonal = {"type": "line", "x0": 0, "y0": 0, "x1": top, "y1": top, "layer": "below"}
+    layout = {
+        "xaxis": axis("predicted probability", range=[0, top]),
+        "yaxis": axis("observed rate", range=[0, top]),
+        "shapes": [diagonal | {"line": {"color": GREY, "width": 1}}],
+    }
+    return Exhibit(
+        "Reliability of the saved model",
+        "Each dot is an equal share of the test rows; where its bar reaches the diagonal, the "
+        "predicted probability can be taken at face value.",
+        [Chart("reliability", "", [dots], layout)],
+    )
+
+
+def columns(winner: Finalist) -> Exhibit | None:
+    runs = [run.shuffle_loss for run in winner.confirmed if run.shuffle_loss]
+    if not runs:
+        return None
+    losses = {name: over_seeds(run[name] for run in runs) for name in runs[0]}
+    names = sorted(losses, key=lambda name: -(losses[name].mean or 0))[:MOST_COLUMNS]
+    bars = {
+        **{"type": "bar", "orientation": "h", "width": 0.6, "marker": {"color": BLUE}},
+        "x": [losses[name].mean for name in names],
+        "y": list(range(len(names))),
+        "error_x": error_bars((losses[name].half_width for name in names), MUTED),
+        "hovertext": [lines(name, wording.mean_and_interval(losses[name])) for name in names],
+        "hoverinfo": "text",
+    }
+    layout = {"xaxis": axis("validation AUC lost"), "yaxis": named_axis(names, downwards=True)}
+    among = f" (the first {len(names)} of {len(losses)})" if len(losses) > len(names) else ""
+    return Exhibit(
+        f"Columns that the winner relies on{among}",
+        "A bar is the AUC lost when that column is shuffled between rows; columns that say the "
+        "same thing cover for each other.",
+        [Chart("columns", "", [bars], layout, max(320, height_for(len(names))))],
+    )
+
+
+def attention(found: Findings) -> Exhibit | None:
+    """Of one run: a head's number means nothing across seeds, so their mean would blur them."""
+    runs = ((f, f.best_run(found.study.objective)) for f in found.confirmed)
+    finalist, layers = next(((f, run.attention) for f, run in runs if run.attention), (None, None))
+    if finalist is None or not layers:
+        return None
+    count = len(layers[0][0])
+    fields = list(found.study.dataset.get("fields", {}))
+    if len(fields) != count:
+        fields = [f"field {number}" for number in range(1, count + 1)]
+    # Even attention stays pale, however slightly its weights differ.
+    top = min(1.0, max(3 / count, *(float(np.max(heads)) for heads in layers)))
+    return Exhibit(
+        f"Attention between fields in {finalist.name}",
+        "A row shows where that field looks, averaged over validation rows for the best seed; "
+        f"deeper blue is more weight, and even attention would be {1 / count:.2f} everywhere.",
+        [_layer(number, heads, fields, top) for number, heads in enumerate(layers, start=1)],
+        folded=sum(map(len, layers)) > MOST_UNFOLDED_HEADS,
+    )
+
+
+def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: float) -> Chart:
+    across = 4 if len(fields) <= 8 else 2 if len(fields) <= 20 else 1
+    down, used = math.ceil(len(heads) / across), min(across, len(heads))
+    band = 30 + max(150, 16 * len(fields))
+    traces, titles = [], []
+    layout: Spec = {
+        "coloraxis": {
+            **{"cmin": 0, "cmax": top, "colorscale": scales.shades()},
+            "colorbar": {"thickness": 8, "outlinewidth": 0, "lenmode": "pixels", "len": 150},
+        }
+    }
+    for head, weights in enumerate(heads):
+        row, column = divmod(head, across)
+        key = str(head + 1) if head else ""
+        left, upper = column / max(used, across // 2), 1 - row / down - 24 / band / down
+        right = left + 0.94 / max(used, across // 2)
+        layout[f"xaxis{key}"] = named_axis(fields) | {
+            **{"domain": [left, right], "anchor": f"y{key}", "tickangle": -45},
+            "showticklabels": head + across >= len(heads) and row == down - 1,
+        }
+        layout[f"yaxis{key}"] = named_axis(fields, downwards=True) | {
+            **{"domain": [max(0.0, 1 - (row + 1) / down), upper], "anchor": f"x{key}"},
+            "showticklabels": column == 0,
+        }
+        titles.append(
+            {"text": f"head {head + 1}", "showarrow": False, "xref": "paper", "yref": "paper"}
+            | {"x": left, "y": upper, "xanchor": "left", "yanchor": "bottom"}
+        )
+        traces.append(
+            {"type": "heatmap", "z": weights, "xaxis": f"x{key}", "yaxis": f"y{key}"}
+            | {"coloraxis": "coloraxis", "xgap": 1, "ygap": 1}
+            | _attention_text(fields)
+        )
+    layout["annotations"] = titles
+    name, least_width = f"attention/{number}", 150 + used * max(130, 13 * len(fields))
+    return Chart(name, f"Layer {number}", traces, layout, 70 + band * down, least_width)
+
+
+def _attention_text(fields: list[str]) -> Spec:
+    if len(fields) > 8:  # a name for every pair of every head would outweigh the rest of the page
+        return {"hovertemplate": "weight %{z:.3f}<extra></extra>"}
+    return {
+        "customdata": [[plain(f"{source} → {target}") for target in fields] for source in fields],
+        "hovertemplate": "%{customdata}: %{z:.3f}<extra></extra>",
+    }

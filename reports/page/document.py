@@ -1,0 +1,55 @@
+"""Fills the page's templates."""
+
+from functools import cache
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from reports import wording
+from reports.exports.latex import latex
+from reports.exports.markdown import markdown
+from reports.exports.results import results
+from reports.figures.gallery import gallery
+from reports.findings.answer import answer
+from reports.findings.overview import Findings
+from reports.page import facts, listings
+
+
+def report_html(found: Findings) -> str:
+    shown = gallery(found)
+    return _template().render(
+        found=found,
+        study=found.study,
+        metric=wording.METRICS[found.study.objective],
+        answer=answer(found),
+        exhibits=shown.sections,
+        exhibits_by_model=shown.models,
+        charts={chart.name: chart.spec for exhibit in shown for chart in exhibit.charts},
+        results={table.name: table for table in results(found)},
+    )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    own = resources.files(__package__)
+    environment.globals.update(
+        wording=wording,
+        facts=facts,
+        listings=listings,
+        latex=latex,
+        markdown=markdown,
+        style=Markup((own / "report.css").read_text(encoding="utf-8")),
+        script=Markup((own / "report.js").read_text(encoding="utf-8")),
+        plotly=Markup(get_plotlyjs()),
+    )
+    return environment.get_template("report.html")

@@ -1,0 +1,194 @@
+"""The tables that only the page shows."""
+
+from collections import defaultdict
+from typing import Any
+
+from reports import tables, wording
+from reports.exports.results import spread
+from reports.exports.table import Entry, Table, figure, table
+from reports.findings.calibration import calibration
+from reports.findings.comparisons import Comparison
+from reports.findings.finalists import Finalist
+from reports.findings.overview import Findings
+from reports.findings.pruning import Foresight, PruningAudit
+from reports.findings.trials import is_number
+from reports.findings.verdict import GridVerdict
+from reports.inputs import Study, Trial
+from reports.statistics.seeds import Interval
+
+MOST_CROSSES = 20
+
+
+def effects(grid: GridVerdict, metric: str) -> Table:
+    rows = (
+        {
+            "Axis": Entry(effect.name),
+            "Best value": Entry(wording.short(effect.best)),
+            "Worst value": Entry(wording.short(effect.worst)),
+            f"{metric} between them": figure(effect.size.estimate, wording.gap),
+            "95% interval": Entry(wording.span(effect.size), effect.size.low),
+            "All values alike": figure(effect.p_value, wording.p_value),
+        }
+        for effect in grid.effects
+    )
+    caption = "The effect of each axis, averaged over the other."
+    if grid.interaction_p_value is not None:
+        caption += (
+            " The test of whether one axis's effect depends on the other gives "
+            f"{wording.p_value(grid.interaction_p_value)}."
+        )
+    return table("effects", caption, rows)
+
+
+def pairs(comparisons: list[Comparison], metric: str) -> Table:
+    rows = (
+        {
+            "First": Entry(pair.first.name),
+            "Second": Entry(pair.second.name),
+            f"By {metric}, the first is": Entry(
+                "undecided" if pair.outcome == "inconclusive" else pair.outcome,
+                strong=pair.outcome != "inconclusive",
+            ),
+            "Test AUC": _difference(pair.differences["auc"]),
+            "Test Logloss": _difference(pair.differences["logloss"]),
+        }
+        for pair in comparisons
+    )
+    together = f"that hold for all {len(comparisons)} pairs at once" if comparisons[1:] else ""
+    caption = f"First less second, with 95% intervals {together}".strip() + "."
+    return table("pairs", caption, rows)
+
+
+def _difference(gap: Interval) -> Entry:
+    return Entry(wording.signed(gap.estimate), gap.estimate, note=wording.span(gap))
+
+
+def qualities(confirmed: list[Finalist]) -> Table:
+    return table(
+        "qualities",
+        "On the test split. Predicted over observed is ideally 1, the calibration error is small "
+        "when near its chance level, and a normalised entropy of 1 is no better than the base rate.",
+        map(_quality, confirmed),
+    )
+
+
+def _quality(finalist: Finalist) -> dict[str, Entry]:
+    row = {"Model": Entry(finalist.name, strong=finalist.is_winner)}
+    if calibrated := calibration(finalist):
+        row["Predicted / observed"] = figure(calibrated.predicted_over_observed, "{:.3f}".format)
+        row["Calibration error"] = figure(calibrated.error)
+        row["By chance"] = figure(calibrated.chance_error)
+    return row | {
+        "Normalised entropy": spread(finalist.test("normalised_entropy")),
+        "Per-user AUC": spread(finalist.test("group_auc")),
+    }
+
+
+def crosses(found: Findings) -> list[Table]:
+    """For each model that has any, those of its leading finalist's best seed."""
+    made: dict[str, Table] = {}
+    for finalist in found.confirmed:
+        own = finalist.best_run(found.study.objective).crosses
+        rows = [
+            {
+                "Values": Entry(" × ".join(f"{k} = {v}" for k, v in cross.values.items())),
+                "Weight": figure(cross.weight, wording.signed),
+                "Training rows": figure(cross.rows, wording.whole),
+            }
+            for cross in sorted(own, key=lambda cross: -abs(cross.weight))[:MOST_CROSSES]
+        ]
+        if rows and finalist.model not in made:
+            caption = (
+                f"The strongest crosses of {finalist.name}. A weight is added to the log odds of "
+                "the rows that have those values."
+            )
+            made[finalist.model] = table(f"crosses-{len(made)}", caption, rows)
+    return list(made.values())
+
+
+def savings(audits: list[PruningAudit]) -> Table:
+    rows = (
+        {
+            "Model": Entry(audit.model),
+            "Trials pruned": figure(audit.pruned, wording.whole),
+            "Epochs run": figure(audit.epochs_run, wording.whole),
+            "Epochs saved": figure(audit.epochs_saved, wording.whole),
+            "At most": figure(audit.epochs_saved_at_most, wording.whole),
+        }
+        for audit in audits
+    )
+    caption = (
+        "What pruning saved, had the pruned trials run as long as the complete ones, and at most, "
+        "had they run to max_epochs."
+    )
+    return table("savings", caption, rows)
+
+
+def rungs(audits: list[PruningAudit]) -> Table:
+    rows = (
+        {
+            "Model": Entry(audit.model),
+            "Rung (epoch)": figure(rung.epochs, "{:g}".format),
+            "Reached it": figure(rung.reached, wording.whole),
+            "Pruned there": figure(rung.pruned, wording.whole),
+            "Correlation, survivors": _foresight(rung.survivors),
+            "Correlation, audited": _foresight(rung.audited),
+        }
+        for audit in audits
+        for rung in audit.rungs
+    )
+    caption = (
+        "How well the ranking at a rung foretold the final one (Spearman; 1 is perfectly). Only "
+        "survivors are seen to the end, so their figure can't show a slow starter that was pruned; "
+        "audited trials, a random share that is never pruned, give the unbiased one."
+    )
+    return table("rungs", caption, rows)
+
+
+def _foresight(seen: Foresight) -> Entry:
+    if not seen.trials:
+        return Entry(wording.MISSING)
+    value = "too few" if seen.correlation is None else f"{seen.correlation:.2f}".replace("-", "−")
+    return Entry(f"{value} (n = {seen.trials})", seen.correlation)
+
+
+def trials(study: Study) -> Table:
+    rows = (_trial(study, trial) for trial in sorted(study.trials, key=lambda trial: trial.trial))
+    caption = "Click a heading to sort. trials.csv has the fixed parameters too."
+    return table("trials", caption, rows)
+
+
+def _trial(study: Study, trial: Trial) -> dict[str, Entry]:
+    best, test = trial.best, trial.test
+    return {
+        "Trial": figure(trial.trial, str),
+        "Stage": Entry(trial.stage),
+        "Model": Entry(trial.model),
+        "Seed": figure(trial.seed, str),
+        "State": Entry(trial.state),
+        "Epochs": figure(trial.epochs, "{:.4g}".format),
+        "Seconds": figure(trial.seconds, "{:.1f}".format),
+        "Validation AUC": figure(best.auc if best else None),
+        "Validation Logloss": figure(best.logloss if best else None),
+        "Test AUC": figure(test.auc if test else None),
+        "Test Logloss": figure(test.logloss if test else None),
+        **{
+            tables.parameter_column(name): _parameter(trial.params[name])
+            for name in study.open_parameters(trial.model)
+            if name in trial.params
+        },
+    }
+
+
+def _parameter(value: Any) -> Entry:
+    return Entry(wording.short(value), value if is_number(value) else None)
+
+
+def errors(study: Study) -> dict[str, list[Trial]]:
+    """The lost trials by what went wrong, as a broken model fails the same way every time."""
+    lost = defaultdict(list)
+    for trial in sorted(study.trials, key=lambda trial: trial.trial):
+        if trial.state in ("failed", "diverged"):
+            unsaid = "The loss was no longer finite." if trial.state == "diverged" else "Unknown."
+            lost[trial.error or unsaid].append(trial)
+    return lost
