@@ -9,11 +9,14 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from reports.evaluation import evaluate
+from reports.inputs import Objective
 from reports.metrics import auc, logloss
 from reports.statistics import blocks, paired
 from reports.statistics.seeds import Floats, over_seeds
@@ -26,12 +29,13 @@ ONE_ROW, ONE_CELL = 1.0 * (np.arange(CELLS) < 5), 1.0 * (np.arange(CELLS) == 0)
 REPLICATES = 1000
 
 Random = np.random.Generator
+Event = Callable[[Random], bool | tuple[bool, ...]]  # whether it happens in one simulated study
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    happens: Callable[[Random], bool | tuple[bool, ...]]  # in one simulated study
+    happens: Event
     low: float = 0.0
     high: float = 1.0
     cost: int = 1  # a costly check gets this many times fewer runs
@@ -44,10 +48,11 @@ class Check:
 def grid(random: Random, truth: Floats, noise: float | Floats, seeds: int = 5) -> Floats:
     """Cells × seeds. Each seed also moves all cells together."""
     own = np.reshape(noise, (-1, 1)) * random.standard_normal((len(truth), seeds))
-    return 0.81 + truth[:, None] + own + random.normal(0, 0.001, seeds)
+    scores: Floats = 0.81 + truth[:, None] + own + random.normal(0, 0.001, seeds)
+    return scores
 
 
-def gives(verdict: str, truth: Floats, noise: float | Floats, seeds: int = 5):
+def gives(verdict: str, truth: Floats, noise: float | Floats, seeds: int = 5) -> Event:
     return lambda random: blocks.judge(grid(random, truth, noise, seeds), MARGIN).verdict == verdict
 
 
@@ -58,6 +63,7 @@ def rows_share_noise(random: Random) -> bool:
 
 def cell_interval_covers(random: Random) -> bool:
     figure = over_seeds(grid(random, ALIKE, PAPER_NOISE)[0])
+    assert figure.mean is not None and figure.half_width is not None
     return abs(figure.mean - 0.81) <= figure.half_width
 
 
@@ -68,7 +74,7 @@ def axis_interval_covers(random: Random) -> bool:
     return bool((abs(errors[:, None] - errors) <= blocks.simultaneous_half_widths(rows)).all())
 
 
-def all_marked(noise: float | Floats):
+def all_marked(noise: float | Floats) -> Event:
     return lambda random: bool(blocks.tied_with_best(grid(random, ALIKE, noise)).all())
 
 
@@ -86,10 +92,12 @@ def grid_checks() -> Iterator[Check]:
     for seeds in (2, 3, 5):
         happens = gives("differs", ALIKE, PAPER_NOISE, seeds)
         yield Check(f"false differs: alike cells, {seeds} seeds", happens, high=0.06)
-    yield Check(
-        "false differs: one cell 4 times as noisy", gives("differs", ALIKE, uneven), high=0.1
-    )
-    yield Check("false differs: a row's cells share noise", rows_share_noise, high=0.1)
+    yield Check("false differs: a row's cells share noise", rows_share_noise, high=0.06)
+    happens = gives("differs", ALIKE, PAPER_NOISE * (1 + 2 * ONE_ROW))
+    yield Check("false differs: one row 3 times as noisy", happens, high=0.06)
+    # Five seeds often fail to reveal a lone wild cell, so the test is allowed more here.
+    happens = gives("differs", ALIKE, uneven)
+    yield Check("false differs: one cell 4 times as noisy", happens, high=0.1)
     for name, truth, noise in (
         ("two cells a margin apart", MARGIN / 2 * (ONE_CELL - ONE_CELL[::-1]), 0.0001),
         ("one row a margin higher", MARGIN * ONE_ROW, 0.0002),
@@ -107,7 +115,7 @@ def grid_checks() -> Iterator[Check]:
     yield Check("the seeds advised do settle a grid", forecast_settles, 0.7, cost=20)
 
 
-def pairs_cover(seed_noise: Floats, test_noise: float, both: float, seeds: int):
+def pairs_cover(seed_noise: Floats, test_noise: float, both: float, seeds: int) -> Event:
     """Alike contenders, with normal noise by seed, by test set and by the two together."""
 
     def happens(random: Random) -> bool:
@@ -123,14 +131,16 @@ def pairs_cover(seed_noise: Floats, test_noise: float, both: float, seeds: int):
     return happens
 
 
-def predictions_cover(seed_noise: float, rows_per_user: int):
+def predictions_cover(seed_noise: float, rows_per_user: int) -> Event:
     """The whole path from logits to an interval, for AUC and for Logloss.
 
     Two models see the true log odds through noise of their own, part of it the same for all of a
     user's rows. A seed changes how much noise there is, and adds its own to every row.
     """
 
-    def sample(random: Random, rows: int, seeds: int):
+    def sample(
+        random: Random, rows: int, seeds: int
+    ) -> tuple[NDArray[np.bool_], NDArray[np.int64], list[Floats]]:
         user = np.arange(rows) // rows_per_user
         taste = random.standard_normal(rows)[user]
         truth = taste + random.standard_normal(rows)
@@ -143,16 +153,16 @@ def predictions_cover(seed_noise: float, rows_per_user: int):
             models.append(truth - blindness * taste + sizes * error + jitter)
         return labels, user, models
 
-    def true_gaps() -> dict[str, float]:
+    @cache
+    def true_gaps() -> dict[Objective, float]:
         # With a seed of its own for each row, one large sample averages over the seeds.
         labels, _, (first, second) = sample(np.random.default_rng(0), 2_000_000, seeds=1)
-        metrics = {"auc": auc, "logloss": logloss}
-        return {name: f(labels, first[0]) - f(labels, second[0]) for name, f in metrics.items()}
-
-    truths: dict[str, float] = {}
+        return {
+            "auc": auc(labels, first[0]) - auc(labels, second[0]),
+            "logloss": logloss(labels, first[0]) - logloss(labels, second[0]),
+        }
 
     def happens(random: Random) -> tuple[bool, ...]:
-        truths.update(truths or true_gaps())
         labels, user, models = sample(random, 1000, seeds=3)
         groups, resamples = user if rows_per_user > 1 else None, int(random.integers(2**31))
         tests = [
@@ -160,7 +170,7 @@ def predictions_cover(seed_noise: float, rows_per_user: int):
             for model in models
         ]
         covered = []
-        for metric, truth in truths.items():
+        for metric, truth in true_gaps().items():
             contenders = [
                 {s: paired.bootstrapped(t, metric) for s, t in enumerate(m)} for m in tests
             ]
@@ -200,6 +210,10 @@ def prediction_checks() -> Iterator[Check]:
         yield Check(f"AUC and Logloss intervals cover: {name}", happens, 0.93, 0.97, cost=2)
 
 
+def checks() -> list[Check]:
+    return [*grid_checks(), *pair_checks(), *prediction_checks()]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=4000, help="simulated studies per check")
@@ -207,7 +221,7 @@ def main() -> int:
     options = parser.parse_args()
     print("| check | runs | rate | target |\n|---|---|---|---|")
     all_met = True
-    for check in (*grid_checks(), *pair_checks(), *prediction_checks()):
+    for check in checks():
         if options.only not in check.name:
             continue
         runs = max(1, options.runs // check.cost)

@@ -68,7 +68,7 @@ def _replicates(
     bundles = min(units, MOST_BUNDLES)
     bundle = (random.permutation(units) % bundles)[unit]
     rows = np.bincount(bundle).astype(np.float64)
-    positives = np.bincount(bundle, weights=positive)
+    positives = np.bincount(bundle, weights=positive).astype(np.float64)
     loss = np.bincount(bundle, weights=row_losses(positive, scores))
 
     order = np.argsort(scores)

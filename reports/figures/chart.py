@@ -120,7 +120,12 @@ def upright(x: float, text: str = "") -> Spec:
     """A dotted line across a chart."""
     label = {"text": text, "textposition": "start", "font": {"size": 11, "color": MUTED}}
     return {
-        **{"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1},
+        "type": "line",
+        "x0": x,
+        "x1": x,
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
         "line": {"color": MUTED, "width": 1, "dash": "dot"},
         "label": label | {"textangle": 0, "xanchor": "left", "yanchor": "bottom"},
     }

@@ -89,8 +89,15 @@ def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> 
         error_x=error_bars(gap.half_width for gap in gaps),
     )
     band = {
-        **{"type": "rect", "x0": -margin, "x1": margin, "yref": "paper", "y0": 0, "y1": 1},
-        **{"fillcolor": RULE, "line": {"width": 0}, "layer": "below"},
+        "type": "rect",
+        "x0": -margin,
+        "x1": margin,
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+        "fillcolor": RULE,
+        "line": {"width": 0},
+        "layer": "below",
     }
     ends = [-margin, margin, *(end for gap in gaps for end in (gap.low, gap.high))]
     side = "right" if metric == "auc" else "left"

@@ -33,9 +33,15 @@ LITTLE_EXPLAINED = 0.1
 def importance(model: str, found: Importance) -> Exhibit:
     shares = list(found.shares.values())
     bars = {
-        **{"type": "bar", "orientation": "h", "width": 0.6, "marker": {"color": BLUE}},
-        **{"x": shares, "y": list(range(len(shares))), "hoverinfo": "skip"},
-        **{"text": [f"{share:.0%}" for share in shares], "textposition": "outside"},
+        "type": "bar",
+        "orientation": "h",
+        "width": 0.6,
+        "marker": {"color": BLUE},
+        "x": shares,
+        "y": list(range(len(shares))),
+        "hoverinfo": "skip",
+        "text": [f"{share:.0%}" for share in shares],
+        "textposition": "outside",
     }
     layout = {
         "xaxis": axis("share of the variance in rank", range=[0, 1.08], tickformat=".0%"),

@@ -29,8 +29,15 @@ def shades(metric: Objective = "auc") -> list[tuple[float, str]]:
 
 def colour_bar(title: str) -> Spec:
     return {
-        **{"orientation": "h", "thickness": 8, "outlinewidth": 0, "nticks": 5, "xpad": 16},
-        **{"y": 0, "yanchor": "top", "tickangle": 0, "tickfont": {"size": 11, "color": MUTED}},
+        "orientation": "h",
+        "thickness": 8,
+        "outlinewidth": 0,
+        "nticks": 5,
+        "xpad": 16,
+        "y": 0,
+        "yanchor": "top",
+        "tickangle": 0,
+        "tickfont": {"size": 11, "color": MUTED},
         "title": {"text": title, "side": "bottom", "font": {"size": 11, "color": MUTED}},
     }
 

@@ -67,9 +67,10 @@ def _validation_axis(study: Study, trials: list[Trial]) -> Spec:
 
 def _leaders(trials: list[Trial], metric: Objective) -> list[Trial]:
     """The best so far, after each trial."""
-    return list(
-        itertools.accumulate(trials, lambda a, b: b if merit(b, metric) > merit(a, metric) else a)
-    )
+    leaders = trials[:1]
+    for trial in trials[1:]:
+        leaders.append(max(leaders[-1], trial, key=lambda each: merit(each, metric)))
+    return leaders
 
 
 def progress(found: Findings) -> Exhibit | None:
@@ -105,7 +106,7 @@ def progress(found: Findings) -> Exhibit | None:
     }
     return Exhibit(
         "Progress of the search",
-        "A line is the best figure so far; if it is still moving at the right, more trials may pay.",
+        "A line is the best figure so far; if it still moves at the right, more trials may pay.",
         [Chart("progress", "", traces, layout, height=340)],
     )
 
@@ -188,7 +189,7 @@ def curves(study: Study, model: str) -> Exhibit | None:
         for name, (members, colour, width) in groups.items()
         if members
     ]
-    shown = [figure for trace in traces for figure in trace["y"] if figure is not None]
+    shown = [getattr(point, metric) for trial in trials for point in trial.curve]
     last = max(trial.epochs for trial in trials)
     layout = {
         "xaxis": axis("epoch", **({"dtick": 1} if 2 <= last < 10 else {})),
@@ -241,7 +242,7 @@ def timeline(study: Study) -> Exhibit | None:
     }
     return Exhibit(
         "Trials by worker",
-        "Each bar is a trial and each gap is idle time; pauses in which no worker ran are cut short.",
+        "Each bar is a trial and each gap is idle time; pauses of all workers are cut short.",
         [Chart("timeline", "", traces, layout, min(700, 40 + height_for(len(workers))))],
     )
 

@@ -69,7 +69,10 @@ def columns(winner: Finalist) -> Exhibit | None:
     losses = {name: over_seeds(run[name] for run in runs) for name in runs[0]}
     names = sorted(losses, key=lambda name: -(losses[name].mean or 0))[:MOST_COLUMNS]
     bars = {
-        **{"type": "bar", "orientation": "h", "width": 0.6, "marker": {"color": BLUE}},
+        "type": "bar",
+        "orientation": "h",
+        "width": 0.6,
+        "marker": {"color": BLUE},
         "x": [losses[name].mean for name in names],
         "y": list(range(len(names))),
         "error_x": error_bars((losses[name].half_width for name in names), MUTED),
@@ -114,7 +117,9 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
     traces, titles = [], []
     layout: Spec = {
         "coloraxis": {
-            **{"cmin": 0, "cmax": top, "colorscale": scales.shades()},
+            "cmin": 0,
+            "cmax": top,
+            "colorscale": scales.shades(),
             "colorbar": {"thickness": 8, "outlinewidth": 0, "lenmode": "pixels", "len": 150},
         }
     }
@@ -124,11 +129,14 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
         left, upper = column / max(used, across // 2), 1 - row / down - 24 / band / down
         right = left + 0.94 / max(used, across // 2)
         layout[f"xaxis{key}"] = named_axis(fields) | {
-            **{"domain": [left, right], "anchor": f"y{key}", "tickangle": -45},
+            "domain": [left, right],
+            "anchor": f"y{key}",
+            "tickangle": -45,
             "showticklabels": head + across >= len(heads) and row == down - 1,
         }
         layout[f"yaxis{key}"] = named_axis(fields, downwards=True) | {
-            **{"domain": [max(0.0, 1 - (row + 1) / down), upper], "anchor": f"x{key}"},
+            "domain": [max(0.0, 1 - (row + 1) / down), upper],
+            "anchor": f"x{key}",
             "showticklabels": column == 0,
         }
         titles.append(

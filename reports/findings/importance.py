@@ -72,7 +72,8 @@ def _terms(values: list[Any]) -> Floats:
     if all(map(is_number, values)):
         levels, level = np.unique(values, return_inverse=True)
         position = 2 * level / (len(levels) - 1) - 1
-        return np.polynomial.legendre.legvander(position, min(DEGREE, len(levels) - 1))[:, 1:]
+        powers = np.polynomial.legendre.legvander(position, min(DEGREE, len(levels) - 1))
+        return powers[:, 1:].astype(np.float64)
     levels, level = np.unique([wording.exact(value) for value in values], return_inverse=True)
     indicators: Floats = np.eye(len(levels))[level]
     return indicators

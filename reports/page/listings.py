@@ -67,7 +67,7 @@ def qualities(confirmed: list[Finalist]) -> Table:
     return table(
         "qualities",
         "On the test split. Predicted over observed is ideally 1, the calibration error is small "
-        "when near its chance level, and a normalised entropy of 1 is no better than the base rate.",
+        "when near its chance level, and a normalised entropy of 1 only matches the base rate.",
         map(_quality, confirmed),
     )
 

@@ -59,7 +59,7 @@ def differences(
     Three seeds say too little of one pair's noise to bear that correction. So contenders that
     have every seed pool their noise, and a pair keeps its own where that is larger.
     """
-    every_seed = sorted(max(contenders, key=len, default={}))
+    every_seed = max((sorted(runs) for runs in contenders), key=len)
     whole = [i for i, runs in enumerate(contenders) if sorted(runs) == every_seed]
     scores = np.array([[contenders[i][seed].value for seed in every_seed] for i in whole])
     pairs = list(itertools.combinations(range(len(contenders)), 2))
