@@ -1,0 +1,42 @@
+# DCAP on Avazu's mobile advertising log, with the paper's settings: do heads and layers matter?
+#   python -m study.run --space avazu --data train.gz
+# The data needs an account: https://www.kaggle.com/c/avazu-ctr-prediction
+name: avazu
+
+data:
+  kind: avazu
+  # path: train.gz           # relative to this file, or pass --data; packed or not
+  min_count: 4               # values seen fewer times in training become unknown
+  # sample: 0.05             # a seeded fraction of the rows, for a quick study
+  # split: {by: time}        # test on the latest rows; the paper's split is random, 80/10/10
+
+models:
+  dcap:
+    heads: [1, 2, 4, 8, 16]            # a list is a choice
+    layers: {min: 1, max: 5}           # a range
+    embedding_size: 16                 # a single value is fixed
+    product: [inner, outer]
+    dropout: 0.2
+
+training:
+  learning_rate: 1e-3
+  weight_decay: 1e-6
+  batch_size: 4096           # on fewer than a million rows, take 256: an epoch needs enough steps
+  # On this much data AUC peaks within two epochs, so everything below counts fractions of one.
+  validate_every: 0.25
+  patience: 0.5              # two validations without a better AUC stop a trial
+  max_epochs: 3
+
+search:
+  trials: 50                 # the first 25 cover the layer × head cells, then TPE proposes
+  seed: 0
+  asha: {grace_epochs: 0.25, reduction_factor: 3}   # the best third goes on at 0.25, 0.75 and 2.25
+
+grid:
+  rows: layers
+  columns: heads
+  seeds: 0                   # 3 or more retrains every cell, and tests whether the cells differ
+
+confirm:
+  top: 1
+  seeds: 3                   # the winner is retrained on fresh seeds; only these see the test split
