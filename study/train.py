@@ -15,8 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     spec = spec_from(arguments)
 
+    from models.fast.allocator import keep_freed_memory
     from study.launch import run_path, train_spec
 
+    keep_freed_memory()  # only here: a notebook's process is not ours to tune
     path = run_path(spec, arguments.out, "-train")
     with resumable(path, arguments.command_line):
         print_result(train_spec(spec, path))

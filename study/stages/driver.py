@@ -80,11 +80,16 @@ class Driver:
         unfinished = self.unfinished[number]
         if unfinished.attempts - unfinished.doublings <= self.spec.settings.resources.retries:
             self.try_again(number, why)
-            return
+        else:
+            self.fail(number, f"{why}, in the last of {unfinished.attempts} attempts")
+
+    def fail(self, number: int, why: str, *, out_of_memory: bool = False) -> None:
+        unfinished = self.unfinished[number]
         record = TrialRecord(
             **unfinished.spec.model_dump(),
             state="failed",
-            error=f"{why}, and no attempt is left of {unfinished.attempts}",
+            error=why,
+            out_of_memory=out_of_memory,
             curve=unfinished.curve,
             started=time.time(),
             finished=time.time(),

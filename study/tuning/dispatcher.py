@@ -1,0 +1,108 @@
+"""Decides which job goes to a worker when, and what becomes of one that crashed."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Any
+
+from study.errors import StudyError
+from study.stages.driver import Driver
+from study.training.messages import Update
+from study.tuning.placement import Placement
+from study.tuning.pruning import Pruner
+from study.tuning.shares import Share
+from study.tuning.trainable import Parcel, SharedData
+
+# A worker takes seconds to start, so one without work waits for the next stage, for a while.
+IDLE_SECONDS = 120
+# A trial that has had no worker for this long gets an idle one.
+STALLED_SECONDS = 1
+FAILED_STARTS = 5
+
+
+@dataclass
+class _Assignment:
+    number: int
+    share: Share
+    order: Parcel[Any]
+    since: float
+    has_started: bool = False
+
+
+class Dispatcher:
+    """Trials go by Tune's ids here. One that has ended keeps its worker until it is released."""
+
+    def __init__(self, driver: Driver, placement: Placement, data: SharedData) -> None:
+        self._driver, self._placement, self._data = driver, placement, data
+        records, unfinished = driver.plan.standings.records, driver.unfinished.values()
+        self._pruner = Pruner(driver.spec, records, unfinished)
+        self._active: dict[str, _Assignment] = {}
+        self._idle: deque[tuple[str, _Assignment]] = deque()
+        self._failed_starts = 0
+
+    def next_config(self, tune_id: str) -> dict[str, Any] | None:
+        held = [*self._active.values(), *(assignment for _, assignment in self._idle)]
+        if not self._has_room(held) or (job := self._driver.next_job()) is None:
+            return None
+        share = self._placement.larger(self._driver.unfinished[job.spec.trial].doublings)
+        order = Parcel((job, self._data))
+        self._active[tune_id] = _Assignment(job.spec.trial, share, order, time.monotonic())
+        return {"share": share, "order": order}
+
+    def _has_room(self, held: list[_Assignment]) -> bool:
+        taken = sum(each.share.weight(self._placement.share) for each in held)
+        return taken + 0.5 < self._placement.wanted
+
+    def started(self, tune_id: str) -> None:
+        assignment = self._active[tune_id]
+        assignment.has_started, self._failed_starts = True, 0
+        assignment.order.take()
+
+    def receive(self, tune_id: str, update: Update) -> bool:
+        """Whether the trial goes on."""
+        record = update.record
+        if record.out_of_memory:
+            self._out_of_memory(record.trial, update)
+        elif self._driver.receive(update, self._pruner.should_stop(record, record.curve)):
+            return True
+        self._idle.append((tune_id, replace(self._active.pop(tune_id), since=time.monotonic())))
+        return False
+
+    def crashed(self, tune_id: str, why: str, out_of_memory: bool) -> None:
+        if (assignment := self._active.pop(tune_id, None)) is None:
+            return
+        if not assignment.has_started:
+            # Not the trial's fault: the worker had died while idle, or cannot start at all.
+            self._driver.plan.put_back(assignment.number)
+            self._failed_starts += 1
+            if self._failed_starts >= FAILED_STARTS + 2 * self._placement.wanted:
+                raise StudyError(f"no worker can start: {why}")
+        elif out_of_memory:
+            self._out_of_memory(assignment.number, None)
+        else:
+            self._driver.lose(assignment.number, "its worker died")
+
+    def _out_of_memory(self, number: int, update: Update | None) -> None:
+        doublings = self._driver.unfinished[number].doublings
+        share, larger = (self._placement.larger(doublings + step) for step in (0, 1))
+        why = f"it ran out of memory with {share}"
+        if larger != share:
+            self._driver.try_again(number, f"{why}, and gets {larger}", larger=True)
+        else:
+            detail = f": {update.record.error}" if update else ""
+            why += f", which is the most that there is{detail}"
+            self._driver.fail(number, why, out_of_memory=True)
+
+    def release(self) -> str | None:
+        """An ended trial whose worker is needed, or has idled for too long.
+
+        Tune keeps only one spare worker for the next trial, so they are released one at a time.
+        """
+        if not self._idle:
+            return None
+        now, active = time.monotonic(), list(self._active.values())
+        stalled = any(not each.has_started and now - each.since > STALLED_SECONDS for each in active)
+        has_work = self._has_room(active) and self._driver.plan.has_work()
+        if has_work or stalled or now - self._idle[0][1].since > IDLE_SECONDS:
+            return self._idle.popleft()[0]
+        return None

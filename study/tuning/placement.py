@@ -1,0 +1,73 @@
+"""Follows how many trials the cluster has room for, as nodes come and go."""
+
+import math
+import time
+
+from study.errors import InputError
+from study.stages.driver import Driver
+from study.tuning.hardware import possible_nodes, present_nodes
+from study.tuning.shares import Node, Share, choose_share
+
+REFRESH_SECONDS = 2
+# Nodes that were started by hand together with their head take a moment to join it.
+JOIN_SECONDS = 12
+
+
+class Placement:
+    def __init__(self, driver: Driver, is_local: bool) -> None:
+        self._driver, self._is_local = driver, is_local
+        self._resources = driver.spec.settings.resources
+        self._present: list[Node] = []
+        self._possible: list[Node] = []
+        self._refreshed = -math.inf
+        self._patience_ends = time.monotonic() + (0 if is_local else JOIN_SECONDS)
+        self._announced: int | None = None
+        self._is_settled = False
+        self.share = Share(1, 0, 1)
+        self.wanted = 1  # trials to ask Ray for; more than fit now make an autoscaler add nodes
+        self.refresh()
+
+    def larger(self, doublings: int) -> Share:
+        return self.share.doubled(doublings, self._present + self._possible)
+
+    def refresh(self) -> None:
+        if time.monotonic() - self._refreshed < REFRESH_SECONDS:
+            return
+        self._present = present_nodes()
+        self._possible = [] if self._is_local else possible_nodes()
+        if not self._is_settled:
+            self._choose_share()
+        limit = self._resources.max_concurrent or math.inf
+        slots = int(min(limit, self.share.slots(self._present)))
+        most = int(min(limit, self.share.slots(self._possible)))
+        self._driver.slots = max(slots, 1)
+        self.wanted = max(1, slots, min(most, max(4, 2 * slots)))
+        self._announce(slots)
+        self._refreshed = time.monotonic()
+
+    def _choose_share(self) -> None:
+        nodes = self._present + self._possible
+        done, planned = self._driver.plan.standings.counts()
+        left = sum(planned.values()) - sum(done.values())
+        self.share = choose_share(self._resources, nodes, left, self._fit_on_gpu)
+        self._is_settled = self.share.slots(nodes) > 0
+        if not self._is_settled and time.monotonic() >= self._patience_ends:
+            cpus, gpus = (max(amounts) for amounts in zip(*nodes, strict=True))
+            raise InputError(
+                f"each trial asks for {self.share}, which no node can give: the most that one has "
+                f"are {cpus:g} CPUs and {gpus:g} GPUs. Change `resources`, or add such a node."
+            )
+
+    def _fit_on_gpu(self) -> int:
+        from study.training.footprint import trials_per_card
+
+        return trials_per_card(self._driver.spec, self._driver.dataset)
+
+    def _announce(self, slots: int) -> None:
+        if slots == self._announced:
+            return
+        self._announced = slots
+        if slots:
+            self._driver.console.note(f"Running {slots} at a time, each trial with {self.share}.")
+        else:
+            self._driver.console.note(f"Waiting for a node with {self.share} to join the cluster.")

@@ -1,0 +1,108 @@
+"""The worker's side: a Tune trial that runs one job, a validation per step."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+import numpy as np
+import ray
+from ray import tune
+
+from data.dataset import SPLITS, Dataset, Field, Split, load_split
+from study.training.messages import Job, Update
+from study.tuning.shares import Share
+
+if TYPE_CHECKING:
+    from study.training.worker import Worker
+
+Content = TypeVar("Content")
+
+
+class Parcel(Generic[Content]):
+    """Tune copies and keeps every config and result. A parcel is never copied, and is emptied."""
+
+    def __init__(self, content: Content) -> None:
+        self._content = [content]
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return "parcel"
+
+    def take(self) -> Content:
+        return self._content.pop()
+
+
+@dataclass(frozen=True)
+class SharedData:
+    """One copy per node: the cache's memory maps here, and Ray's object store on a cluster."""
+
+    fields: Sequence[Field]
+    splits: Path | Mapping[str, "ray.ObjectRef[Split]"]
+
+    @classmethod
+    def of(cls, dataset: Dataset, is_local: bool) -> "SharedData":
+        if is_local:
+            return cls(dataset.fields, dataset.folder.resolve())
+        return cls(dataset.fields, {name: _stored(getattr(dataset, name)) for name in SPLITS})
+
+    def load(self, name: Any) -> Split:
+        if isinstance(self.splits, Path):
+            return load_split(self.splits, name)
+        return ray.get(self.splits[name])
+
+
+def _stored(split: Split) -> "ray.ObjectRef[Split]":
+    # Only plain arrays are read from the store without a copy.
+    arrays = (getattr(split, each.name) for each in fields(split))
+    plain: list[Any] = [None if each is None else np.asarray(each) for each in arrays]
+    return ray.put(Split(*plain))
+
+
+class JobRunner(tune.Trainable):
+    """Its config holds a `share`, and an `order`: a parcel of the job and the shared data."""
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        share: Share = config["share"]
+        return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
+
+    def setup(self, config: dict[str, Any]) -> None:
+        job, data = config["order"].take()
+        self._worker = _new_worker(config["share"], data)
+        self._start(job)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        job, _ = new_config["order"].take()
+        self._start(job)
+        return True
+
+    def _start(self, job: Job) -> None:
+        # This drops a pruned trial's model.
+        self._updates: Iterator[Update] = self._worker.run(job)
+        self._worker.free_memory()
+
+    def step(self) -> dict[str, Any]:
+        return {"update": Parcel(next(self._updates))}
+
+
+def _new_worker(share: Share, data: SharedData) -> "Worker":
+    import torch  # the driver imports this file too, and has no use for torch
+
+    from models.fast.allocator import keep_freed_memory
+    from study.training.worker import Worker
+
+    keep_freed_memory()
+    torch.set_num_threads(share.threads)
+    # Records are passed around, so they name no host.
+    name = f"node {ray.get_runtime_context().get_node_id()[:6]}, process {os.getpid()}"
+    device = torch.device("cpu")
+    if share.gpus:
+        name += f", GPU {ray.get_gpu_ids()[0]}"
+        if torch.cuda.is_available():
+            device = torch.device("cuda", 0)  # Ray has hidden every other card
+            torch.cuda.set_per_process_memory_fraction(float(share.gpus), device)
+    return Worker(name, data.fields, data.load, device, share.gpus)
