@@ -7,7 +7,7 @@ import pydantic
 import torch
 from torch import Tensor, nn
 
-from models.dense import DenseLayers
+from models.dense import DenseLayers, Linear
 from models.embedding import FieldEmbedding
 from models.inputs import Batch, Field
 from models.options import DenseOptions, Depth, Width
@@ -28,8 +28,8 @@ class MatrixCrossLayer(nn.Module):
 
     def __init__(self, size: int, rank: int | None) -> None:
         super().__init__()
-        self.down = nn.Identity() if rank is None else nn.Linear(size, rank, bias=False)
-        self.up = nn.Linear(rank or size, size)
+        self.down = nn.Identity() if rank is None else Linear(size, rank, bias=False)
+        self.up = Linear(rank or size, size)
 
     def forward(self, x0: Tensor, x: Tensor) -> Tensor:
         return torch.addcmul(x, x0, self.up(self.down(x)))
@@ -45,7 +45,7 @@ class DCNv2(nn.Module):
             MatrixCrossLayer(size, options.rank) for _ in range(options.layers)
         )
         self.dense = DenseLayers(size, options.dense_layers, options.dropout, options.batch_norm)
-        self.output = nn.Linear(self.dense.outputs + (0 if self.stacked else size), 1)
+        self.output = Linear(self.dense.outputs + (0 if self.stacked else size), 1)
 
     def forward(self, batch: Batch) -> Tensor:
         x = x0 = self.embedding(batch).flatten(1)

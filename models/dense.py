@@ -6,8 +6,17 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from models.dropout import Dropout
-from models.fast import activation, library
+from models.fast import activation, convolution, library
 from models.options import DenseOptions
+
+
+class Linear(nn.Linear):
+    """`nn.Linear`, by the faster of torch's matrix libraries."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if convolution.serves(x, self.weight):
+            return convolution.linear(x, self.weight, self.bias)
+        return super().forward(x)
 
 
 class DenseLayer(nn.Module):
@@ -16,7 +25,7 @@ class DenseLayer(nn.Module):
     def __init__(self, inputs: int, outputs: int, dropout: float, batch_norm: bool) -> None:
         super().__init__()
         # Batch norm subtracts the mean, and any bias with it.
-        self.linear = nn.Linear(inputs, outputs, bias=not batch_norm)
+        self.linear = Linear(inputs, outputs, bias=not batch_norm)
         self.norm = nn.BatchNorm1d(outputs) if batch_norm else None
         self.dropout = Dropout(dropout)
 

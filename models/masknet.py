@@ -7,7 +7,7 @@ import pydantic
 import torch
 from torch import Tensor, nn
 
-from models.dense import DenseNetwork
+from models.dense import DenseNetwork, Linear
 from models.embedding import FieldEmbedding
 from models.inputs import Batch, Field
 from models.options import DenseOptions, Depth, Width
@@ -31,9 +31,9 @@ class MaskBlock(nn.Module):
         super().__init__()
         hidden = max(1, round(inputs * options.mask_ratio))
         self.mask = nn.Sequential(
-            nn.Linear(embedding_width, hidden), nn.ReLU(), nn.Linear(hidden, inputs)
+            Linear(embedding_width, hidden), nn.ReLU(), Linear(hidden, inputs)
         )
-        self.linear = nn.Linear(inputs, options.block_size, bias=False)
+        self.linear = Linear(inputs, options.block_size, bias=False)
         self.norm = nn.LayerNorm(options.block_size)
 
     def forward(self, embeddings: Tensor, x: Tensor) -> Tensor:

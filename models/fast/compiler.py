@@ -18,6 +18,7 @@ SOURCES = Path(__file__).with_name("kernels")
 # No -ffast-math: a NaN must reach the loss, and sums must keep their order.
 _FLAGS = ["-std=c++17", "-O2", "-ftree-vectorize", "-ffp-contract=fast", "-fno-trapping-math"]
 _FLAGS += ["-fno-math-errno", "-fno-exceptions", "-fno-strict-aliasing", "-fPIC", "-shared"]
+_FLAGS += ["-fvisibility-inlines-hidden"]
 
 
 class CompilerError(Exception):

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from models.fast.allocator import keep_freed_memory
 from study.spec.sections import Training
 
 _KINDS: dict[str, Any] = {
@@ -17,10 +18,13 @@ _KINDS: dict[str, Any] = {
 
 class Updater:
     def __init__(self, model: nn.Module, options: Training) -> None:
+        keep_freed_memory()  # each step allocates what the last one freed
         self._model, self._options = model, options
         # A model may train a part of itself in its own way, as Wide & Deep does with FTRL.
         own: list[torch.optim.Optimizer] = getattr(model, "own_optimizers", list)()
-        taken = {weight for each in own for group in each.param_groups for weight in group["params"]}
+        taken = {
+            weight for each in own for group in each.param_groups for weight in group["params"]
+        }
         free = [each for each in model.parameters() if each.requires_grad and each not in taken]
         modules = [
             module

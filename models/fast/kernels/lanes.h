@@ -12,7 +12,9 @@
 using Index = int64_t;
 
 constexpr int LANES = 16;
-#ifdef __AVX__
+#if defined(__AVX512F__)
+constexpr int WIDTH = 16;
+#elif defined(__AVX__)
 constexpr int WIDTH = 8;
 #else
 constexpr int WIDTH = 4;
@@ -50,6 +52,14 @@ LANEWISE(maximum(const Lanes& a, const Lanes& b), a.part[p] < b.part[p] ? b.part
 LANEWISE(where_positive(const Lanes& a, const Lanes& b), a.part[p] > 0 ? b.part[p] : Vector{})
 
 INLINE void operator+=(Lanes& a, const Lanes& b) { a = a + b; }
+
+// Left alone, GCC loads a value again for every multiplication that uses it.
+INLINE Lanes in_registers(Lanes x) {
+#ifdef __AVX__
+  EACH_PART asm("" : "+v"(x.part[p]));
+#endif
+  return x;
+}
 
 INLINE Index minimum(Index a, Index b) { return a < b ? a : b; }
 INLINE Index ceil_divide(Index a, Index b) { return (a + b - 1) / b; }

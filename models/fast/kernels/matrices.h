@@ -8,23 +8,35 @@
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Bits{__VA_ARGS__})
 #endif
 
-// Transposes WIDTH × WIDTH floats, by shuffles that stay within 128 bits until the last.
-INLINE void transpose_block(const float* from, Index from_stride, float* to, Index to_stride) {
-  Vector v[WIDTH];
-  UNROLLED for (int i = 0; i < WIDTH; i++) v[i] = *(const Vector*)(from + i * from_stride);
-#ifdef __AVX__
+// Interleave the first or the second halves of two vectors; with AVX, of each 128 bits of them.
+#if defined(__AVX512F__)
+#define LOW(a, b) SHUFFLE(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23)
+#define HIGH(a, b) SHUFFLE(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)
+constexpr int INTERLEAVED = 16;
+#elif defined(__AVX__)
 #define LOW(a, b) SHUFFLE(a, b, 0, 8, 1, 9, 4, 12, 5, 13)
 #define HIGH(a, b) SHUFFLE(a, b, 2, 10, 3, 11, 6, 14, 7, 15)
+constexpr int INTERLEAVED = 4;
 #else
 #define LOW(a, b) SHUFFLE(a, b, 0, 4, 1, 5)
 #define HIGH(a, b) SHUFFLE(a, b, 2, 6, 3, 7)
+constexpr int INTERLEAVED = 4;
 #endif
-  UNROLLED for (int i = 0; i < WIDTH; i += 4) {
-    Vector a = LOW(v[i], v[i + 2]), b = LOW(v[i + 1], v[i + 3]);
-    Vector c = HIGH(v[i], v[i + 2]), d = HIGH(v[i + 1], v[i + 3]);
-    v[i] = LOW(a, b), v[i + 1] = HIGH(a, b), v[i + 2] = LOW(c, d), v[i + 3] = HIGH(c, d);
+
+// Transposes WIDTH × WIDTH floats: log2(n) perfect shuffles transpose n vectors of n.
+INLINE void transpose_block(const float* from, Index from_stride, float* to, Index to_stride) {
+  constexpr int HALF = INTERLEAVED / 2;
+  Vector v[WIDTH], shuffled[WIDTH];
+  UNROLLED for (int i = 0; i < WIDTH; i++) v[i] = *(const Vector*)(from + i * from_stride);
+  UNROLLED for (int span = 1; span < INTERLEAVED; span *= 2) {
+    UNROLLED for (int i = 0; i < WIDTH; i += 2) {
+      int first = i / INTERLEAVED * INTERLEAVED + i % INTERLEAVED / 2;
+      shuffled[i] = LOW(v[first], v[first + HALF]);
+      shuffled[i + 1] = HIGH(v[first], v[first + HALF]);
+    }
+    UNROLLED for (int i = 0; i < WIDTH; i++) v[i] = shuffled[i];
   }
-#ifdef __AVX__
+#if defined(__AVX__) && !defined(__AVX512F__)
   UNROLLED for (int i = 0; i < 4; i++) {
     Vector a = v[i], b = v[i + 4];
     v[i] = SHUFFLE(a, b, 0, 1, 2, 3, 8, 9, 10, 11);
@@ -46,39 +58,56 @@ static void transpose(const float* from, Index from_stride, Index rows, Index co
       to[c * to_stride + r] = from[r * from_stride + c];
 }
 
-// c[m] = start[m] + the sum over groups g and steps k of a[g][m][k] × b[g][k].
+// c[m][n] = start[m][n] + the sum over groups g and steps k of a[g][m][k] × b[n][g][k].
 struct Product {
   Index groups, depth;
-  Index a_group, a_row, a_step, c_row;  // strides; b is contiguous
-  bool accumulate;                      // whether to start from c, rather than the bias or 0
+  Index a_group, a_row, a_step, b_column, c_row, c_column;  // strides
+  bool accumulate;  // whether to start from c, rather than the bias or 0
 
-  // ROWS × PARTS sums stay in registers, and each load of b feeds ROWS multiplications.
-  template <int ROWS>
-  INLINE void block(const float* a, const Lanes* b, const float* bias, Lanes* c) const {
-    Lanes sums[ROWS];
-    UNROLLED for (int m = 0; m < ROWS; m++)
-      sums[m] = accumulate ? c[m * c_row] : Lanes(bias ? bias[m] : 0);
-    for (Index g = 0; g < groups; g++) {
-      const float* column = a + g * a_group;
-      for (const Lanes* end = b + depth; b < end; b++, column += a_step) {
-        Lanes x = *b;
-        UNROLLED for (int m = 0; m < ROWS; m++) sums[m] += x * column[m * a_row];
-      }
+  __attribute__((noinline)) void operator()(Index rows, Index columns, const float* a,
+                                            const Lanes* b, const float* bias, Lanes* c) const {
+    const Product local = *this;  // so that stores to c cannot be taken to change the strides
+    while (columns) {
+      // Only AVX-512 has the registers for more than one column of sums.
+      Index taken = PARTS > 1 ? 1 : columns == 5 ? 5 : columns >= 4 ? 4 : columns >= 2 ? 2 : 1;
+      if (taken == 5) local.strip<4, 5>(rows, a, b, bias, c);
+      if (taken == 4) local.strip<4, 4>(rows, a, b, bias, c);
+      if (taken == 2) local.strip<8, 2>(rows, a, b, bias, c);
+      if (taken == 1) local.strip<(PARTS > 1 ? 6 : 8), 1>(rows, a, b, bias, c);
+      columns -= taken, b += taken * b_column, c += taken * c_column;
     }
-    UNROLLED for (int m = 0; m < ROWS; m++) c[m * c_row] = sums[m];
   }
 
-  __attribute__((noinline)) void operator()(Index rows, const float* a, const Lanes* b,
-                                            const float* bias, Lanes* c) const {
-    const Product local = *this;  // so that stores to c cannot be taken to change the strides
+  template <int ROWS, int COLUMNS>
+  INLINE void strip(Index rows, const float* a, const Lanes* b, const float* bias, Lanes* c) const {
     while (rows) {
-      Index taken = rows >= 6 && rows != 8 ? 6 : rows >= 4 ? 4 : 1;
-      if (taken == 6) local.block<6>(a, b, bias, c);
-      if (taken == 4) local.block<4>(a, b, bias, c);
-      if (taken == 1) local.block<1>(a, b, bias, c);
+      // Two blocks of 4 rows beat one of 6 and two of 1.
+      Index taken = rows >= ROWS && (rows != 8 || ROWS != 6) ? ROWS : rows >= 4 ? 4 : 1;
+      if (taken == ROWS) block<ROWS, COLUMNS>(a, b, bias, c);
+      else if (taken == 4) block<4, COLUMNS>(a, b, bias, c);
+      else block<1, COLUMNS>(a, b, bias, c);
       rows -= taken, a += taken * a_row, c += taken * c_row;
       if (bias) bias += taken;
     }
+  }
+
+#define EACH_SUM \
+  UNROLLED for (int m = 0; m < ROWS; m++) UNROLLED for (int n = 0; n < COLUMNS; n++)
+
+  // The sums stay in registers, and each load feeds a row or a column of them.
+  template <int ROWS, int COLUMNS>
+  INLINE void block(const float* a, const Lanes* b, const float* bias, Lanes* c) const {
+    Lanes sums[ROWS][COLUMNS];
+    EACH_SUM sums[m][n] = accumulate ? c[m * c_row + n * c_column] : Lanes(bias ? bias[m] : 0);
+    for (Index g = 0; g < groups; g++) {
+      const float* step = a + g * a_group;
+      for (const Lanes* end = b + depth; b < end; b++, step += a_step) {
+        Lanes x[COLUMNS];
+        UNROLLED for (int n = 0; n < COLUMNS; n++) x[n] = in_registers(b[n * b_column]);
+        EACH_SUM sums[m][n] += x[n] * step[m * a_row];
+      }
+    }
+    EACH_SUM c[m * c_row + n * c_column] = sums[m][n];
   }
 };
 
@@ -113,23 +142,20 @@ struct Projection {
   }
 
   void forward(const Lanes* x, Index count, Lanes* y) const {
-    Product product{1, inputs, 0, inputs, 1, 1, false};
-    for (Index i = 0; i < count; i++) product(outputs, weight, x + i * inputs, bias, y + i * outputs);
+    Product product{1, inputs, 0, inputs, 1, inputs, 1, outputs, false};
+    product(outputs, count, weight, x, bias, y);
   }
 
   // Adds to d_x and to the gradients. `flipped` is the `flip` of `total` ≥ `count` inputs.
   void backward(const Lanes* flipped, Index total, const Lanes* d_y, Index count, Lanes* d_x,
                 Lanes* gradients) const {
-    Product to_input{1, outputs, 0, 1, inputs, 1, true};
-    for (Index i = 0; i < count; i++)
-      to_input(inputs, weight, d_y + i * outputs, nullptr, d_x + i * inputs);
+    Product to_input{1, outputs, 0, 1, inputs, outputs, 1, inputs, true};
+    to_input(inputs, count, weight, d_y, nullptr, d_x);
 
     Index stride = blocks() + 1;
     Lanes* d_weight = gradients + gradient;
-    Product to_weight{count, LANES, outputs * LANES, LANES, 1, stride, true};
-    for (Index block = 0; block < blocks(); block++)
-      to_weight(outputs, (const float*)d_y, flipped + block * total * LANES, nullptr,
-                d_weight + block);
+    Product to_weight{count, LANES, outputs * LANES, LANES, 1, total * LANES, stride, 1, true};
+    to_weight(outputs, blocks(), (const float*)d_y, flipped, nullptr, d_weight);
     if (!bias) return;
     for (Index o = 0; o < outputs; o++) {
       Lanes d_bias = 0;
