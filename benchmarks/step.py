@@ -1,0 +1,93 @@
+"""Times the product's DCAP training step beside plain PyTorch's.
+
+python -m benchmarks.step [--only TEXT] [--rounds N] [--device cuda]
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from benchmarks.timing import Table, describe_machine, interleaved, timed
+from benchmarks.workloads import BATCH, CRITEO, MOVIELENS, Steps, Workload
+
+PRODUCTS = ("inner", "outer", "kernel")
+TURN_SECONDS = 0.25
+_SQUARE = 1024
+
+# name -> the workload, and the speed-up that it should reach on the CPU
+CASES: dict[str, tuple[Workload, float | None]] = {
+    **{
+        f"MovieLens, size {size}, {product}": (
+            Workload(MOVIELENS, {"embedding_size": size, "product": product}),
+            target,
+        )
+        for size, target in ((16, 4), (64, 2))
+        for product in PRODUCTS
+    },
+    "Criteo, inner, no attention dropout": (
+        Workload(CRITEO, {"dropout": 0.2, "attention_dropout": 0.0}),
+        5,
+    ),
+    **{
+        f"Criteo, {product}": (Workload(CRITEO, {"dropout": 0.2, "product": product}), None)
+        for product in PRODUCTS
+    },
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the cases whose name contains this")
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--precision", default="float32", choices=["float32", "tf32", "bfloat16"])
+    arguments = parser.parse_args()
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("torch finds no GPU")
+    torch.set_num_threads(1)
+
+    print(describe_machine(arguments.device), f"batch {BATCH}, {arguments.precision}\n", sep=", ")
+    table = Table(
+        "step" + " " * 31, "plain ms", "ours ms", "speed-up", "target", "limit ms", "share"
+    )
+    for name, (workload, target) in CASES.items():
+        if arguments.only.lower() in name.lower():
+            plain, ours, limit = measure(
+                workload, arguments.rounds, arguments.device, arguments.precision
+            )
+            goal = f"{target}×" if target and arguments.device == "cpu" else ""
+            times = (f"{1000 * seconds:.1f}" for seconds in (plain, ours))
+            ratio, share = f"{plain / ours:.1f}×", f"{limit / ours:.0%}"
+            table.row(name, *times, ratio, goal, f"{1000 * limit:.1f}", share)
+
+
+def measure(
+    workload: Workload, rounds: int, device: str, precision: str
+) -> tuple[float, float, float]:
+    """Seconds for a plain step, for ours, and for the step's matrix products at the best rate."""
+    sides = [workload.plain(device, precision), workload.ours(device, precision=precision)]
+    counts = [_steps_in_a_turn(train, device) for train in sides]
+    turns = [partial(train, count) for train, count in zip(sides, counts, strict=True)]
+    plain, ours, *squares = interleaved([*turns, *_square_products(device)], rounds, device)
+    flops_per_second = 2 * _SQUARE**3 / min(squares)
+    return plain / counts[0], ours / counts[1], workload.matrix_flops() / flops_per_second
+
+
+def _steps_in_a_turn(train: Steps, device: str) -> int:
+    train(1)
+    return max(1, round(TURN_SECONDS / timed(partial(train, 1), device)))
+
+
+def _square_products(device: str) -> list[Callable[[], object]]:
+    """One large product by each of torch's libraries: MKL is not the faster on every processor."""
+    x = torch.randn(_SQUARE, _SQUARE, device=device)
+    products: list[Callable[[], object]] = [partial(torch.mm, x, x)]
+    if device == "cpu" and torch.backends.mkldnn.is_available():
+        products.append(partial(torch._C._nn.mkldnn_linear, x.to_mkldnn(), x.to_mkldnn()))
+    return products
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Random rows of a known shape, and the two DCAPs in training on them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import count, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from benchmarks.plain_dcap import PlainDCAP
+from data.dataset import Split
+from models import catalogue
+from models.dcap import Options
+from models.inputs import Field
+from study.spec.sections import Training
+from study.training.batches import Rows
+from study.training.trainer import Trainer, tensor_cores
+
+BATCH = Training().batch_size
+MOVIELENS = (6041, 3684, 3, 8, 22)
+# 13 binned numbers and 26 categories, of which a few hold most of the million ids.
+CRITEO = (*[50] * 13, *[10] * 6, *[300] * 6, *[5000] * 8, *[159_582] * 6)
+
+Steps = Callable[[int], object]  # trains for that many more steps
+
+
+@dataclass(frozen=True)
+class Workload:
+    field_sizes: Sequence[int]
+    params: dict[str, Any] = field(default_factory=dict)  # DCAP's options
+    rows: int = 50 * BATCH
+
+    def ours(self, device: str, **training: Any) -> Steps:
+        """The product's trainer, with its own batches and updates."""
+        fields = [Field(f"field {i}", size) for i, size in enumerate(self.field_sizes)]
+        model = catalogue.build("dcap", fields, self.params).to(device)
+        rows = Rows(self.split(), torch.device(device), resident=device != "cpu")
+        trainer, done = Trainer(model, Training(**training), "auc", 0, rows), 0
+
+        def train(steps: int) -> None:
+            nonlocal done
+            trainer.train_until(done := done + steps)
+
+        return train
+
+    def plain(self, device: str, precision: str = "float32") -> Steps:
+        """The plain model and Adam, on rows that are tensors on the device already."""
+        split, options = self.split(), Training()
+        ids = torch.from_numpy(split.ids).to(device)
+        labels = torch.from_numpy(split.labels).float().to(device)
+        model = PlainDCAP(self.field_sizes, **self.params).to(device)
+        optimizer = torch.optim.Adam(
+            model.parameters(), options.learning_rate, weight_decay=options.weight_decay
+        )
+        batches = (r for _ in count() for r in torch.randperm(len(ids), device=device).split(BATCH))
+
+        @tensor_cores(precision == "tf32")
+        def train(steps: int) -> None:
+            for _ in range(steps):
+                rows = next(batches)
+                with torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16"):
+                    logits = model(ids[rows])
+                loss = binary_cross_entropy_with_logits(logits.float(), labels[rows])
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+
+        return train
+
+    def split(self) -> Split:
+        random = np.random.default_rng(0)
+        ids = random.integers(self.field_sizes, size=(self.rows, len(self.field_sizes)), dtype="i4")
+        labels = random.integers(2, size=self.rows, dtype=np.uint8)
+        return Split(ids, np.zeros((self.rows, 0), np.float32), labels, None)
+
+    def matrix_flops(self) -> int:
+        """In a step's matrix products: each of the forward pass has two in the backward pass."""
+        options = Options(**self.params)
+        n, d = len(self.field_sizes), options.embedding_size
+        pairs = n * (n - 1) // 2
+        projections, attention = 4 * n * d * d, 2 * n * n * d
+        kernels = pairs * d * d if options.product == "kernel" else 0
+        widths = [n * d + options.layers * pairs, *options.dense_layers, 1]
+        dense = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+        return 3 * 2 * BATCH * (options.layers * (projections + attention + kernels) + dense)
