@@ -1,6 +1,7 @@
 """The tables that a paper would print: the leaderboard and the grids."""
 
 from dataclasses import replace
+from typing import Any
 
 from reports import wording
 from reports.exports.table import Entry, Table, figure, table
@@ -30,7 +31,7 @@ def leaderboard(found: Findings) -> Table:
 def _standing(found: Findings, finalist: Finalist) -> dict[str, Entry]:
     objective, won = found.study.objective, finalist.is_winner
     return {
-        "Model": Entry(finalist.name, strong=won, note=wording.settings(finalist.varied)),
+        "Model": Entry(finalist.name, strong=won, note=_unbroken(finalist.varied)),
         f"Validation {wording.METRICS[objective]}": figure(finalist.validation(objective).mean),
         "Test AUC": replace(spread(finalist.test("auc")), strong=won),
         "Test Logloss": replace(spread(finalist.test("logloss")), strong=won),
@@ -39,6 +40,11 @@ def _standing(found: Findings, finalist: Finalist) -> dict[str, Entry]:
         "Training time": figure(finalist.seconds, wording.duration),
         "Rows scored/s": figure(finalist.rows_per_second, wording.whole),
     }
+
+
+def _unbroken(params: dict[str, Any]) -> str:
+    """A line may break between two settings, but not between a name and its value."""
+    return ", ".join(f"{name}\N{NO-BREAK SPACE}{wording.short(v)}" for name, v in params.items())
 
 
 def spread(seeds: OverSeeds) -> Entry:

@@ -15,17 +15,20 @@ BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
 SKY, VERMILION = "#56b4e9", "#d55e00"
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION)
 INK, MUTED, GREY, RULE = "#1b2430", "#5b6675", "#a6afba", "#e6e9ed"
+FONT = "-apple-system, Segoe UI, Roboto, Helvetica, Arial, sans-serif"
 LONGEST_TICK = 22
 
 _AXIS = {
     "automargin": True,
     "gridcolor": RULE,
     "zeroline": False,
+    "ticks": "",
+    "ticklabelstandoff": 4,
     "tickfont": {"color": MUTED},
     "title": {"font": {"size": 12, "color": MUTED}, "standoff": 8},
 }
 _LOOK = {
-    "font": {"family": "system-ui, Helvetica, Arial, sans-serif", "size": 12, "color": INK},
+    "font": {"family": FONT, "size": 12, "color": INK},
     "paper_bgcolor": "white",
     "plot_bgcolor": "white",
     "hovermode": "closest",

@@ -56,7 +56,7 @@ def _scores(confirmed: list[Finalist], metric: Objective) -> Chart:
     )
     shown = scales.span((end for each in found for end in (each.low, each.high)), padding=0.05)
     layout = {
-        "xaxis": axis(f"test {label}", range=shown),
+        "xaxis": scales.figure_axis(f"test {label}", shown),
         "yaxis": named_axis([finalist.name for finalist in confirmed], downwards=True),
     }
     return Chart(f"test_{metric}", label, [dots], layout, height_for(len(found)))
@@ -68,7 +68,7 @@ def differences(found: Findings) -> Exhibit | None:
         return None
     margin = found.study.margin
     return Exhibit(
-        f"{rivals[0].first.name} less each other finalist, on the test split",
+        f"{rivals[0].first.name} minus each other finalist, on the test split",
         "A bar that misses the dotted zero is a real difference, and one wholly inside the grey "
         f"band of ±{margin:g} is too small to matter.",
         [_differences(rivals, metric, margin) for metric in wording.METRICS],
@@ -82,7 +82,7 @@ def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> 
         (gap.estimate for gap in gaps),
         range(len(gaps)),
         (
-            lines(f"less {rival.second.name}", wording.signed(gap.estimate), wording.span(gap))
+            lines(f"minus {rival.second.name}", wording.signed(gap.estimate), wording.span(gap))
             for rival, gap in zip(rivals, gaps, strict=True)
         ),
         marker={"color": BLUE, "size": 9},
@@ -144,7 +144,7 @@ def winners_curse(found: Findings) -> Exhibit | None:
     ends = [means[row] + side * (after[row].half_width or 0) for row in rows for side in (-1, 1)]
     shown = scales.span([*before, *ends], padding=0.05)
     layout = {
-        "xaxis": axis(f"validation {wording.METRICS[metric]}", range=shown),
+        "xaxis": scales.figure_axis(f"validation {wording.METRICS[metric]}", shown),
         "yaxis": named_axis([finalist.name for finalist in chosen], downwards=True),
         "showlegend": True,
     }

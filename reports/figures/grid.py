@@ -13,7 +13,6 @@ from reports.figures.chart import (
     Chart,
     Exhibit,
     Spec,
-    axis,
     error_bars,
     lines,
     named_axis,
@@ -77,7 +76,7 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
         "zmin": low,
         "zmax": high,
         "colorscale": scales.shades(metric),
-        "colorbar": scales.colour_bar(""),
+        "colorbar": scales.colour_bar(),
     }
     labels = {
         "type": "scatter",
@@ -196,7 +195,10 @@ def _profile(
         for side in (-1, 1)
     ]
     shown = scales.span([*ends, *colour_range(cells, metric)], padding=0.05)
-    layout = {"xaxis": named_axis(names, name), "yaxis": axis(f"validation {label}", range=shown)}
+    layout = {
+        "xaxis": named_axis(names, name),
+        "yaxis": scales.figure_axis(f"validation {label}", shown),
+    }
     return Chart(f"{metric}_against/{name}", label, [dots, line], layout, height=250)
 
 

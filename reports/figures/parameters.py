@@ -116,7 +116,7 @@ def _slice(study: Study, trials: list[Trial], scale: Scale, figures: Spec) -> Ch
         across, spread = named_axis(list(map(wording.short, scale.levels)), scale.name), 0.18
     traces = marks(study, trials, lambda trial: scale.place(trial) + spread * _jitter(trial))
     layout = {"xaxis": across, "yaxis": figures}
-    return Chart(f"slice/{trials[0].model}/{scale.name}", scale.name, traces, layout, height=260)
+    return Chart(f"slice/{trials[0].model}/{scale.name}", "", traces, layout, height=260)
 
 
 def parallel(study: Study, model: str) -> Exhibit | None:

@@ -15,6 +15,11 @@ LOGARITHMIC: Spec = {"type": "log", "minorloglabels": "complete", "exponentforma
 FAR_OUT = 3  # interquartile ranges: Tukey's outer fence
 
 
+def figure_axis(title: str, shown: list[float]) -> Spec:
+    """For AUC or Logloss, with as many decimals on every tick."""
+    return axis(title, range=shown, nticks=7, tickformat=".3f")
+
+
 def span(values: Iterable[float], least: float = LEAST_SPAN, padding: float = 0.0) -> list[float]:
     """A range around `values` that is at least `least` wide."""
     low, *_, high = sorted(2 * list(values))
@@ -27,7 +32,7 @@ def shades(metric: Objective = "auc") -> list[tuple[float, str]]:
     return list(zip((0.0, 0.5, 1.0), SHADES[:: direction(metric)], strict=True))
 
 
-def colour_bar(title: str) -> Spec:
+def colour_bar() -> Spec:
     return {
         "orientation": "h",
         "thickness": 8,
@@ -38,7 +43,7 @@ def colour_bar(title: str) -> Spec:
         "yanchor": "top",
         "tickangle": 0,
         "tickfont": {"size": 11, "color": MUTED},
-        "title": {"text": title, "side": "bottom", "font": {"size": 11, "color": MUTED}},
+        "tickformat": ".3f",
     }
 
 
@@ -50,4 +55,4 @@ def validation_axis(values: Sequence[float], metric: Objective) -> Spec:
     low, high = span((direction(metric) * kept).tolist(), padding=0.06)
     beyond = sum(not low <= value <= high for value in values)
     note = f" ({beyond} worse off the scale)" if beyond else ""
-    return axis(f"validation {wording.METRICS[metric]}{note}", range=[low, high])
+    return figure_axis(f"validation {wording.METRICS[metric]}{note}", [low, high])

@@ -17,7 +17,7 @@ def answer(found: Findings) -> list[str]:
             _next(found),
         ]
     grid = [found.grid.sentence] if found.grid else []
-    return [_result(found, winner), _rivals(found, winner), *grid, _next(found)]
+    return [_result(found, winner), against_rivals(found, winner), *grid, _next(found)]
 
 
 def _no_winner(found: Findings) -> str:
@@ -46,15 +46,15 @@ def _result(found: Findings, winner: Finalist) -> str:
     )
 
 
-def _rivals(found: Findings, winner: Finalist) -> str:
+def against_rivals(found: Findings, winner: Finalist) -> str:
     rivals = found.against_winner
     if not winner.confirmed:
         return "Until it is retrained on fresh seeds, its lead may be luck."
     if len(winner.confirmed) == 1:
-        return "One seed gives no seed interval, so no difference from it can be called real."
+        return "One seed gives no seed interval, so the winner's lead can't be called real."
     if not rivals:
         return (
-            "No other configuration has been confirmed beside it, so nothing shows that it truly "
+            "No other configuration was confirmed, so nothing shows that the winner truly "
             "beats the runner-up."
         )
     phrases: dict[Outcome, str] = {
@@ -69,7 +69,9 @@ def _rivals(found: Findings, winner: Finalist) -> str:
         if names:
             parts.append(phrase.format(wording.listed(names)))
     size = f" ({_size(found, rivals[0])})" if len(rivals) == 1 else ""
-    return f"Allowing for seed and test-set noise, it {', and '.join(parts)}{size}."
+    *first, last = parts
+    outcomes = "; ".join([*first, f"and {last}"]) if first else last
+    return f"Allowing for seed and test-set noise, the winner {outcomes}{size}."
 
 
 def _size(found: Findings, rival: Comparison) -> str:

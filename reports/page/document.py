@@ -12,7 +12,8 @@ from reports.exports.latex import latex
 from reports.exports.markdown import markdown
 from reports.exports.results import results
 from reports.figures.gallery import gallery
-from reports.findings.answer import answer
+from reports.findings import leads
+from reports.findings.answer import against_rivals, answer
 from reports.findings.overview import Findings
 from reports.page import facts, listings
 
@@ -45,6 +46,8 @@ def _template() -> jinja2.Template:
     environment.globals.update(
         wording=wording,
         facts=facts,
+        leads=leads,
+        against_rivals=against_rivals,
         listings=listings,
         latex=latex,
         markdown=markdown,

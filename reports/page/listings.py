@@ -17,6 +17,7 @@ from reports.inputs import Study, Trial
 from reports.statistics.seeds import Interval
 
 MOST_CROSSES = 20
+MOST_PARAMETER_COLUMNS = 8  # beyond this, as with many models, most of their cells would be empty
 
 
 def effects(grid: GridVerdict, metric: str) -> Table:
@@ -55,7 +56,7 @@ def pairs(comparisons: list[Comparison], metric: str) -> Table:
         for pair in comparisons
     )
     together = f"that hold for all {len(comparisons)} pairs at once" if comparisons[1:] else ""
-    caption = f"First less second, with 95% intervals {together}".strip() + "."
+    caption = f"First minus second, with 95% intervals {together}".strip() + "."
     return table("pairs", caption, rows)
 
 
@@ -117,10 +118,9 @@ def savings(audits: list[PruningAudit]) -> Table:
         }
         for audit in audits
     )
-    caption = (
-        "What pruning saved, had the pruned trials run as long as the complete ones, and at most, "
-        "had they run to max_epochs."
-    )
+    caption = "The saving assumes that pruned trials would have run as long as the complete ones."
+    if any(audit.epochs_saved_at_most is not None for audit in audits):
+        caption += " At most, they would have run to max_epochs."
     return table("savings", caption, rows)
 
 
@@ -138,7 +138,7 @@ def rungs(audits: list[PruningAudit]) -> Table:
         for rung in audit.rungs
     )
     caption = (
-        "How well the ranking at a rung foretold the final one (Spearman; 1 is perfectly). Only "
+        "How well the ranking at a rung foretold the final one (Spearman; 1 is perfect). Only "
         "survivors are seen to the end, so their figure can't show a slow starter that was pruned; "
         "audited trials, a random share that is never pruned, give the unbiased one."
     )
@@ -153,12 +153,17 @@ def _foresight(seen: Foresight) -> Entry:
 
 
 def trials(study: Study) -> Table:
-    rows = (_trial(study, trial) for trial in sorted(study.trials, key=lambda trial: trial.trial))
+    names = {name for model in study.searched for name in study.open_parameters(model)}
+    settings = _own_columns if len(names) <= MOST_PARAMETER_COLUMNS else _one_column
+    rows = (
+        _outcome(trial) | settings(_varied(study, trial))
+        for trial in sorted(study.trials, key=lambda trial: trial.trial)
+    )
     caption = "Click a heading to sort. trials.csv has the fixed parameters too."
     return table("trials", caption, rows)
 
 
-def _trial(study: Study, trial: Trial) -> dict[str, Entry]:
+def _outcome(trial: Trial) -> dict[str, Entry]:
     best, test = trial.best, trial.test
     return {
         "Trial": figure(trial.trial, str),
@@ -168,16 +173,24 @@ def _trial(study: Study, trial: Trial) -> dict[str, Entry]:
         "State": Entry(trial.state),
         "Epochs": figure(trial.epochs, "{:.4g}".format),
         "Seconds": figure(trial.seconds, "{:.1f}".format),
-        "Validation AUC": figure(best.auc if best else None),
-        "Validation Logloss": figure(best.logloss if best else None),
+        "Val. AUC": figure(best.auc if best else None),
+        "Val. Logloss": figure(best.logloss if best else None),
         "Test AUC": figure(test.auc if test else None),
         "Test Logloss": figure(test.logloss if test else None),
-        **{
-            tables.parameter_column(name): _parameter(trial.params[name])
-            for name in study.open_parameters(trial.model)
-            if name in trial.params
-        },
     }
+
+
+def _varied(study: Study, trial: Trial) -> dict[str, Any]:
+    names = study.open_parameters(trial.model)
+    return {name: trial.params[name] for name in names if name in trial.params}
+
+
+def _own_columns(params: dict[str, Any]) -> dict[str, Entry]:
+    return {tables.parameter_column(name): _parameter(value) for name, value in params.items()}
+
+
+def _one_column(params: dict[str, Any]) -> dict[str, Entry]:
+    return {"Settings": Entry(wording.settings(params) or wording.MISSING)}
 
 
 def _parameter(value: Any) -> Entry:

@@ -20,6 +20,10 @@ SPACE = {
     "learning_rate": Searched(low=1e-4, high=1e-2, log=True),
 }
 RUNGS = [2.0, 6.0]
+EVERY_MODEL = (
+    *("dcap", "wide_deep", "fm", "lr", "afm", "hofm", "nfm", "ipnn", "opnn"),
+    *("dcn", "deepfm", "xdeepfm", "autoint", "afn", "mlp", "dcnv2", "masknet", "finalmlp"),
+)
 
 
 def curve(aucs: Sequence[float]) -> list[Validation]:
@@ -162,7 +166,7 @@ def full_study(
                     **best.model_dump(include={"model", "params", "parameters", "seconds"}),
                     stage="confirm",
                     seed=seed,
-                    test=evaluation(0.2 + 0.5 * place**2, seed),
+                    test=evaluation(0.2 + 0.6 * place**0.5, seed),
                     scored_rows_per_second=400000.0 * (1 + place),
                     shuffle_loss={
                         name: 0.15 / 3**i + random.normal(0, 0.001) for i, name in enumerate(FIELDS)
@@ -188,6 +192,86 @@ def full_study(
         grid=replace(controlled.grid, model=first),
         finalists={model: [best.configuration] for model, best in top.items()},
         winner=top[first].configuration,
+    )
+
+
+def running_study() -> Study:
+    """Part of the way through the search, so that the grid has holes."""
+    trials = search(12)
+    leader = max(trials, key=lambda t: t.best.auc).configuration
+    return study(
+        _scheduled(trials),
+        searched={"dcap": SPACE},
+        rungs={"dcap": RUNGS},
+        grid=Grid("dcap", "layers", "heads", LAYERS, HEADS, seeds=0),
+        finalists={"dcap": [leader]},
+        winner=leader,
+        planned={"search": 50, "grid": 0, "confirm": 3},
+    )
+
+
+def lone_study() -> Study:
+    """One fixed configuration on one seed."""
+    only = trial(stage="confirm", test=evaluation(0.3, 0), parameters=41000)
+    return study([only], finalists={"dcap": [only.configuration]}, winner=only.configuration)
+
+
+def failed_study() -> Study:
+    error = "Traceback (most recent call last):\n  ...\nRuntimeError: out of memory"
+    trials = [trial(None, state="failed", error=error, params={"heads": n}) for n in HEADS]
+    trials.append(trial(None, state="diverged", params={"heads": 1}))
+    return study(_scheduled(trials), searched={"dcap": {"heads": SPACE["heads"]}})
+
+
+def named_study(name: str) -> Study:
+    """`name` in every place where a user's own text can be."""
+    random = np.random.default_rng(0)
+    options = [name, "plain"]
+    rates = np.geomspace(1e-3, 1e-2, 10).tolist()
+    searches = [
+        trial(0.8 + rate, model=name, params={name: options[i % 2], "rate": rate, "heads": 1})
+        for i, rate in enumerate(rates)
+    ]
+    cells = {
+        (seed, option, heads): trial(
+            random.normal(0.81, 0.001),
+            stage="grid",
+            model=name,
+            seed=seed,
+            params={name: option, "rate": rates[-1], "heads": heads},
+        )
+        for seed, option, heads in itertools.product(range(3), options, (1, 2))
+    }
+    top = searches[-2:]
+    confirms = [
+        trial(
+            0.81,
+            stage="confirm",
+            model=name,
+            seed=seed,
+            params=finalist.params,
+            test=evaluation(0.3 + place, seed),
+            shuffle_loss={name: 0.1, "age": 0.01},
+            attention=[[[[0.7, 0.3], [0.4, 0.6]]]],
+            crosses=[Cross(values={name: name}, weight=0.5, rows=9)],
+        )
+        for place, finalist in enumerate(top)
+        for seed in (7, 8)
+    ]
+    failure = trial(None, model=name, state="failed", error=name)
+    trials = _scheduled([*searches, failure, *cells.values(), *confirms])
+    configurations = [[cells[0, option, h].configuration for h in (1, 2)] for option in options]
+    return study(
+        [each.model_copy(update={"worker": name}) for each in trials],
+        name=name,
+        searched={name: {name: Searched(choices=options), "rate": Searched(low=1e-3, high=1e-2)}},
+        grid=Grid(name, name, "heads", options, [1, 2], 3, configurations),
+        finalists={name: [finalist.configuration for finalist in top]},
+        winner=top[0].configuration,
+        dataset={"rows": 600, "positives": 300, "fields": {name: 5, "age": 8}, "fingerprint": name},
+        environment={"versions": {name: name}, "hardware": {name: name}},
+        study_yaml=name,
+        notes=[name],
     )
 
 
