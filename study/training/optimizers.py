@@ -1,6 +1,9 @@
 """One update of the weights: decay, clipping, the optimizers and the moving average."""
 
 import copy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,6 +17,17 @@ _KINDS: dict[str, Any] = {
     "adamw": torch.optim.AdamW,
     "adagrad": torch.optim.Adagrad,
 }
+
+
+@contextmanager
+def _subnormals_flushed() -> Iterator[None]:
+    """Decay takes rare ids' weights and moments below 1e-38, where arithmetic is slow."""
+    already = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(already)
 
 
 class Updater:
@@ -60,8 +74,9 @@ class Updater:
                 self._clip(self._options.clip_norm)
             for table in self._sparse_tables:
                 self._decay_used_rows(table)
-        for optimizer in self._optimizers:
-            optimizer.step()
+        with _subnormals_flushed():
+            for optimizer in self._optimizers:
+                optimizer.step()
 
     def _clip(self, limit: float) -> None:
         gradients = []

@@ -58,6 +58,17 @@ static void transpose(const float* from, Index from_stride, Index rows, Index co
       to[c * to_stride + r] = from[r * from_stride + c];
 }
 
+// What the next tile will need from main memory. Products fetch it while they compute.
+struct Upcoming {
+  const Lanes *next, *end;
+
+  INLINE void fetch_one() {
+    if (next < end) __builtin_prefetch(next++, 0, 2);
+  }
+};
+
+static thread_local Upcoming upcoming;
+
 // c[m][n] = start[m][n] + the sum over groups g and steps k of a[g][m][k] × b[n][g][k].
 struct Product {
   Index groups, depth;
@@ -67,25 +78,28 @@ struct Product {
   __attribute__((noinline)) void operator()(Index rows, Index columns, const float* a,
                                             const Lanes* b, const float* bias, Lanes* c) const {
     const Product local = *this;  // so that stores to c cannot be taken to change the strides
+    Upcoming ahead = upcoming;
     while (columns) {
       // Only AVX-512 has the registers for more than one column of sums.
       Index taken = PARTS > 1 ? 1 : columns == 5 ? 5 : columns >= 4 ? 4 : columns >= 2 ? 2 : 1;
-      if (taken == 5) local.strip<4, 5>(rows, a, b, bias, c);
-      if (taken == 4) local.strip<4, 4>(rows, a, b, bias, c);
-      if (taken == 2) local.strip<8, 2>(rows, a, b, bias, c);
-      if (taken == 1) local.strip<(PARTS > 1 ? 6 : 8), 1>(rows, a, b, bias, c);
+      if (taken == 5) local.strip<4, 5>(rows, a, b, bias, c, ahead);
+      if (taken == 4) local.strip<4, 4>(rows, a, b, bias, c, ahead);
+      if (taken == 2) local.strip<8, 2>(rows, a, b, bias, c, ahead);
+      if (taken == 1) local.strip<(PARTS > 1 ? 6 : 8), 1>(rows, a, b, bias, c, ahead);
       columns -= taken, b += taken * b_column, c += taken * c_column;
     }
+    upcoming = ahead;
   }
 
   template <int ROWS, int COLUMNS>
-  INLINE void strip(Index rows, const float* a, const Lanes* b, const float* bias, Lanes* c) const {
+  INLINE void strip(Index rows, const float* a, const Lanes* b, const float* bias, Lanes* c,
+                    Upcoming& ahead) const {
     while (rows) {
       // Two blocks of 4 rows beat one of 6 and two of 1.
       Index taken = rows >= ROWS && (rows != 8 || ROWS != 6) ? ROWS : rows >= 4 ? 4 : 1;
-      if (taken == ROWS) block<ROWS, COLUMNS>(a, b, bias, c);
-      else if (taken == 4) block<4, COLUMNS>(a, b, bias, c);
-      else block<1, COLUMNS>(a, b, bias, c);
+      if (taken == ROWS) block<ROWS, COLUMNS>(a, b, bias, c, ahead);
+      else if (taken == 4) block<4, COLUMNS>(a, b, bias, c, ahead);
+      else block<1, COLUMNS>(a, b, bias, c, ahead);
       rows -= taken, a += taken * a_row, c += taken * c_row;
       if (bias) bias += taken;
     }
@@ -96,12 +110,14 @@ struct Product {
 
   // The sums stay in registers, and each load feeds a row or a column of them.
   template <int ROWS, int COLUMNS>
-  INLINE void block(const float* a, const Lanes* b, const float* bias, Lanes* c) const {
+  INLINE void block(const float* a, const Lanes* b, const float* bias, Lanes* c,
+                    Upcoming& ahead) const {
     Lanes sums[ROWS][COLUMNS];
     EACH_SUM sums[m][n] = accumulate ? c[m * c_row + n * c_column] : Lanes(bias ? bias[m] : 0);
     for (Index g = 0; g < groups; g++) {
       const float* step = a + g * a_group;
       for (const Lanes* end = b + depth; b < end; b++, step += a_step) {
+        ahead.fetch_one();
         Lanes x[COLUMNS];
         UNROLLED for (int n = 0; n < COLUMNS; n++) x[n] = in_registers(b[n * b_column]);
         EACH_SUM sums[m][n] += x[n] * step[m * a_row];

@@ -36,6 +36,12 @@ static void store_tile(const Lanes* tile, Index rows, Index columns, Index row, 
             columns);
 }
 
+// The part of `saved` that belongs to the next tile, if there is one.
+static Upcoming after(Index tile, Index rows, const Lanes* saved, Index per_tile) {
+  const Lanes* next = saved + (tile + 1) * per_tile;
+  return {next, (tile + 1) * LANES < rows ? next + per_tile : next};
+}
+
 template <class Network>
 Index scratch_per_thread(const Network& network) {
   return network.outputs + network.inputs + network.scratch;
@@ -60,6 +66,7 @@ void forward_tiles(const Network& network, const float* x, float* y, Index rows,
     Arena arena{scratch + thread * scratch_per_thread(network)};
     Lanes* y_tile = arena.take(network.outputs);
     Lanes* own = saved + (save ? tile : thread) * network.saved;
+    upcoming = save ? after(tile, rows, saved, network.saved) : Upcoming{};
     load_tile(x, rows, network.inputs, tile * LANES, own);
     network.forward(tile * LANES, own, y_tile, arena);
     store_tile(y_tile, rows, network.outputs, tile * LANES, y);
@@ -72,6 +79,7 @@ void backward_tiles(const Network& network, const float* d_y, float* d_x, Index 
   for_each_tile(rows, threads, [&](Index thread, Index tile) {
     Arena arena{scratch + thread * scratch_per_thread(network)};
     Lanes *d_y_tile = arena.take(network.outputs), *d_x_tile = arena.take(network.inputs);
+    upcoming = after(tile, rows, saved, network.saved);
     load_tile(d_y, rows, network.outputs, tile * LANES, d_y_tile);
     network.backward(tile * LANES, saved + tile * network.saved, d_y_tile, d_x_tile, arena,
                      (Lanes*)(gradients + thread * gradient_floats));
