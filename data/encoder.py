@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from data.cells.numerals import with_decimal_point
 from data.cells.text import EXACT_FLOATS_END, as_text, to_numpy
 from data.dataset import Field
 from data.errors import CellError, DataError
@@ -88,7 +89,11 @@ class FieldEncoder:
 
 def _look_up(ids: dict[Any, int], keys: pa.Array) -> NDArray[np.int64]:
     """A dict, because Arrow would hash the whole vocabulary again at every call."""
-    return np.fromiter(map(ids.get, to_numpy(keys).tolist(), repeat(0)), np.int64, len(keys))
+    if not isinstance(keys, pa.DictionaryArray):
+        keys = keys.dictionary_encode()
+    distinct = to_numpy(keys.dictionary).tolist()
+    found = np.fromiter(map(ids.get, distinct, repeat(0)), np.int64, len(distinct))
+    return found.take(to_numpy(keys.indices))
 
 
 @dataclass(frozen=True)
@@ -111,12 +116,14 @@ class Encoder:
         labels = frame.columns.tolist()
         if len(set(labels)) < len(labels):
             raise DataError("The DataFrame has two columns of the same name. Rename one.")
-        return self.encode_columns(
-            [str(label) for label in labels],
-            lambda position: to_arrow(frame[labels[position]]),
-            "The DataFrame",
-            lambda row: f"position {row}",
-        )
+        names = [str(label) for label in labels]
+        lists = {self.layout.find(name, names) for name in self.layout.lists}
+
+        def column(position: int) -> pa.Array:
+            mark = None if position in lists else self.reading.decimal
+            return with_decimal_point(to_arrow(frame[labels[position]]), mark)
+
+        return self.encode_columns(names, column, "The DataFrame", lambda row: f"position {row}")
 
     def encode_columns(
         self,

@@ -2,6 +2,8 @@
 
 import math
 import zlib
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Annotated, ClassVar, Literal
 
@@ -15,6 +17,7 @@ from data.cells.dates import to_dates
 from data.cells.numerals import to_numbers
 from data.cells.text import ITEM_MARK, TEXT, as_text, clean, to_numpy
 
+_HOURS = [f"{hour:02}" for hour in range(24)]
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
@@ -32,8 +35,13 @@ def _hashed(tokens: pa.Array, buckets: int | None) -> pa.Array:
     return pa.array([text and f"#{zlib.crc32(text.encode()) % buckets}" for text in texts], TEXT)
 
 
-def _named(names: list[str], indexes: NDArray[np.intp], missing: NDArray[np.bool_]) -> pa.Array:
-    return pa.array(["", *names], TEXT).take(np.where(missing, 0, indexes + 1))
+def _named(names: Sequence[str], indexes: NDArray[np.intp], missing: NDArray[np.bool_]) -> pa.Array:
+    return _by_index(["", *names], np.where(missing, 0, indexes + 1))
+
+
+def _by_index(names: list[str], indexes: NDArray[np.intp]) -> pa.Array:
+    """Left as a dictionary, so that each name is looked up once and not once per row."""
+    return pa.DictionaryArray.from_arrays(indexes, pa.array(names, TEXT), safe=False)
 
 
 class Category(_Rule):
@@ -81,9 +89,12 @@ class Quantiles(_Rule):
         numbers = to_numbers(values)
         # Edges are training values, and pandas' parser can be one bit below such a value.
         buckets = np.searchsorted(self.edges, numbers + np.abs(numbers) * 1e-14, side="right")
+        return _named(self._names, buckets, np.isnan(numbers))
+
+    @cached_property
+    def _names(self) -> list[str]:
         bounds = ["-inf", *(f"{edge:.14g}" for edge in self.edges), "inf"]
-        names = [f"[{low}, {high})" for low, high in pairwise(bounds)]
-        return _named(names, buckets, np.isnan(numbers))
+        return [f"[{low}, {high})" for low, high in pairwise(bounds)]
 
 
 class Scaled(_Rule):
@@ -111,12 +122,16 @@ class LogSquare(_Rule):
         numbers = to_numbers(values)
         # Buckets start at 3, above every number that is kept as it is.
         keys = np.where(numbers > 2, 3 + np.floor(np.log(np.maximum(numbers, 2)) ** 2), numbers)
-        distinct, indexes = np.unique(keys, return_inverse=True)
-        names = [
-            "(missing)" if math.isnan(key) else f"ln²={key - 3:g}" if key > 2 else f"{key + 0:.14g}"
-            for key in distinct.tolist()
-        ]
-        return pa.array(names, TEXT).take(indexes)
+        keys[np.isnan(keys)] = math.inf
+        encoded = pa.array(keys).dictionary_encode()
+        return _by_index(list(map(_bucket_name, encoded.dictionary.tolist())), encoded.indices)
+
+
+@lru_cache(maxsize=4096)
+def _bucket_name(key: float) -> str:
+    if key == math.inf:
+        return "(missing)"
+    return f"ln²={key - 3:g}" if key > 2 else f"{key + 0:.14g}"
 
 
 class Calendar(_Rule):
@@ -129,8 +144,8 @@ class Calendar(_Rule):
         moments = to_dates(values, self.date_format)[0]
         hours = moments.astype("datetime64[h]").astype(np.intp)
         if self.part == "hour":
-            return _named([f"{hour:02}" for hour in range(24)], hours % 24, np.isnat(moments))
-        return _named(list(_WEEKDAYS), (hours // 24 + 3) % 7, np.isnat(moments))  # 0 was a Thursday
+            return _named(_HOURS, hours % 24, np.isnat(moments))
+        return _named(_WEEKDAYS, (hours // 24 + 3) % 7, np.isnat(moments))  # 0 was a Thursday
 
 
 Rule = Annotated[

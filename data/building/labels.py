@@ -15,6 +15,8 @@ from data.options import THRESHOLD, LabelValue, Positive
 
 # Negative, then positive.
 _PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"))
+# Among fewer rows, the last label may be the sum of the others by chance.
+_FEWEST_TO_TOTAL = 20
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
@@ -33,6 +35,9 @@ def _numbers(column: Column) -> NDArray[np.float64]:
     numbers = try_numbers(column.values)
     if (bad := ~np.isfinite(numbers)).any():
         raise _bad_label(column, bad, "is no number, so it can't meet a threshold. Correct it")
+    last, others = numbers[column.codes[-1]], numbers[column.codes[:-1]]
+    if len(others) >= _FEWEST_TO_TOTAL and last > others.max() and np.isclose(last, others.sum()):
+        raise _bad_label(column, numbers == last, "is the sum of all others. Remove the totals")
     return numbers
 
 

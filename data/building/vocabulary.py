@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data.cells.text import to_numpy
+from data.cells.text import as_text, to_numpy
 from data.encoder import FieldEncoder
 from data.rules import Categories, Recipe, Scaled, fill_slots
 
@@ -25,6 +25,7 @@ def fit_field(recipe: Recipe, values: pa.Array, counts: NDArray[np.intp], min_co
     rule, inputs = recipe.rule, recipe.looked_up(values)
     tokens = rule.tokens(inputs)
     if not isinstance(rule, Categories):
+        tokens = as_text(tokens)
         vocabulary, ids = _count(tokens, counts, min_count, distinct=tokens.equals(values))
         scales = rule.scales(inputs) if isinstance(rule, Scaled) else None
         return Fitted(FieldEncoder(recipe, vocabulary), ids[:, None], scales, None)

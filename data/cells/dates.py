@@ -1,5 +1,7 @@
 """Dates in their common spellings. Where two readings differ, the user is asked."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -35,6 +37,9 @@ def look_like_dates(values: pa.Array) -> NDArray[np.bool_]:
 def to_dates(values: pa.Array, preferred: str | None) -> tuple[Moments, str]:
     """Moments (NaT where missing; in UTC where a zone is given), and the format that read them."""
     values = clean(values)
+    if preferred == ISO:
+        with suppress(pa.ArrowInvalid):  # far faster than pandas, but takes no gaps or zones
+            return to_numpy(values.cast(pa.timestamp("us"))), ISO
     distinct = values.dictionary_encode()
     owners = to_numpy(distinct.indices)
     try:
@@ -58,6 +63,10 @@ def _read(values: pa.Array, preferred: str | None) -> tuple[Moments, str]:
     moments = np.full(len(values), "NaT", "datetime64[us]")
     if not len(present):
         return moments, preferred or ISO
+    if preferred is not None and preferred != ISO:
+        moments[present] = _parse(texts, preferred)
+        if not np.isnat(moments[present]).any():
+            return moments, preferred
     # pandas would take any number of four digits for an ISO year.
     shaped = look_like_dates(values)[present] | matches(values, r"(19|20)\d{6}")[present]
     readings = {}
@@ -65,7 +74,7 @@ def _read(values: pa.Array, preferred: str | None) -> tuple[Moments, str]:
         if not np.isnat(_parse(texts[:1], day)[0]):
             reading = _parse(texts, day)
             readings[day] = np.where(shaped | (day != ISO), reading, np.datetime64("NaT", "us"))
-            if day in (preferred, ISO) and not np.isnat(readings[day]).any():
+            if day == ISO and not np.isnat(readings[day]).any():
                 moments[present] = readings[day]
                 return moments, day
     whole = {day: reading for day, reading in readings.items() if not np.isnat(reading).any()}
@@ -98,7 +107,9 @@ def _parse(texts: NDArray[np.object_], day: str) -> Moments:
         if not (left := np.isnat(moments)).any():
             break
         try:
-            parsed = pd.to_datetime(texts[left], format=day + time, errors="coerce", utc=True)
+            parsed = pd.to_datetime(
+                texts[left], format=day + time, errors="coerce", utc=True, cache=False
+            )
         except ValueError as error:
             raise CellError(0, f"`data.date_format` is no format: {error}") from None
         moments[left] = parsed.tz_localize(None).to_numpy("datetime64[us]")

@@ -8,16 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data.cells.text import TEXT, characters, clean, matches, to_numpy
+from data.cells.text import TEXT, characters, clean, is_text, matches, to_numpy
 from data.errors import CellError, quoted
 
 _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _SPACES = " \u00a0\u202f'"
 # Keyed by the decimal mark. What matches both, such as 1,234, can't be read without knowing it.
 _WRITTEN = {
-    ".": rf"[+-]?(\d+|[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+)(\.\d+)?([eE][+-]?\d+)?",
-    ",": rf"[+-]?(\d+|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d+)?([eE][+-]?\d+)?",
+    ".": rf"[+−-]?(\d+|[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+)(\.\d+)?([eE][+-]?\d+)?",
+    ",": rf"[+−-]?(\d+|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d+)?([eE][+-]?\d+)?",
 }
+ASK_FOR_DECIMAL_MARK = 'can be read in two ways. Set `data.decimal` to "," or "."'
 # Only among numbers do these mean that a value is missing; as categories they are kept.
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"], TEXT)
 
@@ -38,10 +39,22 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
+def unclear_point(column: pa.Array) -> int | None:
+    """Where 2.380 stands among 17 and 4.125: a writer of decimals would have put 2.38 or 17.000."""
+    values = pc.utf8_trim_whitespace(column)
+    padded = matches(values, r"[+−-]?[1-9]\d{0,2}\.\d\d0")
+    if not padded.any():
+        return None
+    bare, grouped = matches(values, r"[+−-]?\d{1,3}"), matches(values, _WRITTEN[","])
+    return int(padded.argmax()) if bare.any() and (grouped | is_missing(values)).all() else None
+
+
 def with_decimal_point(values: pa.Array, mark: str | None) -> pa.Array:
     """Respell the cells that are numbers with this decimal mark; leave all others alone."""
-    content = b"" if mark is None else characters(values)
-    if mark is None or not (b"," in content or (mark == "," and b"." in content)):
+    if mark is None or not is_text(values):
+        return values
+    content = characters(values)
+    if b"," not in content and not (mark == "," and b"." in content):
         return values
     trimmed = pc.utf8_trim_whitespace(values)
     return pc.if_else(matches(trimmed, _WRITTEN[mark]), _respelled(trimmed, mark), values)
@@ -94,7 +107,7 @@ def to_numbers(values: pa.Array) -> NDArray[np.float64]:
         index = int(bad.argmax())
         cell = clean(values.slice(index, 1))
         if has_unclear_comma(cell)[0]:
-            advice = 'can be read in two ways. Set `data.decimal` to "," or "."'
+            advice = ASK_FOR_DECIMAL_MARK
         else:
             advice = "is no finite number. Correct or empty it, or make the column `categorical`"
         raise CellError(index, f"{quoted(cell[0].as_py())} {advice}")

@@ -16,6 +16,7 @@ TEXT = pa.large_string()
 ITEM_MARK = "\x1f"
 EXACT_FLOATS_END = 2.0**53
 _HARMLESS = (string.ascii_letters + string.digits + "-_|/:+").encode()
+_TYPESET = {"\u00a0": " ", "\u202f": " ", "−": "-", "’": "'"}
 _BOOLEANS = pa.array(["True", "TRUE", "False", "FALSE"], TEXT)
 
 
@@ -74,6 +75,9 @@ def clean(values: pa.Array) -> pa.Array:
     content = characters(values)
     if unusual := content.translate(None, _HARMLESS):
         values = pc.utf8_trim_whitespace(values)
+        for typeset, typed in _TYPESET.items():
+            if typeset.encode() in unusual:
+                values = pc.replace_substring(values, typeset, typed)
         if b'"' in unusual:  # a parser keeps the quotes that follow a space
             values = pc.replace_substring_regex(values, r'^"\s*([^"]*?)\s*"$', r"\1")
         if b"." in unusual and pc.any(pc.ends_with(values, "0")).as_py():

@@ -10,18 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from data.cells.numerals import decimal_mark, with_decimal_point
+from data.cells.numerals import (
+    ASK_FOR_DECIMAL_MARK,
+    decimal_mark,
+    unclear_point,
+)
 from data.cells.text import TEXT, characters, to_numpy
-from data.errors import DataError
+from data.errors import DataError, quoted
 from data.limits import MAX_LINE_BYTES
 from data.options import ReadingOptions
-from data.reading.dialect import sniff
+from data.reading.dialect import HEADER_WITHIN, sniff
 from data.reading.streams import TextFile
-from data.reading.table import Batch, Layout, Table, positions
+from data.reading.table import Batch, Layout, Table, no_such_column, positions
 
 _SAMPLE_LINES = 2_000
 _SAMPLE_CHARACTERS = 1 << 19
-_HEADER_WITHIN = 50
 Record = tuple[int, int, list[str]]  # first line, last line, cells
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
@@ -33,7 +36,7 @@ class DelimitedTable(Table):
         lines = _first_lines(file)
         if not any(line.strip() for line in lines):
             raise file.empty()
-        self._dialect = sniff(lines, options)
+        self._dialect = sniff(lines, options, layout, ".tsv" in file.path.suffixes)
         self._skipped_lines = 0
         sample = []
         for record in self._records():
@@ -43,17 +46,8 @@ class DelimitedTable(Table):
         if not sample:
             raise file.empty()
         self._find_header(sample, layout)
-        rows = [
-            cells
-            for first, _, cells in sample
-            if first > self._skipped_lines and len(cells) == len(self.columns)
-        ]
-        self._lists = {layout.find(name, self.columns) for name in layout.lists}
-        self._decimal = options.decimal or decimal_mark(
-            pa.array(column, TEXT)
-            for position, column in enumerate(zip(*rows, strict=True))
-            if position not in self._lists
-        )
+        self.use_decimal_mark(options.decimal, layout)
+        self._decimal = self._decimal or self._find_decimal_mark(sample)
 
     def _find_header(self, sample: list[Record], layout: Layout) -> None:
         """The header is the row that names the wanted columns; titles may stand above it."""
@@ -65,22 +59,51 @@ class DelimitedTable(Table):
             named = sum(layout.find(name, cells) is not None for name in names)
             return named, 2 * sum(map(bool, cells)) > width
 
-        header = max(sample[:_HEADER_WITHIN], key=fit)
+        header = max(sample[:HEADER_WITHIN], key=fit)
         numbered = width > 2 and sample[0][2] == positions(width)  # as pandas saves no names
         if not fit(header)[0] and not numbered:
-            known = [names for names in layout.headerless if len(names) == width]
-            if known or not names:
-                self.has_header = False
-                self._set_columns(known[0] if known else positions(width))
-                return
+            known = {len(names): names for names in reversed(layout.headerless)}
+            if not any(cells[-1].strip() for _, _, cells in sample) and width - 1 in known:
+                known.setdefault(width, [*known[width - 1], ""])  # each line ends in a separator
+            if width not in known and names:
+                raise self._nameless(names[0], header[2], list(known))
+            self.has_header = False
+            self._set_columns(known.get(width, positions(width)))
+            return
         self._skipped_lines = header[1]
         self._set_columns(header[2])
         if numbered:
             self.columns = next((n for n in layout.headerless if len(n) == width), self.columns)
 
-    def input(self, batch: Batch, position: int) -> pa.Array:
-        mark = None if position in self._lists else self._decimal
-        return with_decimal_point(batch.cells[position], mark)
+    def _nameless(self, wanted: str, cells: list[str], known_widths: list[int]) -> DataError:
+        without_header = (
+            f"it needs {' or '.join(map(str, sorted(known_widths)))} columns, not {len(cells)}"
+            if known_widths
+            else "name columns by position, from 0"
+        )
+        problem = no_such_column(wanted, [cell.strip() for cell in cells], self.name)
+        return DataError(f"{problem} If the file has no header, {without_header}.")
+
+    def _find_decimal_mark(self, sample: list[Record]) -> str | None:
+        rows = [
+            (line, cells)
+            for line, _, cells in sample
+            if line > self._skipped_lines and len(cells) == len(self.columns)
+        ]
+        columns = {
+            position: pa.array(column, TEXT)
+            for position, column in enumerate(zip(*(cells for _, cells in rows), strict=True))
+            if position not in self._lists
+        }
+        if mark := decimal_mark(columns.values()):
+            return mark
+        for position, column in columns.items():
+            if (index := unclear_point(column)) is not None:
+                raise DataError(
+                    f"{self.name}, line {rows[index][0]}, column {self.columns[position]!r}: "
+                    f"{quoted(column[index].as_py())} {ASK_FOR_DECIMAL_MARK}."
+                )
+        return None
 
     def place(self, row: int) -> str:
         return f"line {next(islice(self._records(), row, None))[0]}"
@@ -134,14 +157,7 @@ class DelimitedTable(Table):
 
     def _records(self, strict: bool = False) -> Iterator[Record]:
         """The rows with their line numbers, which Arrow's far faster parser doesn't keep."""
-        reader = csv.reader(
-            self._file.lines(),
-            delimiter=self._dialect.separator,
-            quotechar=self._dialect.quote,
-            quoting=csv.QUOTE_MINIMAL if self._dialect.quote else csv.QUOTE_NONE,
-            escapechar=self._dialect.escape,
-            strict=strict,
-        )
+        reader = self._dialect.reader(self._file.lines(), strict)
         first = 1
         try:
             for cells in reader:
@@ -159,7 +175,7 @@ class DelimitedTable(Table):
             if len(cells) != len(self.columns):
                 advice = (
                     "Close the quotation mark that opens there, or set `data.quotes: false`."
-                    if last > first
+                    if last > first or cells[-1].endswith("\n")
                     else "Correct or remove the line; if it is the last, the file may be truncated."
                 )
                 raise DataError(
@@ -178,7 +194,7 @@ def _first_lines(file: TextFile) -> list[str]:
     for line in islice(file.lines(), _SAMPLE_LINES):
         lines.append(line)
         size += len(line)
-        if size > _SAMPLE_CHARACTERS and len(lines) > _HEADER_WITHIN:
+        if size > _SAMPLE_CHARACTERS and len(lines) > HEADER_WITHIN:
             break
     return lines
 

@@ -36,13 +36,17 @@ def open_table(
     if options.format is None and suffix in _UNREADABLE:
         raise DataError(f"{name}: {suffix} files aren't read. {_UNREADABLE[suffix]}.")
     file = TextFile(path, name, options.encoding)
-    match options.format or _FORMATS.get(suffix):
-        case "parquet":
-            return ParquetTable(path, name)
-        case "libfm":
-            return LibfmTable(file)
-    if options.separator == "::" or (suffix == ".dat" and "::" in next(file.lines(), "")):
-        return DoubleColonTable(file, layout)
-    from data.reading.delimited import DelimitedTable  # DuckDB is slow to import
+    kind = options.format or _FORMATS.get(suffix)
+    if kind == "libfm":
+        return LibfmTable(file)
+    table: Table
+    if kind == "parquet":
+        table = ParquetTable(path, name)
+    elif options.separator == "::" or (suffix == ".dat" and "::" in next(file.lines(), "")):
+        table = DoubleColonTable(file, layout)
+    else:
+        from data.reading.delimited import DelimitedTable  # DuckDB is slow to import
 
-    return DelimitedTable(file, options, layout)
+        return DelimitedTable(file, options, layout)
+    table.use_decimal_mark(options.decimal, layout)
+    return table

@@ -3,21 +3,30 @@
 import difflib
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from data.cells.numerals import with_decimal_point
 from data.errors import DataError, quoted
 from data.limits import MAX_COLUMNS
 
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    """`Site Id` and `site_id` are one name."""
+    return "_".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def positions(count: int) -> list[str]:
     return [str(position) for position in range(count)]
+
+
+def no_such_column(name: str, columns: Sequence[str], origin: str) -> str:
+    near = difflib.get_close_matches(name, columns, n=1)
+    listed = ", ".join(map(quoted, columns[:50])) + (", ..." if len(columns) > 50 else "")
+    advice = f"Is it {near[0]!r}?" if near else "Add it, or check its name."
+    return f"{origin} has no column {name!r}; it has {listed}. {advice}"
 
 
 @dataclass(frozen=True)
@@ -42,10 +51,7 @@ class Layout:
     def require(self, name: str, columns: Sequence[str], origin: str) -> int:
         position = self.find(name, columns)
         if position is None:
-            near = difflib.get_close_matches(name, columns, n=1)
-            listed = ", ".join(map(quoted, columns[:50])) + (", ..." if len(columns) > 50 else "")
-            advice = f"Is it {near[0]!r}?" if near else "Add it, or check its name."
-            raise DataError(f"{origin} has no column {name!r}; it has {listed}. {advice}")
+            raise DataError(no_such_column(name, columns, origin))
         return position
 
 
@@ -62,6 +68,8 @@ class Table(ABC):
     name: str  # for messages
     columns: list[str]
     has_header = True
+    _decimal: str | None = None
+    _lists: Container[int | None] = ()
 
     @abstractmethod
     def batches(self) -> Iterator[Batch]:
@@ -78,7 +86,12 @@ class Table(ABC):
 
     def input(self, batch: Batch, position: int) -> pa.Array:
         """One of `inputs`, free of this file's own notation."""
-        return batch.cells[position]
+        mark = None if position in self._lists else self._decimal
+        return with_decimal_point(batch.cells[position], mark)
+
+    def use_decimal_mark(self, mark: str | None, layout: Layout) -> None:
+        self._decimal = mark
+        self._lists = {layout.find(name, self.columns) for name in layout.lists}
 
     def _set_columns(self, header: Sequence[str]) -> None:
         if len(header) > MAX_COLUMNS:

@@ -22,8 +22,8 @@ from data.rules import Categories, Category, Recipe
 from data.sources.source import Counts, Plan, Planner, Source, fixed
 
 _ALIASES = {
-    "user": ["user_id", "userId", "user id", "uid"],
-    "movie": ["movie_id", "movieId", "movie id", "item", "item_id", "itemId", "item id"],
+    "user": ["user_id", "userId", "uid"],
+    "movie": ["movie_id", "movieId", "item", "item_id", "itemId"],
 }
 _RATING_COLUMNS = ["user", "movie", "rating", "timestamp"]
 _RATINGS = Layout(_RATING_COLUMNS[:3], _ALIASES, [_RATING_COLUMNS[:n] for n in (4, 3, 2)])

@@ -26,6 +26,10 @@ _FEWEST_UNIQUE_ROWS = 50
 _MOSTLY = 0.9
 _LEAST_SHARE_OF_LISTS = 0.05
 _CODE = r"[+-]?(0\d+|\d{16,})"  # as a number, it would lose digits
+# $12.50, 12 %, (12), 12- and 12.5 kg, in any script's digits
+_DRESSED_NUMBER = (
+    r"[(+-]?\p{Sc}? ?-?\p{Nd}+([, .]\p{Nd}{3})*([.,\x{ff0e}]\p{Nd}+)?( ?[)%\p{Sc}-]| \pL{1,3})?"
+)
 _NAMES_A_THING = re.compile(
     r".*(?<!pa)(?<!val)(?<![^a-z]b)(?<!^b)id|.*(code|zip|hash)|c\d+|(.*[^a-z])?"
     r"(user|item|movie|ad|app|site|tag|shop|store|brand|product|customer|campaign|advertiser"
@@ -55,12 +59,11 @@ def infer_role(column: Column, counts: Counts, options: TableOptions) -> Inferre
         return Inferred("multi_valued", "several values per cell")
     inferred = _number_or_category(column, counts, options.buckets)
     if inferred.role == "categorical" and is_unique_per_row(column, counts):
-        return Inferred(
-            "ignore",
-            "unique per row",
+        warning = (
             f"Column {column.name!r} is unique per row, so it is left out. "
-            "To keep it, list it under `data.categorical` or `data.numeric`.",
+            "To keep it, list it under `data.categorical` or `data.numeric`."
         )
+        return Inferred("ignore", "unique per row", f"{warning} {inferred.warning or ''}".strip())
     return inferred
 
 
@@ -74,12 +77,13 @@ def _number_or_category(column: Column, counts: Counts, buckets: int) -> Inferre
     present = ~is_missing(column.values)
     numbers = try_numbers(column.values)
     is_text = present & np.isnan(numbers) & ~has_unclear_comma(column.values)
-    if is_text.any() or not present.any():
-        return Inferred("categorical", "text", _stray_text_warning(column, is_text))
-    if matches(column.values, _CODE).any():
-        return Inferred("categorical", "codes with leading zeros or many digits")
     name = folded(column.name)
     named_as_id = _NAMES_A_THING.fullmatch(name) and not _PER.fullmatch(name)
+    if is_text.any() or not present.any():
+        warning = None if named_as_id else _stray_text_warning(column, counts, present, is_text)
+        return Inferred("categorical", "text", warning)
+    if matches(column.values, _CODE).any():
+        return Inferred("categorical", "codes with leading zeros or many digits")
     whole = numbers[present] == np.trunc(numbers[present])
     if not whole.all() or not np.isfinite(numbers[present]).all():
         return Inferred("numeric", "numbers")
@@ -92,13 +96,16 @@ def _number_or_category(column: Column, counts: Counts, buckets: int) -> Inferre
     return Inferred("numeric", "many whole numbers")
 
 
-def _stray_text_warning(column: Column, is_text: NDArray[np.bool_]) -> str | None:
-    if not is_text.any() or is_text.mean() > 1 - _MOSTLY:
+def _stray_text_warning(
+    column: Column, counts: Counts, present: NDArray[np.bool_], is_text: NDArray[np.bool_]
+) -> str | None:
+    like_numbers = present & (~is_text | matches(column.values, _DRESSED_NUMBER))
+    if not is_text.any() or counts[like_numbers].sum() < _MOSTLY * counts[present].sum():
         return None
     first = int(is_text.argmax())
     value = column.values[first].as_py()
     return (
-        f"Column {column.name!r} is read as categories, though most of its values are numbers: "
-        f"{column.place_of(first)[1]} has {quoted(value)}. If they are quantities, correct it "
-        "and list the column under `data.numeric`."
+        f"Column {column.name!r} is read as text, though most of its values look like numbers: "
+        f"{column.place_of(first)[1]} has {quoted(value)}. If they are quantities, leave bare "
+        "numbers in it and list it under `data.numeric`."
     )

@@ -21,6 +21,8 @@ def table_source(options: TableOptions, files: Files, frame: Table | None) -> So
     named = [options.label, *(name for role in ROLES for name in getattr(options, role))]
     named += filter(None, (options.group, options.split.column))
     layout = Layout(list(dict.fromkeys(named)), lists=options.multi_valued)
+    if frame:
+        frame.use_decimal_mark(options.decimal, layout)
     tables = [frame] if frame else [open_table(path, options, layout) for path in files.paths]
     first = tables[0]
     spelled = {name: first.inputs[layout.require(name, first.inputs, first.name)] for name in named}

@@ -18,3 +18,8 @@ def real():
     if not folder:
         pytest.skip("DCAP_STUDY_TEST_DATA names no folder of real data")
     return Path(folder)
+
+
+@pytest.fixture
+def csv(tmp_path):
+    return tmp_path / "clicks.csv"

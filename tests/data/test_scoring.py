@@ -1,0 +1,154 @@
+"""Files are scored row for row, or ranked."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from data import scoring
+from data.reading import columnar
+from data.scoring import score_file
+from tests.data.tables import IN_ORDER, clicks, prepared, refusal, stacked, write
+
+CLICKS = clicks()
+ROWS = CLICKS.drop(columns="click").assign(note=' 007, "as is"\n')
+
+
+def model(ids, values):
+    """Every slot has a say."""
+    return np.sin(ids @ np.sqrt(np.arange(2, ids.shape[1] + 2))) ** 2
+
+
+def read(path):
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path)
+    separator = "\t" if ".tsv" in path.suffixes else ","
+    rows = pd.read_csv(path, sep=separator, dtype=str, keep_default_na=False)
+    return rows.astype({"probability": float})
+
+
+@pytest.fixture
+def dataset(csv):
+    return prepared(csv, CLICKS, split=IN_ORDER)
+
+
+@pytest.fixture
+def expected(dataset):
+    return ROWS.assign(probability=model(stacked(dataset, "ids"), None))
+
+
+@pytest.fixture
+def scored(dataset, tmp_path):
+    def score(content, input="in.csv", output="out.csv", **options):
+        source = write(tmp_path / input, content)
+        rows = score_file(dataset.encoder, source, tmp_path / output, model, **options)
+        result = read(tmp_path / output)
+        assert rows == len(result)
+        return result
+
+    return score
+
+
+@pytest.mark.parametrize(
+    ("input", "content", "output"),
+    [
+        ("in.csv", ROWS, "new folder/out.csv"),
+        ("in.csv", "\ufeffTitle\r\n" + ROWS.to_csv(sep=";", index=False), "out.tsv.gz"),
+        ("in.tsv.gz", gzip.compress(ROWS.to_csv(sep="\t", index=False).encode()), "out.parquet"),
+        ("in.parquet", ROWS.to_parquet(), "out.csv"),
+    ],
+    ids=["csv", "spreadsheet", "gzip", "parquet"],
+)
+def test_the_same_rows_come_out_with_the_probabilities_of_training(
+    scored, expected, input, content, output
+):
+    pd.testing.assert_frame_equal(scored(content, input, output), expected)
+
+
+def test_a_folder_is_scored_in_order(dataset, expected, tmp_path):
+    write(tmp_path / "in/part-9.csv", ROWS[:70])
+    write(tmp_path / "in/part-10.csv", ROWS[70:])
+    score_file(dataset.encoder, tmp_path / "in", tmp_path / "out.csv", model)
+    pd.testing.assert_frame_equal(read(tmp_path / "out.csv"), expected)
+
+
+def test_rows_reach_the_model_a_batch_at_a_time(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(columnar, "_BATCH_ROWS", 50)
+    batches = []
+
+    def counting(ids, values):
+        batches.append(len(ids))
+        return model(ids, values)
+
+    source = write(tmp_path / "in.parquet", ROWS.to_parquet())
+    score_file(dataset.encoder, source, tmp_path / "out.csv", counting)
+    assert batches == [50, 50, 20]
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_file_without_a_header_may_lack_the_label(csv, tmp_path, labelled):
+    rows = CLICKS[["click", "user", "city"]]
+    dataset = prepared(csv, rows.to_csv(header=False, index=False), label=0, split=IN_ORDER)
+    content = rows.iloc[:, 0 if labelled else 1 :].to_csv(header=False, index=False)
+    score_file(dataset.encoder, write(tmp_path / "in.csv", content), tmp_path / "out.csv", model)
+    found = read(tmp_path / "out.csv").probability
+    assert found.tolist() == pytest.approx(model(stacked(dataset, "ids"), None))
+
+
+@pytest.mark.parametrize("label", ["1 ", ""])
+def test_libfm_rows_may_lack_the_label(tmp_path, label):
+    entries = [f"{row % 3}:1 9:{row}" for row in range(20)]
+    training = "".join(f"{row % 2} {line}\n" for row, line in enumerate(entries))
+    dataset = prepared(tmp_path / "a.libfm", training, label=0, split=IN_ORDER)
+    source = write(tmp_path / "in.libfm", "".join(f"{label}{line}\n" for line in entries))
+    score_file(dataset.encoder, source, tmp_path / "out.csv", model)
+    found = read(tmp_path / "out.csv").probability
+    assert found.tolist() == pytest.approx(model(stacked(dataset, "ids"), None))
+
+
+def test_another_encoding(scored, expected):
+    content = ROWS.to_csv(index=False).encode("cp1252")
+    assert "`--encoding`" in refusal(scored, content)
+    pd.testing.assert_frame_equal(scored(content, encoding="cp1252"), expected)
+
+
+def test_a_header_alone_gives_a_header(scored, expected):
+    assert scored(ROWS[:0]).columns.tolist() == expected.columns.tolist()
+
+
+@pytest.mark.parametrize("per", [None, "user"])
+def test_the_best_rows_agree_with_a_sort_by_pandas(scored, expected, per, monkeypatch):
+    monkeypatch.setattr(columnar, "_BATCH_ROWS", 10)
+    monkeypatch.setattr(scoring, "_FEWEST_ROWS_TO_RANK", 15)
+    groups = [rows for _, rows in expected.groupby(per, sort=False)] if per else [expected]
+    best = pd.concat([rows.nlargest(3, "probability") for rows in groups], ignore_index=True)
+    pd.testing.assert_frame_equal(scored(ROWS.to_parquet(), "in.parquet", top=3, per=per), best)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (ROWS.drop(columns="city"), {}, "in.csv has no column 'city'"),
+        (ROWS.assign(probability=1), {}, "has a column 'probability' already"),
+        (ROWS, {"output": "in.csv"}, "is also the input"),
+        (ROWS, {"output": "out.xlsx"}, "name the output .csv"),
+        (ROWS, {"top": 1, "per": "query"}, "has no column 'query'"),
+        (ROWS, {"per": "user"}, "`per` needs `top`"),
+        (ROWS, {"top": 0}, "at least 1"),
+        (ROWS, {"encoding": "klingon"}, "must be a text encoding"),
+    ],
+)
+def test_a_mistake_is_named(scored, content, options, cause):
+    assert cause in refusal(scored, content, **options)
+
+
+def test_a_bad_row_leaves_the_earlier_output_as_it_was(scored, tmp_path, monkeypatch):
+    monkeypatch.setattr(columnar, "_BATCH_ROWS", 50)
+    earlier = write(tmp_path / "out/scores.csv", "earlier")
+    rows = ROWS.copy()
+    rows.loc[110, "price"] = "cheap"
+    message = refusal(scored, rows.to_parquet(), "in.parquet", "out/scores.csv")
+    assert "in.parquet, row 111, column 'price'" in message
+    assert list(earlier.parent.iterdir()) == [earlier]
+    assert earlier.read_text() == "earlier"

@@ -1,0 +1,137 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pydantic import ValidationError
+
+from data.dataset import SPLITS
+from data.options import TableOptions
+from tests.data.tables import clicks, of_columns, prepared, refusal, sizes, tokens, write
+
+RANDOM = {"by": "random"}
+
+
+def lengths(dataset):
+    return [len(getattr(dataset, split)) for split in SPLITS]
+
+
+def numbers(dataset, split):
+    """The rows' own numbers in a split, read back from the only scaled field."""
+    rule = dataset.encoder.encoders[0].recipe.rule
+    return np.rint(getattr(dataset, split).values[:, 0] * rule.deviation + rule.mean).tolist()
+
+
+def numbered(path, rows=1000, columns=None, **options):
+    return of_columns(path, {"n": range(rows)} | (columns or {}), scaled=["n"], **options)
+
+
+def test_a_random_split_puts_each_row_with_its_label_in_one_place(csv):
+    dataset = numbered(csv, split=RANDOM)
+    assert lengths(dataset) == [800, 100, 100]
+    assert sorted(n for split in SPLITS for n in numbers(dataset, split)) == list(range(1000))
+    assert dataset.test.labels.tolist() == [n % 2 for n in numbers(dataset, "test")]
+    assert 400 < np.mean(numbers(dataset, "test")) < 600
+
+
+def test_the_seed_alone_chooses_the_split(csv):
+    first = numbers(numbered(csv, split=RANDOM), "test")
+    assert numbers(numbered(csv, columns={"other": "a"}, split=RANDOM), "test") == first
+    assert numbers(numbered(csv, split=RANDOM, seed=1), "test") != first
+
+
+def test_fractions(csv):
+    assert lengths(numbered(csv, split={"fractions": [0.7, 0.2, 0.1]})) == [700, 200, 100]
+
+
+def test_three_rows_are_the_fewest(csv):
+    assert lengths(numbered(csv, rows=3, split=RANDOM)) == [1, 1, 1]
+    assert "too few to split" in refusal(numbered, csv, rows=2)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda day: 995 + day,
+        lambda day: (pd.Timestamp("2023-12-20") + pd.Timedelta(days=day)).strftime("%d.%m.%Y"),
+    ],
+    ids=["numbers", "dates"],
+)
+def test_a_split_by_time_holds_out_the_latest_moments_whole(csv, spell):
+    days = np.random.RandomState(0).randint(30, size=1000).tolist()
+    columns = {"time": [spell(day) for day in days]}
+    dataset = numbered(csv, columns=columns, split={"by": "time", "column": "time"})
+    train, validation, test = ([days[int(n)] for n in numbers(dataset, s)] for s in SPLITS)
+    assert max(train) < min(validation) <= max(validation) < min(test)
+    assert lengths(dataset) == pytest.approx([800, 100, 100], abs=35)
+    assert "time" not in sizes(dataset)
+
+
+def test_a_split_by_time_needs_every_time(csv):
+    split = {"by": "time", "column": "time"}
+    message = refusal(of_columns, csv, {"time": [1, 2, "", 4], "kind": "a"}, split=split)
+    assert "line 4, column 'time': the time is missing" in message
+
+
+def test_a_split_by_group_has_no_user_on_two_sides(csv):
+    users = np.random.RandomState(0).randint(100, size=1000)
+    dataset = numbered(csv, columns={"user": users}, split={"by": "group", "column": "user"})
+    sides = [{users[int(n)] for n in numbers(dataset, split)} for split in SPLITS]
+    assert sum(map(len, sides)) == len(set(users))
+    assert lengths(dataset) == pytest.approx([800, 100, 100], abs=20)
+
+
+def test_a_split_by_group_needs_three_groups(csv):
+    message = refusal(
+        of_columns, csv, {"user": ["a", "b"] * 9}, group="user", split={"by": "group"}
+    )
+    assert "'user' has 2 distinct values" in message
+
+
+def test_a_user_has_one_group_code_in_every_split_even_when_unknown(csv):
+    dataset = of_columns(csv, {"user": [*"ab" * 8, *"acda"]}, group="user")
+    a, b = dataset.train.groups[:2]
+    assert dataset.validation.groups[0] == dataset.test.groups[1] == a
+    assert len({a, b, dataset.validation.groups[1], dataset.test.groups[0]}) == 4
+
+
+def test_three_files_as_bars_ships_them(tmp_path):
+    for name, kinds in {"train": "aabb", "valid": "abc", "test": "cb"}.items():
+        write(tmp_path / f"{name}.csv", {"kind": list(kinds), "click": [0, 1, 0, 1][: len(kinds)]})
+    dataset = prepared(tmp_path, split={"by": "files"})
+    assert lengths(dataset) == [4, 3, 2]
+    assert tokens(dataset, "kind", "test") == ["(unknown)", "b"]
+    swapped = {"by": "files", "validation": "test.csv", "test": "valid.csv"}
+    assert lengths(prepared(tmp_path, split=swapped)) == [4, 2, 3]
+
+
+def test_three_files_are_three(tmp_path):
+    write(tmp_path / "train.csv", clicks())
+    write(tmp_path / "test.csv", clicks())
+    assert "`data.split.validation`" in refusal(prepared, tmp_path, split={"by": "files"})
+    twice = {"by": "files", "validation": "test.csv"}
+    assert "test.csv is in two splits" in refusal(prepared, tmp_path, split=twice)
+
+
+def test_a_sample_is_a_seeded_fraction_from_all_over_the_file(csv):
+    def sampled(**options):
+        dataset = numbered(csv, sample=0.2, **options)
+        return [n for split in SPLITS for n in numbers(dataset, split)]
+
+    kept = sampled()
+    assert len(kept) == pytest.approx(200, abs=40)
+    assert np.mean(kept) == pytest.approx(500, abs=60)
+    assert sampled(columns={"other": "a"}) == kept != sampled(seed=1)
+
+
+@pytest.mark.parametrize(
+    ("split", "rule"),
+    [
+        ({"fractions": [0.8, 0.2, 0.2]}, "add up to 1"),
+        ({"by": "time"}, "needs `split.column`"),
+        ({"by": "group"}, "needs `split.column`"),
+        ({"column": "day"}, "needs `by: time`"),
+        ({"train": "a.csv"}, "need `by: files`"),
+    ],
+)
+def test_a_split_that_contradicts_itself(split, rule):
+    with pytest.raises(ValidationError, match=rule):
+        TableOptions(label="click", split=split)

@@ -1,0 +1,82 @@
+"""From a table to a study file that runs as it is, and the shipped files for the paper's logs."""
+
+import json
+
+import pytest
+
+from data.prepare import prepare
+from study.commands import shell
+from study.commands.starter_file import starter_file
+from study.errors import InputError
+from study.spec.load import load_spec
+from tests.data.tables import clicks, prepared, roles, write
+
+AWKWARD_NAMES = {"user": "no", "zip": "007", "city": 'a: "b" # c\nd', "price": "{größe} 💶"}
+
+
+def started(table, **options):
+    """The starter file, saved in another folder than its table, and the data that it gives."""
+    text = starter_file(str(table), **{"label": "click"} | options)
+    saved = write(table.parent / "studies/study.yaml", text)
+    return text, prepare(load_spec(saved).settings.data)
+
+
+def command(name, *words):
+    with pytest.raises(SystemExit) as stop:
+        shell.main(name, list(map(str, words)))
+    return stop.value.code
+
+
+def test_the_file_spells_out_the_inferred_roles_whatever_the_names(csv):
+    inferred = prepared(
+        csv, clicks().rename(columns=AWKWARD_NAMES).rename_axis("row").reset_index()
+    )
+    text, dataset = started(csv)
+    assert roles(dataset) == roles(inferred)
+    assert dataset.fingerprint == inferred.fingerprint
+    assert {field.reason for field in dataset.profile.fields} == {"given"}
+    assert "# Warning: Column 'row' is unique per row" in text
+
+
+def test_the_flags_go_into_the_file(csv):
+    rows = clicks().assign(click=[1, 5] * 60).to_csv(index=False, header=False)
+    _, dataset = started(
+        write(csv, rows.encode("cp1252")), label="7", positive="> 3", encoding="cp1252"
+    )
+    assert dataset.summary()["positives"] == 60
+
+
+def test_libfm_with_values(tmp_path):
+    rows = "".join(f"{row % 2} {row % 3}:1 9:{row}\n" for row in range(30))
+    table = write(tmp_path / "a.libfm", rows)
+    assert started(table, label="0")[1].fingerprint == prepared(table, label=0).fingerprint
+
+
+def test_a_bad_flag_is_named(csv):
+    with pytest.raises(InputError, match="--encoding 'klingon': must be a text encoding"):
+        starter_file(str(csv), "click", encoding="klingon")
+
+
+def test_init_then_prepare_shows_the_fields_and_splits(csv, tmp_path, capfd):
+    assert command("init", write(csv, clicks()), "--label", "click") == 0
+    space = write(tmp_path / "study.yaml", capfd.readouterr().out)
+    assert command("prepare", "--space", space) == 0
+    out, err = capfd.readouterr()
+    assert json.loads(out) == prepared(csv).summary()
+    shown = [line.split() for line in err.splitlines()]
+    assert ["city", "categorical", "5", "0.00%"] in shown
+    assert ["test", "12", f"{prepared(csv).test.labels.mean():.2%}"] in shown
+
+
+def test_a_bad_table_gets_exit_status_2(csv, capfd):
+    assert command("init", write(csv, "user,click\na,1\nb\nc,0\n"), "--label", "click") == 2
+    out, err = capfd.readouterr()
+    assert out == ""
+    assert "clicks.csv, line 3" in err
+
+
+@pytest.mark.parametrize(("name", "min_count"), [("criteo", 10), ("avazu", 4)])
+def test_the_papers_logs_validate_within_an_epoch(name, min_count):
+    settings = load_spec(name).settings
+    assert (settings.data.kind, settings.data.min_count) == (name, min_count)
+    assert settings.training["validate_every"] <= settings.search.asha.grace_epochs < 1
