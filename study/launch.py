@@ -53,4 +53,6 @@ def train_spec(
     from study.training.in_process import run_in_process
 
     console = Console(quiet)
-    return conduct(spec, RunFolder(path, console.note), "train", run_in_process, console, frame=frame)
+    return conduct(
+        spec, RunFolder(path, console.note), "train", run_in_process, console, frame=frame
+    )

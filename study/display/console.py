@@ -22,7 +22,12 @@ QUIET_SECONDS = 30
 class Console:
     def __init__(self, quiet: bool = False) -> None:
         self._rich = rich.console.Console(
-            stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False, force_jupyter=False
+            stderr=True,
+            quiet=quiet,
+            markup=False,
+            emoji=False,
+            highlight=False,
+            force_jupyter=False,
         )
         self._is_terminal = sys.stderr.isatty() and not self._rich.is_dumb_terminal and not quiet
         self._live: Live | None = None

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from reports.inputs import Objective, Stage, Stored, Trial, Validation
 from study import __version__
 
@@ -43,7 +45,7 @@ class Unfinished(Stored):
     format: int = FORMAT
     version: str = __version__
     spec: TrialSpec
-    curve: list[Validation] = []  # what ASHA has seen of it
+    curve: list[Validation] = Field(default_factory=list)  # what ASHA has seen of it
     attempts: int = 1
     doublings: int = 0  # how often its share of the hardware was doubled for lack of memory
 

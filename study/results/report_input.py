@@ -80,4 +80,7 @@ def _room(space: ModelSpace, name: str, low: float, high: float) -> dict[str, An
         owner = catalogue.options_type(space.architecture)
     step = 1 if isinstance(low, int) and isinstance(high, int) else 1e-12
     option = Option(owner, name)
-    return {"can_go_lower": option.accepts(low - step), "can_go_higher": option.accepts(high + step)}
+    return {
+        "can_go_lower": option.accepts(low - step),
+        "can_go_higher": option.accepts(high + step),
+    }

@@ -71,7 +71,9 @@ class SavedModel:
         from data.scoring import score_file
 
         with input_errors():
-            return score_file(self._encoder, Path(input), Path(output), self._score, top=top, per=per)
+            return score_file(
+                self._encoder, Path(input), Path(output), self._score, top=top, per=per
+            )
 
     def export_onnx(self, output: str | Path) -> Path:
         """Writes a .onnx file, or model.onnx in a folder, and encoder.json beside it."""

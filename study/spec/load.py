@@ -125,7 +125,8 @@ def _options_type(architecture: str) -> tuple[type[BaseModel], str | None]:
             code = file.read()
     except (OSError, SyntaxError, UnicodeError) as error:
         raise ModelError(f"cannot read the model's file: {error}") from None
-    owner = custom.options_type(custom.load_class(code, class_name, Path(path).name))
+    model: Any = custom.load_class(code, class_name, Path(path).name)
+    owner = custom.options_type(model)
     if taken := sorted(owner.model_fields.keys() & {*Training.model_fields, "model", "training"}):
         raise ModelError(f"the option name `{taken[0]}` is taken by the study file; rename yours")
     return owner, code

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from study.errors import InputError
@@ -114,7 +114,9 @@ class Source:
         self.flags[(*key, dotted)] = flag
 
     def flag_for(self, key: Key) -> str | None:
-        return next((flag for start, flag in self.flags.items() if key[: len(start)] == start), None)
+        return next(
+            (flag for start, flag in self.flags.items() if key[: len(start)] == start), None
+        )
 
     def describe(self, key: Key, rule: str) -> str:
         where = self.flag_for(key) or self.origin

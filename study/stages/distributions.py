@@ -4,7 +4,7 @@ import itertools
 import json
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import optuna
 from optuna.distributions import (
@@ -29,7 +29,7 @@ _STATES = {
 }
 
 
-def direction(objective: Objective) -> str:
+def direction(objective: Objective) -> Literal["maximize", "minimize"]:
     return "maximize" if objective == "auc" else "minimize"
 
 

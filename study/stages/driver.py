@@ -117,7 +117,9 @@ class Driver:
         records = self.plan.standings.records
         if records and self.plan.is_over() and not any(record.best for record in records):
             first = min(records, key=lambda record: (record.state != "failed", record.trial))
-            raise StudyError(f"no trial succeeded. Trial {first.trial} {first.state}: {first.error}")
+            raise StudyError(
+                f"no trial succeeded. Trial {first.trial} {first.state}: {first.error}"
+            )
 
     def _may_cut_short(self) -> bool:
         done, planned = self.plan.standings.counts()

@@ -59,7 +59,9 @@ class Search:
             self._cells = [{grid.rows: rows[i], grid.columns: columns[j]} for i, j in order]
 
     def _axes_are_lists(self) -> bool:
-        return all(0 < len(values) <= MAX_AXIS_VALUES for values in self._spec.axis_values(self._space))
+        return all(
+            0 < len(values) <= MAX_AXIS_VALUES for values in self._spec.axis_values(self._space)
+        )
 
     def note_started(self, trial: TrialSpec | TrialRecord) -> None:
         if trial.configuration not in self._taken:
@@ -112,6 +114,8 @@ class Search:
         """Random draws keep hitting old trials only in a space that is nearly used up."""
         searched = self._space.searched
         combinations = itertools.product(*(each.values or [] for each in searched.values()))
-        every = (self._space.params(dict(zip(searched, each, strict=True))) for each in combinations)
+        every = (
+            self._space.params(dict(zip(searched, each, strict=True))) for each in combinations
+        )
         untried = (each for each in every if self._space.configuration(each) not in self._taken)
         return list(itertools.islice(untried, 100))

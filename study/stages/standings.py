@@ -113,7 +113,9 @@ class Standings:
         finalists = [each for space in self.spec.spaces.values() for each in self.finalists(space)]
         if confirmed := [each for each in finalists if self._scored("confirm", each)]:
             return max(confirmed, key=lambda each: self._mean_merit("confirm", each))
-        scores = {each.configuration: _merit(each) for each in self.records if each.stage == "search"}
+        scores = {
+            each.configuration: _merit(each) for each in self.records if each.stage == "search"
+        }
         for each in finalists:
             if each.configuration not in scores and self._scored("grid", each):
                 scores[each.configuration] = self._mean_merit("grid", each)
@@ -128,13 +130,16 @@ class Standings:
         scored = sorted((r for r in self.records if r.stage == "confirm" and r.best), key=_merit)
         return {record.configuration: record for record in scored}
 
-    def counts(self) -> tuple[dict[Stage, int], dict[Stage, int]]:
+    def counts(
+        self, only: Iterable[ModelSpace] | None = None
+    ) -> tuple[dict[Stage, int], dict[Stage, int]]:
         """Trials done and trials planned, by stage."""
         spec, settings = self.spec, self.spec.settings
-        spaces = [space for space in spec.spaces.values() if not self.given_up(space)]
+        counted = list(only or spec.spaces.values())
+        spaces = [space for space in counted if not self.given_up(space)]
         done: dict[Stage, int] = {
-            "search": sum(map(len, self.searches.values())),
-            "grid": sum(map(self.has, self.wanted_grid())),
+            "search": sum(len(self.searches[space.label]) for space in counted),
+            "grid": sum(map(self.has, self.wanted_grid())) if spec.grid_space in counted else 0,
             "confirm": sum(map(self.has, self.wanted_confirm(spaces))),
         }
         cells = 0

@@ -42,7 +42,9 @@ def largest_trial_bytes(space: ModelSpace, dataset: Dataset) -> int:
     for params in sampled(space, _SAMPLES):
         # A model that can't be built fails in its own trials, with its error.
         with suppress(Exception), torch.random.fork_rng(devices=[]):
-            sizes.append(trial_bytes(space.architecture, space.code, dataset.fields, params | counts))
+            sizes.append(
+                trial_bytes(space.architecture, space.code, dataset.fields, params | counts)
+            )
     return max(sizes)
 
 

@@ -80,8 +80,8 @@ class Trainer:
     def run(self, validation: Rows) -> Iterator[Validation]:
         """Trains until the epochs or the patience run out, and yields after each validation."""
         options = self._options
-        marks = validation_marks(options, self._epoch_steps)
-        for (epoch, step), following in itertools.pairwise(itertools.chain(marks, [None])):
+        last_step = max(1, round(options.max_epochs * self._epoch_steps))
+        for epoch, step in validation_marks(options, self._epoch_steps):
             if step <= self._step:
                 continue  # before the checkpoint
             started = time.perf_counter()
@@ -98,7 +98,7 @@ class Trainer:
                 self._updater.scale_learning_rate(options.plateau_factor)
                 self._last_slowed = epoch
             out_of_patience = epoch - best.epoch + EPOCH_TOLERANCE >= options.patience
-            self.stopped = out_of_patience or following is None
+            self.stopped = out_of_patience or step == last_step
             yield point
             if self.stopped:
                 return

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import socket
 import tempfile
 import warnings
@@ -15,6 +16,7 @@ from unittest.mock import patch
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from study.errors import InputError, StudyError
 from study.packages import bundle
@@ -36,6 +38,7 @@ def connected(address: str | None) -> Iterator[Connection]:
     """Without an address, a study stays on this machine, whatever RAY_ADDRESS says."""
     if address is None and is_ray_job():
         address = os.environ.get("RAY_ADDRESS", "auto")
+    address = None if address == "local" else address
     with ExitStack() as stack:
         stack.enter_context(_silenced())
         # Ray's sockets go here, and a socket's path may have about 100 characters.
@@ -45,14 +48,14 @@ def connected(address: str | None) -> Iterator[Connection]:
         if ray.is_initialized():
             yield Connection(scratch, is_local=False, is_ours=False)
             return
-        if address in (None, "local"):
+        if address is None:
             stack.enter_context(_kept_on_this_machine())
         stack.callback(ray.shutdown)
-        if address is None or address == "local":
+        if address is None:
             _start(scratch)
         else:
             _join(address, scratch)
-        yield Connection(scratch, is_local=address in (None, "local"), is_ours=True)
+        yield Connection(scratch, is_local=address is None, is_ours=True)
 
 
 @contextmanager
@@ -69,13 +72,21 @@ def _silenced() -> Iterator[None]:
 @contextmanager
 def _kept_on_this_machine() -> Iterator[None]:
     """Listeners on loopback only, and no API server, which would probe cloud metadata addresses."""
-    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    settings = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would leave one in the home folder
+    }
     with (
         patch.dict(os.environ, settings),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         patch.object(Node, "start_api_server"),
     ):
-        yield
+        AuthenticationTokenLoader.instance().reset_cache()
+        try:
+            yield
+        finally:
+            AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _start(scratch: Path) -> None:

@@ -10,7 +10,6 @@ from study.stages.driver import Driver
 from study.training.messages import Update
 from study.tuning.placement import Placement
 from study.tuning.pruning import Pruner
-from study.tuning.shares import Share
 from study.tuning.trainable import Parcel, SharedData
 
 # A worker takes seconds to start, so one without work waits for the next stage, for a while.
@@ -23,7 +22,7 @@ FAILED_STARTS = 5
 @dataclass
 class _Assignment:
     number: int
-    share: Share
+    slots: float
     order: Parcel[Any]
     since: float
     has_started: bool = False
@@ -45,13 +44,12 @@ class Dispatcher:
         if not self._has_room(held) or (job := self._driver.next_job()) is None:
             return None
         share = self._placement.larger(self._driver.unfinished[job.spec.trial].doublings)
-        order = Parcel((job, self._data))
-        self._active[tune_id] = _Assignment(job.spec.trial, share, order, time.monotonic())
+        order, slots = Parcel((job, self._data)), share.weight(self._placement.share)
+        self._active[tune_id] = _Assignment(job.spec.trial, slots, order, time.monotonic())
         return {"share": share, "order": order}
 
     def _has_room(self, held: list[_Assignment]) -> bool:
-        taken = sum(each.share.weight(self._placement.share) for each in held)
-        return taken + 0.5 < self._placement.wanted
+        return sum(each.slots for each in held) + 0.5 < self._placement.wanted
 
     def started(self, tune_id: str) -> None:
         assignment = self._active[tune_id]
@@ -101,7 +99,9 @@ class Dispatcher:
         if not self._idle:
             return None
         now, active = time.monotonic(), list(self._active.values())
-        stalled = any(not each.has_started and now - each.since > STALLED_SECONDS for each in active)
+        stalled = any(
+            not each.has_started and now - each.since > STALLED_SECONDS for each in active
+        )
         has_work = self._has_room(active) and self._driver.plan.has_work()
         if has_work or stalled or now - self._idle[0][1].since > IDLE_SECONDS:
             return self._idle.popleft()[0]

@@ -9,6 +9,7 @@ from study.tuning.shares import Node
 
 # KubeRay writes "no limit" as -1 or as the largest integer.
 _MOST_NODES = 1000
+UNKNOWN = Node(0, 0)
 
 
 def present_nodes() -> list[Node]:

@@ -27,7 +27,7 @@ class JobSearcher(Searcher):
 
 class JobScheduler(FIFOScheduler):
     def __init__(self, dispatcher: Dispatcher) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._dispatcher = dispatcher
         self._ended: dict[str, Callable[[], None]] = {}
         self._error: Exception | None = None
@@ -72,5 +72,7 @@ class Ticker(tune.Callback):
     def on_step_begin(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self._tick()
 
-    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+    def on_trial_start(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
         self._dispatcher.started(trial.trial_id)

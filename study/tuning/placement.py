@@ -5,7 +5,7 @@ import time
 
 from study.errors import InputError
 from study.stages.driver import Driver
-from study.tuning.hardware import possible_nodes, present_nodes
+from study.tuning.hardware import UNKNOWN, possible_nodes, present_nodes
 from study.tuning.shares import Node, Share, choose_share
 
 REFRESH_SECONDS = 2
@@ -21,8 +21,8 @@ class Placement:
         self._possible: list[Node] = []
         self._refreshed = -math.inf
         self._patience_ends = time.monotonic() + (0 if is_local else JOIN_SECONDS)
-        self._announced: int | None = None
-        self._is_settled = False
+        self._announced: tuple[int, Share] | None = None
+        self._is_settled = self._has_gpus = False
         self.share = Share(1, 0, 1)
         self.wanted = 1  # trials to ask Ray for; more than fit now make an autoscaler add nodes
         self.refresh()
@@ -35,7 +35,9 @@ class Placement:
             return
         self._present = present_nodes()
         self._possible = [] if self._is_local else possible_nodes()
-        if not self._is_settled:
+        # GPU workers may join a head that has none, long after the study has started on it.
+        gpus_have_come = not self._has_gpus and any(node.gpus for node in self._present)
+        if gpus_have_come or not self._is_settled:
             self._choose_share()
         limit = self._resources.max_concurrent or math.inf
         slots = int(min(limit, self.share.slots(self._present)))
@@ -51,7 +53,10 @@ class Placement:
         left = sum(planned.values()) - sum(done.values())
         self.share = choose_share(self._resources, nodes, left, self._fit_on_gpu)
         self._is_settled = self.share.slots(nodes) > 0
-        if not self._is_settled and time.monotonic() >= self._patience_ends:
+        self._has_gpus = any(node.gpus for node in self._present)
+        # A launcher file for one's own machines counts them, but doesn't say what they have.
+        may_grow = UNKNOWN in self._possible and len(self._present) < len(self._possible)
+        if not (self._is_settled or may_grow or time.monotonic() < self._patience_ends):
             cpus, gpus = (max(amounts) for amounts in zip(*nodes, strict=True))
             raise InputError(
                 f"each trial asks for {self.share}, which no node can give: the most that one has "
@@ -64,9 +69,9 @@ class Placement:
         return trials_per_card(self._driver.spec, self._driver.dataset)
 
     def _announce(self, slots: int) -> None:
-        if slots == self._announced:
+        if (slots, self.share) == self._announced:
             return
-        self._announced = slots
+        self._announced = slots, self.share
         if slots:
             self._driver.console.note(f"Running {slots} at a time, each trial with {self.share}.")
         else:

@@ -1,0 +1,58 @@
+# A small head on AWS, and spot GPU workers that scale from zero. From the root of this checkout:
+#   ray up cluster/aws.yaml
+#   ray submit cluster/aws.yaml cluster/submit.py -- --space movielens
+# This file has been checked against Ray's schema only. See docs/clusters.md.
+cluster_name: dcap-study
+max_workers: 4
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-west-2
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    # It prepares the data and keeps the run folder, so it is on demand, and trains nothing.
+    resources: {CPU: 0}
+    node_config:
+      InstanceType: m6i.xlarge
+      BlockDeviceMappings: &disk
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 256}}
+  gpu:
+    min_workers: 0
+    max_workers: 4
+    resources: {CPU: 4, GPU: 1}
+    node_config:
+      # Left out, ImageId is Ray's choice for the region. It needs a driver for torch's CUDA.
+      InstanceType: g5.xlarge
+      InstanceMarketOptions: {MarketType: spot}
+      BlockDeviceMappings: *disk
+
+file_mounts:
+  ~/dcap-study: .
+rsync_exclude: [.git]
+rsync_filter: [.gitignore]
+
+setup_commands:
+  # uv brings a Python of its own, so that every node has the same.
+  - >-
+    command -v dcap-study || (cd ~/dcap-study && python3 -m pip install --user uv &&
+    python3 -m uv venv --python 3.11 ~/dcap-env &&
+    python3 -m uv pip install --python ~/dcap-env --constraint constraints.txt
+    --editable '.[cluster]' boto3 &&
+    echo 'export PATH=~/dcap-env/bin:$PATH' >> ~/.bashrc)
+head_setup_commands: []
+
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ulimit -n 65536; ray start --head --port=6379 --object-manager-port=8076
+    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076

@@ -1,0 +1,36 @@
+# Your own machines as a Ray cluster. Fill in the addresses and the login, then, from the root of
+# this checkout:
+#   ray up cluster/local.yaml
+#   ray submit cluster/local.yaml cluster/submit.py -- --space movielens
+# Each machine needs ssh, rsync, and the same Python, 3.11 or later. See docs/clusters.md.
+cluster_name: dcap-study
+
+provider:
+  type: local
+  head_ip: 192.0.2.1
+  worker_ips: [192.0.2.2, 192.0.2.3]
+
+auth:
+  ssh_user: ubuntu
+  ssh_private_key: ~/.ssh/id_ed25519
+
+file_mounts:
+  ~/dcap-study: .
+rsync_exclude: [.git]
+rsync_filter: [.gitignore]
+
+setup_commands:
+  - >-
+    command -v dcap-study || (cd ~/dcap-study && python3 -m venv ~/dcap-env &&
+    ~/dcap-env/bin/pip install --constraint constraints.txt --editable '.[cluster]' &&
+    echo 'export PATH=~/dcap-env/bin:$PATH' >> ~/.bashrc)
+
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ray start --head --port=6379 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379
