@@ -9,15 +9,19 @@ from functools import partial
 
 import torch
 
+from benchmarks.peak_memory import peak_bytes
 from benchmarks.timing import Table, describe_machine, interleaved, timed
-from benchmarks.workloads import BATCH, CRITEO, MOVIELENS, Steps, Workload
+from benchmarks.workloads import BATCH, CRITEO, CRITEO_OPTIONS, MOVIELENS, Steps, Workload
 
 PRODUCTS = ("inner", "outer", "kernel")
 TURN_SECONDS = 0.25
 _SQUARE = 1024
 
 # name -> the workload, and the speed-up that it should reach on the CPU
-CASES: dict[str, tuple[Workload, float | None]] = {
+Cases = dict[str, tuple[Workload, float | None]]
+
+MEMORY_CASE = "Criteo, inner, no attention dropout"
+CASES: Cases = {
     **{
         f"MovieLens, size {size}, {product}": (
             Workload(MOVIELENS, {"embedding_size": size, "product": product}),
@@ -26,10 +30,7 @@ CASES: dict[str, tuple[Workload, float | None]] = {
         for size, target in ((16, 4), (64, 2))
         for product in PRODUCTS
     },
-    "Criteo, inner, no attention dropout": (
-        Workload(CRITEO, {"dropout": 0.2, "attention_dropout": 0.0}),
-        5,
-    ),
+    MEMORY_CASE: (Workload(CRITEO, CRITEO_OPTIONS), 5),
     **{
         f"Criteo, {product}": (Workload(CRITEO, {"dropout": 0.2, "product": product}), None)
         for product in PRODUCTS
@@ -49,18 +50,32 @@ def main() -> None:
     torch.set_num_threads(1)
 
     print(describe_machine(arguments.device), f"batch {BATCH}, {arguments.precision}\n", sep=", ")
-    table = Table(
-        "step" + " " * 31, "plain ms", "ours ms", "speed-up", "target", "limit ms", "share"
+    cases = {name: case for name, case in CASES.items() if arguments.only.lower() in name.lower()}
+    print_times(cases, arguments.rounds, arguments.device, arguments.precision)
+    if MEMORY_CASE in cases:
+        print_memory(cases[MEMORY_CASE][0], arguments.device, arguments.precision)
+
+
+def print_times(cases: Cases, rounds: int, device: str, precision: str) -> None:
+    headings = ("plain ms", "ours ms", "speed-up", "target", "limit ms", "share")
+    table = Table("step".ljust(len(MEMORY_CASE)), *headings)
+    for name, (workload, target) in cases.items():
+        plain, ours, limit = measure(workload, rounds, device, precision)
+        goal = f"{target}×" if target and device == "cpu" else ""
+        times = (f"{1000 * seconds:.1f}" for seconds in (plain, ours))
+        ratio, share = f"{plain / ours:.1f}×", f"{limit / ours:.0%}"
+        table.row(name, *times, ratio, goal, f"{1000 * limit:.1f}", share)
+
+
+def print_memory(workload: Workload, device: str, precision: str) -> None:
+    plain, ours = (
+        peak_bytes(partial(side, device, precision=precision), device)
+        for side in (workload.plain, workload.ours)
     )
-    for name, (workload, target) in CASES.items():
-        if arguments.only.lower() in name.lower():
-            plain, ours, limit = measure(
-                workload, arguments.rounds, arguments.device, arguments.precision
-            )
-            goal = f"{target}×" if target and arguments.device == "cpu" else ""
-            times = (f"{1000 * seconds:.1f}" for seconds in (plain, ours))
-            ratio, share = f"{plain / ours:.1f}×", f"{limit / ours:.0%}"
-            table.row(name, *times, ratio, goal, f"{1000 * limit:.1f}", share)
+    print(
+        f"\nPeak memory for {MEMORY_CASE}: plain {plain / 1e6:,.0f} MB, "
+        f"ours {ours / 1e6:,.0f} MB, which is {ours / plain:.0%} (target: 40%)"
+    )
 
 
 def measure(
@@ -76,7 +91,7 @@ def measure(
 
 
 def _steps_in_a_turn(train: Steps, device: str) -> int:
-    train(1)
+    train(1)  # the first step allocates the optimizer's state
     return max(1, round(TURN_SECONDS / timed(partial(train, 1), device)))
 
 

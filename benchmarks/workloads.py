@@ -13,6 +13,7 @@ from benchmarks.plain_dcap import PlainDCAP
 from data.dataset import Split
 from models import catalogue
 from models.dcap import Options
+from models.fast.allocator import keep_freed_memory
 from models.inputs import Field
 from study.spec.sections import Training
 from study.training.batches import Rows
@@ -22,8 +23,31 @@ BATCH = Training().batch_size
 MOVIELENS = (6041, 3684, 3, 8, 22)
 # 13 binned numbers and 26 categories, of which a few hold most of the million ids.
 CRITEO = (*[50] * 13, *[10] * 6, *[300] * 6, *[5000] * 8, *[159_582] * 6)
+CRITEO_OPTIONS = {"dropout": 0.2, "attention_dropout": 0.0}
 
 Steps = Callable[[int], object]  # trains for that many more steps
+
+
+def trainer_steps(
+    name: str,
+    params: dict[str, Any],
+    field_sizes: Sequence[int],
+    split: Split,
+    device: str = "cpu",
+    **training: Any,
+) -> Steps:
+    """The product's trainer, with its own batches and updates, set up as the commands do."""
+    keep_freed_memory()  # rivals in this process gain from it too
+    fields = [Field(f"field {i}", size) for i, size in enumerate(field_sizes)]
+    model = catalogue.build(name, fields, params).to(device)
+    rows = Rows(split, torch.device(device), resident=device != "cpu")
+    trainer, done = Trainer(model, Training(**training), "auc", 0, rows), 0
+
+    def train(steps: int) -> None:
+        nonlocal done
+        trainer.train_until(done := done + steps)
+
+    return train
 
 
 @dataclass(frozen=True)
@@ -33,17 +57,9 @@ class Workload:
     rows: int = 50 * BATCH
 
     def ours(self, device: str, **training: Any) -> Steps:
-        """The product's trainer, with its own batches and updates."""
-        fields = [Field(f"field {i}", size) for i, size in enumerate(self.field_sizes)]
-        model = catalogue.build("dcap", fields, self.params).to(device)
-        rows = Rows(self.split(), torch.device(device), resident=device != "cpu")
-        trainer, done = Trainer(model, Training(**training), "auc", 0, rows), 0
-
-        def train(steps: int) -> None:
-            nonlocal done
-            trainer.train_until(done := done + steps)
-
-        return train
+        return trainer_steps(
+            "dcap", self.params, self.field_sizes, self.split(), device, **training
+        )
 
     def plain(self, device: str, precision: str = "float32") -> Steps:
         """The plain model and Adam, on rows that are tensors on the device already."""

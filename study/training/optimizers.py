@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from models.fast.allocator import keep_freed_memory
 from study.spec.sections import Training
 
 _KINDS: dict[str, Any] = {
@@ -32,7 +31,6 @@ def _subnormals_flushed() -> Iterator[None]:
 
 class Updater:
     def __init__(self, model: nn.Module, options: Training) -> None:
-        keep_freed_memory()  # each step allocates what the last one freed
         self._model, self._options = model, options
         # A model may train a part of itself in its own way, as Wide & Deep does with FTRL.
         own: list[torch.optim.Optimizer] = getattr(model, "own_optimizers", list)()
