@@ -1,4 +1,4 @@
-"""Times the preparation of generated Criteo rows, beside torchfm's loader.
+"""Times the preparation of generated Criteo rows, beside torchfm's loader, and a ranking request.
 
     python -m venv /tmp/torchfm && /tmp/torchfm/bin/pip install torchfm torch lmdb tqdm numpy
     python -m benchmarks.prepare --torchfm /tmp/torchfm/bin/python
@@ -9,27 +9,36 @@ Each run is a fresh process with an empty cache. 20 million rows need 12 GB of f
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from data.options import CriteoOptions, DataOptions, SyntheticOptions
+from data.prepare import prepare
+from data.sources.synthetic import generate_clicks
+
 KAGGLE_ROWS = 45_840_617
-# The distinct values of C1 to C26 in Kaggle's train.txt.
+# The distinct values of C1 to C26 in Kaggle's train.txt, as DLRM's embedding tables have them.
 CARDINALITIES = (
     *(1460, 583, 10_131_227, 2_202_608, 305, 24, 12_517, 633, 3, 93_145, 5683, 8_351_593, 3194),
     *(27, 14_992, 5_461_306, 10, 5652, 2173, 4, 7_046_547, 18, 15, 286_181, 105, 142_572),
 )
 MISSING_COUNTS, MISSING_CATEGORIES, CLICK_RATE = 0.24, 0.09, 0.256
+REQUEST_ROWS = 500
 _BLOCK_ROWS = 100_000
 
-# Each prints the CPU seconds of the work and the vocabulary's size. Importing torch is not counted.
+# Each loader's `work` returns the size of its vocabulary. Importing torch is not timed.
 _OURS = """
 from data.options import CriteoOptions
 from data.prepare import prepare
@@ -45,7 +54,8 @@ _MEASURE = """
 import json, resource, sys, time
 started = time.process_time()
 ids = work(*sys.argv[1:])
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+unit = 1 if sys.platform == "darwin" else 1024
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 print(json.dumps({"seconds": time.process_time() - started, "peak_bytes": peak, "ids": ids}))
 """
 
@@ -120,6 +130,30 @@ def measure(loader: str, python: str, program: str, path: Path, rows: int) -> Re
     return result
 
 
+def request_milliseconds(options: DataOptions, rows: pd.DataFrame) -> float:
+    """The median CPU time that a trained encoder takes for these rows."""
+    encoder = prepare(options).encoder
+    times = timeit.repeat(
+        lambda: encoder.encode(rows), timer=time.process_time, number=1, repeat=200
+    )
+    return 1000 * statistics.median(times)
+
+
+def time_requests(folder: Path) -> None:
+    os.environ["DCAP_STUDY_CACHE"] = str(folder / "cache")
+    path = folder / "requests.txt"
+    write_criteo(path, _BLOCK_ROWS)
+    names = ["label", *(f"I{n}" for n in range(1, 14)), *(f"C{n}" for n in range(1, 27))]
+    texts = dict.fromkeys(names[14:], "str")
+    criteo = pd.read_csv(path, sep="\t", names=names, dtype=texts, nrows=REQUEST_ROWS)
+    for fields, options, rows in (
+        (5, SyntheticOptions(), generate_clicks(SyntheticOptions(rows=REQUEST_ROWS))),
+        (39, CriteoOptions(path=str(path)), criteo),
+    ):
+        milliseconds = request_milliseconds(options, rows)
+        print(f"Encoding {REQUEST_ROWS} rows of {fields} fields takes {milliseconds:.2f} ms")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -141,13 +175,13 @@ def main() -> None:
             ours.append(measure("dcap-study", sys.executable, _OURS, path, rows))
             if arguments.torchfm and rival is None:
                 rival = measure("torchfm", arguments.torchfm, _TORCHFM, path, rows)
+        time_requests(Path(folder))
     first, last = ours[0], ours[-1]
     if rival is not None:
         print(f"{first.rate / rival.rate:.1f}× torchfm's rows per CPU second")
     if last.rows > first.rows:
-        print(
-            f"{last.rows / first.rows:g}× the rows take {last.seconds / first.seconds:.1f}× the time"
-        )
+        growth = last.seconds / first.seconds
+        print(f"{last.rows / first.rows:g}× the rows take {growth:.1f}× the time")
 
 
 if __name__ == "__main__":

@@ -56,8 +56,7 @@ class DelimitedTable(Table):
 
         def fit(record: Record) -> tuple[int, bool]:
             cells = [cell.strip() for cell in record[2]]
-            named = sum(layout.find(name, cells) is not None for name in names)
-            return named, 2 * sum(map(bool, cells)) > width
+            return layout.count_in(names, cells), 2 * sum(map(bool, cells)) > width
 
         header = max(sample[:HEADER_WITHIN], key=fit)
         numbered = width > 2 and sample[0][2] == positions(width)  # as pandas saves no names

@@ -44,7 +44,7 @@ def sniff(lines: list[str], options: ReadingOptions, layout: Layout, is_tsv: boo
         guesses.append(guess)
         rows = guess.reader(lines[:HEADER_WITHIN])
         with suppress(csv.Error):  # the reader will name the line
-            if not names or any(layout.find(n, row) is not None for row in rows for n in names):
+            if not names or any(layout.count_in(names, row) for row in rows):
                 return guess
     return guesses[0]
 

@@ -5,6 +5,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -13,6 +14,7 @@ from data.errors import DataError, quoted
 from data.limits import MAX_COLUMNS
 
 
+@lru_cache(maxsize=2 * MAX_COLUMNS)
 def folded(name: str) -> str:
     """`Site Id` and `site_id` are one name."""
     return "_".join(unicodedata.normalize("NFC", name).casefold().split())
@@ -43,10 +45,15 @@ class Layout:
         if name in columns:
             return columns.index(name)
         present = [folded(column) for column in columns]
-        for spelling in map(folded, (name, *self.aliases.get(name, ()))):
-            if spelling in present:
-                return present.index(spelling)
-        return None
+        return next((present.index(s) for s in self._spellings(name) if s in present), None)
+
+    def count_in(self, names: Sequence[str], cells: Sequence[str]) -> int:
+        """How many of these names a row holds."""
+        present = set(map(folded, cells))
+        return sum(not present.isdisjoint(self._spellings(name)) for name in names)
+
+    def _spellings(self, name: str) -> Iterator[str]:
+        return map(folded, (name, *self.aliases.get(name, ())))
 
     def require(self, name: str, columns: Sequence[str], origin: str) -> int:
         position = self.find(name, columns)

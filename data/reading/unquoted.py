@@ -67,7 +67,7 @@ class DoubleColonTable(_LineTable):
         super().__init__(file)
         cells = self._first_cells
         names = [name for name in layout.wanted if not name.isdigit()]
-        self.has_header = any(layout.find(name, cells) is not None for name in names)
+        self.has_header = layout.count_in(names, cells) > 0
         known = (names for names in layout.headerless if len(names) == len(cells))
         self._set_columns(cells if self.has_header else next(known, positions(len(cells))))
 
