@@ -115,20 +115,29 @@ def grid_checks() -> Iterator[Check]:
     yield Check("the seeds advised do settle a grid", forecast_settles, 0.7, cost=20)
 
 
-def pairs_cover(seed_noise: Floats, test_noise: float, both: float, seeds: int) -> Event:
-    """Alike contenders, with normal noise by seed, by test set and by the two together."""
+def contender(
+    random: Random, seed_noise: float, test_noise: float, both: float, seeds: int, truth: float = 0
+) -> paired.Runs:
+    """Test figures with normal noise by seed, by test set and by the two together."""
+    draws = random.normal(0, test_noise, REPLICATES + 1)
+    draws = draws + random.normal(0, both, (seeds, REPLICATES + 1))
+    values = truth + draws[:, 0] + random.normal(0, seed_noise, seeds)
+    runs = (paired.Bootstrapped(v, v + d[1:]) for v, d in zip(values, draws, strict=True))
+    return dict(enumerate(runs))
 
+
+def pairs_cover(seed_noise: Floats, test_noise: float, both: float, seeds: int) -> Event:
     def happens(random: Random) -> bool:
-        contenders = []
-        for noise in seed_noise:
-            draws = random.normal(0, test_noise, REPLICATES + 1)
-            draws = draws + random.normal(0, both, (seeds, REPLICATES + 1))
-            values = draws[:, 0] + random.normal(0, noise, seeds)
-            runs = (paired.Bootstrapped(v, v + d[1:]) for v, d in zip(values, draws, strict=True))
-            contenders.append(dict(enumerate(runs)))
-        return all(gap.low <= 0 <= gap.high for gap in paired.differences(contenders).values())
+        alike = [contender(random, noise, test_noise, both, seeds) for noise in seed_noise]
+        return all(gap.low <= 0 <= gap.high for gap in paired.differences(alike).values())
 
     return happens
+
+
+def lead_shows_beside_erratic(random: Random) -> bool:
+    leader = contender(random, 1, 0.5, 0.5, seeds=3, truth=8)
+    others = [contender(random, noise, 0.5, 0.5, seeds=3) for noise in (1, 1, 1, 1, 30)]
+    return paired.differences([leader, *others])[0, 1].low > 0
 
 
 def predictions_cover(seed_noise: float, rows_per_user: int) -> Event:
@@ -195,10 +204,14 @@ def pair_checks() -> Iterator[Check]:
     for name, noises in {
         "equally noisy": np.ones(6),
         "one 5 times as noisy": np.array([5, 1, 1, 1, 1, 1]),
+        "one 30 times as noisy": np.array([30, 1, 1, 1, 1, 1]),
         "noise from 1 to 10": np.geomspace(1, 10, 6),
     }.items():
         happens = pairs_cover(noises, 0.5, 0.5, seeds=3)
         yield Check(f"15 pairs' intervals all cover: {name}", happens, 0.93)
+    yield Check(
+        "a lead of 8 sd is found: a third 30 times as noisy", lead_shows_beside_erratic, 0.8
+    )
 
 
 def prediction_checks() -> Iterator[Check]:

@@ -49,6 +49,7 @@ class Chart:
     layout: Spec
     height: int = 320
     least_width: int = 0  # on a narrower screen it scrolls sideways
+    most_width: int | None = None
 
     @property
     def spec(self) -> Spec:
@@ -82,7 +83,9 @@ def lines(*texts: str) -> str:
 
 
 def tick(text: str) -> str:
-    return plain(text if len(text) <= LONGEST_TICK else text[: LONGEST_TICK - 1] + "…")
+    """Shortened in the middle, as like names tend to differ at their ends."""
+    half = LONGEST_TICK // 2
+    return plain(text if len(text) <= LONGEST_TICK else f"{text[:half]}…{text[1 - half :]}")
 
 
 def axis(title: str, **options: Any) -> Spec:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from reports.figures import finalists, grid, parameters, search, winner
 from reports.figures.chart import Exhibit
 from reports.findings.overview import Findings
+from reports.findings.trials import of_stage
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def gallery(found: Findings) -> Gallery:
     if best and best.confirmed:
         reliability = winner.reliability(best, study.objective)
         sections["winner"] = _present(reliability, winner.columns(best))
-    models = {model: _of_model(found, model) for model in found.models}
+    searched_first = sorted(found.models, key=lambda model: not of_stage(study, "search", model))
+    models = {model: _of_model(found, model) for model in searched_first}
     return Gallery(sections, {model: exhibits for model, exhibits in models.items() if exhibits})
 
 

@@ -105,7 +105,7 @@ def progress(found: Findings) -> Exhibit | None:
         "showlegend": True,
     }
     return Exhibit(
-        "Progress of the search",
+        "Progress of the search" + (f" of {next(iter(searches))}" if alone else ""),
         "A line is the best figure so far; if it still moves at the right, more trials may pay.",
         [Chart("progress", "", traces, layout, height=340)],
     )
@@ -236,7 +236,7 @@ def timeline(study: Study) -> Exhibit | None:
     ]
     layout = {
         "xaxis": axis(f"{unit} of running"),
-        "yaxis": named_axis(workers, downwards=True),
+        "yaxis": named_axis([f"worker {n + 1}" for n in range(len(workers))], downwards=True),
         "barmode": "overlay",
         "showlegend": True,
     }
@@ -255,4 +255,5 @@ def _when(trial: Trial) -> str:
     return lines(
         f"trial {trial.trial}: {trial.model}",
         f"{trial.stage}, {trial.state}, {wording.duration(trial.finished - trial.started)}",
+        trial.worker,
     )

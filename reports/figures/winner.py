@@ -9,6 +9,7 @@ from reports.figures import scales
 from reports.figures.chart import (
     BLUE,
     GREY,
+    INK,
     MUTED,
     Chart,
     Exhibit,
@@ -28,6 +29,7 @@ from reports.statistics.seeds import over_seeds
 
 MOST_COLUMNS = 25
 MOST_UNFOLDED_HEADS = 12
+MOST_ANNOTATED_FIELDS = 6
 
 
 def reliability(winner: Finalist, objective: Objective) -> Exhibit | None:
@@ -126,8 +128,8 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
     for head, weights in enumerate(heads):
         row, column = divmod(head, across)
         key = str(head + 1) if head else ""
-        left, upper = column / max(used, across // 2), 1 - row / down - 24 / band / down
-        right = left + 0.94 / max(used, across // 2)
+        left, upper = column / used, 1 - row / down - 24 / band / down
+        right = left + 0.94 / used
         layout[f"xaxis{key}"] = named_axis(fields) | {
             "domain": [left, right],
             "anchor": f"y{key}",
@@ -149,8 +151,15 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
             | _attention_text(fields)
         )
     layout["annotations"] = titles
-    name, least_width = f"attention/{number}", 150 + used * max(130, 13 * len(fields))
-    return Chart(name, f"Layer {number}", traces, layout, 70 + band * down, least_width)
+    return Chart(
+        f"attention/{number}",
+        f"Layer {number}",
+        traces,
+        layout,
+        height=70 + band * down,
+        least_width=150 + used * max(150, 13 * len(fields)),
+        most_width=150 + used * max(240, 24 * len(fields)),
+    )
 
 
 def _attention_text(fields: list[str]) -> Spec:
@@ -159,4 +168,6 @@ def _attention_text(fields: list[str]) -> Spec:
     return {
         "customdata": [[plain(f"{source} → {target}") for target in fields] for source in fields],
         "hovertemplate": "%{customdata}: %{z:.3f}<extra></extra>",
+        "texttemplate": "%{z:.2f}" if len(fields) <= MOST_ANNOTATED_FIELDS else "",
+        "textfont": {"size": 10, "color": INK},
     }

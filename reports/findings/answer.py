@@ -5,6 +5,7 @@ from reports.findings.comparisons import Comparison, Outcome
 from reports.findings.finalists import Finalist, described
 from reports.findings.overview import Findings
 from reports.findings.trials import scored
+from reports.inputs import Study
 
 
 def answer(found: Findings) -> list[str]:
@@ -36,7 +37,7 @@ def _result(found: Findings, winner: Finalist) -> str:
         figure = winner.validation(objective).mean
         so_far = "" if figure is None else f" with a validation {metric} of {figure:.4f}"
         return f"{described(winner)} leads{so_far}, but has not been scored on test."
-    tried = len({trial.configuration for trial in found.study.trials})
+    tried = _candidates(found.study)
     won = f"won on validation {metric} among {tried:,} configurations, and " if tried > 1 else ""
     seeds = len(winner.confirmed)
     return (
@@ -44,6 +45,13 @@ def _result(found: Findings, winner: Finalist) -> str:
         f"and a Logloss of {wording.mean_and_sd(winner.test('logloss'))} "
         + (f"(mean ± sd over {seeds} seeds)." if seeds > 1 else "on one seed.")
     )
+
+
+def _candidates(study: Study) -> int:
+    """Grid cells compete only where their model had no search."""
+    searched = {trial.model for trial in study.trials if trial.stage == "search"}
+    rivals = (t for t in study.trials if t.stage != "grid" or t.model not in searched)
+    return len({trial.configuration for trial in rivals})
 
 
 def against_rivals(found: Findings, winner: Finalist) -> str:
@@ -69,9 +77,7 @@ def against_rivals(found: Findings, winner: Finalist) -> str:
         if names:
             parts.append(phrase.format(wording.listed(names)))
     size = f" ({_size(found, rivals[0])})" if len(rivals) == 1 else ""
-    *first, last = parts
-    outcomes = "; ".join([*first, f"and {last}"]) if first else last
-    return f"Allowing for seed and test-set noise, the winner {outcomes}{size}."
+    return f"Allowing for seed and test-set noise, the winner {', and '.join(parts)}{size}."
 
 
 def _size(found: Findings, rival: Comparison) -> str:

@@ -17,20 +17,22 @@ def recommendation(found: Findings) -> str | None:
     choice = "it is also the cheapest of them"
     if grid.best != grid.recommended:
         choice = f"the cheapest of them is {cheapest}"
-    return f"The best mean is at {best}. {others} can't be told from it, and {choice}."
+    return f"The best cell ({best}) can't be told from {others}, and {choice}."
 
 
 def curse(found: Findings) -> str | None:
-    winner, metric = found.winner, found.study.objective
-    if winner is None or not winner.confirmed:
+    """Of the leading finalist that was chosen from among others."""
+    metric = found.study.objective
+    leader = next((finalist for finalist in found.confirmed if finalist.chosen_on), None)
+    if leader is None:
         return None
-    before, after = winner.when_chosen(metric).mean, winner.validation(metric).mean
+    before, after = leader.when_chosen(metric).mean, leader.validation(metric).mean
     if before is None or after is None:
         return None
     lost = direction(metric) * (before - after)
     return (
-        f"The winner had a validation {wording.METRICS[metric]} of {before:.4f} when it was "
-        f"chosen, and has {after:.4f} on {wording.counted(len(winner.confirmed), 'fresh seed')}: "
+        f"{leader.name} had a validation {wording.METRICS[metric]} of {before:.4f} when it was "
+        f"chosen, and has {after:.4f} on {wording.counted(len(leader.confirmed), 'fresh seed')}: "
         f"{wording.gap(abs(lost))} {'worse' if lost > 0 else 'better'}."
     )
 

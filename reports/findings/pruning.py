@@ -118,7 +118,7 @@ def _eagerness(study: Study, rung: Rung) -> str | None:
     if rung.best_trial_place:
         return (
             f"its best trial stood only in place {rung.best_trial_place} of {rung.reached} at "
-            f"epoch {rung.epochs:g}, where its like are pruned"
+            f"epoch {rung.epochs:g}, low enough to be pruned"
         )
     seen = rung.audited if rung.audited.trials >= FEWEST_TO_WARN else rung.survivors
     # Among trials that all end alike, no ranking can foretell anything, and none needs to.

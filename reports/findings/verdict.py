@@ -39,11 +39,11 @@ class GridVerdict:
 
 
 def verdict(study: Study, cells: Cells) -> GridVerdict:
-    axes = f"{cells.axes.rows} × {cells.axes.columns}"
+    grid = _name(study, cells)
     if not cells.controlled:
         return GridVerdict(
             "uncontrolled",
-            f"The {axes} grid is uncontrolled: it is read off search trials, which share one seed "
+            f"The {grid} is uncontrolled: it is read off search trials, which share one seed "
             "and may differ in other settings, so it can't show that one cell beats another.",
         )
     caveats = _caveats(cells)
@@ -51,7 +51,7 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
         lacks = "one seed shows no seed noise"
         if len(cells.compared) < 2:
             lacks = "fewer than two cells have a result"
-        sentence = f"The {axes} grid is inconclusive: {lacks}, so no difference can be judged."
+        sentence = f"The {grid} is inconclusive: {lacks}, so no difference can be judged."
         return GridVerdict("inconclusive", sentence, caveats=caveats)
 
     merits = direction(study.objective) * cells.scores(study.objective)
@@ -75,6 +75,11 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
         seeds_needed=needed,
         caveats=caveats,
     )
+
+
+def _name(study: Study, cells: Cells) -> str:
+    whose = f" of {cells.axes.model}" if len(study.searched) > 1 else ""
+    return f"{cells.axes.rows} × {cells.axes.columns} grid{whose}"
 
 
 def can_compare(cells: Cells) -> bool:
@@ -137,7 +142,7 @@ def _sentence(
     effects: list[AxisEffect],
     needed: int | None,
 ) -> str:
-    axes, metric = f"{cells.axes.rows} × {cells.axes.columns}", wording.METRICS[study.objective]
+    grid, metric = _name(study, cells), wording.METRICS[study.objective]
     missing = len(cells.at) - len(cells.compared)
     left_out = f"{wording.counted(missing, 'cell')} could not be compared"
     bound, margin = wording.gap(judgement.largest_difference), f"{study.margin:g}"
@@ -148,25 +153,25 @@ def _sentence(
             for effect in effects
         ]
         sentence = (
-            f"The cells of the {axes} grid differ ({wording.p_value(judgement.p_value)}): best "
+            f"The cells of the {grid} differ ({wording.p_value(judgement.p_value)}): best "
             f"and worst are {wording.gap(judgement.difference)} {metric} apart"
             + (f"; {wording.listed(sizes)}" if sizes else "")
         )
     elif judgement.verdict == "equivalent" and missing:
         return (
-            f"The {axes} grid is inconclusive: {left_out}, though the other "
+            f"The {grid} is inconclusive: {left_out}, though the other "
             f"{len(cells.compared)} lie within the margin of {margin} {metric}."
         )
     elif judgement.verdict == "equivalent":
         sentence = (
-            f"The cells of the {axes} grid are equivalent: no two differ by more than {bound} "
+            f"The cells of the {grid} are equivalent: no two differ by more than {bound} "
             f"{metric}, which is within the margin of {margin}"
         )
     else:
         most = max(blocks.SEED_COUNTS[-1], len(cells.seeds))
         settle = f"about {needed}" if needed else f"more than {most}"
         sentence = (
-            f"The {axes} grid is inconclusive: {len(cells.seeds)} seeds neither show a difference "
+            f"The {grid} is inconclusive: {len(cells.seeds)} seeds neither show a difference "
             f"above {margin} {metric} nor rule out one of up to {bound}, and {settle} seeds "
             "would settle it"
         )

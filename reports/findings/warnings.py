@@ -8,11 +8,12 @@ from typing import Any
 from reports import wording
 from reports.findings.finalists import Finalist, configurations_scored_on_test
 from reports.findings.pruning import PruningAudit
-from reports.findings.trials import is_number, scored
+from reports.findings.trials import is_number, scored, validation
 from reports.inputs import Searched, Study
 
 EDGE = 0.05  # of a continuous range, on its own scale
 MANY = 0.1  # of a model's trials
+ERRATIC = 10  # margins, as a standard deviation between seeds
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ def doubts(study: Study, finalists: list[Finalist], audits: list[PruningAudit]) 
     winner = next((finalist for finalist in finalists if finalist.is_winner), None)
     return [
         *_lost_confirmations(finalists),
+        *_erratic(study, finalists),
         *(_still_improving(winner) if winner else ()),
         *_eager_pruning(audits),
         *(_edges(study, winner) if winner else ()),
@@ -47,6 +49,17 @@ def _lost_confirmations(finalists: list[Finalist]) -> Iterator[Doubt]:
             )
         else:
             yield Doubt(f"{finalist.name} failed on {lost}; its figures are from the others.")
+
+
+def _erratic(study: Study, finalists: list[Finalist]) -> Iterator[Doubt]:
+    metric = study.objective
+    for finalist in finalists:
+        if (finalist.validation(metric).sd or 0) > ERRATIC * study.margin and finalist.confirmed:
+            figures = [validation(trial, metric) for trial in finalist.confirmed]
+            yield Doubt(
+                f"{finalist.name} is erratic: its validation {wording.METRICS[metric]} runs from "
+                f"{min(figures):.4f} to {max(figures):.4f} between seeds, so its mean says little."
+            )
 
 
 def _still_improving(winner: Finalist) -> Iterator[Doubt]:

@@ -1,5 +1,6 @@
 """Fills the page's templates."""
 
+import re
 from functools import cache
 from importlib import resources
 
@@ -32,6 +33,11 @@ def report_html(found: Findings) -> str:
     )
 
 
+def _unbroken(text: str) -> str:
+    """Keeps a line from breaking inside "0.81 ± 0.01" or "p < 0.001"."""
+    return re.sub(r" ([±<=×]) ", "\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", text)
+
+
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
@@ -42,6 +48,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters["unbroken"] = _unbroken
     own = resources.files(__package__)
     environment.globals.update(
         wording=wording,

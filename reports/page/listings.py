@@ -46,7 +46,7 @@ def pairs(comparisons: list[Comparison], metric: str) -> Table:
         {
             "First": Entry(pair.first.name),
             "Second": Entry(pair.second.name),
-            f"By {metric}, the first is": Entry(
+            f"First, by {metric}": Entry(
                 "undecided" if pair.outcome == "inconclusive" else pair.outcome,
                 strong=pair.outcome != "inconclusive",
             ),
@@ -76,7 +76,7 @@ def qualities(confirmed: list[Finalist]) -> Table:
 def _quality(finalist: Finalist) -> dict[str, Entry]:
     row = {"Model": Entry(finalist.name, strong=finalist.is_winner)}
     if calibrated := calibration(finalist):
-        row["Predicted / observed"] = figure(calibrated.predicted_over_observed, "{:.3f}".format)
+        row["Predicted/observed"] = figure(calibrated.predicted_over_observed, "{:.3f}".format)
         row["Calibration error"] = figure(calibrated.error)
         row["By chance"] = figure(calibrated.chance_error)
     return row | {

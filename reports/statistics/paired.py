@@ -18,6 +18,7 @@ from reports.statistics import blocks
 from reports.statistics.seeds import ALPHA, Floats, Interval, t_quantile
 
 TOLERANCE = 1.1  # an interval's error rate may reach this times its nominal one
+ERRATIC_LEVEL = 0.01
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,14 @@ def differences(
     with 95% confidence (Bonferroni).
 
     Three seeds say too little of one pair's noise to bear that correction. So contenders that
-    have every seed pool their noise, and a pair keeps its own where that is larger.
+    have every seed pool their noise, and a pair keeps its own where that is larger. An erratic
+    contender stays out of the pool, or it would widen every other pair's interval.
     """
     every_seed = max((sorted(runs) for runs in contenders), key=len)
     whole = [i for i, runs in enumerate(contenders) if sorted(runs) == every_seed]
     scores = np.array([[contenders[i][seed].value for seed in every_seed] for i in whole])
+    steady = _steady(scores)
+    pool, scores = {whole[i] for i in steady}, scores[steady]
     pairs = list(itertools.combinations(range(len(contenders)), 2))
     found = {}
     for i, j in pairs:
@@ -73,11 +77,29 @@ def differences(
             for s in sorted(first.keys() & second.keys())
         ]
         variance, degrees = 0.0, len(gaps) - 1
-        if len(gaps) > 1 and i in whole and j in whole:
+        if len(gaps) > 1 and {i, j} <= pool:
             variance, degrees = 2 * blocks.noise(scores) ** 2, blocks.noise_degrees(scores)
         if gaps:
             found[i, j] = _estimate(gaps, units, ALPHA / len(pairs), variance, degrees)
     return found
+
+
+def _steady(scores: Floats) -> list[int]:
+    """The rows of contenders × seeds, up to the first that is far noisier than all quieter ones.
+
+    This is Cochran's test, applied upwards from the middle so that erratic rows can't mask each
+    other.
+    """
+    contenders, seeds = scores.shape
+    if seeds < 2:
+        return []
+    variances = scores.var(axis=1)
+    order: list[int] = np.argsort(variances).tolist()
+    for kept in range(max(2, contenders // 2), contenders):
+        limit = special.fdtri(seeds - 1, kept * (seeds - 1), 1 - ERRATIC_LEVEL / contenders)
+        if variances[order[kept]] > limit * variances[order[:kept]].mean():
+            return order[:kept]
+    return order
 
 
 def _estimate(
