@@ -140,7 +140,7 @@ def lead_shows_beside_erratic(random: Random) -> bool:
     return paired.differences([leader, *others])[0, 1].low > 0
 
 
-def predictions_cover(seed_noise: float, rows_per_user: int) -> Event:
+def predictions_cover(seed_noise: float, rows_per_user: int, population: int = 2_000_000) -> Event:
     """The whole path from logits to an interval, for AUC and for Logloss.
 
     Two models see the true log odds through noise of their own, part of it the same for all of a
@@ -165,7 +165,7 @@ def predictions_cover(seed_noise: float, rows_per_user: int) -> Event:
     @cache
     def true_gaps() -> dict[Objective, float]:
         # With a seed of its own for each row, one large sample averages over the seeds.
-        labels, _, (first, second) = sample(np.random.default_rng(0), 2_000_000, seeds=1)
+        labels, _, (first, second) = sample(np.random.default_rng(0), population, seeds=1)
         return {
             "auc": auc(labels, first[0]) - auc(labels, second[0]),
             "logloss": logloss(labels, first[0]) - logloss(labels, second[0]),

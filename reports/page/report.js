@@ -11,6 +11,7 @@ function draw(plot) {
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
   return Plotly.newPlot(plot, data, layout, config).then(() => {
     plot.classList.add("drawn");
+    performance.mark("drawn");
     resizes.observe(plot);
   });
 }

@@ -125,7 +125,7 @@ def search(
             "hidden": [100, 100],
         }
         steps = np.arange(1, epochs + 1)
-        aucs = truth(params) - 0.05 * np.exp(-steps / 1.5) - 0.0002 * np.maximum(steps - 7, 0) ** 2
+        aucs = truth(params) - 0.05 * np.exp(-steps / 1.5) - 0.0006 * np.maximum(steps - 7, 0)
         aucs, state = aucs + random.normal(0, 0.0004, epochs), "complete"
         for rung, earlier in seen.items():
             earlier.append(aucs[: int(rung)].max())
@@ -147,13 +147,17 @@ def search(
 
 
 def full_study(
-    trials_per_model: int = 30, models: Sequence[str] = ("dcap", "wide_deep", "fm")
+    trials_per_model: int = 30,
+    models: Sequence[str] = ("dcap", "wide_deep", "fm"),
+    epochs: int = 10,
 ) -> Study:
     """Every stage and every kind of evidence. The first model wins, and has the grid."""
     random = np.random.default_rng(1)
     searches, confirms, top = [], [], {}
     for place, model in enumerate(models):
-        found = search(trials_per_model, model, lambda p, place=place: true_auc(p) - 0.004 * place)
+        found = search(
+            trials_per_model, model, lambda p, place=place: true_auc(p) - 0.004 * place, epochs
+        )
         best = max(found, key=lambda t: t.best.auc)
         searches += found
         top[model] = best
@@ -221,6 +225,9 @@ def failed_study() -> Study:
     trials = [trial(None, state="failed", error=error, params={"heads": n}) for n in HEADS]
     trials.append(trial(None, state="diverged", params={"heads": 1}))
     return study(_scheduled(trials), searched={"dcap": {"heads": SPACE["heads"]}})
+
+
+SPARSE = (study, failed_study, lone_study, running_study)
 
 
 def named_study(name: str) -> Study:

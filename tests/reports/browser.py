@@ -1,0 +1,41 @@
+"""A report open in the system's Chromium."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from playwright.sync_api import Browser, Page, sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+PATIENCE = 120_000  # milliseconds, for a busy machine
+ALL_DRAWN = """() => [...document.querySelectorAll(".plot:not(.drawn)")]
+    .every((plot) => plot.closest("details:not([open])"))"""
+
+
+@dataclass(frozen=True)
+class Visit:
+    page: Page
+    complaints: list[str]  # console errors and warnings, exceptions, and requests
+
+    def wait_until_drawn(self) -> None:
+        self.page.wait_for_function(ALL_DRAWN, polling=50)
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+def visit(browser: Browser, report: Path, width: int = 1280) -> Visit:
+    page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+    page.set_default_timeout(PATIENCE)
+    complaints: list[str] = []
+    own = (report.as_uri(), "data:", "blob:")
+    page.on("console", lambda m: complaints.append(m.text) if m.type != "log" else None)
+    page.on("pageerror", lambda error: complaints.append(str(error)))
+    page.on("request", lambda r: None if r.url.startswith(own) else complaints.append(r.url))
+    page.goto(report.as_uri())
+    return Visit(page, complaints)

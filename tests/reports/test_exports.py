@@ -1,0 +1,141 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+import reports
+from reports.exports import latex
+from reports.figures import figures
+from reports.outputs import render
+from tests.reports import studies
+
+
+def rows(text):
+    return list(csv.reader(io.StringIO(text, newline="")))
+
+
+def test_trials_csv_has_the_promised_columns_and_exact_figures(full, files):
+    header = "trial,stage,model,seed,state,epochs,seconds,val_auc,val_logloss,test_auc,test_logloss"
+    assert files["trials.csv"].startswith(f"{header},layers,heads,")
+    written = list(csv.DictReader(io.StringIO(files["trials.csv"])))
+    for row, trial in zip(written, full.trials, strict=True):
+        assert row["val_auc"] == (repr(trial.best.auc) if trial.best else "")
+        assert row["test_auc"] == (repr(trial.test.auc) if trial.test else "")
+        assert row["heads"] == str(trial.params["heads"])
+
+
+def test_a_parameter_named_like_a_column_keeps_both():
+    header, row = rows(render(studies.study([studies.trial(params={"seed": 7})]))["trials.csv"])
+    written = dict(zip(header, row, strict=True))
+    assert (written["seed"], written["params.seed"]) == ("0", "7")
+
+
+def test_the_grids_and_the_summary_follow_from_trials_csv(files):
+    trials = pd.read_csv(io.StringIO(files["trials.csv"]))
+    for metric in ("auc", "logloss"):
+        means = trials.query("stage == 'grid'").pivot_table(f"val_{metric}", "layers", "heads")
+        written = pd.read_csv(io.StringIO(files[f"grid_{metric}.csv"]), index_col="layers")
+        assert written.to_numpy() == pytest.approx(means.to_numpy())
+
+    summary = json.loads(files["summary.json"])
+    confirmed = trials.query("stage == 'confirm' and model == 'dcap'")
+    for figure in ("val_auc", "test_auc", "test_logloss"):
+        expected = {"mean": confirmed[figure].mean(), "sd": confirmed[figure].std(), "n": 3}
+        assert summary["best"][figure] == pytest.approx(expected)
+    assert (summary["best"]["model"], summary["grid"]["verdict"]) == ("dcap", "differs")
+    assert summary["grid"]["p_value"] < 0.001
+
+
+@pytest.mark.parametrize("make", studies.SPARSE)
+@pytest.mark.parametrize("objective", ["auc", "logloss"])
+def test_a_study_with_little_in_it_still_has_an_answer(make, objective):
+    sparse = replace(make(), objective=objective)
+    files = render(sparse)
+    answer = json.loads(files["summary.json"])["answer"]
+    assert len(answer) in (3, 4)
+    assert answer[-1].startswith("Next, ") and answer[-1] != "Next, ."
+    assert len(rows(files["trials.csv"])) == 1 + len(sparse.trials)
+
+
+def test_a_study_renders_at_every_point_of_its_run(full):
+    for count in (1, 2, 9, 46, 47, 60, 71, 72, 147, 148, 150):
+        done = {s: sum(t.stage == s for t in full.trials[:count]) for s in full.planned}
+        page = render(replace(full, trials=full.trials[:count], done=done))["report.html"]
+        assert "This study is not finished" in page
+
+
+def test_eighteen_models_are_all_ranked_and_compared():
+    summary = json.loads(render(studies.full_study(2, studies.EVERY_MODEL))["summary.json"])
+    assert {row["model"] for row in summary["leaderboard"]} == set(studies.EVERY_MODEL)
+    assert len(summary["comparisons"]) == 18 * 17 // 2
+
+
+def test_the_same_study_gives_the_same_files(full, files):
+    assert render(full) == files
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1+1", "a\r=1+1", '",=1'])
+def test_no_name_becomes_a_formula_in_a_spreadsheet(name):
+    files = render(studies.named_study(name))
+    for table in (rows(text) for file, text in files.items() if file.endswith(".csv")):
+        assert len({len(row) for row in table}) == 1
+        assert not [c for row in table for c in row if c.lstrip().startswith(tuple("=+-@"))]
+    assert rows(files["trials.csv"])[1][2].endswith(name.replace("\r", "\n"))
+
+
+def test_a_negative_number_stays_a_number():
+    table = rows(render(studies.study([studies.trial(params={"bias": -0.5})]))["trials.csv"])
+    assert table[1][-1] == "-0.5"
+
+
+def test_names_stay_text_in_markdown():
+    name = r"<b>a|b</b> *c* _d_ [e](f) `g` \ &amp; ~~h~~ wide_deep"
+    parser = MarkdownIt().enable(["table", "strikethrough"])
+    tokens = parser.parse(render(studies.named_study(name))["tables.md"])
+    inline = [child for token in tokens for child in token.children or []]
+    assert sum(token.type == "table_open" for token in tokens) == 3
+    assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
+    assert {name, f"{name} #1"} <= {child.content for child in inline}
+
+
+def test_names_stay_text_in_latex():
+    name = "\\input{x} a_b & 5% $c$ #1 ^~\n\n[d]"
+    escaped = (
+        r"\textbackslash{}input\{x\} a\_b \& 5\% \$c\$ \#1 "
+        r"\textasciicircum{}\textasciitilde{} {[}d]"
+    )
+    assert latex.escaped(name) == escaped
+    written = render(studies.named_study(name))["tables.tex"]
+    assert escaped in written
+    assert r"\input" not in written
+
+
+def test_latex_and_markdown_hold_the_grids_means(files):
+    means = pd.read_csv(io.StringIO(files["grid_auc.csv"]), index_col=0).to_numpy()
+    for mean in np.ravel(means):
+        assert f"{mean:.4f} ± " in files["tables.md"]
+        assert rf"{mean:.4f} $\pm$ " in files["tables.tex"]
+
+
+def test_every_figure_is_valid_plotly(full):
+    assert {name.split("/")[0] for name in figures(full)} == {
+        *("test_auc", "test_logloss", "difference_auc", "difference_logloss", "winners_curse"),
+        *("grid_auc", "grid_logloss", "auc_against", "logloss_against"),
+        *("reliability", "columns", "attention"),
+        *("progress", "cost", "importance", "slice", "parallel", "curves", "timeline"),
+    }
+
+
+def test_reports_loads_no_torch_ray_or_sibling_package():
+    code = "import sys, reports.outputs, reports.evaluation; print(*sys.modules)"
+    root = Path(reports.__file__).parents[1]
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
+    assert not {"torch", "ray", "study", "models", "data"} & set(loaded)

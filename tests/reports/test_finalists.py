@@ -1,0 +1,120 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from reports import tables
+from reports.findings import leads
+from reports.findings.answer import answer
+from reports.findings.calibration import calibration
+from reports.findings.overview import findings
+from reports.inputs import CalibrationBin, Evaluation
+from tests.reports.studies import study, trial
+
+
+def confirmed(model, test_aucs, validation=0.81, **fields):
+    """Trials whose test set moves all of them alike."""
+    shared = np.random.default_rng(0).normal(0, 0.003, 200)
+    tests = (
+        Evaluation(
+            auc=auc,
+            logloss=1.33 - auc,
+            normalised_entropy=0.8,
+            calibration=[
+                CalibrationBin(rows=300, predicted=0.2, observed=0.1),
+                CalibrationBin(rows=100, predicted=0.5, observed=0.7),
+            ],
+            resampled="rows",
+            auc_replicates=(auc + shared).tolist(),
+            logloss_replicates=(1.33 - auc - shared).tolist(),
+        )
+        for auc in test_aucs
+    )
+    return [
+        trial(validation, stage="confirm", model=model, seed=seed, test=test, **fields)
+        for seed, test in enumerate(tests)
+    ]
+
+
+def contest(*entrants, **fields):
+    """The first entrant is the winner."""
+    return study(
+        [each for trials in entrants for each in trials],
+        searched={trials[0].model: {} for trials in entrants},
+        finalists={trials[0].model: [trials[0].configuration] for trials in entrants},
+        winner=entrants[0][0].configuration,
+        **fields,
+    )
+
+
+@pytest.mark.parametrize("objective", ["auc", "logloss"])
+@pytest.mark.parametrize(
+    ("rival", "outcome", "phrase"),
+    [
+        ([0.7950, 0.7951, 0.7949], "better", "is really better than fm"),
+        ([0.8050, 0.8051, 0.8049], "worse", "is really worse than fm"),
+        ([0.8002, 0.8001, 0.8003], "equivalent", "is within 0.001 of fm"),
+        ([0.7950, 0.8040, 0.7990], "inconclusive", "can't be told from fm"),
+    ],
+)
+def test_a_rival_is_judged_by_the_paired_interval(objective, rival, outcome, phrase):
+    entrants = confirmed("dcap", [0.8] * 3), confirmed("fm", rival)
+    found = findings(contest(*entrants, objective=objective))
+    (comparison,) = found.comparisons
+    assert comparison.outcome == outcome
+    assert comparison.differences["auc"].estimate == pytest.approx(0.8 - np.mean(rival))
+    assert phrase in answer(found)[1]
+
+
+def test_one_seed_makes_no_difference_real():
+    found = findings(contest(confirmed("dcap", [0.9]), confirmed("fm", [0.7])))
+    assert found.comparisons[0].outcome == "inconclusive"
+    assert "One seed gives no seed interval" in answer(found)[1]
+    assert "confirm.seeds" in answer(found)[-1]
+
+
+def test_the_test_split_has_no_say_in_the_order():
+    entrants = (
+        confirmed("dcap", [0.70, 0.70], validation=0.82),
+        confirmed("lr", [0.90, 0.90], validation=0.80),
+        confirmed("fm", [0.80, 0.80], validation=0.81),
+    )
+    assert list(tables.leaderboard(contest(*entrants))["name"]) == ["dcap", "fm", "lr"]
+
+
+def test_an_earlier_winner_is_counted_but_not_pooled():
+    today = contest(confirmed("dcap", [0.80, 0.82]))
+    earlier = confirmed("dcap", [0.5, 0.5], params={"heads": 2})
+    found = findings(replace(today, trials=[*earlier, *today.trials]))
+    assert vars(found.winner.test("auc")) == pytest.approx({"mean": 0.81, "sd": 2e-4**0.5, "n": 2})
+    assert "has scored 2 configurations" in found.warnings[-1]
+
+
+def test_a_finalist_that_diverged_on_a_seed_wins_no_comparison():
+    lost = trial(None, stage="confirm", seed=9, state="diverged")
+    found = findings(contest([*confirmed("dcap", [0.9] * 3), lost], confirmed("fm", [0.7] * 3)))
+    assert found.comparisons[0].outcome == "inconclusive"
+    assert "1 of its 4 confirm seeds" in found.warnings[0]
+
+
+def test_an_erratic_finalist_is_warned_of_and_spoils_no_other_pair():
+    erratic = confirmed("mlp", [0.80, 0.70, 0.79], validation=0.8)
+    erratic[1] = erratic[1].model_copy(update={"best": trial(0.7).best})
+    steady = confirmed("dcap", [0.8050, 0.8053, 0.8048]), confirmed("fm", [0.8001, 0.7997, 0.8002])
+    found = findings(contest(*steady, erratic))
+    assert [pair.outcome for pair in found.against_winner] == ["better", "inconclusive"]
+    assert found.warnings[0].startswith("mlp is erratic: its validation AUC runs from 0.7000 to")
+
+
+def test_the_winners_curse_sets_the_search_figure_beside_fresh_seeds():
+    found = findings(contest([trial(0.815), *confirmed("dcap", [0.8, 0.8], validation=0.812)]))
+    assert leads.curse(found) == (
+        "dcap had a validation AUC of 0.8150 when it was chosen, and has 0.8120 on 2 fresh "
+        "seeds: 0.0030 worse."
+    )
+
+
+def test_calibration_weights_each_bin_by_its_rows():
+    figures = calibration(findings(contest(confirmed("dcap", [0.8]))).winner)
+    assert figures.predicted_over_observed == pytest.approx((60 + 50) / (30 + 70))
+    assert figures.error == pytest.approx(0.75 * 0.1 + 0.25 * 0.2)

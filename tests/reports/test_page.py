@@ -1,0 +1,202 @@
+import csv
+import io
+import os
+from xml.etree import ElementTree
+
+import pytest
+
+from reports.outputs import render
+from tests.reports import studies
+from tests.reports.browser import CHROMIUM, chromium, visit
+
+pytestmark = pytest.mark.skipif(
+    CHROMIUM is None and not os.environ.get("CI"), reason="needs the system's chromium"
+)
+
+MARKUP = '</script><img src=x onerror="window.ran=1"><a href="x">%{y} $x$ &amp; {{7*7}}'
+MARKS = ".cartesianlayer :is(.point, .js-line, .hm image)"
+
+
+@pytest.fixture(scope="module")
+def show(tmp_path_factory):
+    def opened(html, width=1280):
+        report = tmp_path_factory.mktemp("run") / "report.html"
+        report.write_text(html, encoding="utf-8")
+        shown = visit(browser, report, width)
+        shown.wait_until_drawn()
+        return shown
+
+    with chromium() as browser:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def shown(show, files):
+    return show(files["report.html"])
+
+
+@pytest.fixture
+def page(shown):
+    yield shown.page
+    assert shown.complaints == []
+
+
+def plot(page, name):
+    return page.locator(f'[data-chart="{name}"]')
+
+
+def table(page, name):
+    head, *body = page.locator(f"#table-{name} tr").evaluate_all(
+        "rows => rows.map(row => [...row.cells].map(cell => cell.firstChild.textContent))"
+    )
+    return [dict(zip(head, row, strict=True)) for row in body]
+
+
+def records(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def rounded(text):
+    return f"{float(text):.4f}" if text else "–"
+
+
+def hover_text(page, mark):
+    mark.scroll_into_view_if_needed()
+    box = mark.bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+    return mark.locator("xpath=ancestor::*[@data-chart]").locator(".hovertext").text_content()
+
+
+def sections(page):
+    return page.locator("section").evaluate_all("all => all.map(one => one.id)")
+
+
+def overflow(page):
+    return page.evaluate("document.documentElement.scrollWidth - innerWidth")
+
+
+def test_every_figure_is_drawn_and_says_how_to_read_it(page):
+    marks = page.locator(".plot:visible").evaluate_all(
+        "(plots, marks) => plots.map(plot => plot.querySelectorAll(marks).length)", MARKS
+    )
+    assert len(marks) > 20
+    assert min(marks) > 0
+    assert page.locator("figcaption:not(:empty)").count() == page.locator("figure").count()
+
+
+def test_a_folded_model_is_drawn_when_it_is_opened(page, shown):
+    assert plot(page, "curves/fm").locator(MARKS).count() == 0
+    page.locator("summary", has_text="fm").click()
+    shown.wait_until_drawn()
+    assert plot(page, "curves/fm").locator(MARKS).count() == 15
+
+
+def test_the_contents_lead_to_every_section(page):
+    links = page.locator("nav a").evaluate_all("links => links.map(link => link.hash.slice(1))")
+    assert links == ["answer", *sections(page)]
+    assert links[:3] == ["answer", "leaderboard", "grid"]
+
+
+def test_the_trials_equal_the_csv(page, files):
+    shown = {row["Trial"]: row for row in table(page, "trials")}
+    written = records(files["trials.csv"])
+    assert len(shown) == len(written)
+    for row in written:
+        own = shown[row["trial"]]
+        assert (own["State"], own["heads"]) == (row["state"], row["heads"])
+        assert own["Val. AUC"] == rounded(row["val_auc"])
+        assert own["Val. Logloss"] == rounded(row["val_logloss"])
+        assert own["Test AUC"] == rounded(row["test_auc"])
+
+
+def test_the_leaderboard_equals_the_csv(page, files):
+    for own, row in zip(table(page, "leaderboard"), records(files["leaderboard.csv"]), strict=True):
+        assert own["Model"] == row["name"]
+        assert own["Test AUC"] == f"{rounded(row['test_auc'])} ± {rounded(row['test_auc_sd'])}"
+        assert own["Test Logloss"].startswith(rounded(row["test_logloss"]))
+
+
+@pytest.mark.parametrize("name", ["grid_auc", "grid_logloss"])
+def test_the_heat_maps_equal_the_csv(page, files, name):
+    labels = plot(page, name).locator(".textpoint").all_text_contents()
+    written = [rounded(v) for row in records(files[f"{name}.csv"]) for v in list(row.values())[1:]]
+    assert [label.strip("•\u200b")[:6] for label in labels] == written
+
+
+def test_hovering_names_the_cell(page, files):
+    text = hover_text(page, plot(page, "grid_auc").locator(".textpoint").nth(7))
+    assert "layers 2, heads 4" in text
+    assert rounded(records(files["grid_auc.csv"])[1]["4"]) in text
+
+
+def test_hovering_names_the_trial(page, full):
+    text = hover_text(page, plot(page, "timeline").locator(".point").first)
+    assert f"trial {full.trials[0].trial}: dcap" in text
+
+
+def test_a_heading_sorts_by_number_with_blanks_last(page, files):
+    figures = sorted(rounded(row["val_auc"]) for row in records(files["trials.csv"]))[:-1]
+    for expected in (figures, figures[::-1]):
+        page.locator("#table-trials").get_by_role("button", name="Val. AUC").click()
+        assert [row["Val. AUC"] for row in table(page, "trials")] == [*expected, "–"]
+    page.locator("#table-trials").get_by_role("button", name="heads").click()
+    assert list(dict.fromkeys(int(row["heads"]) for row in table(page, "trials"))) == studies.HEADS
+
+
+def test_a_figure_saves_as_svg(page, files):
+    with page.expect_download() as download:
+        page.locator(".chart", has=plot(page, "grid_auc")).get_by_role("button").click()
+    assert download.value.suggested_filename == "grid_auc.svg"
+    picture = ElementTree.parse(download.value.path()).getroot()
+    assert picture.tag.endswith("svg")
+    assert rounded(records(files["grid_auc.csv"])[0]["1"]) in "".join(picture.itertext())
+
+
+def test_errors_and_crosses_are_listed(page):
+    assert page.locator(".error pre").text_content() == "RuntimeError: out of memory"
+    assert table(page, "crosses-0")[0]["Values"] == "age = 25 × movie = Fargo (1996)"
+
+
+def test_the_page_fits_a_phone(show):
+    shown = show(render(studies.running_study())["report.html"], width=360)
+    assert overflow(shown.page) <= 0
+    assert plot(shown.page, "grid_auc").bounding_box()["width"] <= 360
+    assert shown.complaints == []
+    shown.page.close()
+
+
+def test_a_lone_trial_has_a_short_report_whose_charts_shrink_to_the_paper(show):
+    page = show(render(studies.lone_study())["report.html"]).page
+    assert sections(page) == ["leaderboard", "winner", "search", "trials", "repeat"]
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 680, "height": 900})
+    assert 600 < plot(page, "curves/dcap").locator(".main-svg").first.bounding_box()["width"] <= 680
+    assert not page.locator("nav").is_visible()
+    page.close()
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [(studies.study, ["repeat"]), (studies.failed_study, ["trials", "repeat"])],
+)
+def test_a_section_without_data_is_left_out(show, make, expected):
+    shown = show(render(make())["report.html"])
+    assert sections(shown.page) == expected
+    assert shown.complaints == []
+    shown.page.close()
+
+
+def test_markup_in_a_name_stays_text(show):
+    shown = show(render(studies.named_study(MARKUP))["report.html"], width=390)
+    page = shown.page
+    assert page.locator("h1").text_content() == MARKUP
+    assert table(page, "trials")[0][MARKUP] == MARKUP
+    grid = page.locator('[data-chart="grid_auc"]')
+    assert grid.locator(".ytitle").text_content() == MARKUP
+    assert hover_text(page, grid.locator(".textpoint").first).startswith(f"{MARKUP} {MARKUP}")
+    assert page.locator("img, main a").count() == 0
+    assert page.evaluate("window.ran") is None
+    assert overflow(page) <= 0
+    assert shown.complaints == []
+    page.close()

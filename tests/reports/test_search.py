@@ -1,0 +1,97 @@
+import pytest
+
+from reports.findings import leads
+from reports.findings.answer import answer
+from reports.findings.importance import importance
+from reports.findings.overview import findings
+from reports.findings.timeline import LONGEST_PAUSE, busy_spans
+from reports.inputs import Searched
+from tests.reports.studies import SPACE, search, study, trial
+
+
+def pruned_at_two(trials):
+    return findings(study(trials, rungs={"dcap": [2.0]}))
+
+
+def led_by(winner, *others, **fields):
+    top = {"dcap": [winner.configuration]}
+    return findings(study([winner, *others], finalists=top, winner=winner.configuration, **fields))
+
+
+def test_the_audit_counts_epochs_and_correlates_the_survivors():
+    survivors = [trial([0.7, 0.75 + i / 100, 0.8, 0.81 + i / 100, 0.8]) for i in range(8)]
+    stopped = [trial([0.6, 0.65], state="pruned", params={"max_epochs": 30})] * 3
+    found = pruned_at_two(survivors + stopped)
+    (audit,) = found.audits
+    assert (audit.epochs_run, audit.epochs_saved, audit.epochs_saved_at_most) == (46, 9, 84)
+    (rung,) = audit.rungs
+    assert (rung.reached, rung.pruned, rung.survivors.trials, rung.audited.trials) == (11, 3, 8, 0)
+    assert rung.survivors.correlation == pytest.approx(1)
+    assert not found.warnings
+    assert "no sign" in leads.pruning(found)[-1]
+
+
+def test_a_best_trial_that_started_last_shows_eager_pruning():
+    others = [trial([0.79, 0.80 + i / 1000], state="pruned") for i in range(5)]
+    found = pruned_at_two([trial([0.70, 0.75, 0.82, 0.81]), *others])
+    assert "place 6 of 6 at epoch 2" in found.warnings[0]
+
+
+def test_audited_trials_reveal_what_the_survivors_hide():
+    survivors = [trial([0.7, 0.78 + i / 1000, 0.82 + i / 1000, 0.8]) for i in range(20)]
+    audited = [trial([0.6, 0.77 - i / 1000, 0.80 + i / 1000, 0.8], audited=True) for i in range(8)]
+    (audit,) = pruned_at_two([*survivors, *audited, trial([0.6, 0.6], state="pruned")]).audits
+    assert audit.rungs[0].survivors.correlation > 0.9
+    assert "correlation -1.00 over 8 trials" in audit.too_eager
+
+
+def test_few_survivors_do_not_clear_the_pruning():
+    found = pruned_at_two([trial([0.7, 0.8, 0.81, 0.8]), trial([0.6, 0.6], state="pruned")])
+    assert leads.pruning(found)[-1].startswith("Too few trials")
+
+
+@pytest.mark.parametrize(
+    ("searched", "value", "end"),
+    [
+        (Searched(choices=[16, 32, 64]), 64, "high end"),
+        (Searched(choices=[16, 32, 64]), 32, None),
+        (Searched(low=1, high=5, can_go_lower=False), 1, None),
+        (Searched(low=1e-4, high=1e-1, log=True), 1.2e-4, "low end"),
+        (Searched(low=1e-4, high=1e-1, log=True), 1e-3, None),
+        (Searched(choices=["inner", "outer"]), "outer", None),
+        (Searched(choices=[False, True]), True, None),
+    ],
+)
+def test_a_winner_on_an_edge_is_warned_of(searched, value, end):
+    found = led_by(trial(params={"x": value}), searched={"dcap": {"x": searched}})
+    assert [end in warning for warning in found.warnings] == ([True] if end else [])
+
+
+def test_a_winner_that_was_still_improving_is_warned_of():
+    found = led_by(trial([0.78, 0.79, 0.80]))
+    assert "still improving at its last epoch (3)" in found.warnings[0]
+    assert "raise max_epochs" in answer(found)[-1]
+    assert not led_by(trial([0.78, 0.80, 0.79])).warnings
+
+
+@pytest.mark.parametrize(("lost", "warnings"), [(1, []), (4, ["4 of 14 trials of dcap diverged."])])
+def test_many_diverged_trials_are_warned_of(lost, warnings):
+    found = led_by(*[trial()] * 10, *[trial(None, state="diverged")] * lost)
+    assert found.warnings == warnings
+
+
+def test_importance_finds_the_planted_parameters_and_spares_the_idle():
+    found = importance(study(search(80), searched={"dcap": SPACE}), "dcap")
+    assert list(found.shares)[:2] == ["learning_rate", "product"]
+    assert max(found.shares["heads"], found.shares["layers"]) < 0.03
+
+
+def test_importance_finds_nothing_in_noise():
+    trials = search(80, truth=lambda _: 0.8)
+    assert importance(study(trials, searched={"dcap": SPACE}), "dcap").explained < 0.1
+
+
+def test_the_timeline_cuts_a_pause_short():
+    night = [trial(started=100, finished=110), trial(started=50_000, finished=50_020)]
+    spans = [(span.start, span.end) for span in busy_spans(night)]
+    assert spans == [(0, 10), (10 + LONGEST_PAUSE, 30 + LONGEST_PAUSE)]

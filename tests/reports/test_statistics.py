@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmarks import statistics as simulation
+from reports.statistics import blocks, paired
+from reports.statistics.seeds import over_seeds
+
+RUNS = 200
+# Marking 25 cells needs many of Tukey's quantiles, which are slow; a small grid is tested below.
+QUICK = [c for c in simulation.checks() if c.cost == 1 and "marked" not in c.name]
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("check", QUICK, ids=lambda check: check.name)
+def test_simulated_rates_are_consistent_with_their_targets(check):
+    """A quick run of benchmarks/statistics.py, with room for its own sampling error."""
+    least, most = stats.binom.ppf([0.001, 0.999], RUNS, [check.low, check.high]) / RUNS
+    assert least <= check.rates(RUNS).item() <= most
+
+
+def test_intervals_from_raw_predictions_cover_the_truth(random):
+    covers = simulation.predictions_cover(0.02, rows_per_user=10, population=300_000)
+    assert np.mean([covers(random) for _ in range(25)], axis=0).min() >= 0.84
+
+
+def test_alike_cells_are_marked_and_a_poor_one_is_not(random):
+    grids = random.standard_normal((RUNS, 4, 3)) - np.array([[0], [0], [0], [12]])
+    marked = np.array([blocks.tied_with_best(scores) for scores in grids])
+    assert marked[:, :3].all(axis=1).mean() >= 0.93
+    assert not marked[:, 3].any()
+
+
+def test_a_mean_has_students_interval(random):
+    values = random.standard_normal(4)
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    assert over_seeds(values).half_width == pytest.approx((high - low) / 2)
+    assert over_seeds([0.8]).half_width is None
+
+
+def test_two_cells_get_the_paired_t_test(random):
+    scores = random.standard_normal((2, 6)) + np.array([[3], [0]])
+    assert blocks.p_all_alike(scores) == pytest.approx(stats.ttest_rel(*scores).pvalue)
+    bound = stats.ttest_rel(*scores, alternative="less").confidence_interval().high
+    assert blocks.largest_difference(scores) == pytest.approx(bound)
+    low, high = stats.ttest_rel(*scores).confidence_interval()
+    width = blocks.simultaneous_half_widths(scores)[0, 1]
+    assert width == pytest.approx((high - low) / 2, rel=1e-4)
+
+
+def test_what_a_seed_does_to_every_cell_changes_nothing(random):
+    scores = random.normal(0.8, 0.001, (9, 4))
+    plain, shifted = (blocks.judge(s, 0.001) for s in (scores, scores + random.normal(0, 0.05, 4)))
+    assert vars(shifted) == pytest.approx(vars(plain))
+
+
+def test_a_sure_difference_inside_the_margin_is_equivalent(random):
+    scores = np.array([[0.8], [0.8005]]) + random.normal(0, 1e-5, (2, 5))
+    judgement = blocks.judge(scores, 0.001)
+    assert judgement.p_value < 1e-4
+    assert judgement.verdict == "equivalent"
+
+
+def test_a_test_that_finds_nothing_is_not_equivalence(random):
+    judgement = blocks.judge(random.normal(0.8, 0.01, (25, 3)), 0.001)
+    assert judgement.p_value > 0.05
+    assert judgement.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("step", "verdict"), [(0.0, "equivalent"), (0.01, "differs")])
+def test_cells_without_any_noise_are_judged(step, verdict):
+    assert blocks.judge(0.8 + step * np.arange(4)[:, None] * np.ones(3), 0.001).verdict == verdict
+
+
+def test_an_interaction_is_told_from_two_main_effects(random):
+    scores = np.add.outer(np.arange(3.0), np.arange(4.0))[..., None] + random.normal(
+        0, 0.1, (3, 4, 5)
+    )
+    assert blocks.p_no_interaction(scores) > 0.05
+    scores[0, 0] += 1
+    assert blocks.p_no_interaction(scores) < 0.001
+
+
+def test_a_narrower_margin_needs_more_seeds(random):
+    scores = random.normal(0, 0.001, (4, 3))
+    scores -= scores.mean(axis=1, keepdims=True)
+    wide, narrow, hopeless = (blocks.seeds_to_settle(scores, m) for m in (0.002, 0.001, 1e-5))
+    assert 3 < wide < narrow
+    assert hopeless is None
+
+
+def test_pairing_cancels_the_noise_of_a_shared_test_set(random):
+    shared = random.normal(0, 0.01, 500)
+    first, second = (
+        {s: paired.Bootstrapped(v, v + shared) for s, v in enumerate(random.normal(mean, 1e-4, 3))}
+        for mean in (0.802, 0.8)
+    )
+    assert paired.estimate(list(first.values())).half_width == pytest.approx(0.0196, rel=0.1)
+    gap = paired.differences([first, second])[0, 1]
+    assert 0.001 < gap.low < 0.002 < gap.high < 0.003
+
+
+def test_more_pairs_widen_each_interval(random):
+    contenders = [simulation.contender(random, 0, 1, 0, seeds=1) for _ in range(5)]
+    alone, among = (paired.differences(c)[0, 1] for c in (contenders[:2], contenders))
+    bonferroni = stats.norm.isf(0.025 / 10) / stats.norm.isf(0.025)
+    assert among.half_width / alone.half_width == pytest.approx(bonferroni, rel=0.01)
+    assert alone.seed_error is None
+
+
+def test_only_shared_seeds_are_compared(random):
+    full = simulation.contender(random, 1, 1, 1, seeds=3)
+    found = paired.differences([full, {0: full[1], 2: full[0]}, {9: full[0]}])
+    assert {pair: gap.seeds for pair, gap in found.items()} == {(0, 1): 2}
