@@ -72,7 +72,8 @@ class Updater:
                 self._clip(self._options.clip_norm)
             for table in self._sparse_tables:
                 self._decay_used_rows(table)
-        with _subnormals_flushed():
+        # The checks are off anyway, but sparse AdaGrad warns unless that is said.
+        with _subnormals_flushed(), torch.sparse.check_sparse_tensor_invariants(False):
             for optimizer in self._optimizers:
                 optimizer.step()
 

@@ -1,11 +1,16 @@
-"""Small fields and batches for the models' tests."""
+"""Small fields, batches and models for the models' tests."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
+from models import catalogue
 from models.inputs import Batch, Field
+from study.spec.sections import Training
+from study.training.optimizers import Updater
 
 # One field of every kind.
 MIXED = (
@@ -36,3 +41,19 @@ def scramble(module: nn.Module, spread: float = 0.5) -> nn.Module:
         for parameter in module.parameters():
             parameter.normal_(0, spread)
     return module
+
+
+def small(name: str, fields: Sequence[Field], **params: Any) -> nn.Module:
+    """A built-in model with a few weights."""
+    sizes = {"embedding_size": 4, "dense_layers": [16], "second_layers": [8], "heads": 2}
+    sizes |= {"attention_size": 8, "neurons": 10, "cin_layers": [4, 3], "block_size": 8}
+    known = catalogue.options_type(name).model_fields
+    return catalogue.build(name, fields, {k: v for k, v in sizes.items() if k in known} | params)
+
+
+def train(model: nn.Module, batch: Batch, labels: Tensor, steps: int, **options: Any) -> nn.Module:
+    """Steps on the whole batch, by the product's own updates."""
+    updater = Updater(model.train(), Training(**options))
+    for _ in range(steps):
+        updater.step(binary_cross_entropy_with_logits(model(batch), labels))
+    return model.eval()

@@ -1,0 +1,59 @@
+"""Every model exports with a free batch size. They share graphs, since an export takes seconds."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from models import catalogue
+from study.serving.onnx import export
+from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small, train
+
+onnxruntime = pytest.importorskip("onnxruntime")
+pytest.importorskip("onnxscript")
+
+ON_PLAIN_FIELDS = {name: {} for name in catalogue.MODELS} | {
+    "dcap": {"product": "kernel", "triangular_mask": True},
+    "dcap, afm": {"attention": "afm", "product": "outer", "layers": 1, "dense_layers": []},
+    "autoint": {"layers": 1},
+    "masknet": {"blocks": 1},
+    "finalmlp": {"first_gate_fields": ["f0"], "fusion_heads": 2},
+}
+# Only the embedding and the crosses know a field's kind, and every model has the same embedding.
+ON_MIXED_FIELDS = {
+    "wide_deep, counted": {"crosses": [["user", "genres"]], "cross_size": 8},
+    "wide_deep, hashed": {"crosses": [["user", "genres"]], "cross_encoding": "hashed"},
+}
+
+
+class SideBySide(nn.ModuleList):
+    def forward(self, batch):
+        return torch.stack([model(batch) for model in self], 1)
+
+
+def ready(label, fields, params):
+    model, seen = small(label.partition(",")[0], fields, **params), random_batch(fields, 64)
+    if hasattr(model, "fit"):
+        model.fit(seen.ids.numpy())
+    return scramble(train(model, seen, torch.ones(64), 2), 0.3)  # training moves the norms' means
+
+
+@pytest.mark.parametrize(
+    ("fields", "cases"),
+    [(plain_fields(3), ON_PLAIN_FIELDS), (MIXED[:3], ON_MIXED_FIELDS)],
+    ids=["plain fields", "mixed fields"],
+)
+def test_onnxruntime_gives_the_same_probabilities(fields, cases, tmp_path):
+    models = SideBySide(ready(label, fields, params) for label, params in cases.items())
+    export(models, SimpleNamespace(fields=fields, save=lambda folder: None), tmp_path / "all.onnx")
+
+    session = onnxruntime.InferenceSession(tmp_path / "all.onnx")
+    for rows in (1, 50):
+        batch = random_batch(fields, rows)
+        feed = {each.name: getattr(batch, each.name).numpy() for each in session.get_inputs()}
+        found, expected = torch.from_numpy(session.run(None, feed)[0]), models(batch).sigmoid()
+        by_label = (dict(zip(cases, each.T, strict=True)) for each in (found, expected))
+        assert_close(*by_label, atol=1e-5, rtol=0)
+    assert (found.std(0) > 1e-4).all(), "a model that ignores its input would show nothing"
