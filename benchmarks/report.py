@@ -13,7 +13,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from playwright.sync_api import Browser
+from playwright.sync_api import Browser, Page
 
 from reports.outputs import render
 from tests.reports.browser import chromium, visit
@@ -23,15 +23,26 @@ MOST_MEGABYTES, MOST_BUILD_SECONDS, MOST_OPEN_SECONDS = 10, 10, 3
 EPOCHS = 30
 
 
-def opening(browser: Browser, report: Path) -> tuple[float, float]:
-    """Seconds from navigation until the page has its first chart, and until it has them all."""
+def opening(browser: Browser, report: Path) -> list[float]:
+    """Wall and CPU seconds until the page has its first chart, and until it has them all."""
     shown = visit(browser, report)
+    shown.page.wait_for_selector(".drawn", state="attached")
+    first_cpu = renderer_seconds(shown.page)
     shown.wait_until_drawn()
+    last_cpu = renderer_seconds(shown.page)
     drawn = shown.page.evaluate("performance.getEntriesByName('drawn').map(m => m.startTime)")
     shown.page.close()
     if shown.complaints:
         raise RuntimeError(f"the page complained: {shown.complaints}")
-    return drawn[0] / 1000, drawn[-1] / 1000
+    return [drawn[0] / 1000, first_cpu, drawn[-1] / 1000, last_cpu]
+
+
+def renderer_seconds(page: Page) -> float:
+    """The CPU time of the page's own process, which other work on the machine doesn't add to."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return next(float(each["value"]) for each in metrics if each["name"] == "ProcessTime")
 
 
 def measure(browser: Browser, trials: int, models: Sequence[str], rounds: int) -> bool:
@@ -43,11 +54,12 @@ def measure(browser: Browser, trials: int, models: Sequence[str], rounds: int) -
         report = Path(folder) / "report.html"
         megabytes = report.write_bytes(html.encode()) / 1e6
         times = [opening(browser, report) for _ in range(rounds)]
-    first, last = (statistics.median(each) for each in zip(*times, strict=True))
+    first, first_cpu, last, last_cpu = map(statistics.median, zip(*times, strict=True))
     met = megabytes < MOST_MEGABYTES and wall < MOST_BUILD_SECONDS and first < MOST_OPEN_SECONDS
     print(
         f"| {len(models)} | {len(study.trials):,} | {megabytes:.1f} MB "
-        f"| {wall:.1f} s ({cpu:.1f} s) | {first:.1f} s | {last:.1f} s |{'' if met else ' MISSED'}",
+        f"| {wall:.1f} s ({cpu:.1f} s) | {first:.1f} s ({first_cpu:.1f} s) "
+        f"| {last:.1f} s ({last_cpu:.1f} s) |{'' if met else ' MISSED'}",
         flush=True,
     )
     return met
@@ -58,7 +70,7 @@ def main() -> int:
     parser.add_argument("--trials", type=int, default=1000, help="search trials in all")
     parser.add_argument("--rounds", type=int, default=3, help="openings to take the median of")
     options = parser.parse_args()
-    print("| models | trials | size | build (CPU) | open | all charts drawn |")
+    print("| models | trials | size | build (CPU) | first chart (CPU) | all charts (CPU) |")
     print("|---|---|---|---|---|---|")
     with chromium() as browser:
         studies = (EVERY_MODEL[:1], EVERY_MODEL)

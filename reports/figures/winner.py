@@ -146,7 +146,12 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
             | {"x": left, "y": upper, "xanchor": "left", "yanchor": "bottom"}
         )
         traces.append(
-            {"type": "heatmap", "z": weights, "xaxis": f"x{key}", "yaxis": f"y{key}"}
+            {
+                "type": "heatmap",
+                "z": np.round(weights, 4).tolist(),
+                "xaxis": f"x{key}",
+                "yaxis": f"y{key}",
+            }
             | {"coloraxis": "coloraxis", "xgap": 1, "ygap": 1}
             | _attention_text(fields)
         )

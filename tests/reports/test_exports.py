@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -63,6 +64,19 @@ def test_a_study_with_little_in_it_still_has_an_answer(make, objective):
     assert len(answer) in (3, 4)
     assert answer[-1].startswith("Next, ") and answer[-1] != "Next, ."
     assert len(rows(files["trials.csv"])) == 1 + len(sparse.trials)
+
+
+@pytest.mark.parametrize(
+    ("make", "sections"),
+    [
+        (studies.study, "repeat"),
+        (studies.failed_study, "trials repeat"),
+        (studies.lone_study, "leaderboard winner search trials repeat"),
+        (studies.running_study, "leaderboard grid search pruning trials repeat"),
+    ],
+)
+def test_a_section_without_data_is_left_out(make, sections):
+    assert re.findall(r'<section id="(\w+)"', render(make())["report.html"]) == sections.split()
 
 
 def test_a_study_renders_at_every_point_of_its_run(full):

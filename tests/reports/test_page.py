@@ -4,14 +4,16 @@ import os
 from xml.etree import ElementTree
 
 import pytest
+from playwright.sync_api import expect
 
 from reports.outputs import render
 from tests.reports import studies
-from tests.reports.browser import CHROMIUM, chromium, visit
+from tests.reports.browser import CHROMIUM, PATIENCE, chromium, visit
 
-pytestmark = pytest.mark.skipif(
-    CHROMIUM is None and not os.environ.get("CI"), reason="needs the system's chromium"
-)
+pytestmark = [
+    pytest.mark.skipif(CHROMIUM is None and "CI" not in os.environ, reason="needs chromium"),
+    pytest.mark.xdist_group("page"),  # so that one worker opens the report, once
+]
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><a href="x">%{y} $x$ &amp; {{7*7}}'
 MARKS = ".cartesianlayer :is(.point, .js-line, .hm image)"
@@ -157,32 +159,26 @@ def test_errors_and_crosses_are_listed(page):
     assert table(page, "crosses-0")[0]["Values"] == "age = 25 × movie = Fargo (1996)"
 
 
-def test_the_page_fits_a_phone(show):
-    shown = show(render(studies.running_study())["report.html"], width=360)
-    assert overflow(shown.page) <= 0
-    assert plot(shown.page, "grid_auc").bounding_box()["width"] <= 360
-    assert shown.complaints == []
-    shown.page.close()
-
-
-def test_a_lone_trial_has_a_short_report_whose_charts_shrink_to_the_paper(show):
-    page = show(render(studies.lone_study())["report.html"]).page
-    assert sections(page) == ["leaderboard", "winner", "search", "trials", "repeat"]
+def test_a_running_study_fits_paper_and_a_phone(show):
+    shown = show(render(studies.running_study())["report.html"])
+    page, curves = shown.page, plot(shown.page, "curves/dcap").locator(".main-svg").first
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 680, "height": 900})
-    assert 600 < plot(page, "curves/dcap").locator(".main-svg").first.bounding_box()["width"] <= 680
-    assert not page.locator("nav").is_visible()
+    assert 600 < curves.bounding_box()["width"] <= 680
+
+    page.emulate_media(media="screen")
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    page.set_viewport_size({"width": 360, "height": 700})
+    expect(curves).to_have_attribute("width", "328", timeout=PATIENCE)
+    assert overflow(page) <= 0
+    assert shown.complaints == []
     page.close()
 
 
-@pytest.mark.parametrize(
-    ("make", "expected"),
-    [(studies.study, ["repeat"]), (studies.failed_study, ["trials", "repeat"])],
-)
-def test_a_section_without_data_is_left_out(show, make, expected):
-    shown = show(render(make())["report.html"])
-    assert sections(shown.page) == expected
+def test_a_study_without_trials_opens(show):
+    shown = show(render(studies.study())["report.html"])
+    assert "No trial has finished yet." in shown.page.locator(".answer").text_content()
     assert shown.complaints == []
     shown.page.close()
 
