@@ -18,7 +18,7 @@ class Mistake(NamedTuple):
 
 def unknown(word: object, known: Iterable[str], kind: str = "key") -> str:
     names = list(known)
-    nearest = difflib.get_close_matches(str(word).lower(), names, n=1)
+    nearest = difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.55)
     if nearest:
         return f"unknown {kind}; did you mean `{nearest[0]}`?"
     return f"unknown {kind}; the {kind}s here are {', '.join(names) or 'none'}"

@@ -1,0 +1,110 @@
+"""Small studies, and ways to run them: by command, in this process, or with made-up scores."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from data.prepare import prepare
+from reports.inputs import Validation
+from study.commands import shell
+from study.display.console import Console
+from study.pipeline import conduct
+from study.records.folder import RunFolder
+from study.records.opening import facts_of, open_run
+from study.records.trial import TrialRecord, best_point
+from study.spec.load import load_spec
+from study.stages.driver import Driver
+from study.training.in_process import run_in_process
+from study.training.messages import Update
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+FAULTY = f"{Path(__file__).with_name('faulty_model.py')}:Faulty"
+DATA = {"kind": "synthetic", "rows": 3000}
+TRAINING = {"learning_rate": 0.02, "batch_size": 256, "max_epochs": 3}
+
+
+def tiny(models=None, **changes):
+    dcap = {"heads": [1, 2], "layers": [1, 2], "embedding_size": [4, 8]}
+    return {
+        "name": "tiny",
+        "data": DATA,
+        "models": models or {"dcap": dcap},
+        "training": TRAINING,
+        "search": {"trials": 4, "asha": {"grace_epochs": 1, "reduction_factor": 2}},
+        "confirm": {"seeds": 2},
+    } | changes
+
+
+def saved(folder, document):
+    path = folder / "my study.yaml"
+    path.write_text(json.dumps(document))
+    return path
+
+
+def records_of(run):
+    return RunFolder(run).records()
+
+
+def call(name, *words):
+    """A command in this process. Returns its exit status."""
+    try:
+        shell.main(name, [str(word) for word in words])
+    except SystemExit as ending:
+        return ending.code
+
+
+def start(name, *words, **options):
+    command = [sys.executable, "-m", f"study.{name}", *map(str, words)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, **pipes | options)
+
+
+def finish(process, status=0):
+    try:
+        output, _ = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    assert "Traceback" not in output
+    return output
+
+
+def run_here(document, run):
+    """A whole study with real training, and neither Ray nor pruning."""
+    return conduct(load_spec(document), RunFolder(run), "run", run_in_process, Console(quiet=True))
+
+
+def driver_for(document, run, **options):
+    spec, folder = load_spec(document), RunFolder(run)
+    dataset = prepare(spec.settings.data)
+    records = open_run(folder, spec, facts_of(spec, dataset.summary(), "run"))
+    return Driver(spec, dataset, folder, records, Console(quiet=True), **options)
+
+
+def made_up(trial, aucs, state="complete", **details):
+    curve = [
+        Validation(epoch=epoch, train_loss=0.5, auc=auc, logloss=1 - auc)
+        for epoch, auc in enumerate(aucs, 1)
+    ]
+    best = best_point(curve, trial.objective) if state in ("complete", "pruned") else None
+    details = {"seconds": 1.0, "started": time.time(), "finished": time.time()} | details
+    return TrialRecord(**trial.model_dump(), state=state, curve=curve, best=best, **details)
+
+
+def deeper_is_better(trial):
+    return 0.7 + 0.01 * trial.params.get("layers", 0) + 0.001 * trial.params.get("heads", 0)
+
+
+def simulate(driver, score=deeper_is_better, trials=None):
+    """Ends each job at once with its score; a text is an error. Returns the trials in order."""
+    ran = []
+    while len(ran) != trials and not driver.is_over():
+        trial = driver.next_job().spec
+        result = score(trial)
+        failed = isinstance(result, str)
+        record = made_up(trial, [], "failed", error=result) if failed else made_up(trial, [result])
+        driver.receive(Update(record, ended=True))
+        ran.append(trial)
+    return ran

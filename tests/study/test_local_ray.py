@@ -1,0 +1,180 @@
+"""`study.run` as users start it, on a Ray of its own."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import optuna
+import pandas as pd
+import psutil
+import pytest
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from benchmarks.chaos import unlike_unbroken
+from benchmarks.scratch_cluster import wait_for
+from study.records.folder import RunFolder
+from tests.study.studies import (
+    FAULTY,
+    TRAINING,
+    call,
+    finish,
+    records_of,
+    run_here,
+    saved,
+    start,
+    tiny,
+)
+
+pytestmark = pytest.mark.ray
+ONE_WORKER = {"max_concurrent": 1}
+
+
+def watch(driver):
+    """Every process that the driver started, and every address that one of them used."""
+    processes, addresses = {}, set()
+
+    def look():
+        with suppress(psutil.Error):
+            root = psutil.Process(driver.pid)
+            for process in [root, *root.children(recursive=True)]:
+                processes[process] = " ".join(process.cmdline()) or processes.get(process, "")
+                for connection in process.net_connections():
+                    addresses.update(end.ip for end in (connection.laddr, connection.raddr) if end)
+        return driver.poll() is not None
+
+    wait_for(look, "the study's end")
+    return processes, addresses
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
+    project = tmp_path / "my project"
+    (project / "models").mkdir(parents=True)
+    for name in ("models/__init__.py", "data.py", "reports.py"):
+        (project / name).write_text("raise SystemExit('the wrong module')")
+    search = {"trials": 8, "asha": {"grace_epochs": 1, "reduction_factor": 2}}
+    rate = {"learning_rate": {"min": 1e-3, "max": 0.1, "log": True}}
+    space = saved(project, tiny(search=search, training=TRAINING | rate, grid={"seeds": 1}))
+    # The study must keep to loopback by itself.
+    environment = {k: v for k, v in os.environ.items() if "WINDOWS_OR_OSX" not in k}
+    driver = start("run", "--space", space.name, cwd=project, env=environment)
+    processes, addresses = watch(driver)
+    output, run = finish(driver), project / "runs/tiny"
+
+    assert addresses - {"::ffff:127.0.0.1"} == {"127.0.0.1"}
+    assert any("JobRunner" in command for command in processes.values())
+    assert not any("dashboard.py" in command for command in processes.values())
+    wait_for(lambda: all(map(is_gone, processes)), "Ray's processes to end", 10)
+    ours = ("Reading", "Encoding", "Writing", "Running", "Trial", "Warning", "Winner", "Test")
+    assert all(line.startswith((*ours, "Grid", "Report")) for line in output.splitlines()), output
+    assert output.endswith(f"Report:  {run / 'report.html'}\n")
+
+    trials, records = pd.read_csv(run / "trials.csv"), records_of(run)
+    assert trials.stage.value_counts().to_dict() == {"search": 8, "grid": 4, "confirm": 2}
+    assert set(trials[trials.test_auc.notna()].stage) == {"confirm"}
+    assert set(trials[trials.state == "pruned"].stage) == {"search"}
+    assert {each.origin for each in records} >= {"cover", "tpe"}
+    assert len({each.worker for each in records}) <= os.cpu_count()
+    assert unlike_unbroken(RunFolder(run)) == 0
+    journal = JournalStorage(JournalFileBackend(str(run / "optuna.journal")))
+    states = [each.state.name for each in optuna.load_study(study_name="dcap", storage=journal).trials]
+    assert sorted(states) == sorted(trials[trials.stage == "search"].state.str.upper())
+
+
+def test_a_stopped_study_reports_and_goes_on_in_a_moved_folder(tmp_path, capsys):
+    models = {"mine": {"model": FAULTY, "width": {"min": 1, "max": 9}, "pause": 0.02}}
+    space = saved(tmp_path, tiny(models, search={"trials": 7, "asha": None}, resources=ONE_WORKER))
+    run, before = tmp_path / "run", []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        driver = start("run", "--space", space, "--out", run, start_new_session=True)
+        wait_for(lambda: len(records_of(run)) > len(before), "a trial")  # noqa: B023
+        driver.send_signal(signal.SIGSTOP)
+        assert call("run", "--space", space, "--out", run) == 2
+        assert "another study is running" in capsys.readouterr().err
+        assert call("report", run) == 0
+        assert "So far:  search " in capsys.readouterr().out
+        (run / "report.html").unlink()
+        # A terminal sends Ctrl-C to every process of the group.
+        (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)
+        driver.send_signal(signal.SIGCONT)
+        assert f"To go on:\n  python -m study.run --space '{space}'" in finish(driver, 130)
+        assert (run / "report.html").exists()
+        assert records_of(run)[: len(before)] == before
+        before = records_of(run)
+
+    moved = shutil.move(run, tmp_path / "moved")
+    finish(start("run", "--space", space, "--out", moved))
+    after = records_of(moved)
+    assert after[: len(before)] == before
+    assert [each.trial for each in after] == list(range(1, 10))
+
+
+def test_crashes_are_retried_from_a_checkpoint_and_stop_no_other_model(tmp_path):
+    marker = tmp_path / "steps"
+    models = {
+        "once": {"model": FAULTY, "fault": "crash once", "marker": str(marker)},
+        **{fault: {"model": FAULTY, "fault": fault} for fault in ("crash", "error", "nan")},
+    }
+    common = {"confirm": {"seeds": 1}, "resources": {"checkpoint_seconds": 0, "retries": 1}}
+    finish(start("run", "--space", saved(tmp_path, tiny(models, **common)), cwd=tmp_path))
+    once, crash, error, nan = records_of(tmp_path / "runs/tiny")
+
+    run_here(tiny({"sound": {"model": FAULTY}}, **common), tmp_path / "unbroken")
+    [unbroken] = records_of(tmp_path / "unbroken")
+    assert (once.attempts, once.curve, once.test) == (2, unbroken.curve, unbroken.test)
+    assert marker.stat().st_size == 25 + 10  # of three epochs of ten steps, only the last again
+    assert (crash.state, crash.error) == ("failed", "its worker died, in the last of 2 attempts")
+    assert (error.state, error.attempts) == ("failed", 1)
+    assert nan.state == "diverged"
+    assert not list(tmp_path.glob("runs/tiny/running/*"))
+
+
+def test_a_request_that_no_node_can_meet_is_refused(tmp_path):
+    space = saved(tmp_path, tiny(resources={"cpus_per_trial": 9999}))
+    output = finish(start("run", "--space", space, cwd=tmp_path), 2)
+    assert "each trial asks for 9,999 CPUs, which no node can give" in output
+
+
+def test_a_terminal_gets_the_live_table(tmp_path):
+    space = saved(tmp_path, tiny({"mine": {"model": FAULTY, "pause": 0.03}}, resources=ONE_WORKER))
+    ours, theirs = pty.openpty()
+    terminal = {"stdout": theirs, "stderr": theirs, "env": os.environ | {"TERM": "xterm"}}
+    driver = start("run", "--space", space, cwd=tmp_path, **terminal)
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):
+        while part := os.read(ours, 4096):
+            shown += part
+    assert driver.wait() == 0
+    for text in (b"configuration", b"Best so far: AUC 0.", b" left", b"Winner:  mine"):
+        assert text in shown
+    assert b"Trial 1 (" not in shown
+
+
+NOTEBOOK = """
+import json, sys, study
+from data.options import SyntheticOptions
+from data.sources.synthetic import generate_clicks
+
+frame = generate_clicks(SyntheticOptions(kind="synthetic", rows=2000))
+space = json.loads(sys.argv[1]) | {"data": {"kind": "table", "label": "click"}}
+for trials in (2, 3):
+    result = study.run_study(space, data=frame, overrides={"search.trials": trials}, quiet=True)
+    print((result.trials.stage == "search").sum(), len(study.load_model(result.folder).predict(frame)))
+"""
+
+
+def test_the_python_api_runs_twice_in_one_process(tmp_path):
+    command = [sys.executable, "-c", NOTEBOOK, json.dumps(tiny(resources=ONE_WORKER))]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=400)
+    assert (ran.stdout, ran.stderr) == ("2 2000\n3 2000\n", "")

@@ -1,0 +1,191 @@
+"""What a run folder holds, and what it does when something is wrong with it."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+
+import study
+from benchmarks.scratch_cluster import is_isolated
+from study import InputError, StudyError
+from study.records.folder import RunFolder
+from study.spec.load import load_spec
+from tests.study.studies import (
+    CHECKOUT,
+    DATA,
+    FAULTY,
+    TRAINING,
+    call,
+    driver_for,
+    records_of,
+    run_here,
+    saved,
+    simulate,
+    tiny,
+)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return run_here(tiny(), tmp_path_factory.mktemp("finished")).folder
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "copy")
+
+
+def test_the_outputs_agree_with_each_other(run):
+    trials = pd.read_csv(run / "trials.csv")
+    assert ",".join(trials.columns[:11]) == (
+        "trial,stage,model,seed,state,epochs,seconds,val_auc,val_logloss,test_auc,test_logloss"
+    )
+    summary = json.loads((run / "summary.json").read_text())
+    searches, confirms = (trials[trials.stage == stage] for stage in ("search", "confirm"))
+    winner = searches.loc[searches.val_auc.idxmax()]
+    assert summary["best"]["test_auc"]["mean"] == pytest.approx(confirms.test_auc.mean(), abs=1e-6)
+    assert summary["grid"]["verdict"] == "uncontrolled"
+    assert summary["dataset"]["rows"] == DATA["rows"]
+    grid = pd.read_csv(run / "grid_auc.csv", index_col=0)
+    assert grid.loc[winner.layers, str(winner.heads)] == pytest.approx(winner.val_auc, abs=1e-6)
+    card = json.loads((run / "model/model.json").read_text())
+    assert card["trial"] == confirms.trial[confirms.val_auc.idxmax()]
+    assert card["params"]["heads"] == summary["best"]["params"]["heads"] == winner.heads
+
+
+def test_best_yaml_trains_the_winner_again(run, tmp_path):
+    assert call("train", "--space", run / "best.yaml", "--out", tmp_path / "again") == 0
+    [again] = records_of(tmp_path / "again")
+    first = next(each for each in records_of(run) if each.stage == "confirm")
+    assert (again.stage, again.curve, again.test) == ("confirm", first.curve, first.test)
+
+
+def test_the_records_alone_rebuild_every_table(run, tmp_path):
+    bare = tmp_path / "bare"
+    shutil.copytree(run / "trials", bare / "trials")
+    shutil.copy(run / "study.yaml", bare)
+    assert call("report", bare) == 0
+    for name in ("trials.csv", "grid_auc.csv", "grid_logloss.csv", "summary.json", "best.yaml"):
+        assert (bare / name).read_text() == (run / name).read_text()
+
+
+def test_no_file_names_a_folder_and_no_report_runs_a_models_code(tmp_path):
+    source, marker = tmp_path / "mine.py", tmp_path / "ran"
+    code = (CHECKOUT / "tests/study/faulty_model.py").read_text()
+    source.write_text(f"{code}\nPath(os.environ['MARKER']).touch()\n")
+    models = {"a": {"model": f"{source}:Faulty"}, "b": {"model": FAULTY, "fault": "error"}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MARKER", str(marker))
+        run = run_here(tiny(models), tmp_path / "run").folder
+    for path in [*run.glob("trials/*"), run / "report.html", run / "summary.json"]:
+        assert str(tmp_path) not in path.read_text()
+        assert str(CHECKOUT) not in path.read_text()
+    for path in (source, run / "model/code.py"):
+        path.write_text(f"open({str(marker)!r}, 'w')")
+    marker.unlink()
+    assert call("report", run) == 0
+    assert len(study.load_run(run).leaderboard) >= 1
+    with pytest.raises(InputError, match="--trust-code"):
+        study.load_model(run)
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        ({"training": TRAINING | {"batch_size": 64}}, "batch_size of dcap: was 256, is now 64"),
+        ({"objective": "logloss"}, 'objective: was "auc", is now "logloss"'),
+        ({"data": DATA | {"seed": 5}}, "data.seed: was 0, is now 5"),
+        ({"search": {"asha": None}}, "search.asha"),
+        ({"models": {"dcap": {"heads": [1]}}}, "heads of dcap"),
+        ({"models": {"fm": {}}}, "models.dcap: has trials"),
+    ],
+)
+def test_a_change_that_voids_old_trials_is_refused(run, tmp_path, capsys, change, difference):
+    before = (run / "study.yaml").read_text()
+    assert call("run", "--space", saved(tmp_path, tiny() | change), "--out", run) == 2
+    error = capsys.readouterr().err
+    assert difference in error
+    assert "start a new study with --out" in error
+    assert (run / "study.yaml").read_text() == before
+
+
+def test_changed_data_is_noticed_and_moved_data_is_not(tmp_path):
+    rows = "".join(f"u{row % 7},{row % 2}\n" for row in range(200))
+    for name, more in (("a.csv", ""), ("moved.csv", ""), ("changed.csv", "u1,1\n")):
+        (tmp_path / name).write_text(f"user,click\n{rows}{more}")
+
+    def on(name):
+        data = {"kind": "table", "path": str(tmp_path / name), "label": "click"}
+        return driver_for(tiny(data=data), tmp_path / "run")
+
+    simulate(on("a.csv"))
+    assert on("moved.csv").is_over()
+    with pytest.raises(InputError, match="the data has changed: its fingerprint was"):
+        on("changed.csv")
+
+
+def test_more_seeds_and_a_wider_range_extend_a_study(run):
+    wider = tiny(confirm={"seeds": 3})
+    wider["models"]["dcap"]["heads"] = [1, 2, 4]
+    assert [(each.trial, each.stage) for each in simulate(driver_for(wider, run))] == [(7, "confirm")]
+
+
+@pytest.mark.parametrize("content", [b"", b'{"trial": 2, "sta', b"[]", b"\xff\x00", b'{"format": 1}'])
+def test_a_damaged_record_is_named_set_aside_and_made_up_for(run, capsys, content):
+    (run / "trials/00006.json").write_bytes(content)
+    assert call("report", run) == 0
+    assert "trials/00006.json is damaged" in capsys.readouterr().err
+    assert (run / "trials/damaged/00006.json").read_bytes() == content
+    assert "00006.json" in (run / "report.html").read_text()
+    assert [(each.trial, each.stage) for each in simulate(driver_for(tiny(), run))] == [(7, "confirm")]
+
+
+@pytest.mark.parametrize("name", ["trials/00001.json", "model/model.json", "study.yaml"])
+def test_a_newer_format_is_refused_with_the_version_it_needs(run, name):
+    text = (run / name).read_text().replace(study.__version__, "9.1.0")
+    for spelling in ('"format":', '"format": ', "format: "):
+        text = text.replace(f"{spelling}1", f"{spelling}99")
+    (run / name).write_text(text)
+    with pytest.raises(InputError, match=r"has format 99.*needs dcap-study 9\.1\.0"):
+        (study.load_model if name.startswith("model") else study.load_run)(run)
+
+
+def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, capsys):
+    space = saved(tmp_path, tiny())
+    assert call("run", "--space", space, "--out", tmp_path) == 2
+    assert "holds something other than a study" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [space]
+
+
+def test_a_finished_study_needs_no_ray_to_run_again(run, tmp_path, capsys):
+    before = records_of(run)
+    shutil.rmtree(run / "model")
+    assert call("run", "--space", run / "study.yaml", "--out", run) == 0
+    assert "Winner:  dcap" in capsys.readouterr().out
+    assert records_of(run) == before
+    assert study.load_model(run).label == "dcap"
+
+
+@pytest.mark.skipif(not is_isolated(), reason="mounts a small disk, so needs tests/loopback-only")
+def test_a_full_disk_gives_a_clear_error_and_a_folder_that_resumes(tmp_path, finished):
+    page = os.sysconf("SC_PAGE_SIZE")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={5 * page}", "none", tmp_path], check=True)
+    try:
+        with pytest.raises(StudyError, match=r"No space left on device\. Finished trials are safe"):
+            run_here(tiny(), tmp_path)
+        before = records_of(tmp_path)
+        subprocess.run(["mount", "-o", "remount,size=50m", tmp_path], check=True)
+        run_here(tiny(), tmp_path)
+        assert 0 < len(before) < 6
+        assert records_of(tmp_path)[: len(before)] == before
+        assert [r.curve for r in records_of(tmp_path)] == [r.curve for r in records_of(finished)]
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_a_resolved_study_reads_back_as_it_was_written(run):
+    assert RunFolder(run).read_study()[0].spaces == load_spec(tiny()).spaces

@@ -1,0 +1,192 @@
+"""Which trials a study runs, with made-up scores in place of training."""
+
+import time
+from collections import Counter
+
+import pytest
+
+from study import StudyError
+from study.results.notes import notes_on_plan
+from study.spec.load import load_spec
+from study.training.messages import Update
+from study.tuning.pruning import Pruner
+from tests.study.studies import deeper_is_better, driver_for, made_up, simulate, tiny
+
+PAPER = {
+    "heads": [1, 2, 4, 8, 16],
+    "layers": {"min": 1, "max": 5},
+    "embedding_size": [16, 32, 64],
+    "product": ["inner", "outer", "kernel"],
+}
+
+
+def cell(trial):
+    return trial.params["layers"], trial.params["heads"]
+
+
+def of_stage(trials, stage):
+    return [each for each in trials if each.stage == stage]
+
+
+def test_the_cells_are_covered_and_then_tpe_proposes_nothing_twice(tmp_path):
+    trials = simulate(driver_for(tiny({"dcap": PAPER}, search={"trials": 50}), tmp_path))
+    cover, proposed = trials[:25], trials[25:50]
+    assert len(set(map(cell, cover))) == 25
+    assert [len(set(axis)) for axis in zip(*map(cell, cover[:5]), strict=True)] == [5, 5]
+    assert len({each.configuration for each in cover + proposed}) == 50
+    assert sum(each.origin == "tpe" for each in proposed) >= 20
+    assert sum(each.params["layers"] >= 4 for each in proposed) >= 18  # 10 by chance
+
+
+def test_with_more_cells_than_half_the_trials_tpe_starts_at_the_half(tmp_path):
+    models = {"dcap": PAPER | {"heads": {"min": 1, "max": 16}}}
+    trials = simulate(driver_for(tiny(models, search={"trials": 12}), tmp_path))
+    assert [each.origin for each in trials[:12]] == ["cover"] * 6 + ["tpe"] * 6
+
+
+def test_a_space_that_runs_out_ends_the_search_with_a_note(tmp_path):
+    driver = driver_for(tiny(search={"trials": 50, "asha": {"grace_epochs": 3}}), tmp_path)
+    searches = of_stage(simulate(driver), "search")
+    assert len(searches) == len({each.configuration for each in searches}) == 8
+    runs_out, no_asha = notes_on_plan(driver.spec)
+    assert "runs out after 8" in runs_out
+    assert "ASHA is off" in no_asha
+
+
+@pytest.mark.parametrize("stop_after", [3, 9, 15, 42])
+def test_a_resumed_study_runs_the_trials_of_an_unbroken_one(tmp_path, stop_after):
+    study = tiny({"dcap": PAPER}, search={"trials": 14}, grid={"seeds": 1}, confirm={"seeds": 5})
+    first = driver_for(study, tmp_path / "broken")
+    trials = simulate(first, trials=stop_after)
+    first.next_job()  # running when the driver dies
+    trials += simulate(driver_for(study, tmp_path / "broken"))
+    assert trials == simulate(driver_for(study, tmp_path / "unbroken"))
+
+
+def test_the_grid_goes_round_by_round_at_the_winners_values(tmp_path):
+    def smaller_is_better(trial):
+        return 0.8 - 0.01 * trial.params["embedding_size"]
+
+    study = tiny(search={"trials": 8}, grid={"seeds": 3})
+    trials = simulate(driver_for(study, tmp_path), smaller_is_better)
+    grid = of_stage(trials, "grid")
+    assert {each.params["embedding_size"] for each in grid} == {4}
+    for start in (0, 4, 8):
+        assert len({each.seed for each in grid[start : start + 4]}) == 1
+        assert len(set(map(cell, grid[start : start + 4]))) == 4
+    seeds = [{each.seed for each in of_stage(trials, s)} for s in ("search", "grid", "confirm")]
+    assert len(set.union(*seeds)) == sum(map(len, seeds)) == 6
+
+
+def test_without_a_search_the_grid_chooses_the_finalist(tmp_path):
+    trials = simulate(driver_for(tiny(search={"trials": 0}, grid={"seeds": 2}), tmp_path))
+    assert Counter(each.stage for each in trials) == {"grid": 8, "confirm": 2}
+    assert cell(trials[-1]) == (2, 2)
+
+
+def test_models_get_equal_trials_and_one_added_later_extends_the_study(tmp_path):
+    sizes = {"embedding_size": {"min": 1, "max": 64}}
+    first = simulate(driver_for(tiny({"fm": sizes, "mlp": sizes}), tmp_path))
+    assert [each.model for each in first[:8]] == ["fm", "mlp"] * 4
+    later = simulate(driver_for(tiny({"fm": sizes, "mlp": sizes, "nfm": sizes}), tmp_path))
+    assert [each.model for each in later] == ["nfm"] * 6
+    assert {t.seed for t in of_stage(later, "confirm")} == {t.seed for t in of_stage(first, "confirm")}
+
+
+def test_a_new_winner_is_confirmed_apart_from_the_old(tmp_path):
+    def later_is_better(trial):
+        return 0.7 + trial.trial / 1000
+
+    old = simulate(driver_for(tiny({"dcap": PAPER}), tmp_path), later_is_better)[-1]
+    extended = tiny({"dcap": PAPER}, search={"trials": 6, "asha": tiny()["search"]["asha"]})
+    driver = driver_for(extended, tmp_path)
+    trials = simulate(driver, later_is_better)
+    assert [each.stage for each in trials] == ["search"] * 2 + ["confirm"] * 2
+    assert driver.plan.standings.winner().configuration == trials[1].configuration != old.configuration
+
+
+def test_the_winner_is_chosen_on_fresh_seeds(tmp_path):
+    def lucky_in_the_search(trial):
+        return deeper_is_better(trial) if trial.stage == "search" else 1 - deeper_is_better(trial)
+
+    driver = driver_for(tiny(confirm={"top": 2, "seeds": 2}), tmp_path)
+    simulate(driver, lucky_in_the_search)
+    assert cell(driver.plan.standings.winner()) == (2, 1)
+
+
+def test_a_broken_model_is_given_up_and_the_others_go_on(tmp_path):
+    study = tiny({"dcap": PAPER, "fm": {"embedding_size": [2, 4]}}, search={"trials": 50})
+    driver = driver_for(study, tmp_path)
+    trials = simulate(driver, lambda trial: "broken" if trial.model == "dcap" else 0.7)
+    assert Counter(each.model for each in trials) == {"dcap": 5, "fm": 4}
+    driver.require_a_result()
+
+
+def test_when_every_trial_fails_the_first_error_is_given_and_a_new_run_tries_again(tmp_path):
+    study = tiny({"dcap": PAPER}, search={"trials": 50})
+    driver = driver_for(study, tmp_path)
+    assert len(simulate(driver, lambda trial: f"error {trial.trial}")) == 5
+    with pytest.raises(StudyError, match="Trial 1 failed: error 1"):
+        driver.require_a_result()
+    assert len(simulate(driver_for(study, tmp_path), trials=6)) == 6
+
+
+def test_a_time_budget_keeps_time_back_to_confirm(tmp_path):
+    study = tiny({"dcap": PAPER}, search={"trials": 50})
+    driver = driver_for(study, tmp_path, deadline=time.monotonic() + 3600)
+    slow, running = driver.next_job().spec, driver.next_job().spec
+    driver.receive(Update(made_up(slow, [0.7], seconds=1500), ended=True))
+    assert not driver.is_over()
+    assert not driver.receive(Update(made_up(running, [0.6], "pruned"), ended=False))
+    confirms = simulate(driver)
+    assert [(t.stage, t.configuration) for t in confirms] == [("confirm", slow.configuration)] * 2
+    assert driver_for(study, tmp_path).next_job().spec == running
+
+
+class TestPruning:
+    @pytest.fixture
+    def study(self):
+        sizes = {"embedding_size": {"min": 1, "max": 64}}
+        search = {"trials": 9, "asha": {"grace_epochs": 2, "reduction_factor": 2}}
+        return tiny({"fm": sizes, "mlp": sizes}, search=search, training={"max_epochs": 8})
+
+    @pytest.fixture
+    def trials(self, study, tmp_path):
+        driver = driver_for(study, tmp_path)
+        return [driver.next_job().spec for _ in range(6)]  # fm, mlp, fm, ...
+
+    def stopped_at(self, pruner, trial, aucs):
+        curve = made_up(trial, aucs).curve
+        return next((n for n in range(1, len(aucs) + 1) if pruner.should_stop(trial, curve[:n])), None)
+
+    def test_each_model_has_rungs_of_its_own(self, study, trials):
+        pruner = Pruner(load_spec(study), [made_up(trials[0], [0.8] * 5)], [])
+        assert self.stopped_at(pruner, trials[1], [0.6] * 5) is None
+        assert self.stopped_at(pruner, trials[2], [0.6] * 5) == 2
+
+    def test_a_trial_is_judged_by_its_best_epoch(self, study, trials):
+        pruner = Pruner(load_spec(study), [made_up(trials[0], [0.7, 0.7, 0.9, 0.9])], [])
+        assert self.stopped_at(pruner, trials[2], [0.8, 0.5, 0.5, 0.5, 0.5]) == 4
+
+    @pytest.mark.parametrize("change", [{"audited": True}, {"stage": "grid"}, {"stage": "confirm"}])
+    def test_only_unaudited_search_trials_are_stopped(self, study, trials, change):
+        pruner = Pruner(load_spec(study), [made_up(trials[0], [0.8] * 5)], [])
+        assert self.stopped_at(pruner, trials[2].model_copy(update=change), [0.6] * 5) is None
+
+    def test_a_resumed_trial_is_not_judged_twice(self, study, tmp_path):
+        driver = driver_for(study, tmp_path)
+        weak, _, strong = (driver.next_job().spec for _ in range(3))
+        driver.receive(Update(made_up(weak, [0.6, 0.6], "pruned"), ended=False))
+        driver.receive(Update(made_up(strong, [0.8] * 5), ended=True))
+        again = driver_for(study, tmp_path)
+        pruner = Pruner(again.spec, again.plan.standings.records, again.unfinished.values())
+        assert self.stopped_at(pruner, weak, [0.6] * 5) == 4
+
+    def test_rungs_may_be_fractions_of_an_epoch(self, study, trials):
+        study["search"]["asha"] = {"grace_epochs": 0.1, "reduction_factor": 3}
+        pruner = Pruner(load_spec(study), [], [])
+        for trial, last in ((trials[0], 0.8), (trials[2], 0.7)):
+            points = zip(made_up(trial, [0.6, 0.6, last]).curve, [0.1, 0.2, 0.3], strict=True)
+            curve = [point.model_copy(update={"epoch": epoch}) for point, epoch in points]
+            decisions = [pruner.should_stop(trial, curve[:n]) for n in (1, 2, 3)]
+        assert decisions == [False, False, True]

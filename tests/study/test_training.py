@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from sklearn.metrics import log_loss, roc_auc_score
+
+from data.prepare import prepare
+from study.spec.load import load_spec
+from study.spec.sections import Training
+from study.stages.plan import Plan
+from study.training.batches import logits_of
+from study.training.building import build_model
+from study.training.messages import Job
+from study.training.trainer import steps_per_epoch, validation_marks
+from study.training.worker import Worker
+from tests.study.studies import TRAINING, tiny
+
+OPTIONS = [
+    {},
+    {"optimizer": "adamw", "weight_decay": 0.1},
+    {"optimizer": "adagrad"},
+    {"embedding_decay": 0.01},
+    {"plateau_factor": 0.1, "plateau_patience": 0.25},
+    {"clip_norm": 0.01},
+    {"weight_average": 0.9},
+    {"sparse_embeddings": True},
+    {"precision": "bfloat16"},
+]
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    return prepare(load_spec(tiny()).settings.data)
+
+
+@pytest.fixture
+def worker(dataset):
+    return Worker("test", dataset.fields, lambda name: getattr(dataset, name), torch.device("cpu"))
+
+
+def trial_of(model="dcap", objective="auc", **training):
+    study = tiny({model: {}}, training=TRAINING | training, objective=objective)
+    return Plan(load_spec(study), [], [], 1).start_next()
+
+
+def updates(worker, trial, checkpoint=None):
+    return list(worker.run(Job(trial, None, checkpoint, checkpoint_seconds=0)))
+
+
+def curve(worker, trial):
+    return updates(worker, trial.model_copy(update={"stage": "grid"}))[-1].record.curve
+
+
+@pytest.mark.parametrize("objective", ["auc", "logloss"])
+def test_the_best_epochs_weights_are_scored_as_scikit_learn_would(worker, dataset, objective):
+    trial = trial_of(objective=objective, max_epochs=50, patience=2)
+    last = updates(worker, trial)[-1]
+    record = last.record
+    figures = [getattr(point, objective) for point in record.curve]
+    assert getattr(record.best, objective) == (max if objective == "auc" else min)(figures)
+    assert record.epochs == record.best.epoch + 2
+
+    model = build_model("dcap", None, dataset.fields, trial.params).eval()
+    model.load_state_dict(safetensors.torch.load(last.weights))
+    for name, measured in (("validation", record.best), ("test", record.test)):
+        logits = logits_of(model, worker.rows(name).in_order()).astype(np.float64)
+        labels = getattr(dataset, name).labels
+        assert measured.auc == pytest.approx(roc_auc_score(labels, logits), abs=1e-9)
+        assert measured.logloss == pytest.approx(log_loss(labels, 1 / (1 + np.exp(-logits))))
+
+
+@pytest.mark.parametrize("stage", ["search", "grid"])
+def test_only_confirm_trials_load_the_test_split(dataset, stage):
+    splits = {"train": dataset.train, "validation": dataset.validation}
+    worker = Worker("test", dataset.fields, splits.__getitem__, torch.device("cpu"))
+    record = updates(worker, trial_of().model_copy(update={"stage": stage}))[-1].record
+    assert (record.state, record.test) == ("complete", None)
+
+
+def test_a_seed_gives_its_numbers_whatever_ran_before(worker):
+    first = curve(worker, trial_of())
+    curve(worker, trial_of("deepfm", precision="bfloat16"))
+    assert curve(worker, trial_of()) == first
+    assert curve(worker, trial_of().model_copy(update={"seed": 99})) != first
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=lambda options: next(iter(options), "defaults"))
+def test_an_option_acts_and_survives_a_checkpoint(worker, options):
+    common = {"validate_every": 0.25, "max_epochs": 4, "patience": 4}
+    trial = trial_of(**common, **options).model_copy(update={"stage": "grid"})
+    unbroken = updates(worker, trial)
+    resumed = updates(worker, trial, unbroken[9].checkpoint)
+    assert len(resumed) == len(unbroken) - 10
+    assert resumed[-1].record.curve == unbroken[-1].record.curve
+    assert (unbroken[-1].record.curve != curve(worker, trial_of(**common))) == bool(options)
+
+
+def test_wide_and_deep_resumes_with_both_its_optimizers(worker):
+    study = tiny({"wide_deep": {"crosses": [["device", "placement"]]}})
+    trial = Plan(load_spec(study), [], [], 1).start_next()
+    unbroken = updates(worker, trial)
+    resumed = updates(worker, trial, unbroken[0].checkpoint)[-1]
+    assert (resumed.record.curve, resumed.crosses) == (unbroken[-1].record.curve, unbroken[-1].crosses)
+
+
+def test_a_damaged_checkpoint_starts_the_trial_afresh(worker):
+    unbroken = updates(worker, trial_of())
+    resumed = updates(worker, trial_of(), unbroken[0].checkpoint[:-100])
+    assert resumed[-1].record.curve == unbroken[-1].record.curve
+
+
+def test_a_loss_that_is_not_a_number_ends_the_trial_as_diverged(worker):
+    record = updates(worker, trial_of(learning_rate=1e30))[-1].record
+    assert (record.state, record.best) == ("diverged", None)
+
+
+def test_a_last_batch_of_one_row_joins_the_one_before(worker, dataset):
+    assert steps_per_epoch(513, 256) == 2
+    assert steps_per_epoch(514, 256) == 3
+    trial = trial_of(batch_size=len(dataset.train) - 1)
+    assert updates(worker, trial)[-1].record.state == "complete"
+
+
+@pytest.mark.parametrize(
+    ("every", "most", "steps", "marks"),
+    [
+        (0.4, 1, 10, [(0.4, 4), (0.8, 8), (1, 10)]),
+        (0.1, 1, 2, [(0.1, 1), (0.8, 2)]),
+        (5, 2, 10, [(2, 20)]),
+    ],
+)
+def test_validations_fall_on_whole_steps(every, most, steps, marks):
+    options = Training(validate_every=every, max_epochs=most)
+    assert list(validation_marks(options, steps)) == marks
