@@ -12,6 +12,8 @@ from torch.nn import functional
 
 
 class PlainLayer(nn.Module):
+    pairs: Tensor
+
     def __init__(self, fields: int, size: int, heads: int, product: str, dropout: float) -> None:
         super().__init__()
         self.heads, self.product, self.dropout = heads, product, dropout
@@ -28,7 +30,7 @@ class PlainLayer(nn.Module):
         )
         dropout = self.dropout if self.training else 0.0
         mixed = functional.scaled_dot_product_attention(q, k, v, dropout_p=dropout)
-        z = self.output(mixed.transpose(1, 2).flatten(2))
+        z: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
         left, right = z[:, self.pairs[0]], embeddings[:, self.pairs[1]]
         if self.product == "outer":
             return left * right.sum(2, keepdim=True)
@@ -38,6 +40,8 @@ class PlainLayer(nn.Module):
 
 
 class PlainDCAP(nn.Module):
+    offsets: Tensor
+
     def __init__(
         self,
         field_sizes: Sequence[int],
@@ -74,4 +78,5 @@ class PlainDCAP(nn.Module):
             features.append(products.sum(2))
             if layer is not self.layers[-1]:
                 x = functional.adaptive_avg_pool1d(products.mT, ids.shape[1]).mT
-        return self.dense(torch.cat(features, 1)).squeeze(1)
+        logits: Tensor = self.dense(torch.cat(features, 1))
+        return logits.squeeze(1)

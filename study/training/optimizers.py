@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -49,7 +49,7 @@ class Updater:
         self._table_decay = options.weight_decay if decay is None else decay
 
         self._sparse_tables = tables if options.sparse_embeddings else []
-        groups = [(dense, options.weight_decay)]
+        groups: list[tuple[Sequence[Tensor], float]] = [(dense, options.weight_decay)]
         if not self._sparse_tables:
             groups.append((tables, self._table_decay))
         self._scheduled: list[torch.optim.Optimizer] = []
@@ -65,7 +65,6 @@ class Updater:
         self._optimizers = self._scheduled + own
 
     def step(self, loss: Tensor) -> None:
-        self._model.zero_grad()
         loss.backward()
         with torch.no_grad():
             if self._options.clip_norm is not None:
@@ -76,6 +75,8 @@ class Updater:
         with _subnormals_flushed(), torch.sparse.check_sparse_tensor_invariants(False):
             for optimizer in self._optimizers:
                 optimizer.step()
+        # Now, so that a table's gradient isn't held through the next forward pass.
+        self._model.zero_grad()
 
     def _clip(self, limit: float) -> None:
         gradients = []
