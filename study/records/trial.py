@@ -35,6 +35,7 @@ class TrialRecord(Trial):
     # The same seed gives the same numbers on the same kind of device and number of threads.
     device: str = ""
     threads: int = 0
+    step_seconds: float = 0.0  # the part of `seconds` that is not validation
     attempts: int = 1
     out_of_memory: bool = False
 

@@ -62,7 +62,7 @@ class Trainer:
         self, model: nn.Module, options: Training, objective: Objective, seed: int, train: Rows
     ) -> None:
         self.curve: list[Validation] = []
-        self.seconds = 0.0
+        self.seconds = self.step_seconds = 0.0
         self.stopped = False
         self._model, self._options, self._objective = model, options, objective
         self._seed, self._train = seed, train
@@ -86,7 +86,9 @@ class Trainer:
                 continue  # before the checkpoint
             started = time.perf_counter()
             try:
-                point = self._validate(validation, epoch, self.train_until(step))
+                train_loss = self.train_until(step)
+                self.step_seconds += time.perf_counter() - started
+                point = self._validate(validation, epoch, train_loss)
             finally:
                 self.seconds += time.perf_counter() - started
             self.curve.append(point)
@@ -154,7 +156,7 @@ class Trainer:
             "best": self._best_weights,
             "optimizers": self._updater.state_dict(),
             "curve": [point.model_dump() for point in self.curve],
-            "progress": (self._step, self._last_slowed, self.seconds),
+            "progress": (self._step, self._last_slowed, self.seconds, self.step_seconds),
             "random": torch.get_rng_state(),
             "cuda_random": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
         }
@@ -167,7 +169,7 @@ class Trainer:
         self._best_weights = state["best"]
         self._updater.load_state_dict(state["optimizers"])
         self.curve = [Validation(**point) for point in state["curve"]]
-        self._step, self._last_slowed, self.seconds = state["progress"]
+        self._step, self._last_slowed, self.seconds, self.step_seconds = state["progress"]
         torch.set_rng_state(state["random"])
         if self._train.device.type == "cuda" and state["cuda_random"] is not None:
             torch.cuda.set_rng_state(state["cuda_random"], self._train.device)

@@ -118,6 +118,7 @@ class _TrialRun:
             curve=curve,
             best=best_point(curve, spec.objective) if state in ("complete", "pruned") else None,
             seconds=self._trainer.seconds if self._trainer else 0.0,
+            step_seconds=self._trainer.step_seconds if self._trainer else 0.0,
             parameters=self._parameters,
             worker=self._worker.name,
             device=torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU",
