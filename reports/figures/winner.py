@@ -16,7 +16,6 @@ from reports.figures.chart import (
     Spec,
     axis,
     error_bars,
-    height_for,
     lines,
     named_axis,
     plain,
@@ -87,7 +86,7 @@ def columns(winner: Finalist) -> Exhibit | None:
         f"Columns that the winner relies on{among}",
         "A bar is the AUC lost when that column is shuffled between rows; columns that say the "
         "same thing cover for each other.",
-        [Chart("columns", "", [bars], layout, max(320, height_for(len(names))))],
+        [Chart("columns", "", [bars], layout, max(320, 70 + 18 * len(names)))],
     )
 
 
@@ -115,7 +114,8 @@ def attention(found: Findings) -> Exhibit | None:
 def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: float) -> Chart:
     across = 4 if len(fields) <= 8 else 2 if len(fields) <= 20 else 1
     down, used = math.ceil(len(heads) / across), min(across, len(heads))
-    band = 30 + max(150, 16 * len(fields))
+    labels = 60 if across == 1 else 0  # a head that fills the screen needs its own column names
+    band = 30 + labels + max(150, 16 * len(fields))
     traces, titles = [], []
     layout: Spec = {
         "coloraxis": {
@@ -134,10 +134,10 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
             "domain": [left, right],
             "anchor": f"y{key}",
             "tickangle": -45,
-            "showticklabels": head + across >= len(heads) and row == down - 1,
+            "showticklabels": bool(labels) or row == down - 1,
         }
         layout[f"yaxis{key}"] = named_axis(fields, downwards=True) | {
-            "domain": [max(0.0, 1 - (row + 1) / down), upper],
+            "domain": [max(0.0, 1 - (row + 1 - labels / band) / down), upper],
             "anchor": f"x{key}",
             "showticklabels": column == 0,
         }

@@ -27,7 +27,7 @@ def _no_winner(found: Findings) -> str:
         return "No trial has finished yet."
     if scored(trials):
         return f"No winner has been chosen yet, after {wording.counted(len(trials), 'trial')}."
-    return f"Nothing won: all trials so far ({len(trials)}) failed or diverged."
+    return "Nothing won: every trial so far failed or diverged."
 
 
 def _result(found: Findings, winner: Finalist) -> str:
@@ -59,7 +59,11 @@ def against_rivals(found: Findings, winner: Finalist) -> str:
     if not winner.confirmed:
         return "Until it is retrained on fresh seeds, its lead may be luck."
     if len(winner.confirmed) == 1:
-        return "One seed gives no seed interval, so the winner's lead can't be called real."
+        return (
+            "One seed gives no seed interval, so no difference from this result can be called real."
+        )
+    if _candidates(found.study) == 1 and not rivals:
+        return "It is the only configuration in the study, so there is no lead to judge."
     if not rivals:
         return (
             "No other configuration was confirmed, so nothing shows that the winner truly "

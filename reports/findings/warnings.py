@@ -120,16 +120,15 @@ def _lost_trials(study: Study) -> Iterator[Doubt]:
         trials = [trial for trial in study.trials if trial.model == model]
         states = [trial.state for trial in trials]
         diverged, failed, of = states.count("diverged"), states.count("failed"), len(trials)
-        absent = "" if scored(trials) else ", so it has no result"
-        if diverged >= max(2, MANY * of) or (diverged and absent):
-            yield Doubt(
-                f"{diverged} of {wording.counted(of, 'trial')} of {model} diverged{absent}.",
-                f"lower the learning rate of {model}, as many of its trials diverged",
-            )
+        share = f"of {wording.counted(of, 'trial')} of {model}"
+        absent = "" if scored(trials) else ", and it has no result"
         if failed:
+            remedy = f"fix the error that stopped {model}" if failed >= MANY * of else None
+            yield Doubt(f"{failed} {share} failed{absent}.", remedy)
+        if diverged >= max(2, MANY * of) or diverged == of:
             yield Doubt(
-                f"{failed} of {wording.counted(of, 'trial')} of {model} failed{absent}.",
-                f"fix the error that stopped {model}" if failed >= MANY * of else None,
+                f"{diverged} {share} diverged{'' if failed else absent}.",
+                f"lower the learning rate of {model}, as many of its trials diverged",
             )
 
 

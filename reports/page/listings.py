@@ -140,7 +140,8 @@ def rungs(audits: list[PruningAudit]) -> Table:
     caption = (
         "How well the ranking at a rung foretold the final one (Spearman; 1 is perfect). Only "
         "survivors are seen to the end, so their figure can't show a slow starter that was pruned; "
-        "audited trials, a random share that is never pruned, give the unbiased one."
+        "audited trials, a random share that is never pruned (search.asha.audit), give the "
+        "unbiased one."
     )
     return table("rungs", caption, rows)
 

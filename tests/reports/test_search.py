@@ -6,7 +6,7 @@ from reports.findings.importance import importance
 from reports.findings.overview import findings
 from reports.findings.timeline import LONGEST_PAUSE, busy_spans
 from reports.inputs import Searched
-from tests.reports.studies import SPACE, search, study, trial
+from tests.reports.studies import SPACE, failed_study, search, study, trial
 
 
 def pruned_at_two(trials):
@@ -78,6 +78,10 @@ def test_a_winner_that_was_still_improving_is_warned_of():
 def test_many_diverged_trials_are_warned_of(lost, warnings):
     found = led_by(*[trial()] * 10, *[trial(None, state="diverged")] * lost)
     assert found.warnings == warnings
+
+
+def test_with_failures_only_the_next_step_is_the_error():
+    assert answer(findings(failed_study()))[-1] == "Next, fix the error that stopped dcap."
 
 
 def test_importance_finds_the_planted_parameters_and_spares_the_idle():
