@@ -1,6 +1,6 @@
 """One study under seeded, random kills of its driver, workers and nodes.
 
-    tests/loopback-only python -m benchmarks.chaos
+tests/loopback-only python -m benchmarks.chaos
 """
 
 import argparse
@@ -44,7 +44,11 @@ def study_file(kills: int) -> dict:
 class Chaos:
     def __init__(self, cluster: ScratchCluster, folder: Path, kills: int, seed: int) -> None:
         self.cluster, self.random = cluster, random.Random(seed)
-        self.run, self.log, self.space = folder / "run", folder / "driver.log", folder / "chaos.yaml"
+        self.run, self.log, self.space = (
+            folder / "run",
+            folder / "driver.log",
+            folder / "chaos.yaml",
+        )
         self.space.write_text(json.dumps(study_file(kills)))
         self.planned = 3 * kills + 4 * (1 + kills // 5)
         self.seen: dict[str, bytes] = {}

@@ -1,6 +1,6 @@
 """What a trial costs beside its training, over 1,000 tiny ones, and how soon such a study resumes.
 
-    tests/loopback-only python -m benchmarks.load
+tests/loopback-only python -m benchmarks.load
 """
 
 import argparse

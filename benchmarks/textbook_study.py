@@ -70,7 +70,9 @@ def main(path: str, trials: int, seed: int) -> None:
     sizes = [field.size for field in dataset.fields]
     ray.init("local", include_dashboard=False, log_to_driver=False)
     tune.Tuner(
-        tune.with_parameters(train, sizes=sizes, training=training, validation=validation, seed=seed),
+        tune.with_parameters(
+            train, sizes=sizes, training=training, validation=validation, seed=seed
+        ),
         param_space=SPACE,
         tune_config=tune.TuneConfig(
             metric="auc",

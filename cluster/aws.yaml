@@ -32,10 +32,17 @@ available_node_types:
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk
 
+# Named one by one, since the launcher would read all of .venv and runs/ to see if they changed.
 file_mounts:
-  ~/dcap-study: .
-rsync_exclude: [.git]
-rsync_filter: [.gitignore]
+  ~/dcap-study/study: study
+  ~/dcap-study/data: data
+  ~/dcap-study/models: models
+  ~/dcap-study/reports: reports
+  ~/dcap-study/searchspaces: searchspaces
+  ~/dcap-study/pyproject.toml: pyproject.toml
+  ~/dcap-study/constraints.txt: constraints.txt
+  ~/dcap-study/README.md: README.md
+rsync_exclude: [__pycache__]
 
 setup_commands:
   # uv brings a Python of its own, so that every node has the same.

@@ -14,10 +14,17 @@ auth:
   ssh_user: ubuntu
   ssh_private_key: ~/.ssh/id_ed25519
 
+# Named one by one, since the launcher would read all of .venv and runs/ to see if they changed.
 file_mounts:
-  ~/dcap-study: .
-rsync_exclude: [.git]
-rsync_filter: [.gitignore]
+  ~/dcap-study/study: study
+  ~/dcap-study/data: data
+  ~/dcap-study/models: models
+  ~/dcap-study/reports: reports
+  ~/dcap-study/searchspaces: searchspaces
+  ~/dcap-study/pyproject.toml: pyproject.toml
+  ~/dcap-study/constraints.txt: constraints.txt
+  ~/dcap-study/README.md: README.md
+rsync_exclude: [__pycache__]
 
 setup_commands:
   - >-

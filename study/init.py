@@ -22,10 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from study.commands.starter_file import starter_file
+    from study.display.console import Console
 
-    text = starter_file(
-        arguments.table, arguments.label, positive=arguments.positive, encoding=arguments.encoding
-    )
+    reading = {"positive": arguments.positive, "encoding": arguments.encoding}
+    with Console().preparing() as progress:
+        text = starter_file(arguments.table, arguments.label, **reading, progress=progress)
     sys.stdout.buffer.write(text.encode())  # a study file is UTF-8, whatever the terminal is
 
 

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--top", type=positive, metavar="K", help="keep only the K likeliest rows")
     parser.add_argument("--per", metavar="COLUMN", help="keep them for each user or query")
+    parser.add_argument("--encoding", help="the input's text encoding, if it is not the data's")
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -27,7 +28,9 @@ def execute(arguments: argparse.Namespace) -> None:
     from study.api import load_model
 
     model = load_model(arguments.run, trust_code=arguments.trust_code)
-    rows = model.predict_file(arguments.input, arguments.output, arguments.top, arguments.per)
+    rows = model.predict_file(
+        arguments.input, arguments.output, arguments.top, arguments.per, encoding=arguments.encoding
+    )
     print(f"Wrote {rows:,} rows to {arguments.output}", file=sys.stderr)
 
 

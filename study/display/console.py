@@ -1,6 +1,5 @@
 """Progress on stderr: one live table in a terminal, and plain lines anywhere else."""
 
-import math
 import sys
 import time
 from collections.abc import Iterator
@@ -32,7 +31,7 @@ class Console:
         self._is_terminal = sys.stderr.isatty() and not self._rich.is_dumb_terminal and not quiet
         self._live: Live | None = None
         self._progress: Progress | None = None
-        self._last_line = -math.inf
+        self._last_line = time.monotonic()
 
     def note(self, text: str) -> None:
         self._rich.print(text, soft_wrap=True)
@@ -54,12 +53,11 @@ class Console:
         tasks: dict[str, rich.progress.TaskID] = {}
 
         def report(step: str, fraction: float | None) -> None:
-            is_new = step not in tasks
-            if is_new:
+            if step not in tasks:
                 tasks[step] = bar.add_task(step, total=None if fraction is None else 1)
             bar.update(tasks[step], completed=fraction)
-            if not self._is_terminal and (is_new or self._has_been_quiet()):
-                self.note(step if is_new or fraction is None else f"{step}: {fraction:.0%}")
+            if not self._is_terminal and self._has_been_quiet():
+                self.note(step if fraction is None else f"{step}: {fraction:.0%}")
 
         if self._is_terminal:
             with bar:

@@ -10,13 +10,13 @@ import torch
 from numpy.typing import NDArray
 
 from data.encoder import Encoder
+from data.scoring import PROBABILITY, best_rows, score_file
 from models.inputs import Batch
+from study.display.console import Console
 from study.errors import InputError, input_errors
 from study.serving.model_folder import find_model, read_card, read_code, read_weights
 from study.training.batches import in_parts
 from study.training.building import build_model
-
-PROBABILITY = "probability"
 
 
 class SavedModel:
@@ -59,20 +59,30 @@ class SavedModel:
         groups = np.zeros(len(frame), int)
         if per is not None:
             groups = pd.factorize(frame[per], use_na_sentinel=False)[0]
-        order = np.lexsort((-probabilities, groups))
-        places = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-        kept = order[places < top]
+        kept = best_rows(probabilities, groups, top)
         return frame.iloc[kept].assign(**{PROBABILITY: probabilities[kept]})
 
     def predict_file(
-        self, input: str | Path, output: str | Path, top: int | None = None, per: str | None = None
+        self,
+        input: str | Path,
+        output: str | Path,
+        top: int | None = None,
+        per: str | None = None,
+        *,
+        encoding: str | None = None,
+        quiet: bool = False,
     ) -> int:
         """Streams a file of rows into `output`, and returns how many were written."""
-        from data.scoring import score_file
-
-        with input_errors():
+        with input_errors(), Console(quiet).preparing() as progress:
             return score_file(
-                self._encoder, Path(input), Path(output), self._score, top=top, per=per
+                self._encoder,
+                Path(input),
+                Path(output),
+                self._score,
+                top=top,
+                per=per,
+                encoding=encoding,
+                progress=progress,
             )
 
     def export_onnx(self, output: str | Path) -> Path:

@@ -63,7 +63,7 @@ def answers():
 
 
 def prepare_laptop(scratch, laptop):
-    shutil.copytree(CHECKOUT / "cluster", laptop / "cluster")
+    shutil.copytree(CHECKOUT, laptop, ignore=shutil.ignore_patterns(".*", "runs", "docs"))
     launcher = laptop / "cluster/local.yaml"
     filled_in = {
         "head_ip": "127.0.0.1",
@@ -91,7 +91,7 @@ def main(scratch):
         # MovieLens would need a download, and the tunnel to the dashboard is not needed here.
         if "movielens" in command or command.startswith("ray dashboard"):
             continue
-        shell(f"yes | {command}", cwd=laptop)
+        shell(re.sub(r"^ray (up|down)", r"\g<0> --yes", command), cwd=laptop)
         if command.startswith("ray up"):
             rows = generate_clicks(SyntheticOptions(kind="synthetic", rows=2000))
             rows.to_csv(laptop / "clicks.csv", index=False)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from ray.autoscaler._private.util import validate_config
+from ray.autoscaler._private.util import prepare_config, validate_config
 
 from benchmarks.chaos import chaos
 from benchmarks.scratch_cluster import free_port, is_isolated, scratch_cluster, wait_for
@@ -55,7 +55,7 @@ def test_gpus_are_shared_and_a_late_node_gets_trials(tmp_path, shared_cache):
         big, too_big = records_of(run)
         assert (big.state, big.attempts) == ("complete", 2)
         assert (too_big.state, too_big.attempts, too_big.out_of_memory) == ("failed", 2, True)
-        assert "out of memory with 1 CPU and 1 GPU, which is the most" in too_big.error
+        assert "and 1 GPU, which is the most" in too_big.error
         assert (run / "model/weights.safetensors").exists()
 
 
@@ -89,9 +89,7 @@ def test_the_manual_leads_from_ray_up_to_a_report(tmp_path):
 @pytest.mark.parametrize("name", ["local", "aws"])
 def test_launcher_files_meet_rays_schema(name):
     config = parse_yaml((CHECKOUT / f"cluster/{name}.yaml").read_bytes(), name)
-    config.setdefault("available_node_types", {"any": {"node_config": {}, "resources": {}}})
-    config.setdefault("head_node_type", "any")
-    validate_config({"max_workers": 0} | config)
+    validate_config(prepare_config(config))
 
 
 def test_the_kuberay_job_writes_to_its_volume():

@@ -90,7 +90,9 @@ def test_the_committed_schema_is_current_and_accepts_the_shipped_files():
     committed = json.loads((DOCS / "study-file.schema.json").read_text())
     assert committed == schema()
     validator = jsonschema.Draft202012Validator(committed)
-    for text in [path.read_text() for path in shipped_files().values()] + [blocks("study-file")[0][1]]:
+    for text in [path.read_text() for path in shipped_files().values()] + [
+        blocks("study-file")[0][1]
+    ]:
         validator.validate(parse_yaml(text, "example"))
     load_spec(parse_yaml(blocks("study-file")[0][1], "example"))
 

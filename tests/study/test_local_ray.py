@@ -75,7 +75,7 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
     assert any("JobRunner" in command for command in processes.values())
     assert not any("dashboard.py" in command for command in processes.values())
     wait_for(lambda: all(map(is_gone, processes)), "Ray's processes to end", 10)
-    ours = ("Reading", "Encoding", "Writing", "Running", "Trial", "Warning", "Winner", "Test")
+    ours = ("Running", "Trial", "Warning", "Winner", "Test")
     assert all(line.startswith((*ours, "Grid", "Report")) for line in output.splitlines()), output
     assert output.endswith(f"Report:  {run / 'report.html'}\n")
 
@@ -87,7 +87,9 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
     assert len({each.worker for each in records}) <= os.cpu_count()
     assert unlike_unbroken(RunFolder(run)) == 0
     journal = JournalStorage(JournalFileBackend(str(run / "optuna.journal")))
-    states = [each.state.name for each in optuna.load_study(study_name="dcap", storage=journal).trials]
+    states = [
+        each.state.name for each in optuna.load_study(study_name="dcap", storage=journal).trials
+    ]
     assert sorted(states) == sorted(trials[trials.stage == "search"].state.str.upper())
 
 
@@ -170,7 +172,8 @@ frame = generate_clicks(SyntheticOptions(kind="synthetic", rows=2000))
 space = json.loads(sys.argv[1]) | {"data": {"kind": "table", "label": "click"}}
 for trials in (2, 3):
     result = study.run_study(space, data=frame, overrides={"search.trials": trials}, quiet=True)
-    print((result.trials.stage == "search").sum(), len(study.load_model(result.folder).predict(frame)))
+    scored = study.load_model(result.folder).predict(frame)
+    print((result.trials.stage == "search").sum(), len(scored))
 """
 
 

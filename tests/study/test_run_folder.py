@@ -131,17 +131,23 @@ def test_changed_data_is_noticed_and_moved_data_is_not(tmp_path):
 def test_more_seeds_and_a_wider_range_extend_a_study(run):
     wider = tiny(confirm={"seeds": 3})
     wider["models"]["dcap"]["heads"] = [1, 2, 4]
-    assert [(each.trial, each.stage) for each in simulate(driver_for(wider, run))] == [(7, "confirm")]
+    assert [(each.trial, each.stage) for each in simulate(driver_for(wider, run))] == [
+        (7, "confirm")
+    ]
 
 
-@pytest.mark.parametrize("content", [b"", b'{"trial": 2, "sta', b"[]", b"\xff\x00", b'{"format": 1}'])
+@pytest.mark.parametrize(
+    "content", [b"", b'{"trial": 2, "sta', b"[]", b"\xff\x00", b'{"format": 1}']
+)
 def test_a_damaged_record_is_named_set_aside_and_made_up_for(run, capsys, content):
     (run / "trials/00006.json").write_bytes(content)
     assert call("report", run) == 0
     assert "trials/00006.json is damaged" in capsys.readouterr().err
     assert (run / "trials/damaged/00006.json").read_bytes() == content
     assert "00006.json" in (run / "report.html").read_text()
-    assert [(each.trial, each.stage) for each in simulate(driver_for(tiny(), run))] == [(7, "confirm")]
+    assert [(each.trial, each.stage) for each in simulate(driver_for(tiny(), run))] == [
+        (7, "confirm")
+    ]
 
 
 @pytest.mark.parametrize("name", ["trials/00001.json", "model/model.json", "study.yaml"])

@@ -61,6 +61,15 @@ def test_predict_gives_the_probabilities_that_the_study_measured(trained, model,
     np.testing.assert_allclose(model.predict(test), scored.probability, atol=1e-6)
 
 
+def test_predict_reads_another_encoding_when_told(trained, rows, tmp_path, capsys):
+    rows[:5].assign(note="café").to_csv(tmp_path / "in.csv", index=False, encoding="cp1252")
+    files = ["--input", tmp_path / "in.csv", "--output", tmp_path / "out.csv"]
+    assert call("predict", trained.folder, *files) == 2
+    assert "encoding" in capsys.readouterr().err
+    assert call("predict", trained.folder, *files, "--encoding", "cp1252") == 0
+    assert set(pd.read_csv(tmp_path / "out.csv").note) == {"café"}
+
+
 def test_unseen_and_missing_values_are_unknown(model, rows):
     three = rows.iloc[[0, 0, 0]].assign(user=["never seen", None, rows.user[0]])
     unseen, missing, known = model.predict(three)

@@ -90,7 +90,9 @@ def test_models_get_equal_trials_and_one_added_later_extends_the_study(tmp_path)
     assert [each.model for each in first[:8]] == ["fm", "mlp"] * 4
     later = simulate(driver_for(tiny({"fm": sizes, "mlp": sizes, "nfm": sizes}), tmp_path))
     assert [each.model for each in later] == ["nfm"] * 6
-    assert {t.seed for t in of_stage(later, "confirm")} == {t.seed for t in of_stage(first, "confirm")}
+    assert {t.seed for t in of_stage(later, "confirm")} == {
+        t.seed for t in of_stage(first, "confirm")
+    }
 
 
 def test_a_new_winner_is_confirmed_apart_from_the_old(tmp_path):
@@ -102,7 +104,9 @@ def test_a_new_winner_is_confirmed_apart_from_the_old(tmp_path):
     driver = driver_for(extended, tmp_path)
     trials = simulate(driver, later_is_better)
     assert [each.stage for each in trials] == ["search"] * 2 + ["confirm"] * 2
-    assert driver.plan.standings.winner().configuration == trials[1].configuration != old.configuration
+    assert (
+        driver.plan.standings.winner().configuration == trials[1].configuration != old.configuration
+    )
 
 
 def test_the_winner_is_chosen_on_fresh_seeds(tmp_path):
@@ -157,7 +161,9 @@ class TestPruning:
 
     def stopped_at(self, pruner, trial, aucs):
         curve = made_up(trial, aucs).curve
-        return next((n for n in range(1, len(aucs) + 1) if pruner.should_stop(trial, curve[:n])), None)
+        return next(
+            (n for n in range(1, len(aucs) + 1) if pruner.should_stop(trial, curve[:n])), None
+        )
 
     def test_each_model_has_rungs_of_its_own(self, study, trials):
         pruner = Pruner(load_spec(study), [made_up(trials[0], [0.8] * 5)], [])

@@ -100,7 +100,10 @@ def test_wide_and_deep_resumes_with_both_its_optimizers(worker):
     trial = Plan(load_spec(study), [], [], 1).start_next()
     unbroken = updates(worker, trial)
     resumed = updates(worker, trial, unbroken[0].checkpoint)[-1]
-    assert (resumed.record.curve, resumed.crosses) == (unbroken[-1].record.curve, unbroken[-1].crosses)
+    assert (resumed.record.curve, resumed.crosses) == (
+        unbroken[-1].record.curve,
+        unbroken[-1].crosses,
+    )
 
 
 def test_a_damaged_checkpoint_starts_the_trial_afresh(worker):
