@@ -13,10 +13,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page
+from playwright.sync_api import Browser
 
 from reports.outputs import render
-from tests.reports.browser import chromium, visit
+from tests.reports.browser import chromium, tab, visit
 from tests.reports.studies import EVERY_MODEL, full_study
 
 MOST_MEGABYTES, MOST_BUILD_SECONDS, MOST_OPEN_SECONDS = 10, 10, 3
@@ -25,24 +25,24 @@ EPOCHS = 30
 
 def opening(browser: Browser, report: Path) -> list[float]:
     """Wall and CPU seconds until the page has its first chart, and until it has them all."""
-    shown = visit(browser, report)
-    shown.page.wait_for_selector(".drawn", state="attached")
-    first_cpu = renderer_seconds(shown.page)
+    page = tab(browser)
+    session = page.context.new_cdp_session(page)
+    stamps: list[dict[str, float]] = []  # the page sets one after each chart
+    session.on(
+        "Performance.metrics",
+        lambda stamp: stamps.append({each["name"]: each["value"] for each in stamp["metrics"]}),
+    )
+    session.send("Performance.enable")
+    shown = visit(page, report)
     shown.wait_until_drawn()
-    last_cpu = renderer_seconds(shown.page)
-    drawn = shown.page.evaluate("performance.getEntriesByName('drawn').map(m => m.startTime)")
-    shown.page.close()
+    page.close()
     if shown.complaints:
         raise RuntimeError(f"the page complained: {shown.complaints}")
-    return [drawn[0] / 1000, first_cpu, drawn[-1] / 1000, last_cpu]
-
-
-def renderer_seconds(page: Page) -> float:
-    """The CPU time of the page's own process, which other work on the machine doesn't add to."""
-    session = page.context.new_cdp_session(page)
-    session.send("Performance.enable")
-    metrics = session.send("Performance.getMetrics")["metrics"]
-    return next(float(each["value"]) for each in metrics if each["name"] == "ProcessTime")
+    return [
+        seconds
+        for stamp in (stamps[0], stamps[-1])
+        for seconds in (stamp["Timestamp"] - stamp["NavigationStart"], stamp["ProcessTime"])
+    ]
 
 
 def measure(browser: Browser, trials: int, models: Sequence[str], rounds: int) -> bool:

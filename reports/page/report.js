@@ -11,7 +11,7 @@ function draw(plot) {
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false;
   return Plotly.newPlot(plot, data, layout, config).then(() => {
     plot.classList.add("drawn");
-    performance.mark("drawn");
+    console.timeStamp("drawn");
     resizes.observe(plot);
   });
 }

@@ -29,12 +29,18 @@ def chromium() -> Iterator[Browser]:
         yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
-def visit(browser: Browser, report: Path, width: int = 1280) -> Visit:
+def tab(browser: Browser, width: int = 1280) -> Page:
     page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
     page.set_default_timeout(PATIENCE)
+    return page
+
+
+def visit(page: Page, report: Path) -> Visit:
     complaints: list[str] = []
     own = (report.as_uri(), "data:", "blob:")
-    page.on("console", lambda m: complaints.append(m.text) if m.type != "log" else None)
+    page.on(
+        "console", lambda m: complaints.append(m.text) if m.type in ("error", "warning") else None
+    )
     page.on("pageerror", lambda error: complaints.append(str(error)))
     page.on("request", lambda r: None if r.url.startswith(own) else complaints.append(r.url))
     page.goto(report.as_uri())

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from reports.outputs import render
 from tests.reports import studies
-from tests.reports.browser import CHROMIUM, PATIENCE, chromium, visit
+from tests.reports.browser import CHROMIUM, PATIENCE, chromium, tab, visit
 
 pytestmark = [
     pytest.mark.skipif(CHROMIUM is None and "CI" not in os.environ, reason="needs chromium"),
@@ -24,7 +24,7 @@ def show(tmp_path_factory):
     def opened(html, width=1280):
         report = tmp_path_factory.mktemp("run") / "report.html"
         report.write_text(html, encoding="utf-8")
-        shown = visit(browser, report, width)
+        shown = visit(tab(browser, width), report)
         shown.wait_until_drawn()
         return shown
 
@@ -62,11 +62,11 @@ def rounded(text):
     return f"{float(text):.4f}" if text else "–"
 
 
-def hover_text(page, mark):
+def hover(page, mark):
     mark.scroll_into_view_if_needed()
     box = mark.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
-    return mark.locator("xpath=ancestor::*[@data-chart]").locator(".hovertext").text_content()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    return mark.locator("xpath=ancestor::*[@data-chart]").locator(".hovertext")
 
 
 def sections(page):
@@ -126,14 +126,14 @@ def test_the_heat_maps_equal_the_csv(page, files, name):
 
 
 def test_hovering_names_the_cell(page, files):
-    text = hover_text(page, plot(page, "grid_auc").locator(".textpoint").nth(7))
-    assert "layers 2, heads 4" in text
-    assert rounded(records(files["grid_auc.csv"])[1]["4"]) in text
+    label = hover(page, plot(page, "grid_auc").locator(".textpoint").nth(7))
+    expect(label).to_contain_text("layers 2, heads 4", timeout=PATIENCE)
+    assert rounded(records(files["grid_auc.csv"])[1]["4"]) in label.text_content()
 
 
 def test_hovering_names_the_trial(page, full):
-    text = hover_text(page, plot(page, "timeline").locator(".point").first)
-    assert f"trial {full.trials[0].trial}: dcap" in text
+    label = hover(page, plot(page, "timeline").locator(".point").first)
+    expect(label).to_contain_text(f"trial {full.trials[0].trial}: dcap", timeout=PATIENCE)
 
 
 def test_a_heading_sorts_by_number_with_blanks_last(page, files):
@@ -190,7 +190,8 @@ def test_markup_in_a_name_stays_text(show):
     assert table(page, "trials")[0][MARKUP] == MARKUP
     grid = page.locator('[data-chart="grid_auc"]')
     assert grid.locator(".ytitle").text_content() == MARKUP
-    assert hover_text(page, grid.locator(".textpoint").first).startswith(f"{MARKUP} {MARKUP}")
+    label = hover(page, grid.locator(".textpoint").first)
+    expect(label).to_contain_text(f"{MARKUP} {MARKUP}", timeout=PATIENCE)
     assert page.locator("img, main a").count() == 0
     assert page.evaluate("window.ran") is None
     assert overflow(page) <= 0
