@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from models.dense import DenseNetwork
 from models.embedding import FieldEmbedding, FieldLinear
+from models.fast import library
+from models.fast.neurons import normalised_products
 from models.inputs import Batch, Field
 from models.options import DenseOptions, Width
 
@@ -29,7 +31,11 @@ class LogarithmicLayer(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Rows × fields × size to rows × (size · neurons)."""
         logs = x.abs().clamp(min=self.FLOOR).log().transpose(1, 2).flatten(0, 1)
-        products: Tensor = self.product_norm(self.powers(self.log_norm(logs)).exp_())
+        logs = self.log_norm(logs)
+        if library.serves(logs) and len(logs) > 1:
+            products = normalised_products(logs, self.powers.weight, self.product_norm)
+        else:
+            products = self.product_norm(self.powers(logs).exp_())
         return products.view(-1, x.shape[2] * self.powers.out_features)
 
 

@@ -1,5 +1,6 @@
 """Batch norm, ReLU and dropout as one operation, with two passes over the data each way."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,22 +17,29 @@ def norm_relu_dropout(x: Tensor, norm: nn.BatchNorm1d | None, mask: Mask) -> Ten
     if norm is None:
         ones, zeros = x.new_ones(x.shape[1]), x.new_zeros(x.shape[1])
         return activate(x, ones, zeros, zeros, ones, False, mask)
-    mean, variance = _statistics(x, norm)
+    mean, variance = statistics(norm, len(x), lambda: _moments(x))
     precision = (variance + norm.eps).rsqrt()
     return activate(x, norm.weight, norm.bias, mean, precision, norm.training, mask)
 
 
-def _statistics(x: Tensor, norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+def statistics(
+    norm: nn.BatchNorm1d, rows: int, moments: Callable[[], tuple[Tensor, Tensor]]
+) -> tuple[Tensor, Tensor]:
+    """The mean and variance to normalise by: in training the batch's, which `norm` then notes."""
     assert norm.running_mean is not None and norm.running_var is not None
     assert norm.num_batches_tracked is not None and norm.momentum is not None
     if not norm.training:
         return norm.running_mean, norm.running_var
-    rows, columns = x.shape
-    mean, variance = x.new_empty(columns), x.new_empty(columns)
-    call("column_moments", x, rows, columns, mean, variance)
+    mean, variance = moments()
     norm.running_mean.lerp_(mean, norm.momentum)
     norm.running_var.lerp_(variance * (rows / (rows - 1)), norm.momentum)
     norm.num_batches_tracked.add_(1)
+    return mean, variance
+
+
+def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    mean, variance = x.new_empty(2, x.shape[1])
+    call("column_moments", x, *x.shape, mean, variance)
     return mean, variance
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from models import autoint, dcap
+from models.afn import LogarithmicLayer
 from models.dense import DenseLayer
 from models.embedding import FieldEmbedding
 from models.fast import library
@@ -102,6 +103,21 @@ def test_compressed_interactions(rows, fields, size, widths):
 
 
 @SEEDED
+@given(st.sampled_from([5, 16, 37]), FIELDS, SIZES, st.sampled_from([1, 16, 50]), st.booleans())
+def test_logarithmic_neurons(rows, fields, size, neurons, training):
+    torch.manual_seed(0)
+    layer = scramble(LogarithmicLayer(fields, neurons)).train(training)
+    assert_paths_agree(layer, torch.randn(rows, fields, size))
+
+
+def test_a_logarithmic_neuron_that_overflows_is_not_finite():
+    layer = LogarithmicLayer(1, 1).eval()
+    layer.powers.weight.data.fill_(10)
+    products = layer(torch.tensor([1e3, 1e4, 1e30]).view(3, 1, 1))
+    assert products.flatten().isfinite().tolist() == [True, False, False]
+
+
+@SEEDED
 @given(ROWS, FIELDS, SIZES, PRODUCTS)
 def test_pair_sums(rows, fields, size, product):
     torch.manual_seed(0)
@@ -142,6 +158,7 @@ def test_threads_share_out_the_rows(threads):
     batch = random_batch(fields, 300)
     torch.set_num_threads(threads)
     assert_paths_agree(scramble(model, 0.3), batch)
+    assert_paths_agree(LogarithmicLayer(3, 20), torch.randn(30, 3, 4))
 
 
 def test_scoring_saves_nothing_and_gives_the_same_logits():

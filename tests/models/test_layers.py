@@ -149,7 +149,7 @@ def test_interacting_layers(x, either_path):
     assert_rows(model.interactions(x), naive, x)
 
 
-def test_logarithmic_neurons_are_products_of_powers(x):
+def test_logarithmic_neurons_are_products_of_powers(x, either_path):
     layer = LogarithmicLayer(
         FIELDS, 3
     ).eval()  # untrained norms change nothing but by their epsilon

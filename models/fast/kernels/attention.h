@@ -80,7 +80,7 @@ struct SelfAttention {
     Lanes largest = weights[0], total = 0, scale = 1 / __builtin_sqrtf(width);
     for (Index j = 1; j < count; j++) largest = maximum(largest, weights[j]);
     for (Index j = 0; j < count; j++) {
-      weights[j] = exp_of_negative((weights[j] - largest) * scale);
+      weights[j] = bounded_exponential((weights[j] - largest) * scale);
       total += weights[j];
     }
     Lanes share = 1 / total;

@@ -46,7 +46,8 @@ struct CompressedInteractions {
       Index start = fields + outputs - width(layers);  // of the layer's maps
       for (Index l = layers - 1; l >= 0; l--) {
         Lanes* d_maps = d_x0 + start;
-        for (Index h = 0; h < width(l + 1); h++) d_maps[h] = where_positive(x0[start + h], d_maps[h]);
+        for (Index h = 0; h < width(l + 1); h++)
+          d_maps[h] = where_positive(x0[start + h], d_maps[h]);
         Index before = width(l);
         start -= before;
         multiply(x0, x0 + start, before, products);

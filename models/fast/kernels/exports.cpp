@@ -4,6 +4,7 @@
 #include "cin.h"
 #include "dcap.h"
 #include "lookup.h"
+#include "neurons.h"
 #include "pairs.h"
 
 #define DESCRIPTION const Index *settings, const Projection *projections, const Mask *masks

@@ -83,15 +83,21 @@ INLINE Lanes sum(const Lanes* x, Index count) {
   return total;
 }
 
+INLINE float sum_of_lanes(const Lanes& x) {
+  float total = 0;
+  EACH_PART UNROLLED for (int i = 0; i < WIDTH; i++) total += x.part[p][i];
+  return total;
+}
+
 INLINE Lanes dot(const Lanes* a, const Lanes* b, Index count) {
   Lanes total = 0;
   for (Index i = 0; i < count; i++) total += a[i] * b[i];
   return total;
 }
 
-// e^x for x ≤ 0, to float precision: x = k ln 2 + r, and e^r by its series. It stops at e^-60,
+// e^x for x ≤ 89, to float precision: x = k ln 2 + r, and e^r by its series. It stops at e^-60,
 // which is nothing beside a softmax's largest term of 1, so that no product becomes subnormal.
-INLINE Lanes exp_of_negative(Lanes x) {
+INLINE Lanes bounded_exponential(Lanes x) {
   constexpr float ROUNDER = 12582912;  // 1.5 × 2^23: adding it leaves k in the lowest bits
   x = maximum(x, -60);
   Lanes shifted = x * 1.44269504f + ROUNDER, k = shifted - ROUNDER;
@@ -102,6 +108,9 @@ INLINE Lanes exp_of_negative(Lanes x) {
   EACH_PART power.part[p] = (Vector)(((Bits)shifted.part[p] + 127) << 23);
   return series * power;
 }
+
+// From e^88.4 on, it is infinite.
+INLINE Lanes exponential(Lanes x) { return bounded_exponential(0 - maximum(0 - x, -89)); }
 
 // The twin of `Mask` in dropout.py.
 struct Mask {

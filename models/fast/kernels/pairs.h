@@ -19,7 +19,8 @@ struct PairSums {
         y[pair] = dot(left_factor(pair, x + i * size, vector), x + j * size, size);
   }
 
-  void backward(Index, Lanes* x, const Lanes* d_y, Lanes* d_x, Arena arena, Lanes* gradients) const {
+  void backward(Index, Lanes* x, const Lanes* d_y, Lanes* d_x, Arena arena,
+                Lanes* gradients) const {
     Lanes *vector = arena.take(size), *d_vector = arena.take(size);
     Lanes* flipped = arena.take(flipped_size(1, size));
     fill(d_x, inputs, 0);
