@@ -10,6 +10,7 @@ from reports.figures.chart import (
     BLUE,
     GREY,
     INK,
+    RULE,
     Chart,
     Exhibit,
     Spec,
@@ -32,8 +33,8 @@ MOST_COLUMNS_SIDE_BY_SIDE = 6
 def heat_maps(cells: Cells, verdict: GridVerdict) -> Exhibit:
     if not cells.controlled:
         reading = (
-            "Each cell gives its best search trial and its number of trials, with † where all "
-            "were pruned; deeper blue is better, but more trials alone also raise a cell."
+            "Each cell gives its best search trial and its number of trials, in grey with † where "
+            "all were pruned; deeper blue is better, but more trials alone also raise a cell."
         )
     elif can_compare(cells):
         reading = (
@@ -57,8 +58,9 @@ def colour_range(cells: Cells, metric: Objective) -> list[float]:
     if can_compare(cells):
         noise = float(np.median(blocks.simultaneous_half_widths(cells.scores(metric))))
         least = max(scales.LEAST_SPAN, 3 * noise)
+    coloured = [at for at in cells.compared if not cells.at[at].all_pruned] or cells.compared
     means = cells.means(metric)
-    return scales.span(means[~np.isnan(means)].tolist(), least)
+    return scales.span((float(means[at]) for at in coloured), least)
 
 
 def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
@@ -66,9 +68,13 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
     tied = tied_with_best(cells, metric)
     rows = [[(i, j) for j in range(width)] for i in range(height)]
     low, high = colour_range(cells, metric)
+    pruned = {position for position, cell in cells.at.items() if cell.all_pruned}
     heat = {
         "type": "heatmap",
-        "z": [[cells.figure(position, metric).mean for position in row] for row in rows],
+        "z": [
+            [None if at in pruned else cells.figure(at, metric).mean for at in row] for row in rows
+        ],
+        "hoverongaps": False,
         "hovertext": [[_hover(cells, position, metric) for position in row] for row in rows],
         "hoverinfo": "text",
         "xgap": 3,
@@ -77,6 +83,12 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
         "zmax": high,
         "colorscale": scales.shades(metric),
         "colorbar": scales.colour_bar(),
+    }
+    # An early epoch's figure on the same scale would paint a pattern that is only the pruning's.
+    greyed = heat | {
+        "z": [[low if position in pruned else None for position in row] for row in rows],
+        "colorscale": [(0, RULE), (1, RULE)],
+        "showscale": False,
     }
     labels = {
         "type": "scatter",
@@ -97,7 +109,7 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
     return Chart(
         f"grid_{metric}",
         f"{wording.METRICS[metric]} ({better} is better)",
-        [heat, labels],
+        [heat, labels, greyed] if pruned else [heat, labels],
         layout,
         height=100 + CELL_HEIGHT * height,
         least_width=50 + CELL_WIDTH * width,
@@ -144,8 +156,10 @@ def _names(values: list[Any]) -> list[str]:
 
 
 def profiles(cells: Cells) -> list[Exhibit]:
-    """AUC and Logloss against each axis."""
+    """AUC and Logloss against each axis, unless pruned cells would decide the lines' shape."""
     axes, (rows, columns) = cells.axes, rectangle(cells)
+    if any(cells.at[i, j].all_pruned for i in rows for j in columns):
+        return []
     by_column = {j: [(i, j) for i in rows] for j in columns}
     by_row = {i: [(i, j) for j in columns] for i in rows}
     exhibits = []

@@ -111,7 +111,8 @@ def slices(study: Study, model: str) -> Exhibit | None:
 
 
 def _slice(study: Study, trials: list[Trial], scale: Scale, figures: Spec) -> Chart:
-    across, spread = axis(scale.name, **(scales.LOGARITHMIC if scale.log else {})), 0.0
+    ticks = scales.logarithmic(list(map(scale.place, trials))) if scale.log else {}
+    across, spread = axis(scale.name, **ticks), 0.0
     if scale.levels:
         across, spread = named_axis(list(map(wording.short, scale.levels)), scale.name), 0.18
     traces = marks(study, trials, lambda trial: scale.place(trial) + spread * _jitter(trial))
@@ -141,7 +142,8 @@ def parallel(study: Study, model: str) -> Exhibit | None:
     names = [*(scale.name for scale in parameters), wording.METRICS[metric]]
     layout = {
         "xaxis": named_axis(names)
-        | {"showgrid": True, "gridcolor": MUTED, "range": [-0.15, len(names) - 0.55]},
+        | {"showgrid": True, "gridcolor": MUTED, "range": [-0.45, len(names) - 0.55]}
+        | {"ticklabeloverflow": "allow"},
         "yaxis": {"visible": False, "range": [-0.06, 1.06], "fixedrange": True},
         "annotations": [
             {"x": x, "y": height, "text": tick(text), "showarrow": False, "xanchor": "left"}

@@ -1,5 +1,6 @@
 """Ranges for axes and colours. Left alone, plotly would stretch any noise to fill them."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,7 +12,6 @@ from reports.inputs import Objective
 
 LEAST_SPAN = 0.005
 SHADES = ("#f6f9fc", "#c4dcf0", "#5ba3d9")  # light enough for dark text, in print too
-LOGARITHMIC: Spec = {"type": "log", "minorloglabels": "complete", "exponentformat": "e"}
 FAR_OUT = 3  # interquartile ranges: Tukey's outer fence
 
 
@@ -25,6 +25,17 @@ def span(values: Iterable[float], least: float = LEAST_SPAN, padding: float = 0.
     low, *_, high = sorted(2 * list(values))
     half = max(least, (high - low) * (1 + 2 * padding)) / 2
     return [(low + high) / 2 - half, (low + high) / 2 + half]
+
+
+def logarithmic(values: Sequence[float]) -> Spec:
+    """Ticks at 1, 2 and 5, or at powers of ten alone: plotly's own run into each other."""
+    low, high = np.log10([min(values), max(values)])
+    if high - low < 1:
+        return {"type": "log", "minorloglabels": "complete", "nticks": 5}
+    steps = (1, 2, 5) if high - low < 2.5 else (1,)
+    powers = range(math.floor(low), math.ceil(high) + 1)
+    ticks = [step * 10.0**power for power in powers for step in steps]
+    return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:g}" for tick in ticks]}
 
 
 def shades(metric: Objective = "auc") -> list[tuple[float, str]]:

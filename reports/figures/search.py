@@ -128,9 +128,10 @@ def cost(found: Findings) -> Exhibit | None:
         name="best for its time",
         line={"color": INK, "width": 1.5, "shape": "hv"},
     )
-    wide = max(map(_seconds, trials)) > 10 * min(map(_seconds, trials))
+    seconds = [trial.seconds for trial in trials]
+    wide = max(seconds) > 10 * min(seconds)
     layout = {
-        "xaxis": axis("seconds of training", **(scales.LOGARITHMIC if wide else {})),
+        "xaxis": axis("seconds of training", **(scales.logarithmic(seconds) if wide else {})),
         "yaxis": _validation_axis(study, trials),
         "showlegend": True,
     }

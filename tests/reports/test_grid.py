@@ -96,7 +96,10 @@ def test_a_search_grid_shows_each_cells_best_and_marks_the_pruned():
     searched = study(trials, grid=Grid("dcap", "layers", "heads", [1], [1, 2, 4], seeds=0))
     assert findings(searched).grid.verdict == "uncontrolled"
     np.testing.assert_array_equal(tables.grid(searched), [[0.81, 0.79, np.nan]])
-    best, pruned, empty = figures(searched)["grid_auc"].data[1].text
+    heat, labels, _ = figures(searched)["grid_auc"].data
+    assert list(heat.z[0]) == [0.81, None, None]
+    assert (heat.zmin, heat.zmax) == pytest.approx((0.805, 0.815))
+    best, pruned, empty = labels.text
     assert best.startswith("0.8100<") and "2 trials" in best
     assert pruned.startswith("0.7900†")
     assert "no trial" in empty
