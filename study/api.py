@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,7 +58,7 @@ def load_run(path: str | Path) -> "StudyResult":
     """Opens a run folder, finished or not. It needs no data, and runs no model's code."""
     from study.results.result import StudyResult
 
-    return StudyResult(RunFolder(path))
+    return StudyResult(RunFolder(path, warnings.warn))
 
 
 def load_model(path: str | Path, *, trust_code: bool = False) -> "SavedModel":

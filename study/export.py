@@ -1,7 +1,6 @@
 """Write a run's winner as ONNX, with its vocabulary beside it."""
 
 import argparse
-from pathlib import Path
 
 from study.commands import shell
 from study.commands.arguments import add_model_flags
@@ -18,9 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from study.api import load_model
+    from study.serving.model_folder import find_model
 
     model = load_model(arguments.run, trust_code=arguments.trust_code)
-    print(model.export_onnx(arguments.output or Path(arguments.run) / "onnx"))
+    print(
+        model.export_onnx(arguments.output or find_model(arguments.run).resolve().with_name("onnx"))
+    )
 
 
 if __name__ == "__main__":

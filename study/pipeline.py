@@ -41,7 +41,7 @@ def conduct(
         if records:
             console.note(f"Going on in {folder.path}: {driver.progress().counts()}.")
         try:
-            if not driver.is_over():
+            if not driver.plan.is_over():
                 with console.training():
                     run_trials(driver)  # search, then grid, then confirm
         except (KeyboardInterrupt, StudyError):
@@ -68,5 +68,6 @@ def trainable_data(spec: StudySpec, console: Console, frame: "pd.DataFrame | Non
 
 def _publish(driver: Driver, folder: RunFolder) -> StudyResult:
     driver.tidy_up()
-    save_winner(folder, driver.plan.standings, driver.dataset)
+    if warning := save_winner(folder, driver.plan.standings, driver.dataset):
+        driver.console.note(f"Warning: {warning}")
     return write_outputs(folder)

@@ -21,7 +21,8 @@ def print_result(result: "StudyResult") -> None:
         counts = (f"{stage} {each['done']}/{each['planned']}" for stage, each in stages)
         print(f"So far:  {', '.join(counts)}")
     if best := summary["best"]:
-        print(f"Winner:  {configuration(result._standings.spec, best['model'], best['params'])}")
+        title = "Winner" if result.finished or best["test_auc"]["n"] else "Leader"
+        print(f"{title}:  {configuration(result._standings.spec, best['model'], best['params'])}")
         if seeds := best["test_auc"]["n"]:
             auc, logloss = _figure(best["test_auc"]), _figure(best["test_logloss"])
             print(f"Test:    AUC {auc}, Logloss {logloss} ({counted(seeds, 'seed')})")

@@ -12,7 +12,7 @@ import filelock
 
 from reports.inputs import Stored
 from study import __version__
-from study.errors import InputError
+from study.errors import InputError, StudyError
 from study.records.atomic import PARTIAL, remove, write_file
 from study.records.trial import FORMAT, TrialRecord, Unfinished
 from study.spec.source import dump_yaml, parse_yaml
@@ -53,6 +53,8 @@ class RunFolder:
         self._running = self.path / "running"
         self._weights = self.path / "weights"
         self._say = say
+        self._is_claimed = False
+        self._skipped: set[str] = set()
 
     def require_ours_or_empty(self) -> None:
         if self.study_file.is_file():
@@ -80,6 +82,21 @@ class RunFolder:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
         try:
             self._remove_partial_files()
+            self._is_claimed = True
+            yield
+        finally:
+            self._is_claimed = False
+            lock.release()
+
+    @contextmanager
+    def writing_outputs(self) -> Iterator[None]:
+        """One at a time, so that a slow `study.report` can't overwrite the driver's last word."""
+        lock = filelock.FileLock(self.path / ".outputs.lock")
+        try:
+            lock.acquire()
+        except OSError as error:
+            raise StudyError(f"cannot write to {self.path}: {error.strerror}") from None
+        try:
             yield
         finally:
             lock.release()
@@ -133,16 +150,27 @@ class RunFolder:
             except FileNotFoundError:
                 continue  # a running study has just moved it
             except (AttributeError, KeyError, TypeError, ValueError):
-                self._say(f"{folder.name}/{path.name} is damaged, and moves to trials/damaged/.")
-                self._set_aside(path, "damaged")
+                self._pass_over(path)
+            except OSError as error:
+                raise InputError(f"cannot read {path}: {error.strerror}") from None
         return found
+
+    def _pass_over(self, damaged: Path) -> None:
+        """Only the driver changes the records."""
+        name = f"{damaged.parent.name}/{damaged.name}"
+        if self._is_claimed:
+            self._say(f"{name} is damaged, and moves to trials/damaged/.")
+            self._set_aside(damaged, "damaged")
+        else:
+            self._say(f"{name} is damaged, and is left out. The study's next run makes up for it.")
+            self._skipped.add(damaged.name)
 
     def _set_aside(self, path: Path, reason: str) -> None:
         write_file(self._trials / reason / path.name, path.read_bytes())
         remove(path)
 
     def damaged(self) -> list[str]:
-        return sorted(path.name for path in self._trials.glob("damaged/*.json"))
+        return sorted(self._skipped | {path.name for path in self._trials.glob("damaged/*.json")})
 
     def next_number(self) -> int:
         paths = [*self._trials.rglob("*.json"), *self._running.glob("*.json")]

@@ -35,8 +35,10 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
     if not folder.study_file.exists():
         return []
     old, old_facts = folder.read_study()
+    if (old_facts.command, facts.command) == ("run", "train"):
+        raise InputError(f"{folder.path} holds a whole study. Choose another folder with --out.")
     records = folder.records()
-    trained = {record.model: None for record in records if record.state != "failed"}
+    trained = {record.model: None for record in records if record.best}
     found = conflicts(old, spec, trained) if trained else []
     found += [
         f"models.{label}: the code in its file has changed"
@@ -58,7 +60,7 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
     return [
         record
         for record in records
-        if record.state != "failed" or (record.stage == "search" and record.model in trained)
+        if record.model in trained and (record.state != "failed" or record.stage == "search")
     ]
 
 

@@ -23,6 +23,8 @@ def notes_on_plan(spec: StudySpec) -> list[str]:
             notes.append(
                 f"With no search trials, {label} takes the first value of each list and range."
             )
+    if search.asha is None and any(map(spec.trials_for, spec.spaces.values())):
+        notes.append("ASHA is off, since `search.asha` is null or empty.")
     if spec.settings.grid.seeds and spec.grid_space is None:
         grid = spec.settings.grid
         notes.append(
@@ -37,10 +39,9 @@ def notes_on_run(standings: Standings, damaged: list[str]) -> list[str]:
     for label, space in standings.spec.spaces.items():
         if standings.given_up(space):
             error = next(each.error for each in standings.records if each.model == label)
-            notes.append(f"{label} was given up, since its first trials all failed: {error}")
+            notes.append(
+                f"{label} was given up, since its first trials all failed or diverged: {error}"
+            )
     if damaged:
-        notes.append(
-            f"Damaged records were set aside in trials/damaged/, and count for nothing: "
-            f"{', '.join(damaged)}."
-        )
+        notes.append(f"Damaged records count for nothing: {', '.join(damaged)}.")
     return notes

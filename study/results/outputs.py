@@ -12,6 +12,12 @@ _OCCASIONAL = {"best.yaml", "grid_auc.csv", "grid_logloss.csv"}
 
 
 def write_outputs(folder: RunFolder) -> StudyResult:
+    folder.read_study()  # nothing is written to a folder that is not ours
+    with folder.writing_outputs():
+        return _write(folder)
+
+
+def _write(folder: RunFolder) -> StudyResult:
     result = StudyResult(folder)
     standings = result._standings
     files = result._files | {"optuna.journal": journal(standings)}

@@ -30,12 +30,18 @@ class ModelCard(Stored):
     weights_sha256: str
 
 
-def save_winner(folder: RunFolder, standings: Standings, dataset: Dataset) -> None:
-    """Saves the winner's best seed. An earlier winner's model stays until there is a new one."""
+def save_winner(folder: RunFolder, standings: Standings, dataset: Dataset) -> str | None:
+    """Saves the winner's best seed, or returns a warning. Until then an earlier model stays."""
     winner = standings.winner()
     record = standings.best_seeds().get(winner.configuration) if winner else None
-    if record is None or not folder.weights(record.trial).exists():
-        return
+    if record is None:
+        stale = folder.model.exists()
+        return "model/ holds an earlier winner until the new one is confirmed." if stale else None
+    if not folder.weights(record.trial).exists():
+        return (
+            f"the weights of trial {record.trial} are gone from weights/, so model/ was not saved "
+            "anew. `study.train --space best.yaml` trains the winner again."
+        )
     weights = folder.weights(record.trial).read_bytes()
     card = ModelCard(
         label=record.model,
@@ -53,6 +59,7 @@ def save_winner(folder: RunFolder, standings: Standings, dataset: Dataset) -> No
         if code := standings.spec.spaces[record.model].code:
             write_file(new / CODE, code)
             write_file(_mark_of(code), "")
+    return None
 
 
 def find_model(path: str | Path) -> Path:
@@ -108,5 +115,5 @@ def _mark_of(code: str) -> Path:
 def _damaged(path: Path) -> InputError:
     return InputError(
         f"{path} is missing or damaged. Copy it again, or run the study's command again, which "
-        "saves the model anew."
+        "saves the model anew from weights/."
     )

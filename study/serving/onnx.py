@@ -41,10 +41,18 @@ def export(model: nn.Module, encoder: Encoder, file: Path) -> None:
         with tempfile.TemporaryDirectory(PARTIAL, ".", folder) as scratch:
             program.save(Path(scratch) / file.name)  # past 2 GB, the weights go beside it
             encoder.save(scratch)
+            _require_no_other_vocabulary(Path(scratch), file)
             for path in Path(scratch).iterdir():
                 path.replace(folder / path.name)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+
+
+def _require_no_other_vocabulary(scratch: Path, file: Path) -> None:
+    old, new = (folder / "encoder.json" for folder in (file.parent, scratch))
+    others = sorted(set(file.parent.glob("*.onnx")) - {file})
+    if others and old.exists() and old.read_bytes() != new.read_bytes():
+        raise InputError(f"{old} is the vocabulary of {others[0].name}. Export to another folder.")
 
 
 def _traced(model: nn.Module, inputs: dict[str, Tensor]) -> torch.onnx.ONNXProgram:

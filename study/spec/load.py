@@ -54,6 +54,11 @@ def _checked(source: Source, mistakes: list[Mistake]) -> StudySpec | None:
     }
     if isinstance(models := document.get("models"), dict):
         document["models"] = {label: each for label, each in models.items() if each is not False}
+        for label in models.keys() - document["models"].keys():
+            if ("models", label) in source.added:
+                mistakes.append(
+                    Mistake(("models", label), unknown(label, document["models"], "label"))
+                )
     try:
         settings = StudyFile.model_validate(document)
     except ValidationError as failure:
@@ -68,6 +73,10 @@ def _checked(source: Source, mistakes: list[Mistake]) -> StudySpec | None:
     spec = StudySpec(with_data_path(settings, _folder_for(source, ("data", "path"))), spaces)
     if not mistakes:
         mistakes += _grid_mistakes(spec)
+        searches = any(map(spec.trials_for, spaces.values()))
+        if not (searches or spec.grid_space or settings.confirm.seeds):
+            rule = "with no search and no grid, 0 leaves nothing to train"
+            mistakes.append(Mistake(("confirm", "seeds"), rule))
     return spec
 
 
@@ -103,6 +112,10 @@ def _model_space(
         del block[name]
     options = with_defaults(owner, read_options(owner, block, key, mistakes))
     training = shared_training | read_options(Training, own_training, (*key, "training"), mistakes)
+    # A flag beats the file, even where the file speaks of this model alone.
+    for name, dimension in shared_training.items():
+        if source.flag_for(("training", name)) and not source.flag_for((*key, "training", name)):
+            training[name] = dimension
     if len(mistakes) == before:
         mistakes += clashes(owner, options, key)
     return ModelSpace(label, architecture, options | with_defaults(Training, training), code)

@@ -10,6 +10,8 @@ from pydantic_core import ErrorDetails
 
 from study.spec.source import Key
 
+_UNQUOTED_TYPES = ("int_type", "float_type", "bool_type")
+
 
 class Mistake(NamedTuple):
     key: Key
@@ -42,7 +44,8 @@ def rule_of(errors: list[ErrorDetails]) -> str:
     rule = error["msg"].removeprefix("Input ")
     if error["type"] in ("model_type", "dict_type", "model_attributes_type"):
         rule = "should be a block of keys and values"
-    return f"{rule}, but is {reprlib.repr(error['input'])}"
+    is_text = isinstance(error["input"], str) and error["type"] in _UNQUOTED_TYPES
+    return f"{rule}, but is {'the text ' if is_text else ''}{reprlib.repr(error['input'])}"
 
 
 def mistakes_in(failure: ValidationError, model: type[BaseModel], document: Any) -> list[Mistake]:

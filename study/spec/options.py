@@ -50,6 +50,8 @@ class Option:
         if isinstance(written, dict):
             return self._range(written)
         if self._takes_lists():
+            if written and all(map(self.accepts, written)):
+                raise ValueError("here a list is the value; to search, write {choice: [...]}")
             return Choice([self.checked(written)])
         return self._choice(written)
 

@@ -32,7 +32,8 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
         context = ""
         if error.context and error.context_mark:
             context = f" ({error.context} that starts on line {error.context_mark.line + 1})"
-        raise InputError(f"{where}: broken YAML: {error.problem}{context}") from None
+        advice = "Indent and separate with plain spaces, not tabs or non-breaking ones."
+        raise InputError(f"{where}: broken YAML: {error.problem}{context}. {advice}") from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{origin}: this is not YAML in UTF-8: {error}") from None
 
@@ -64,6 +65,7 @@ class Source:
     folder: Path  # relative paths in the document start here
     tree: Node | None = None
     flags: dict[Key, str] = field(default_factory=dict)  # keys that a flag has overridden
+    added: set[Key] = field(default_factory=set)  # those of them that the file lacks
 
     @classmethod
     def read(cls, space: str | Path) -> "Source":
@@ -90,7 +92,7 @@ class Source:
 
     @classmethod
     def of(cls, document: Mapping[str, Any]) -> "Source":
-        return cls(dict(document), "the study", Path.cwd())
+        return cls(_plain(document), "the study", Path.cwd())
 
     def assign(self, assignment: str) -> None:
         dotted, equals, text = assignment.partition("=")
@@ -110,7 +112,9 @@ class Source:
                 block[name] = {}
             block[name] = dict(block[name])  # a copy, since YAML anchors share their blocks
             block, dotted = block[name], dotted[len(name) + 1 :]
-        block[dotted] = value
+        if dotted not in block:
+            self.added.add((*key, dotted))
+        block[dotted] = _plain(value)
         self.flags[(*key, dotted)] = flag
 
     def flag_for(self, key: Key) -> str | None:
@@ -124,6 +128,17 @@ class Source:
             where += f", line {_line(self.tree, key)}"
         dotted = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)
         return f"{where}: {dotted.removeprefix('.')}: {rule}"
+
+
+def _plain(value: Any) -> Any:
+    """Python's paths, tuples, ranges and NumPy values, as YAML would have them."""
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(each) for each in value]
+    if isinstance(value, Path):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _line(node: Node, key: Sequence[str | int]) -> int:

@@ -15,16 +15,16 @@ def seconds_to_confirm(standings: Standings, slots: int) -> float | None:
     timed = {record.configuration: record.seconds for record in standings.records if record.best}
     if not timed:
         return None
-    wanted = standings.wanted_confirm(standings.spec.spaces.values())
+    spaces = standings.spec.spaces.values()
+    wanted = standings.wanted_confirm(spaces)
+    missing = [each for each in wanted if not standings.has(each)]
+    if not missing:  # but a search that goes on may yet find a new winner
+        missing = standings.wanted_confirm(
+            [each for each in spaces if standings.search_left(each)][:1]
+        )
     typical = fmean(timed.values())
-    costs = [
-        timed.get(each.candidate.configuration, typical)
-        for each in wanted
-        if not standings.has(each)
-    ]
-    if not costs:
-        return 0.0
-    rounds = math.ceil(len(costs) / max(slots, 1))
+    costs = [timed.get(each.candidate.configuration, typical) for each in missing] or [0.0]
+    rounds = math.ceil(len(costs) / slots)
     return SLACK * max(max(costs), rounds * fmean(costs)) + REPORT_SECONDS
 
 

@@ -34,8 +34,7 @@ class Driver:
         self.slots = 1  # trials that can run at once
         self._folder = folder
         self._deadline = deadline  # on the monotonic clock
-        self._confirm_seconds: float | None = None
-        self._estimate_is_stale = True
+        self._reserved: tuple[object, float | None] = None, None
 
     def next_job(self) -> Job | None:
         trial = self.plan.start_next()
@@ -98,14 +97,20 @@ class Driver:
 
     def is_over(self) -> bool:
         """Also moves on to the confirm stage, once only the time that it needs is left."""
-        remaining = self._deadline - time.monotonic()
-        if self._estimate_is_stale and math.isfinite(remaining):
-            self._confirm_seconds = seconds_to_confirm(self.plan.standings, self.slots)
-            self._estimate_is_stale = False
-        if self._confirm_seconds and remaining < self._confirm_seconds and self._may_cut_short():
-            self.plan.confirm_only = True
-            self.console.note("The time budget is nearly spent: confirming the best so far.")
-        return remaining <= 0 or self.plan.is_over()
+        remaining, plan = self._deadline - time.monotonic(), self.plan
+        if math.isfinite(remaining) and (reserve := self._reserve()):
+            if remaining < reserve and self._may_cut_short():
+                plan.confirm_only = True
+                self.console.note("The time budget is nearly spent: confirming the best so far.")
+            elif plan.confirm_only and remaining > 2 * reserve and plan.is_over():
+                plan.confirm_only = False  # it took less time than was feared
+        return remaining <= 0 or plan.is_over()
+
+    def _reserve(self) -> float | None:
+        basis = len(self.plan.standings.records), self.slots
+        if self._reserved[0] != basis:
+            self._reserved = basis, seconds_to_confirm(self.plan.standings, self.slots)
+        return self._reserved[1]
 
     def tidy_up(self) -> None:
         """Drops the checkpoints of trials that a finished study no longer wants."""
@@ -114,12 +119,15 @@ class Driver:
             self._folder.drop_unfinished(number)
 
     def require_a_result(self) -> None:
-        records = self.plan.standings.records
-        if records and self.plan.is_over() and not any(record.best for record in records):
-            first = min(records, key=lambda record: (record.state != "failed", record.trial))
-            raise StudyError(
-                f"no trial succeeded. Trial {first.trial} {first.state}: {first.error}"
-            )
+        standings = self.plan.standings
+        failures, what = standings.records, "no trial succeeded"
+        if winner := standings.winner():
+            own = (each for each in failures if each.configuration == winner.configuration)
+            failures = [each for each in own if each.stage == "confirm"]
+            what = "the winner could not be confirmed"
+        if failures and self.plan.is_over() and not any(each.best for each in failures):
+            first = min(failures, key=lambda record: (record.state != "failed", record.trial))
+            raise StudyError(f"{what}. Trial {first.trial} {first.state}: {first.error}")
 
     def _may_cut_short(self) -> bool:
         done, planned = self.plan.standings.counts()
@@ -135,7 +143,6 @@ class Driver:
         self._folder.add_record(record, weights)
         del self.unfinished[record.trial]
         self.plan.finish(record)
-        self._estimate_is_stale = True
         if weights is not None:
             kept = self.plan.standings.best_seeds().values()
             self._folder.keep_weights_of({each.trial for each in kept})

@@ -14,6 +14,7 @@ from study.spec.study import StudySpec
 
 # A model whose first trials all fail is broken, and more of them would only repeat the error.
 FAILURES_TO_GIVE_UP = 5
+DIVERGENCES_TO_GIVE_UP = 15  # more, since a wide range of learning rates makes some
 
 
 class Candidate(NamedTuple):
@@ -56,13 +57,14 @@ class Standings:
         return wanted.seed in self._by_seed[wanted.stage, wanted.candidate.configuration]
 
     def given_up(self, space: ModelSpace) -> bool:
-        failures = 0
+        errors = divergences = 0
         for record in self.records:
             if record.model == space.label:
-                if record.state != "failed":
+                if record.best:
                     return False
-                failures += not record.out_of_memory
-        return failures >= FAILURES_TO_GIVE_UP
+                errors += record.state == "failed" and not record.out_of_memory
+                divergences += record.state == "diverged"
+        return errors >= FAILURES_TO_GIVE_UP or divergences >= DIVERGENCES_TO_GIVE_UP
 
     def search_left(self, space: ModelSpace) -> int:
         return max(0, self.spec.trials_for(space) - len(self.searches[space.label]))
@@ -109,18 +111,29 @@ class Standings:
         return [Wanted("confirm", each, seed) for seed in seeds for each in finalists]
 
     def winner(self) -> Candidate | None:
-        """The finalist that validates best on fresh seeds; before any has, the best so far."""
-        finalists = [each for space in self.spec.spaces.values() for each in self.finalists(space)]
-        if confirmed := [each for each in finalists if self._scored("confirm", each)]:
-            return max(confirmed, key=lambda each: self._mean_merit("confirm", each))
-        scores = {
-            each.configuration: _merit(each) for each in self.records if each.stage == "search"
-        }
-        for each in finalists:
-            if each.configuration not in scores and self._scored("grid", each):
-                scores[each.configuration] = self._mean_merit("grid", each)
-        scored = [each for each in finalists if each.configuration in scores]
-        return max(scored, key=lambda each: scores[each.configuration], default=None)
+        """The finalist that validates best on fresh seeds.
+
+        A model that still waits for those competes with its earlier figure, or a baseline would
+        win by being confirmed first.
+        """
+        ranks: dict[str, tuple[bool, float, Candidate]] = {}
+        for space in self.spec.spaces.values():
+            finalists = self.finalists(space)
+            confirmed = [each for each in finalists if self._scored("confirm", each)]
+            for each in confirmed:
+                ranks[each.configuration] = True, self._mean_merit("confirm", each), each
+            for each in [] if confirmed else finalists:
+                seeds = self.spec.confirm_seeds
+                may_yet = not seeds or not all(self.has(Wanted("confirm", each, s)) for s in seeds)
+                if (earlier := self._earlier_merit(each)) is not None:
+                    ranks[each.configuration] = may_yet, earlier, each
+        return max(ranks.values(), key=lambda rank: rank[:2])[2] if ranks else None
+
+    def _earlier_merit(self, candidate: Candidate) -> float | None:
+        for record in self.searches[candidate.model]:
+            if record.configuration == candidate.configuration:
+                return _merit(record)
+        return self._mean_merit("grid", candidate) if self._scored("grid", candidate) else None
 
     def best_trial(self) -> TrialRecord | None:
         return max((each for each in self.records if each.best), key=_merit, default=None)
@@ -150,7 +163,7 @@ class Standings:
         )
         planned: dict[Stage, int] = {
             "search": done["search"] + sum(map(self.search_left, spaces)),
-            "grid": cells * settings.grid.seeds,
+            "grid": cells * settings.grid.seeds or done["grid"],
             "confirm": finalists * settings.confirm.seeds,
         }
         return done, planned

@@ -71,7 +71,9 @@ class _TrialRun:
         job, worker = self._job, self._worker
         trainer = self._trainer = self._new_trainer()
         saved_at = trainer.seconds
+        self._seed_others(1 + len(trainer.curve))
         for _ in trainer.run(worker.rows("validation")):
+            self._seed_others(1 + len(trainer.curve))
             if trainer.stopped:
                 break
             checkpoint = None
@@ -92,13 +94,16 @@ class _TrialRun:
         weights = safetensors.torch.save(tensors)
         yield Update(self.record("complete", **measures), True, weights=weights, crosses=crosses)
 
+    def _seed_others(self, stretch: int) -> None:
+        """A user's model may draw from these too. Seeded by stretch, they need no checkpoint."""
+        np.random.seed([self._job.spec.seed, stretch])  # noqa: NPY002
+        random.seed(f"{self._job.spec.seed} {stretch}")
+
     def _new_trainer(self) -> Trainer:
         spec, worker = self._job.spec, self._worker
         train = worker.rows("train")
-        # A user's model may draw from any of the three.
         torch.manual_seed(spec.seed)
-        np.random.seed(spec.seed)  # noqa: NPY002
-        random.seed(spec.seed)
+        self._seed_others(0)
         model = build_model(spec.architecture, self._job.code, worker.fields, spec.params)
         if fit := getattr(model, "fit", None):
             fit(train.split.ids)

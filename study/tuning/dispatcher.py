@@ -23,6 +23,7 @@ FAILED_STARTS = 5
 class _Assignment:
     number: int
     slots: float
+    has_gpu: bool
     order: Parcel[Any]
     since: float
     has_started: bool = False
@@ -38,6 +39,7 @@ class Dispatcher:
         self._active: dict[str, _Assignment] = {}
         self._idle: deque[tuple[str, _Assignment]] = deque()
         self._failed_starts = 0
+        self._has_warned = False
 
     def next_config(self, tune_id: str) -> dict[str, Any] | None:
         held = [*self._active.values(), *(assignment for _, assignment in self._idle)]
@@ -45,7 +47,9 @@ class Dispatcher:
             return None
         share = self._placement.larger(self._driver.unfinished[job.spec.trial].doublings)
         order, slots = Parcel((job, self._data)), share.weight(self._placement.share)
-        self._active[tune_id] = _Assignment(job.spec.trial, slots, order, time.monotonic())
+        self._active[tune_id] = _Assignment(
+            job.spec.trial, slots, share.gpus > 0, order, time.monotonic()
+        )
         return {"share": share, "order": order}
 
     def _has_room(self, held: list[_Assignment]) -> bool:
@@ -59,6 +63,12 @@ class Dispatcher:
     def receive(self, tune_id: str, update: Update) -> bool:
         """Whether the trial goes on."""
         record = update.record
+        if self._active[tune_id].has_gpu and record.device == "CPU" and not self._has_warned:
+            self._has_warned = True
+            self._driver.console.note(
+                f"Warning: trial {record.trial} was given a GPU, but its node's torch finds no "
+                "CUDA, so it trains on the CPU. Check the driver and the build of torch."
+            )
         if record.out_of_memory:
             self._out_of_memory(record.trial, update)
         elif self._driver.receive(update, self._pruner.should_stop(record, record.curve)):

@@ -1,9 +1,11 @@
 """A user's own model that can go wrong in every way."""
 
 import os
+import random
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -31,6 +33,8 @@ class Faulty(nn.Module):
             time.sleep(self.options.pause)
             self.go_wrong(self.options.fault)
         logits = self.output(self.embedding(batch).flatten(1)).squeeze(1)
+        if self.training:
+            logits = logits + 0.01 * (np.random.rand() + random.random())  # noqa: NPY002
         return logits * torch.nan if self.options.fault == "nan" else logits
 
     def go_wrong(self, fault):

@@ -17,7 +17,7 @@ from data.sources.synthetic import generate_clicks
 
 STUDY = {
     "data": {"kind": "table", "path": "clicks.csv", "label": "click"},
-    "models": {"dcap": {"heads": [1, 2], "embedding_size": 4}},
+    "models": {"dcap": {"embedding_size": 4}},
     "training": {"max_epochs": 1},
     "confirm": {"seeds": 1},
     "resources": {"max_concurrent": 1},
@@ -64,6 +64,9 @@ def answers():
 
 def prepare_laptop(scratch, laptop):
     shutil.copytree(CHECKOUT, laptop, ignore=shutil.ignore_patterns(".*", "runs", "docs"))
+    # The real MovieLens would need a download.
+    stand_in = STUDY | {"data": {"kind": "synthetic", "rows": 2000}}
+    (scratch / "head/movielens").write_text(json.dumps(stand_in))
     launcher = laptop / "cluster/local.yaml"
     filled_in = {
         "head_ip": "127.0.0.1",
@@ -88,9 +91,8 @@ def main(scratch):
     manual = (CHECKOUT / "docs/clusters.md").read_text()
     blocks = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
     for command in "".join(blocks).splitlines():
-        # MovieLens would need a download, and the tunnel to the dashboard is not needed here.
-        if "movielens" in command or command.startswith("ray dashboard"):
-            continue
+        if command.startswith("ray dashboard"):
+            continue  # on one machine the tunnel's port is the dashboard's own
         shell(re.sub(r"^ray (up|down)", r"\g<0> --yes", command), cwd=laptop)
         if command.startswith("ray up"):
             rows = generate_clicks(SyntheticOptions(kind="synthetic", rows=2000))

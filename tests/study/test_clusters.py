@@ -45,7 +45,9 @@ def test_gpus_are_shared_and_a_late_node_gets_trials(tmp_path, shared_cache):
         cluster.add_node(cpus=1, gpus=1)
         wait_for(lambda: len(places()) == 3 or driver.poll(), "the new node")
         driver.terminate()
-        assert "Running 3 at a time, each trial with 1 CPU and 1 GPU." in finish(driver, 130)
+        output = finish(driver, 130)
+        assert "Running 3 at a time, each trial with 1 CPU and 1 GPU." in output
+        assert output.count("finds no CUDA") == 1
         assert sorted(place[-5:] for place in places()) == ["GPU 0", "GPU 0", "GPU 1"]
         assert {each.state for each in records_of(run)} == {"complete"}
 
@@ -81,7 +83,8 @@ def test_the_manual_leads_from_ray_up_to_a_report(tmp_path):
         timeout=600,
     )
     assert ran.returncode == 0, ran.stdout
-    for run in (tmp_path / "laptop/runs/clicks", tmp_path / "head/runs/job"):
+    for name in ("laptop/runs/movielens", "laptop/runs/clicks", "head/runs/job"):
+        run = tmp_path / name
         assert [each.state for each in records_of(run) if each.stage == "confirm"] == ["complete"]
         assert "<html" in (run / "report.html").read_text()
 

@@ -143,11 +143,12 @@ def test_a_damaged_record_is_named_set_aside_and_made_up_for(run, capsys, conten
     (run / "trials/00006.json").write_bytes(content)
     assert call("report", run) == 0
     assert "trials/00006.json is damaged" in capsys.readouterr().err
-    assert (run / "trials/damaged/00006.json").read_bytes() == content
     assert "00006.json" in (run / "report.html").read_text()
-    assert [(each.trial, each.stage) for each in simulate(driver_for(tiny(), run))] == [
-        (7, "confirm")
-    ]
+    assert (run / "trials/00006.json").read_bytes() == content
+    with (folder := RunFolder(run)).claimed():
+        assert len(folder.records()) == 5
+    assert (run / "trials/damaged/00006.json").read_bytes() == content
+    assert [(t.trial, t.stage) for t in simulate(driver_for(tiny(), run))] == [(7, "confirm")]
 
 
 @pytest.mark.parametrize("name", ["trials/00001.json", "model/model.json", "study.yaml"])
@@ -195,3 +196,25 @@ def test_a_full_disk_gives_a_clear_error_and_a_folder_that_resumes(tmp_path, fin
 
 def test_a_resolved_study_reads_back_as_it_was_written(run):
     assert RunFolder(run).read_study()[0].spaces == load_spec(tiny()).spaces
+
+
+def test_train_keeps_out_of_a_studys_folder(run, capsys):
+    assert call("train", "--space", run / "best.yaml", "--out", run) == 2
+    assert "holds a whole study" in capsys.readouterr().err
+
+
+def test_a_flag_overrides_best_yaml(run):
+    spec = load_spec(run / "best.yaml", None, ["training.max_epochs=1"])
+    assert spec.spaces["dcap"].largest("max_epochs") == 1
+
+
+def test_missing_weights_are_named(run, capsys):
+    shutil.rmtree(run / "weights")
+    assert call("run", "--space", run / "study.yaml", "--out", run) == 0
+    assert "are gone from weights/" in capsys.readouterr().err
+
+
+def test_settings_under_which_all_diverged_may_be_changed(tmp_path):
+    with pytest.raises(StudyError, match="diverged"):
+        run_here(tiny({"mlp": {}}, training=TRAINING | {"learning_rate": 1e30}), tmp_path)
+    assert run_here(tiny({"mlp": {}}), tmp_path).summary["best"]["test_auc"]["n"] == 2

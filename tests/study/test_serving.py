@@ -100,6 +100,10 @@ def test_onnx_gives_the_same_probabilities_for_any_batch(trained, model, rows, t
         [probabilities] = session.run(["probability"], {"ids": ids.astype(np.int64)})
         np.testing.assert_allclose(probabilities, model.predict(rows[:count]), atol=1e-5)
 
+    (tmp_path / "encoder.json").write_text("another model's")
+    assert call("export", trained.folder, "--output", tmp_path / "second.onnx") == 2
+    assert (tmp_path / "encoder.json").read_text() == "another model's"
+
 
 def test_damaged_weights_are_refused(trained, tmp_path):
     folder = shutil.copytree(trained.folder / "model", tmp_path / "model")

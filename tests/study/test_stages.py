@@ -142,9 +142,46 @@ def test_a_time_budget_keeps_time_back_to_confirm(tmp_path):
     driver.receive(Update(made_up(slow, [0.7], seconds=1500), ended=True))
     assert not driver.is_over()
     assert not driver.receive(Update(made_up(running, [0.6], "pruned"), ended=False))
-    confirms = simulate(driver)
+    confirms = simulate(driver, trials=2)
     assert [(t.stage, t.configuration) for t in confirms] == [("confirm", slow.configuration)] * 2
-    assert driver_for(study, tmp_path).next_job().spec == running
+    assert not driver.is_over()  # they took no time, so the search goes on
+    assert driver.next_job().spec == running
+
+
+def test_a_second_budget_keeps_time_back_though_the_leader_is_confirmed(tmp_path):
+    driver = driver_for(tiny({"dcap": PAPER}, search={"trials": 1}), tmp_path)
+    while job := driver.next_job():
+        driver.receive(Update(made_up(job.spec, [0.7], seconds=600), ended=True))
+    longer = tiny({"dcap": PAPER}, search={"trials": 50})
+    for slots, is_over in ((1, True), (2, False)):
+        driver = driver_for(longer, tmp_path, deadline=time.monotonic() + 1200)
+        driver.slots = slots
+        assert driver.is_over() == is_over
+
+
+def test_a_confirmed_baseline_does_not_beat_a_better_model_that_waits_for_its_seeds(tmp_path):
+    def score(trial):
+        return 0.6 if trial.model == "lr" else 0.7 + trial.trial / 1000
+
+    simulate(driver_for(tiny({"dcap": PAPER, "lr": {}}, search={"trials": 2}), tmp_path), score)
+    driver = driver_for(tiny({"dcap": PAPER, "lr": {}}, search={"trials": 9}), tmp_path)
+    [better] = simulate(driver, score, trials=1)
+    assert driver.plan.standings.winner().configuration == better.configuration
+
+
+def test_a_winner_whose_confirm_trials_all_fail_is_an_error(tmp_path):
+    driver = driver_for(tiny(), tmp_path)
+    simulate(driver, lambda trial: "no test split" if trial.stage == "confirm" else 0.7)
+    with pytest.raises(StudyError, match=r"could not be confirmed\. Trial 5 failed: no test split"):
+        driver.require_a_result()
+
+
+def test_a_study_whose_grid_model_is_given_up_still_finishes(tmp_path):
+    study = tiny({"dcap": PAPER, "lr": {}}, search={"trials": 0}, grid={"seeds": 2})
+    driver = driver_for(study, tmp_path)
+    simulate(driver, lambda trial: "broken" if trial.model == "dcap" else 0.7)
+    done, planned = driver.plan.standings.counts()
+    assert done == planned == {"search": 0, "grid": 5, "confirm": 2}
 
 
 class TestPruning:

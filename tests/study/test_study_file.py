@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from study import InputError
@@ -16,6 +17,9 @@ HEAD = "data: {kind: synthetic}\nmodels:\n  dcap:\n"
         (HEAD + "serch: {trials: 3}", ["line 4", "serch", "did you mean `search`"]),
         (HEAD + "search:\n  asha: {grace: 3}", ["line 5", "`grace_epochs`"]),
         (HEAD + "    heads: many", ["line 4", "heads", "integer", "'many'"]),
+        (HEAD + "    heads: '2'", ["line 4", "the text '2'"]),
+        (HEAD + "    dense_layers: [[8], [4, 4]]", ["line 4", "{choice: [...]}"]),
+        (HEAD + "confirm: {seeds: 0}", ["line 4", "nothing to train"]),
         (HEAD + "    heads: true", ["line 4", "integer"]),
         (HEAD + "    heads: [1, 0]", ["line 4", "heads", "but is 0"]),
         (HEAD + "    dropout: 1.5", ["line 4", "dropout", "less than 1"]),
@@ -103,3 +107,15 @@ def test_a_shipped_file_survives_being_written_out(name):
     spec = load_spec(name, None if name == "demo" else "some data")
     assert spec.settings.name == name
     assert load_spec(spec.written(str)).spaces == spec.spaces
+
+
+def test_a_dict_may_hold_pythons_own_values(tmp_path):
+    dcap = {"heads": (1, 2), "layers": range(1, 3), "embedding_size": list(np.arange(4, 6))}
+    data = {"kind": "movielens", "path": tmp_path}
+    spec = load_spec(tiny({"dcap": dcap}, data=data), overrides={"search.trials": np.int64(9)})
+    assert (spec.spaces["dcap"].size, spec.settings.search.trials) == (8, 9)
+
+
+def test_leaving_out_a_model_that_is_not_there_is_a_mistake():
+    with pytest.raises(InputError, match="did you mean `dcap`"):
+        load_spec("demo", None, ["models.dcpa=false"])
