@@ -1,7 +1,7 @@
 """Times the preparation of generated Criteo rows, beside torchfm's loader, and a ranking request.
 
-    python -m venv /tmp/torchfm && /tmp/torchfm/bin/pip install torchfm torch lmdb tqdm numpy
-    python -m benchmarks.prepare --torchfm /tmp/torchfm/bin/python
+    python -m venv ../torchfm && ../torchfm/bin/pip install torchfm torch lmdb tqdm numpy
+    python -m benchmarks.prepare --torchfm ../torchfm/bin/python
 
 Each run is a fresh process with an empty cache. 20 million rows need 12 GB of free disk.
 """
