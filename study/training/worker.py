@@ -15,6 +15,7 @@ import safetensors.torch
 import torch
 
 from data.dataset import Field, Split
+from models.fast import library
 from reports.inputs import State
 from study.records.trial import TrialRecord, best_point
 from study.training.assessment import assess
@@ -115,7 +116,7 @@ class _TrialRun:
         return trainer
 
     def record(self, state: State, **details: Any) -> TrialRecord:
-        spec, device = self._job.spec, self._worker.device
+        spec = self._job.spec
         curve = self._trainer.curve if self._trainer else []
         return TrialRecord(
             **spec.model_dump(),
@@ -126,12 +127,18 @@ class _TrialRun:
             step_seconds=self._trainer.step_seconds if self._trainer else 0.0,
             parameters=self._parameters,
             worker=self._worker.name,
-            device=torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU",
+            device=_device_name(self._worker.device),
             threads=torch.get_num_threads(),
             started=self._started,
             finished=time.time(),
             **details,
         )
+
+
+def _device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return "CPU" if library.available() else "CPU without kernels"  # they round differently
 
 
 def describe(error: BaseException) -> str:

@@ -63,7 +63,8 @@ class Dispatcher:
     def receive(self, tune_id: str, update: Update) -> bool:
         """Whether the trial goes on."""
         record = update.record
-        if self._active[tune_id].has_gpu and record.device == "CPU" and not self._has_warned:
+        on_cpu = record.device.startswith("CPU")
+        if on_cpu and self._active[tune_id].has_gpu and not self._has_warned:
             self._has_warned = True
             self._driver.console.note(
                 f"Warning: trial {record.trial} was given a GPU, but its node's torch finds no "

@@ -5,6 +5,7 @@ import torch
 from sklearn.metrics import log_loss, roc_auc_score
 
 from data.prepare import prepare
+from models.fast import library
 from study.spec.load import load_spec
 from study.spec.sections import Training
 from study.stages.plan import Plan
@@ -104,6 +105,11 @@ def test_wide_and_deep_resumes_with_both_its_optimizers(worker):
         unbroken[-1].record.curve,
         unbroken[-1].crosses,
     )
+
+
+def test_a_record_says_when_the_kernels_were_off(worker):
+    with library.disabled():
+        assert updates(worker, trial_of("lr"))[-1].record.device == "CPU without kernels"
 
 
 def test_a_damaged_checkpoint_starts_the_trial_afresh(worker):
