@@ -12,7 +12,7 @@ demo: $(INSTALLED)
 	$(BIN)/python -m study.run --space demo
 
 test: $(INSTALLED)
-	$(ISOLATED) $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(ISOLATED) $(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

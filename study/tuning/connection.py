@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import shlex
 import socket
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -94,9 +96,20 @@ def _start(scratch: Path) -> None:
     allotted = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     cpus = None if allotted == os.cpu_count() else allotted
     try:
-        ray.init("local", num_cpus=cpus, include_dashboard=False, _temp_dir=str(scratch), **_QUIET)
+        with patch.object(sys, "executable", _python_for_a_shell(scratch)):
+            ray.init(
+                "local", num_cpus=cpus, include_dashboard=False, _temp_dir=str(scratch), **_QUIET
+            )
     except (OSError, RuntimeError, ValueError) as error:
         raise StudyError(f"Ray did not start: {error}") from None
+
+
+def _python_for_a_shell(scratch: Path) -> str:
+    """Ray hands the path to bash unquoted, so with a space in it no worker would ever start."""
+    if os.name != "posix" or shlex.quote(sys.executable) == sys.executable:
+        return sys.executable
+    (scratch / "python").symlink_to(sys.prefix)
+    return str(scratch / "python" / os.path.relpath(sys.executable, sys.prefix))
 
 
 def _join(address: str, scratch: Path) -> None:

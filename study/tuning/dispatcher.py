@@ -17,6 +17,7 @@ IDLE_SECONDS = 120
 # A trial that has had no worker for this long gets an idle one.
 STALLED_SECONDS = 1
 FAILED_STARTS = 5
+SILENT_SECONDS = 90
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Dispatcher:
         self._idle: deque[tuple[str, _Assignment]] = deque()
         self._failed_starts = 0
         self._has_warned = False
+        self._last_said = time.monotonic()
 
     def next_config(self, tune_id: str) -> dict[str, Any] | None:
         held = [*self._active.values(), *(assignment for _, assignment in self._idle)]
@@ -101,6 +103,17 @@ class Dispatcher:
             detail = f": {update.record.error}" if update else ""
             why += f", which is the most that there is{detail}"
             self._driver.fail(number, why, out_of_memory=True)
+
+    def explain_a_long_wait(self) -> None:
+        now = time.monotonic()
+        if not self._active or any(each.has_started for each in self._active.values()):
+            self._last_said = now
+        elif now - self._last_said > SILENT_SECONDS:
+            self._last_said = now
+            self._driver.console.note(
+                f"Still waiting for a worker with {self._placement.share}: the nodes are busy, "
+                "still to come, or unable to start Python."
+            )
 
     def release(self) -> str | None:
         """An ended trial whose worker is needed, or has idled for too long.

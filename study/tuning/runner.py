@@ -53,6 +53,7 @@ def _tune(driver: Driver, connection: Connection, stop: StopRequest) -> None:
         if stop.made or driver.is_over():
             raise _Leave if connection.is_ours else _LeaveTidily
         placement.refresh()
+        dispatcher.explain_a_long_wait()
 
     with (
         patch.dict(os.environ, _TUNE_SETTINGS),

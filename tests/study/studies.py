@@ -55,8 +55,8 @@ def call(name, *words):
         return ending.code
 
 
-def start(name, *words, **options):
-    command = [sys.executable, "-m", f"study.{name}", *map(str, words)]
+def start(name, *words, python=sys.executable, **options):
+    command = [python, "-m", f"study.{name}", *map(str, words)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen(command, **pipes | options)
 

@@ -21,7 +21,10 @@ from tests.study.studies import (
     tiny,
 )
 
-isolated = pytest.mark.skipif(not is_isolated(), reason="needs tests/loopback-only")
+isolated = pytest.mark.skipif(
+    not is_isolated() or " " in sys.executable,
+    reason="`ray start` needs tests/loopback-only, and a Python with no space in its path",
+)
 
 
 @isolated

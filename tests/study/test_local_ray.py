@@ -67,7 +67,9 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
     space = saved(project, tiny(search=search, training=TRAINING | rate, grid={"seeds": 1}))
     # The study must keep to loopback by itself.
     environment = {k: v for k, v in os.environ.items() if "WINDOWS_OR_OSX" not in k}
-    driver = start("run", "--space", space.name, cwd=project, env=environment)
+    (project / "my env").symlink_to(sys.prefix)
+    python = project / "my env" / os.path.relpath(sys.executable, sys.prefix)
+    driver = start("run", "--space", space.name, python=python, cwd=project, env=environment)
     processes, addresses = watch(driver)
     output, run = finish(driver), project / "runs/tiny"
 
