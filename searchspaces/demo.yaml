@@ -9,22 +9,26 @@ models:
   dcap:
     heads: [1, 2, 4]
     layers: [1, 2, 3]
-    embedding_size: [8, 16]
+    embedding_size: [16, 32]
     product: [inner, outer]
     dropout: 0.1
+    dense_layers: [32]
     training:
-      learning_rate: {min: 5e-3, max: 2e-2, log: true}
+      learning_rate: {min: 7e-3, max: 2e-2, log: true}
   fm:                        # learns pairs of fields, as the clicks were made
   lr:                        # learns no interaction
 
 training:
   learning_rate: 1e-2
+  weight_average: 0.98
   batch_size: 512
   max_epochs: 10
   patience: 4                # these models sit on a plateau before they find the interactions
 
+margin: 0.01                 # 3,000 validation rows can't resolve the usual 0.001 AUC
+
 search:
-  trials: 16
+  trials: 18
   asha: {grace_epochs: 5, reduction_factor: 2}
 
 grid: {rows: layers, columns: heads, seeds: 5}   # every cell on the same five seeds
