@@ -158,7 +158,7 @@ class Driver:
         estimate = seconds_left(standings, self.slots)
         ends = min(self._deadline, math.inf if estimate is None else time.monotonic() + estimate)
         running = [self.unfinished[number] for number in self.plan.running]
-        return Progress(self.spec, *standings.counts(), running, standings.best_trial(), ends)
+        return Progress(self.spec, *standings.counts(), running, standings.best_trial, ends)
 
     def _show(self) -> None:
         self.console.show(self.progress())

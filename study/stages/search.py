@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 import optuna
+from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from study.records.trial import Origin, TrialRecord, TrialSpec
 from study.spec.space import ModelSpace, Params, digest
@@ -39,6 +40,19 @@ def spread_order(rows: int, columns: int) -> Iterable[Cell]:
         for cell, nearest in distance.items():
             distance[cell] = min(nearest, math.dist(cell, chosen))
         yield chosen
+
+
+class _KnownSpaceTPE(TPESampler):
+    """A new TPESampler would scan every past trial to learn the space."""
+
+    def __init__(self, space: dict[str, BaseDistribution], candidates: int, seed: int) -> None:
+        super().__init__(n_startup_trials=1, n_ei_candidates=candidates, seed=seed)
+        self._known_space = dict(sorted(space.items()))
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        return self._known_space
 
 
 class Search:
@@ -86,7 +100,7 @@ class Search:
         if self._scored >= 2 and len(self._taken) >= min(RANDOM_START, half):
             for attempt, count in enumerate(CANDIDATES):
                 seed = self._seed(attempt)
-                tpe = TPESampler(n_startup_trials=1, n_ei_candidates=count, seed=seed)
+                tpe = _KnownSpaceTPE(self._distributions, count, seed)
                 if params := self._draw(tpe, {}):
                     return params, "tpe"
         for attempt in range(RANDOM_DRAWS):

@@ -1,5 +1,6 @@
 """Who is ahead, and so which grid and confirm trials the study needs. Test figures play no part."""
 
+import bisect
 import itertools
 import math
 from collections import defaultdict
@@ -42,14 +43,20 @@ class Standings:
         self.spec = spec
         self.records: list[TrialRecord] = []
         self.searches: dict[str, list[TrialRecord]] = defaultdict(list)
+        self.best_trial: TrialRecord | None = None
+        self._ranked: dict[str, list[TrialRecord]] = defaultdict(list)  # searches, the best first
         self._by_seed: dict[tuple[Stage, str], dict[int, TrialRecord]] = defaultdict(dict)
         for record in sorted(records, key=lambda record: record.finished):
             self.add(record)
 
     def add(self, record: TrialRecord) -> None:
         self.records.append(record)
+        if record.best and (self.best_trial is None or _merit(record) > _merit(self.best_trial)):
+            self.best_trial = record
         if record.stage == "search":
             self.searches[record.model].append(record)
+            if record.best:
+                bisect.insort(self._ranked[record.model], record, key=lambda each: -_merit(each))
         else:
             self._by_seed[record.stage, record.configuration][record.seed] = record
 
@@ -71,11 +78,9 @@ class Standings:
 
     def _leaders(self, space: ModelSpace) -> list[Candidate]:
         """The search's configurations, best first; without a search, the only one."""
-        searches = self.searches[space.label]
-        if not searches and not self.spec.trials_for(space):
+        if not self.searches[space.label] and not self.spec.trials_for(space):
             return [_candidate(space, {})]
-        scored = sorted((each for each in searches if each.best), key=_merit, reverse=True)
-        top = scored[: self.spec.settings.confirm.top]
+        top = self._ranked[space.label][: self.spec.settings.confirm.top]
         return [Candidate(each.model, each.params, each.configuration) for each in top]
 
     def grid_cells(self) -> list[list[Candidate]]:
@@ -134,9 +139,6 @@ class Standings:
             if record.configuration == candidate.configuration:
                 return _merit(record)
         return self._mean_merit("grid", candidate) if self._scored("grid", candidate) else None
-
-    def best_trial(self) -> TrialRecord | None:
-        return max((each for each in self.records if each.best), key=_merit, default=None)
 
     def best_seeds(self) -> dict[str, TrialRecord]:
         """For each confirmed configuration, the trial whose weights are kept."""

@@ -31,6 +31,14 @@ class _LeaveTidily(Exception):
     """Has Tune end its workers first, which takes seconds."""
 
 
+def _forget_ended_trials(controller: TuneController, **how: object) -> None:
+    """Takes the place of Tune's snapshots, which our records make needless. Tune would keep every
+    trial in memory for them."""
+    controller._trials[:] = [each for each in controller._trials if each.status != each.TERMINATED]
+    controller._stopped_trials.clear()
+    controller._trials_to_cache.clear()
+
+
 def run_on_ray(driver: Driver, address: str | None) -> None:
     stop = StopRequest()
     try:
@@ -57,7 +65,7 @@ def _tune(driver: Driver, connection: Connection, stop: StopRequest) -> None:
 
     with (
         patch.dict(os.environ, _TUNE_SETTINGS),
-        patch.object(TuneController, "checkpoint", lambda self, **how: None),  # our records serve
+        patch.object(TuneController, "checkpoint", _forget_ended_trials),
         suppress(_Leave, _LeaveTidily),
     ):
         tune.run(
