@@ -1,4 +1,4 @@
-"""The three places where Tune asks us what to do. Each passes the question to the dispatcher."""
+"""The places where Tune asks us what to do. They pass the question on to the dispatcher."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +7,7 @@ from typing import Any
 from ray import tune
 from ray.exceptions import OutOfMemoryError
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -61,6 +62,15 @@ class JobScheduler(FIFOScheduler):
             raise self._error
         if (tune_id := self._dispatcher.release()) is not None:
             self._ended.pop(tune_id)()
+
+
+class NoProgressLines(TrialProgressCallback):
+    """Left out, Tune would add the parent class, which remembers every trial."""
+
+    def log_result(self, *arguments: Any, **details: Any) -> None:
+        pass
+
+    on_trial_complete = log_result
 
 
 class Ticker(tune.Callback):

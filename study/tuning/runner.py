@@ -11,7 +11,7 @@ from study.signals import StopRequest, on_stop_signals
 from study.stages.driver import Driver
 from study.tuning.connection import Connection, connected
 from study.tuning.dispatcher import Dispatcher
-from study.tuning.hooks import JobScheduler, JobSearcher, Ticker
+from study.tuning.hooks import JobScheduler, JobSearcher, NoProgressLines, Ticker
 from study.tuning.placement import Placement
 from study.tuning.trainable import JobRunner, SharedData
 
@@ -74,7 +74,7 @@ def _tune(driver: Driver, connection: Connection, stop: StopRequest) -> None:
             num_samples=-1,
             search_alg=JobSearcher(dispatcher),
             scheduler=scheduler,
-            callbacks=[Ticker(dispatcher, tick)],
+            callbacks=[Ticker(dispatcher, tick), NoProgressLines()],
             reuse_actors=True,
             storage_path=str(connection.scratch / "tune"),
             verbose=0,
