@@ -8,6 +8,7 @@ from study.stages.standings import Standings
 # Another seed may train for more epochs than the one that was timed.
 SLACK = 1.3
 REPORT_SECONDS = 10
+RECENT_TRIALS = 100  # TPE drifts towards cheaper or dearer configurations
 
 
 def seconds_to_confirm(standings: Standings, slots: int) -> float | None:
@@ -30,7 +31,7 @@ def seconds_to_confirm(standings: Standings, slots: int) -> float | None:
 
 def seconds_left(standings: Standings, slots: int) -> float | None:
     done, planned = standings.counts()
-    records = [record for record in standings.records if record.best]
+    records = [record for record in standings.records[-RECENT_TRIALS:] if record.best]
     if not records:
         return None
     unpruned = [record for record in records if record.state == "complete"] or records
