@@ -16,7 +16,12 @@ from study.results.notes import notes_on_plan
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec
 from study.stages.standings import Standings
-from study.training.footprint import largest_trial_bytes, trials_per_card
+from study.training.footprint import (
+    largest_trial_bytes,
+    mapped_bytes,
+    trials_per_card,
+    working_bytes,
+)
 from study.training.forecast import epoch_seconds, epochs_left
 from study.training.in_process import local_worker
 from study.training.worker import describe
@@ -86,4 +91,9 @@ def _print_costs(standings: Standings, dataset: Dataset, trials: int) -> None:
         f"{duration(most + FIXED_SECONDS)} if no trial stops early"
     )
     largest = max(largest_trial_bytes(space, dataset) for space in spec.spaces.values())
-    print(f"Memory:  about {(largest + WORKER_BYTES) / 2**30:.1f} GB for the largest trial")
+    shared = mapped_bytes(dataset)
+    total = WORKER_BYTES + largest + working_bytes(dataset) + shared
+    print(
+        f"Memory:  about {total / 2**30:.1f} GB for the largest trial, "
+        f"with {shared / 2**30:.1f} GB of data that trials share"
+    )

@@ -48,6 +48,18 @@ def largest_trial_bytes(space: ModelSpace, dataset: Dataset) -> int:
     return max(sizes)
 
 
+def mapped_bytes(dataset: Dataset) -> int:
+    """The encoded rows, which the trials of one machine share."""
+    splits = dataset.train, dataset.validation, dataset.test
+    arrays = (array for each in splits for array in (each.ids, each.values, each.labels))
+    return sum(array.nbytes for array in arrays)
+
+
+def working_bytes(dataset: Dataset) -> int:
+    """Two epochs' shuffles, and the dozen 8-byte arrays that the metrics make of a scored split."""
+    return 2 * 4 * len(dataset.train) + 12 * 8 * max(len(dataset.validation), len(dataset.test))
+
+
 def trials_per_card(spec: StudySpec, dataset: Dataset) -> int:
     cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
     card_bytes: int = min((card.total_memory for card in cards), default=ASSUMED_CARD_BYTES)

@@ -3,7 +3,7 @@ import pytest
 from data.prepare import prepare
 from study.spec.load import load_spec
 from study.spec.sections import Resources
-from study.training.footprint import trials_per_card
+from study.training.footprint import mapped_bytes, trials_per_card, working_bytes
 from study.tuning.shares import Node, choose_share
 from tests.study.studies import tiny
 
@@ -44,3 +44,9 @@ def test_the_largest_trial_decides_how_many_share_a_card():
         return trials_per_card(spec, prepare(spec.settings.data))
 
     assert packed(batch_size=4096) > 4 > packed(batch_size=[4096, 2**20])
+
+
+def test_the_memory_estimate_counts_the_rows():
+    dataset = prepare(load_spec(tiny()).settings.data)
+    assert mapped_bytes(dataset) == 3000 * (len(dataset.fields) + 1)  # a byte per id and label
+    assert working_bytes(dataset) == 2400 * 8 + 300 * 96
