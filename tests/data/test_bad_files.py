@@ -78,7 +78,7 @@ def test_truncated_parquet(tmp_path):
     [
         ("a.csv", "", "is empty"),
         ("a.csv", "\ufeff \n\n", "is empty"),
-        ("a.csv.gz", gzip.compress(b""), "is empty"),
+        ("a.csv.gz", gzip.compress(b"", mtime=0), "is empty"),
         ("a.libfm", "", "is empty"),
         ("a.parquet", "", "is empty"),
         ("a.csv", "user,click\n", "has a header but no rows"),
