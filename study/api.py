@@ -29,6 +29,7 @@ def run_study(
     out: str | Path | None = None,
     time_budget: float | None = None,
     address: str | None = None,
+    in_process: bool = False,
     quiet: bool = False,
 ) -> "StudyResult":
     """Runs, resumes or extends a study, as `python -m study.run` does.
@@ -38,7 +39,7 @@ def run_study(
     """
     deadline = time.monotonic() + (math.inf if time_budget is None else time_budget)
     spec, frame = _spec_and_frame(space, data, overrides)
-    return run_spec(spec, run_path(spec, out), deadline, address, quiet, frame)
+    return run_spec(spec, run_path(spec, out), deadline, address, quiet, frame, in_process)
 
 
 def train_model(

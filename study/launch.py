@@ -1,9 +1,10 @@
-"""The two ways into the pipeline: a whole study on Ray, and one configuration in this process."""
+"""The two ways into the pipeline: a whole study, and one configuration."""
 
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from study.errors import InputError
 from study.records.folder import RunFolder
 from study.spec.single import single_trial
 from study.spec.study import StudySpec
@@ -30,14 +31,23 @@ def run_spec(
     address: str | None,
     quiet: bool = False,
     frame: "pd.DataFrame | None" = None,
+    in_process: bool = False,
 ) -> "StudyResult":
+    if in_process and address:
+        raise InputError("a study runs either in this process or at a cluster's address, not both")
+
     from study.display.console import Console
     from study.pipeline import conduct
 
     def run_trials(driver: "Driver") -> None:
-        from study.tuning.runner import run_on_ray
+        if in_process:
+            from study.training.in_process import run_in_process
 
-        run_on_ray(driver, address)
+            run_in_process(driver)
+        else:
+            from study.tuning.runner import run_on_ray
+
+            run_on_ray(driver, address)
 
     console = Console(quiet)
     return conduct(spec, RunFolder(path, console.note), "run", run_trials, console, deadline, frame)

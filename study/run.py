@@ -23,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--address", help="a Ray cluster's HOST:PORT, or `auto` (default: start Ray here)"
     )
     parser.add_argument(
+        "--in-process", action="store_true", help="run one trial at a time here, and start no Ray"
+    )
+    parser.add_argument(
         "--dry-run", action="store_true", help="check the file and the data, and print the plan"
     )
 
@@ -37,10 +40,14 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.dry_run:
         from study.commands.dry_run import print_plan
 
-        print_plan(spec, path)
+        print_plan(spec, path, arguments.in_process)
         return
+    if arguments.in_process:
+        from models.fast.allocator import keep_freed_memory
+
+        keep_freed_memory()
     with resumable(path, arguments.command_line):
-        result = run_spec(spec, path, deadline, arguments.address)
+        result = run_spec(spec, path, deadline, arguments.address, in_process=arguments.in_process)
     print_result(result)
     if not result.finished:
         print_way_on("The time budget is spent.", arguments.command_line)

@@ -32,7 +32,7 @@ WORKER_BYTES = 400 * 2**20
 FIXED_SECONDS = 15
 
 
-def print_plan(spec: StudySpec, path: Path) -> None:
+def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
     console = Console()
     folder = RunFolder(path, console.note)
     folder.require_ours_or_empty()
@@ -53,7 +53,7 @@ def print_plan(spec: StudySpec, path: Path) -> None:
     for note in notes_on_plan(spec):
         print(f"Note:    {note}")
     if left := sum(planned.values()) - sum(done.values()):
-        _print_costs(standings, dataset, left)
+        _print_costs(standings, dataset, 1 if in_process else left)
 
 
 def _search_of(spec: StudySpec, space: ModelSpace) -> str:
@@ -66,6 +66,7 @@ def _search_of(spec: StudySpec, space: ModelSpace) -> str:
 
 
 def _print_costs(standings: Standings, dataset: Dataset, trials: int) -> None:
+    """`trials` is the most that could run at once."""
     spec, resources = standings.spec, standings.spec.settings.resources
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     nodes = [Node(cores or 1, torch.cuda.device_count())]

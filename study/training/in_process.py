@@ -1,10 +1,12 @@
-"""Runs a study's trials here, one at a time, without Ray."""
+"""Runs a study's trials here, one at a time, without starting Ray."""
 
 import math
+from collections.abc import Callable
 
 import torch
 
 from data.dataset import Dataset
+from study.records.trial import TrialRecord
 from study.spec.sections import Resources
 from study.stages.driver import Driver
 from study.training.worker import Worker
@@ -19,8 +21,21 @@ def local_worker(dataset: Dataset, resources: Resources) -> Worker:
 
 
 def run_in_process(driver: Driver) -> None:
+    should_stop = _pruning(driver)
     worker = local_worker(driver.dataset, driver.spec.settings.resources)
-    while job := driver.next_job():
+    while not driver.is_over() and (job := driver.next_job()):
         for update in worker.run(job):
-            driver.receive(update)
+            if not driver.receive(update, should_stop(update.record)) or driver.is_over():
+                break
         worker.free_memory()
+
+
+def _pruning(driver: Driver) -> Callable[[TrialRecord], bool]:
+    """ASHA is a class of Ray's. A study that prunes nothing runs where Ray isn't installed."""
+    spec = driver.spec
+    if not any(map(spec.rungs, spec.spaces.values())):
+        return lambda record: False
+    from study.tuning.pruning import Pruner
+
+    pruner = Pruner(spec, driver.plan.standings.records, driver.unfinished.values())
+    return lambda record: pruner.should_stop(record, record.curve)

@@ -6,18 +6,18 @@ import sys
 import time
 from pathlib import Path
 
+import study
 from data.prepare import prepare
 from reports.inputs import Validation
 from study.commands import shell
 from study.display.console import Console
-from study.pipeline import conduct
 from study.records.folder import RunFolder
 from study.records.opening import facts_of, open_run
 from study.records.trial import TrialRecord, best_point
 from study.spec.load import load_spec
 from study.stages.driver import Driver
-from study.training.in_process import run_in_process
-from study.training.messages import Update
+from study.stages.plan import Plan
+from study.training.messages import Job, Update
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 FAULTY = f"{Path(__file__).with_name('faulty_model.py')}:Faulty"
@@ -72,8 +72,20 @@ def finish(process, status=0):
 
 
 def run_here(document, run):
-    """A whole study with real training, and neither Ray nor pruning."""
-    return conduct(load_spec(document), RunFolder(run), "run", run_in_process, Console(quiet=True))
+    return study.run_study(document, out=run, in_process=True, quiet=True)
+
+
+def trial_of(model="dcap", objective="auc", params=None, **training):
+    document = tiny({model: params or {}}, training=TRAINING | training, objective=objective)
+    return Plan(load_spec(document), [], [], 1).start_next()
+
+
+def updates(worker, trial, checkpoint=None):
+    return list(worker.run(Job(trial, None, checkpoint, checkpoint_seconds=0)))
+
+
+def curve(worker, trial):
+    return updates(worker, trial.model_copy(update={"stage": "grid"}))[-1].record.curve
 
 
 def driver_for(document, run, **options):

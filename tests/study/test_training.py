@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -8,13 +10,11 @@ from data.prepare import prepare
 from models.fast import library
 from study.spec.load import load_spec
 from study.spec.sections import Training
-from study.stages.plan import Plan
 from study.training.batches import logits_of
 from study.training.building import build_model
-from study.training.messages import Job
 from study.training.trainer import steps_per_epoch, validation_marks
 from study.training.worker import Worker
-from tests.study.studies import TRAINING, tiny
+from tests.study.studies import curve, tiny, trial_of, updates
 
 OPTIONS = [
     {},
@@ -34,22 +34,11 @@ def dataset():
     return prepare(load_spec(tiny()).settings.data)
 
 
-@pytest.fixture
-def worker(dataset):
-    return Worker("test", dataset.fields, lambda name: getattr(dataset, name), torch.device("cpu"))
-
-
-def trial_of(model="dcap", objective="auc", **training):
-    study = tiny({model: {}}, training=TRAINING | training, objective=objective)
-    return Plan(load_spec(study), [], [], 1).start_next()
-
-
-def updates(worker, trial, checkpoint=None):
-    return list(worker.run(Job(trial, None, checkpoint, checkpoint_seconds=0)))
-
-
-def curve(worker, trial):
-    return updates(worker, trial.model_copy(update={"stage": "grid"}))[-1].record.curve
+@pytest.fixture(params=["cpu", "cuda"])
+def worker(dataset, request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+    return Worker("test", dataset.fields, partial(getattr, dataset), torch.device(request.param))
 
 
 @pytest.mark.parametrize("objective", ["auc", "logloss"])
@@ -62,7 +51,7 @@ def test_the_best_epochs_weights_are_scored_as_scikit_learn_would(worker, datase
     assert record.epochs == record.best.epoch + 2
 
     model = build_model("dcap", None, dataset.fields, trial.params).eval()
-    model.load_state_dict(safetensors.torch.load(last.weights))
+    model.to(worker.device).load_state_dict(safetensors.torch.load(last.weights))
     for name, measured in (("validation", record.best), ("test", record.test)):
         logits = logits_of(model, worker.rows(name).in_order()).astype(np.float64)
         labels = getattr(dataset, name).labels
@@ -97,8 +86,7 @@ def test_an_option_acts_and_survives_a_checkpoint(worker, options):
 
 
 def test_wide_and_deep_resumes_with_both_its_optimizers(worker):
-    study = tiny({"wide_deep": {"crosses": [["device", "placement"]]}})
-    trial = Plan(load_spec(study), [], [], 1).start_next()
+    trial = trial_of("wide_deep", params={"crosses": [["device", "placement"]]})
     unbroken = updates(worker, trial)
     resumed = updates(worker, trial, unbroken[0].checkpoint)[-1]
     assert (resumed.record.curve, resumed.crosses) == (
@@ -107,6 +95,7 @@ def test_wide_and_deep_resumes_with_both_its_optimizers(worker):
     )
 
 
+@pytest.mark.parametrize("worker", ["cpu"], indirect=True)
 def test_a_record_says_when_the_kernels_were_off(worker):
     with library.disabled():
         assert updates(worker, trial_of("lr"))[-1].record.device == "CPU without kernels"

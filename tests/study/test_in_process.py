@@ -1,0 +1,52 @@
+"""Whole studies with `--in-process`."""
+
+import pytest
+
+from study.training.worker import Worker
+from tests.study.studies import FAULTY, call, finish, records_of, run_here, saved, start, tiny
+
+SEARCH = {"trials": 8, "asha": {"grace_epochs": 1, "reduction_factor": 2}}
+
+
+def outcomes(run):
+    return [(each.params, each.state, each.curve) for each in records_of(run)]
+
+
+def test_asha_prunes_and_an_interrupted_study_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+    document = tiny(search=SEARCH, resources={"checkpoint_seconds": 0})
+    unbroken = run_here(document, tmp_path / "unbroken").folder
+    assert {(each.state, each.epochs) for each in records_of(unbroken)} >= {("pruned", 1)}
+
+    def interrupted(worker, job, run=Worker.run):
+        for update in run(worker, job):
+            yield update
+            if job.spec.trial == 9:
+                raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Worker, "run", interrupted)
+        run_here(document, tmp_path / "broken")
+    assert len(records_of(tmp_path / "broken")) == 8
+    assert outcomes(run_here(document, tmp_path / "broken").folder) == outcomes(unbroken)
+
+
+def test_without_asha_it_needs_no_ray(tmp_path):
+    (tmp_path / "ray.py").write_text("raise ImportError('Ray is not installed')")
+    space = saved(tmp_path, tiny(search={"trials": 2, "asha": None}))
+    flags = ["--space", space, "--out", "run", "--in-process"]
+    assert "Winner" in finish(start("run", *flags, cwd=tmp_path))
+
+
+def test_the_time_budget_stops_it_inside_a_trial(tmp_path, capsys):
+    endless = {"max_epochs": 10_000, "patience": 10_000}
+    space = saved(tmp_path, tiny({"slow": {"model": FAULTY, "pause": 0.1}}, training=endless))
+    flags = ["--out", tmp_path / "run", "--in-process", "--time-budget", "2s"]
+    assert call("run", "--space", space, *flags) == 0
+    assert "The time budget is spent" in capsys.readouterr().err
+    assert records_of(tmp_path / "run") == []
+
+
+def test_it_takes_no_address(tmp_path, capsys):
+    flags = ["--out", tmp_path / "run", "--in-process", "--address", "127.0.0.1:1"]
+    assert call("run", "--space", "demo", *flags) == 2
+    assert "not both" in capsys.readouterr().err
