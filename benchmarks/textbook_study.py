@@ -1,4 +1,4 @@
-"""The shipped MovieLens search as the Ray Tune and Optuna tutorials would have one write it.
+"""A MovieLens search as the Ray Tune and Optuna tutorials would have one write it.
 
 It is the baseline of `whole_study`, and gets the data ready encoded. It prints a JSON line with
 the time and the best validation AUC whenever a trial ends.

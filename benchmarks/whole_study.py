@@ -1,4 +1,4 @@
-"""The shipped MovieLens search beside a textbook script: the time to the same validation AUC.
+"""A MovieLens search beside a textbook script: the time to the same validation AUC.
 
     tests/loopback-only python -m benchmarks.whole_study --data ml-100k
 
@@ -21,6 +21,18 @@ from study.records.folder import RunFolder
 Ending = tuple[float, float]  # seconds since the start, and the trial's best AUC
 
 
+# The textbook script's search. Training and ASHA keep their defaults, which are its values.
+STUDY = """
+data: {kind: movielens}
+models:
+  dcap:
+    heads: [1, 2, 4, 8, 16]
+    layers: {min: 1, max: 5}
+    embedding_size: [16, 32, 64]
+    product: [inner, outer, kernel]
+"""
+
+
 def run(module: str, words: list, scratch: str) -> tuple[float, str]:
     started = time.time()
     cold = os.environ | {"XDG_CACHE_HOME": scratch, "DCAP_STUDY_CACHE": scratch}
@@ -34,8 +46,9 @@ def run(module: str, words: list, scratch: str) -> tuple[float, str]:
 def ours(data: str, trials: int, seed: int) -> list[Ending]:
     settings = [f"search.trials={trials}", f"search.seed={seed}", "confirm.seeds=0"]
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "run")
-        flags = ["--space", "movielens", "--data", data, "--out", folder]
+        folder, space = Path(scratch, "run"), Path(scratch, "space.yaml")
+        space.write_text(STUDY)
+        flags = ["--space", space, "--data", data, "--out", folder]
         started, _ = run("study.run", [*flags, *(f"--set={each}" for each in settings)], scratch)
         return [(r.finished - started, r.best.auc) for r in RunFolder(folder).records() if r.best]
 

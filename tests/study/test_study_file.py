@@ -84,7 +84,7 @@ def test_lists_ranges_and_list_values():
     dcap, mlp = (each.dimensions for each in load_spec("movielens", None, flags).spaces.values())
     assert dcap["heads"] == Range(1, 16)
     assert dcap["dense_layers"] == Choice([[32, 16]])
-    assert dcap["learning_rate"] == Choice([0.001])
+    assert dcap["learning_rate"] == Choice([0.008])
     assert mlp["dense_layers"] == Choice([[8], [8, 8]])
     assert mlp["learning_rate"] == Range(1e-4, 1e-2, log=True)
 
