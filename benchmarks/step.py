@@ -15,7 +15,7 @@ from benchmarks.workloads import BATCH, CRITEO, CRITEO_OPTIONS, MOVIELENS, Steps
 
 PRODUCTS = ("inner", "outer", "kernel")
 TURN_SECONDS = 0.25
-_SQUARE = 1024
+_SQUARE = {"cpu": 1024, "cuda": 4096}
 
 # name -> the workload, and the speed-up that it should reach on the CPU
 Cases = dict[str, tuple[Workload, float | None]]
@@ -59,12 +59,13 @@ def main() -> None:
 def print_times(cases: Cases, rounds: int, device: str, precision: str) -> None:
     headings = ("plain ms", "ours ms", "speed-up", "target", "limit ms", "share")
     table = Table("step".ljust(len(MEMORY_CASE)), *headings)
+    digits = 1 if device == "cpu" else 2
     for name, (workload, target) in cases.items():
         plain, ours, limit = measure(workload, rounds, device, precision)
         goal = f"{target}×" if target and device == "cpu" else ""
-        times = (f"{1000 * seconds:.1f}" for seconds in (plain, ours))
+        *times, limit_ms = (f"{1000 * seconds:.{digits}f}" for seconds in (plain, ours, limit))
         ratio, share = f"{plain / ours:.1f}×", f"{limit / ours:.0%}"
-        table.row(name, *times, ratio, goal, f"{1000 * limit:.1f}", share)
+        table.row(name, *times, ratio, goal, limit_ms, share)
 
 
 def print_memory(workload: Workload, device: str, precision: str) -> None:
@@ -86,18 +87,18 @@ def measure(
     counts = [_steps_in_a_turn(train, device) for train in sides]
     turns = [partial(train, count) for train, count in zip(sides, counts, strict=True)]
     plain, ours, *squares = interleaved([*turns, *_square_products(device)], rounds, device)
-    flops_per_second = 2 * _SQUARE**3 / min(squares)
+    flops_per_second = 2 * _SQUARE[device] ** 3 / min(squares)
     return plain / counts[0], ours / counts[1], workload.matrix_flops() / flops_per_second
 
 
 def _steps_in_a_turn(train: Steps, device: str) -> int:
-    train(1)  # the first step allocates the optimizer's state
+    train(2)  # these allocate the optimizer's state, and on a GPU capture the graph
     return max(1, round(TURN_SECONDS / timed(partial(train, 1), device)))
 
 
 def _square_products(device: str) -> list[Callable[[], object]]:
     """One large product by each of torch's libraries: MKL is not the faster on every processor."""
-    x = torch.randn(_SQUARE, _SQUARE, device=device)
+    x = torch.randn(_SQUARE[device], _SQUARE[device], device=device)
     products: list[Callable[[], object]] = [partial(torch.mm, x, x)]
     if device == "cpu" and torch.backends.mkldnn.is_available():
         products.append(partial(torch._C._nn.mkldnn_linear, x.to_mkldnn(), x.to_mkldnn()))

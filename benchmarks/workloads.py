@@ -41,7 +41,7 @@ def trainer_steps(
     fields = [Field(f"field {i}", size) for i, size in enumerate(field_sizes)]
     model = catalogue.build(name, fields, params).to(device)
     rows = Rows(split, torch.device(device), resident=device != "cpu")
-    trainer, done = Trainer(model, Training(**training), "auc", 0, rows), 0
+    trainer, done = Trainer(model, Training(**training), "auc", 0, rows, built_in=True), 0
 
     def train(steps: int) -> None:
         nonlocal done

@@ -67,4 +67,5 @@ def trials_per_card(spec: StudySpec, dataset: Dataset) -> int:
         trial = max(largest_trial_bytes(space, dataset) for space in spec.spaces.values())
     data = sum(map(resident_bytes, (dataset.train, dataset.validation, dataset.test)))
     resident = data if data <= RESIDENT_SHARE * card_bytes else 0
-    return card_bytes // (CUDA_CONTEXT_BYTES + trial + resident)
+    # A CUDA graph keeps a step's memory to itself, so an epoch's last batch needs as much again.
+    return card_bytes // (CUDA_CONTEXT_BYTES + 2 * trial + resident)

@@ -34,11 +34,11 @@ def _epoch_seconds(space: ModelSpace, params: Params, worker: Worker) -> float:
     model = build_model(space.architecture, space.code, worker.fields, params)
     if fit := getattr(model, "fit", None):
         fit(train.split.ids[:SCORING_ROWS])
-    trainer = Trainer(model.to(worker.device), options, "auc", 0, train)
+    trainer = Trainer(model.to(worker.device), options, "auc", 0, train, space.code is None)
     trainer.train_until(WARM_STEPS)
     started, steps = time.perf_counter(), 0
     while time.perf_counter() - started < TIMED_SECONDS:
-        steps += 1
+        steps += 1 + steps // 4  # a GPU is waited for after each call, which training avoids
         trainer.train_until(WARM_STEPS + steps)
     per_step = (time.perf_counter() - started) / steps
 

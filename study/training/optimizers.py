@@ -63,9 +63,10 @@ class Updater:
             kind = torch.optim.Adagrad if options.optimizer == "adagrad" else torch.optim.SparseAdam
             self._scheduled.append(kind(tables, lr=options.learning_rate))
         self._optimizers = self._scheduled + own
+        # Sparse gradients change their shape, and a model's own optimizer may read its state.
+        self.suits_replay = not self._sparse_tables and not own
 
-    def step(self, loss: Tensor) -> None:
-        loss.backward()
+    def step(self) -> None:
         with torch.no_grad():
             if self._options.clip_norm is not None:
                 self._clip(self._options.clip_norm)
@@ -75,7 +76,7 @@ class Updater:
         with _subnormals_flushed(), torch.sparse.check_sparse_tensor_invariants(False):
             for optimizer in self._optimizers:
                 optimizer.step()
-        # Now, so that a table's gradient isn't held through the next forward pass.
+        # Now, so that outside a graph a table's gradient isn't held through the next forward pass.
         self._model.zero_grad()
 
     def _clip(self, limit: float) -> None:

@@ -7,6 +7,7 @@ import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from models.inputs import Batch
 from reports import metrics
 from reports.inputs import Objective, Validation
 from study.records.trial import best_point
 from study.spec.sections import Training
 from study.training.batches import Rows, logits_of
 from study.training.optimizers import Updater, WeightAverage
+from study.training.replay import Backward, replayed
 
 EPOCH_TOLERANCE = 1e-7
 
@@ -57,9 +60,23 @@ def tensor_cores(allowed: bool) -> Iterator[None]:
         matmul.fp32_precision = before
 
 
+def backward(model: nn.Module, in_bfloat16: bool, batch: Batch, labels: Tensor) -> Tensor:
+    with torch.autocast(labels.device.type, torch.bfloat16, enabled=in_bfloat16):
+        logits = model(batch)
+    loss = binary_cross_entropy_with_logits(logits.float(), labels)
+    loss.backward()
+    return loss.detach()
+
+
 class Trainer:
     def __init__(
-        self, model: nn.Module, options: Training, objective: Objective, seed: int, train: Rows
+        self,
+        model: nn.Module,
+        options: Training,
+        objective: Objective,
+        seed: int,
+        train: Rows,
+        built_in: bool,
     ) -> None:
         self.curve: list[Validation] = []
         self.seconds = self.step_seconds = 0.0
@@ -67,6 +84,10 @@ class Trainer:
         self._model, self._options, self._objective = model, options, objective
         self._seed, self._train = seed, train
         self._updater = Updater(model, options)
+        self._backward: Backward = partial(backward, model, options.precision == "bfloat16")
+        # A graph would silently freeze the branches and the counters of a user's model.
+        if train.device.type == "cuda" and built_in and self._updater.suits_replay:
+            self._backward = replayed(model, self._backward, options.batch_size)
         self._average = None
         if options.weight_average:
             self._average = WeightAverage(model, options.weight_average)
@@ -115,16 +136,12 @@ class Trainer:
         return total.item() / steps
 
     def _train_step(self) -> Tensor:
-        batch, labels = self._train.take(self._next_rows())
-        halved = self._options.precision == "bfloat16"
-        with torch.autocast(self._train.device.type, torch.bfloat16, enabled=halved):
-            logits = self._model(batch)
-        loss = binary_cross_entropy_with_logits(logits.float(), labels)
-        self._updater.step(loss)
+        loss = self._backward(*self._train.take(self._next_rows()))
+        self._updater.step()
         self._step += 1
         if self._average:
             self._average.update(self._step)
-        return loss.detach()
+        return loss
 
     def _next_rows(self) -> Tensor:
         epoch, index = divmod(self._step, self._epoch_steps)

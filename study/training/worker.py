@@ -5,6 +5,7 @@ import random
 import re
 import time
 import traceback
+from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +52,8 @@ class Worker:
             yield from run.updates()
         except Diverged as error:
             yield Update(run.record("diverged", error=str(error)), ended=True)
+        except BdbQuit:  # leaving a debugger is no fault of the trial's
+            raise KeyboardInterrupt from None
         except (Exception, SystemExit) as error:
             failure = {"error": describe(error), "out_of_memory": is_out_of_memory(error)}
             yield Update(run.record("failed", **failure), ended=True)
@@ -110,7 +113,8 @@ class _TrialRun:
             fit(train.split.ids)
         self._parameters = sum(weight.numel() for weight in model.parameters())
         options = training_options(spec.params)
-        trainer = Trainer(model.to(worker.device), options, spec.objective, spec.seed, train)
+        model, built_in = model.to(worker.device), self._job.code is None
+        trainer = Trainer(model, options, spec.objective, spec.seed, train, built_in)
         if self._job.checkpoint and (state := read_checkpoint(self._job.checkpoint)):
             trainer.restore(state)
         return trainer

@@ -55,5 +55,6 @@ def train(model: nn.Module, batch: Batch, labels: Tensor, steps: int, **options:
     """Steps on the whole batch, by the product's own updates."""
     updater = Updater(model.train(), Training(**options))
     for _ in range(steps):
-        updater.step(binary_cross_entropy_with_logits(model(batch), labels))
+        binary_cross_entropy_with_logits(model(batch), labels).backward()
+        updater.step()
     return model.eval()

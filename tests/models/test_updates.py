@@ -63,7 +63,8 @@ def test_a_restored_updater_goes_on_as_the_first_would(rows, sparse):
         return model, Updater(model, Training(sparse_embeddings=sparse))
 
     def step(model, updater):
-        updater.step(binary_cross_entropy_with_logits(model(rows[0]), rows[1]))
+        binary_cross_entropy_with_logits(model(rows[0]), rows[1]).backward()
+        updater.step()
 
     first, second = start(), start()
     step(*first)

@@ -1,21 +1,58 @@
 """What only a real GPU can show. None of it needs Ray."""
 
+import copy
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
+from torch.testing import assert_close
 
 import study
+from data.dataset import Split
 from data.options import SyntheticOptions
-from data.prepare import prepare
 from data.sources.synthetic import generate_clicks
 from models.catalogue import MODELS
-from study.spec.load import load_spec
-from study.stages.plan import Plan
-from study.training.in_process import local_worker
-from study.training.messages import Job
-from tests.study.studies import DATA, TRAINING, records_of, tiny
+from models.inputs import Batch
+from study.training.worker import Worker
+from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small
+from tests.study.studies import DATA, FAULTY, curve, records_of, tiny, trial_of, updates
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+
+REPLAYED = {
+    **{name: {"model": name} for name in MODELS},
+    "kernel": {"params": {"product": "kernel", "triangular_mask": True}},
+    "outer": {"params": {"product": "outer", "attention": "afm"}},
+    "crosses": {
+        "model": "wide_deep",
+        "params": {"crosses": [["user", "genres"]], "wide_optimizer": "shared"},
+    },
+    "gates": {"model": "finalmlp", "params": {"first_gate_fields": ["user", "item"]}},
+    "schedule": {"plateau_factor": 0.1, "plateau_patience": 0.25, "validate_every": 0.25},
+    "clipped": {"clip_norm": 0.01, "weight_average": 0.9, "optimizer": "adagrad"},
+    "tf32": {"precision": "tf32"},
+    "bfloat16": {"precision": "bfloat16"},
+}
+
+
+@pytest.fixture
+def worker():
+    """Fields of every kind, and as many as make torch choose the kernels that real data gets."""
+    torch.manual_seed(0)
+    fields = [*MIXED, *plain_fields(3, 500)]
+    batch = random_batch(fields, 5000)
+    split = Split(
+        batch.ids.numpy(), batch.values.numpy(), (batch.ids[:, 0] > 3).byte().numpy(), None
+    )
+    return Worker("test", fields, lambda name: split, torch.device("cuda"))
+
+
+@pytest.fixture
+def replays():
+    graph = torch.cuda.CUDAGraph
+    with patch.object(graph, "replay", autospec=True, side_effect=graph.replay) as replay:
+        yield replay
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -26,13 +63,54 @@ def test_a_model_trained_on_the_gpu_scores_on_the_cpu(model, tmp_path):
     assert np.all((probabilities > 0) & (probabilities < 1))
 
 
+@pytest.mark.parametrize("case", REPLAYED)
+def test_a_graph_gives_the_numbers_of_plain_steps(worker, replays, monkeypatch, case):
+    trial = trial_of(batch_size=1024, **REPLAYED[case])
+    from_graph, count = curve(worker, trial), replays.call_count
+    monkeypatch.setenv("DCAP_STUDY_CUDA_GRAPHS", "0")
+    assert curve(worker, trial) == from_graph != []
+    assert replays.call_count == count > 0
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_gpu_gives_the_logits_and_gradients_of_the_cpu(model):
+    torch.manual_seed(0)
+    batch, found = random_batch(MIXED, 64), []
+    on_cpu = scramble(small(model, MIXED)).double().eval()
+    for network, device in ((on_cpu, "cpu"), (copy.deepcopy(on_cpu).cuda(), "cuda")):
+        logits = network(Batch(batch.ids.to(device), batch.values.to(device).double()))
+        found.append([logits, *torch.autograd.grad(logits.sum(), list(network.parameters()))])
+    assert_close(*found, check_device=False)
+
+
+def test_rows_that_stay_on_the_host_give_the_same_numbers(worker):
+    resident = curve(worker, trial_of())
+    cramped = Worker("test", worker.fields, worker.load_split, worker.device, 1e-9)
+    assert curve(cramped, trial_of()) == resident != []
+
+
+def test_a_users_model_is_never_captured(replays, tmp_path):
+    study.train_model(tiny({"own": {"model": FAULTY}}), out=tmp_path, quiet=True)
+    assert (records_of(tmp_path)[0].state, replays.call_count) == ("complete", 0)
+
+
 @pytest.mark.parametrize("precision", ["float32", "tf32", "bfloat16"])
-def test_a_trial_leaves_only_the_data_on_the_card(precision):
-    spec = load_spec(tiny({"dcap": {}}, training=TRAINING | {"precision": precision}))
-    worker = local_worker(prepare(spec.settings.data), spec.settings.resources)
-    job, held = Job(Plan(spec, [], [], 1).start_next(), None, None, 60), []
+def test_a_trial_leaves_only_the_data_on_the_card(worker, precision):
+    held = []
     for _ in range(3):
-        assert list(worker.run(job))[-1].record.state == "complete"
+        assert updates(worker, trial_of(precision=precision))[-1].record.state == "complete"
         worker.free_memory()
-        held.append(torch.cuda.memory_allocated())
-    assert held[0] == held[2] > 0
+        held.append((torch.cuda.memory_allocated(), torch.cuda.memory_reserved()))
+    assert held[1] == held[2] > (0, 0)
+
+
+def test_a_trial_beyond_its_share_says_so_and_spares_the_next(worker):
+    expected = curve(worker, trial_of())
+    torch.cuda.set_per_process_memory_fraction(2**29 / torch.cuda.mem_get_info()[1])
+    try:
+        huge = trial_of("afn", params={"embedding_size": 256}, batch_size=1024)
+        assert updates(worker, huge)[-1].record.out_of_memory
+        worker.free_memory()
+        assert curve(worker, trial_of()) == expected
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

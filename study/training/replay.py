@@ -1,0 +1,65 @@
+"""The forward and backward passes as a CUDA graph: launching their kernels costs more than running
+them. The optimizers stay outside it, so their rates and states may change between steps."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+from models.inputs import Batch
+
+Backward = Callable[[Batch, Tensor], Tensor]  # fills in the gradients, and returns the loss
+
+
+def replayed(model: nn.Module, backward: Backward, batch_size: int) -> Backward:
+    is_off = os.environ.get("DCAP_STUDY_CUDA_GRAPHS") == "0"
+    return backward if is_off else _Replay(model, backward, batch_size)
+
+
+class _Replay:
+    """A graph has one shape, so an epoch's last and shorter batch passes it by."""
+
+    def __init__(self, model: nn.Module, backward: Backward, batch_size: int) -> None:
+        self._model, self._backward, self._batch_size = model, backward, batch_size
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._inputs: list[Tensor] = []
+
+    def __call__(self, batch: Batch, labels: Tensor) -> Tensor:
+        if len(labels) != self._batch_size:
+            return self._backward(batch, labels)
+        inputs = [batch.ids, batch.values, labels]
+        if not self._inputs:
+            self._inputs = [each.clone() for each in inputs]
+            return self._warm_up(batch, labels)
+        self._graph = self._graph or self._capture()
+        for held, new in zip(self._inputs, inputs, strict=True):
+            held.copy_(new)
+        self._graph.replay()
+        for weight, gradient in self._gradients:
+            weight.grad = gradient
+        return self._loss
+
+    def _warm_up(self, batch: Batch, labels: Tensor) -> Tensor:
+        """A real step, since a spare one would move batch norm's statistics and the generator."""
+        stream = _capture_stream(labels.device)
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            loss = self._backward(batch, labels)
+        torch.cuda.current_stream().wait_stream(stream)
+        return loss
+
+    def _capture(self) -> torch.cuda.CUDAGraph:
+        ids, values, labels = self._inputs
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=_capture_stream(labels.device)):
+            self._loss = self._backward(Batch(ids, values), labels)
+        self._gradients = [(weight, weight.grad) for weight in self._model.parameters()]
+        return graph
+
+
+@cache
+def _capture_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all trials, since cuBLAS keeps a workspace for each stream that it has seen."""
+    return torch.cuda.Stream(device)
