@@ -10,6 +10,8 @@ from data.errors import DataError
 from data.options import FileOptions, MovieLensOptions, SplitOptions
 from data.progress import Progress
 
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+
 # A release's ratings, then its tables of users and of movies.
 MOVIELENS_LAYOUTS = (
     ("ratings.dat", "users.dat", "movies.dat"),
@@ -75,7 +77,7 @@ def _refuse_copies(paths: list[Path]) -> None:
     """Rows read twice would be in training and in test."""
     present = set(paths)
     for path in paths:
-        if path.suffix.lower() in (".gz", ".bz2", ".zst") and path.with_suffix("") in present:
+        if path.suffix.lower() in COMPRESSIONS and path.with_suffix("") in present:
             raise DataError(
                 f"{path} lies beside {path.stem}, so its rows would be read twice. "
                 "Point `data.path` at one of them."

@@ -12,8 +12,8 @@ import pyarrow.parquet
 
 from data.cells.text import ITEM_MARK, as_text, to_numpy
 from data.errors import CellError, DataError
+from data.files import COMPRESSIONS
 from data.reading.formats import PARQUET_SUFFIXES, format_suffix
-from data.reading.streams import COMPRESSIONS
 
 _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 

@@ -75,7 +75,7 @@ def _run(source: str, filename: str) -> ModuleType:
     sys.modules[module.__name__] = module
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     try:
-        code = compile(source.removeprefix("\ufeff"), filename, "exec", dont_inherit=True)
+        code = compile(source, filename, "exec", dont_inherit=True)
         exec(code, vars(module))
     except (Exception, SystemExit) as error:
         del sys.modules[module.__name__]

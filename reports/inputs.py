@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 Stage = Literal["search", "grid", "confirm"]
 State = Literal["complete", "pruned", "diverged", "failed"]
 Objective = Literal["auc", "logloss"]
+Origin = Literal["cover", "random", "tpe", "planned"]
 
 
 class Stored(BaseModel):
@@ -59,7 +60,7 @@ class Trial(Stored):
     seed: int
     params: dict[str, Any]  # every model and training option by bare name, defaults included
     configuration: str  # digest of `model` and `params`: equal ones differ only in the seed
-    origin: Literal["cover", "random", "tpe", "planned"] = "planned"  # who chose `params`
+    origin: Origin = "planned"  # who chose `params`
     audited: bool = False  # drawn at random to run on, whatever ASHA says
     state: State
     error: str | None = None

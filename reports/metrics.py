@@ -1,4 +1,5 @@
-"""AUC and Logloss, as computed in every validation."""
+"""AUC and Logloss, as computed in every validation. Tests hold them to scikit-learn's, which take
+probabilities and cost each worker a slow import."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray

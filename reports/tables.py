@@ -70,8 +70,6 @@ def grid(study: Study, metric: Objective = "auc") -> pd.DataFrame:
 
     Empty for a study without a grid.
     """
-    if metric not in wording.METRICS:
-        raise ValueError(f"the metric must be 'auc' or 'logloss', but is {metric!r}")
     found = cells(study)
     if found is None:
         return pd.DataFrame()

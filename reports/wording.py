@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from reports.inputs import Objective
-from reports.statistics.seeds import Interval, OverSeeds
+if TYPE_CHECKING:  # the console uses this module too, and these are slow to import
+    from reports.inputs import Objective
+    from reports.statistics.seeds import Interval, OverSeeds
 
-METRICS: dict[Objective, str] = {"auc": "AUC", "logloss": "Logloss"}
+METRICS: "dict[Objective, str]" = {"auc": "AUC", "logloss": "Logloss"}
 MISSING = "–"
 
 
@@ -38,15 +39,15 @@ def signed(value: float) -> str:
     return digits if float(digits) == 0 else ("+" if value > 0 else "−") + digits
 
 
-def span(interval: Interval) -> str:
+def span(interval: "Interval") -> str:
     return f"{signed(interval.low)} to {signed(interval.high)}"
 
 
-def mean_and_sd(figure: OverSeeds) -> str:
+def mean_and_sd(figure: "OverSeeds") -> str:
     return score(figure.mean) + ("" if figure.sd is None else f" ± {gap(figure.sd)}")
 
 
-def mean_and_interval(figure: OverSeeds) -> str:
+def mean_and_interval(figure: "OverSeeds") -> str:
     half_width = figure.half_width
     return score(figure.mean) + ("" if half_width is None else f" ± {gap(half_width)}")
 
@@ -68,7 +69,7 @@ def whole(value: float | None) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}" + ("" if count == 1 else "s")
+    return f"{count:,.12g} {noun}" + ("" if count == 1 else "s")
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:

@@ -41,7 +41,7 @@ def run_spec(
 
     def run_trials(driver: "Driver") -> None:
         if in_process:
-            from study.training.in_process import run_in_process
+            from study.in_process import run_in_process
 
             run_in_process(driver)
         else:
@@ -59,8 +59,8 @@ def train_spec(
     spec = single_trial(spec)
 
     from study.display.console import Console
+    from study.in_process import run_in_process
     from study.pipeline import conduct
-    from study.training.in_process import run_in_process
 
     console = Console(quiet)
     return conduct(

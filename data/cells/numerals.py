@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from data.cells.text import TEXT, characters, clean, is_text, matches, to_numpy
 from data.errors import CellError, quoted
 
-_PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+PLAIN_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _SPACES = " \u00a0\u202f'"
 # Keyed by the decimal mark. What matches both, such as 1,234, can't be read without knowing it.
 _WRITTEN = {
@@ -75,7 +75,7 @@ def try_numbers(values: pa.Array) -> NDArray[np.float64]:
             filled = to_numpy(pc.binary_length(values)) > 0
             numbers[filled] = to_numpy(values.filter(filled).cast(pa.float64()))
             return numbers
-    plain = matches(values, _PLAIN)
+    plain = matches(values, PLAIN_NUMBER)
     numbers[plain] = to_numpy(values.filter(plain).cast(pa.float64()))
     others = np.flatnonzero(~plain & (to_numpy(pc.binary_length(values)) > 0))
     if len(others):

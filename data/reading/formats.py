@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from data.errors import DataError
+from data.files import COMPRESSIONS
 from data.options import ReadingOptions
 from data.reading.columnar import ParquetTable
-from data.reading.streams import COMPRESSIONS, TextFile
+from data.reading.streams import TextFile
 from data.reading.table import Layout, Table
 from data.reading.unquoted import DoubleColonTable, LibfmTable
 

@@ -10,9 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from data.errors import DataError
+from data.files import COMPRESSIONS
 from data.limits import MAX_LINE_BYTES
-
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 @dataclass(frozen=True)

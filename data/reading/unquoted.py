@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from data.cells.numerals import PLAIN_NUMBER
 from data.cells.text import TEXT, matches, to_numpy
 from data.errors import DataError, quoted
 from data.reading.streams import TextFile
 from data.reading.table import Batch, Layout, Table, positions
 
 _BATCH_LINES = 1 << 15
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 
 class _LineTable(Table):
@@ -106,7 +106,7 @@ class LibfmTable(_LineTable):
 
     def _check(self, cells: list[pa.Array], rows_before: int) -> None:
         for column in cells[self._labelled :]:
-            if not (valid := matches(column, rf"[^:]+:{_NUMBER}")).all():
+            if not (valid := matches(column, rf"[^:]+:{PLAIN_NUMBER}")).all():
                 index = int(valid.argmin())
                 raise DataError(
                     f"{self.name}, {self.place(rows_before + index)}: "

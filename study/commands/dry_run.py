@@ -7,8 +7,10 @@ import torch
 
 from data.dataset import Dataset
 from models.fast.allocator import keep_freed_memory
+from reports.wording import counted
 from study.display.console import Console
-from study.display.phrases import counted, duration
+from study.display.phrases import duration
+from study.in_process import local_worker
 from study.pipeline import trainable_data
 from study.records.folder import RunFolder
 from study.records.opening import comparable_records, facts_of
@@ -23,7 +25,6 @@ from study.training.footprint import (
     working_bytes,
 )
 from study.training.forecast import epoch_seconds, epochs_left
-from study.training.in_process import local_worker
 from study.training.worker import describe
 from study.tuning.shares import Node, choose_share
 
@@ -53,7 +54,7 @@ def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
     for note in notes_on_plan(spec):
         print(f"Note:    {note}")
     if left := sum(planned.values()) - sum(done.values()):
-        _print_costs(standings, dataset, 1 if in_process else left)
+        _print_costs(standings, dataset, left, in_process)
 
 
 def _search_of(spec: StudySpec, space: ModelSpace) -> str:
@@ -65,8 +66,7 @@ def _search_of(spec: StudySpec, space: ModelSpace) -> str:
     return text
 
 
-def _print_costs(standings: Standings, dataset: Dataset, trials: int) -> None:
-    """`trials` is the most that could run at once."""
+def _print_costs(standings: Standings, dataset: Dataset, trials: int, in_process: bool) -> None:
     spec, resources = standings.spec, standings.spec.settings.resources
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     nodes = [Node(cores or 1, torch.cuda.device_count())]
@@ -77,11 +77,16 @@ def _print_costs(standings: Standings, dataset: Dataset, trials: int) -> None:
 
     keep_freed_memory()
     worker = local_worker(dataset, resources)
-    torch.set_num_threads(share.threads)
+    if in_process:
+        slots = 1
+    else:
+        torch.set_num_threads(share.threads)
+    # Trials that share a card take turns on it.
+    pace = min(slots, nodes[0].gpus) if share.gpus and nodes[0].gpus else slots
     likely = most = 0.0
     for space in spec.spaces.values():
         try:
-            seconds = epoch_seconds(spec, space, worker) / slots
+            seconds = epoch_seconds(spec, space, worker) / pace
         except Exception as error:
             print(f"Warning: {space.label} fails in its first steps: {describe(error)}")
             continue

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from reports.wording import counted, gap, score
+
 if TYPE_CHECKING:
     from study.results.result import StudyResult
 
 
 def print_result(result: "StudyResult") -> None:
-    from study.display.phrases import configuration, counted
+    from study.display.phrases import configuration
 
     summary = result.summary
     for warning in summary["warnings"]:
@@ -32,7 +34,7 @@ def print_result(result: "StudyResult") -> None:
 
 
 def _figure(estimate: Mapping[str, Any]) -> str:
-    return f"{estimate['mean']:.4f}" + (f" ± {estimate['sd']:.4f}" if estimate["n"] > 1 else "")
+    return score(estimate["mean"]) + (f" ± {gap(estimate['sd'])}" if estimate["n"] > 1 else "")
 
 
 def print_way_on(reason: str, command_line: str) -> None:

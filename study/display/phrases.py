@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from reports.wording import counted, short
 from study.records.trial import TrialRecord
 from study.spec.study import StudySpec
 
@@ -15,18 +16,10 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {seconds:02d} s" if minutes else f"{seconds} s"
 
 
-def counted(count: float, noun: str) -> str:
-    return f"{count:,g} {noun}{'' if count == 1 else 's'}"
-
-
 def configuration(spec: StudySpec, label: str, params: Mapping[str, Any]) -> str:
     """A model's label and the values of its searched parameters."""
-    values = (f"{name}={_value(params[name])}" for name in spec.spaces[label].searched)
+    values = (f"{name}={short(params[name])}" for name in spec.spaces[label].searched)
     return " ".join([label, *values])
-
-
-def _value(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def outcome(record: TrialRecord) -> str:

@@ -1,15 +1,13 @@
 """The stored forms of a trial. A change to any of them needs a new format number."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
-from reports.inputs import Objective, Stage, Stored, Trial, Validation
+from reports.inputs import Objective, Origin, Stage, Stored, Trial, Validation
 from study import __version__
 
 FORMAT = 1
-
-Origin = Literal["cover", "random", "tpe", "planned"]
 
 
 class TrialSpec(Stored):

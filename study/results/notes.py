@@ -1,6 +1,6 @@
 """What a reader should know about how a study ran, beyond its figures."""
 
-from study.display.phrases import counted
+from reports.wording import counted
 from study.spec.study import StudySpec
 from study.stages.standings import Standings
 

@@ -97,9 +97,10 @@ def read_code(folder: Path, card: ModelCard, trusted: bool) -> str | None:
     """A user's model is a program. It runs unasked only for the user who trained it."""
     if ":" not in card.architecture:
         return None
-    if not (folder / CODE).is_file():
-        raise _damaged(folder / CODE)
-    code = (folder / CODE).read_bytes().decode(errors="replace")
+    try:
+        code = (folder / CODE).read_bytes().decode()
+    except (OSError, UnicodeDecodeError):
+        raise _damaged(folder / CODE) from None
     if not trusted and not _mark_of(code).exists():
         raise InputError(
             f"this model is defined by {folder / CODE}, which was not trained on this machine. "

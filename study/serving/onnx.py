@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from data.encoder import Encoder
+from data.encoder import FILE_NAME, Encoder
 from models.inputs import Batch
 from study.errors import InputError, StudyError
 from study.records.atomic import PARTIAL
@@ -49,7 +49,7 @@ def export(model: nn.Module, encoder: Encoder, file: Path) -> None:
 
 
 def _require_no_other_vocabulary(scratch: Path, file: Path) -> None:
-    old, new = (folder / "encoder.json" for folder in (file.parent, scratch))
+    old, new = (folder / FILE_NAME for folder in (file.parent, scratch))
     others = sorted(set(file.parent.glob("*.onnx")) - {file})
     if others and old.exists() and old.read_bytes() != new.read_bytes():
         raise InputError(f"{old} is the vocabulary of {others[0].name}. Export to another folder.")

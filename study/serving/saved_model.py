@@ -77,7 +77,7 @@ class SavedModel:
             return score_file(
                 self._encoder,
                 Path(input),
-                Path(output),
+                Path(output).expanduser(),
                 self._score,
                 top=top,
                 per=per,

@@ -1,4 +1,4 @@
-"""Hands out jobs, and makes what comes back durable. Ray and `study.train` both work through it."""
+"""Hands out jobs, and makes what comes back durable. All trials run through it."""
 
 import math
 import time

@@ -4,8 +4,8 @@ import random
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from reports.inputs import Stage
-from study.records.trial import Origin, TrialRecord, TrialSpec
+from reports.inputs import Origin, Stage
+from study.records.trial import TrialRecord, TrialSpec
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec, respell
 from study.stages.search import Search

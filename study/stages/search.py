@@ -11,7 +11,8 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
-from study.records.trial import Origin, TrialRecord, TrialSpec
+from reports.inputs import Origin
+from study.records.trial import TrialRecord, TrialSpec
 from study.spec.space import ModelSpace, Params, digest
 from study.spec.study import MAX_AXIS_VALUES, StudySpec
 from study.stages.distributions import direction, distributions, from_optuna, to_optuna

@@ -1,7 +1,14 @@
 """Whole studies with `--in-process`."""
 
-import pytest
+import random
+from bdb import BdbQuit
+from unittest.mock import patch
 
+import numpy as np
+import pytest
+import torch
+
+from study.training.trainer import Trainer
 from study.training.worker import Worker
 from tests.study.studies import FAULTY, call, finish, records_of, run_here, saved, start, tiny
 
@@ -50,3 +57,23 @@ def test_it_takes_no_address(tmp_path, capsys):
     flags = ["--out", tmp_path / "run", "--in-process", "--address", "127.0.0.1:1"]
     assert call("run", "--space", "demo", *flags) == 2
     assert "not both" in capsys.readouterr().err
+
+
+def test_the_callers_threads_and_generators_are_left_alone(tmp_path):
+    def state():
+        numpy = np.random.get_state()[1].tolist()  # noqa: NPY002
+        return torch.get_num_threads(), random.getstate(), numpy, torch.get_rng_state().tolist()
+
+    before = state()
+    run_here(tiny({"lr": {}}, resources={"cpus_per_trial": 2}), tmp_path)
+    assert [each.threads for each in records_of(tmp_path)] == [2, 2]
+    assert state() == before
+
+
+def test_leaving_a_debugger_interrupts_the_study_and_fails_no_trial(tmp_path):
+    with (
+        patch.object(Trainer, "train_until", side_effect=BdbQuit),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        run_here(tiny(), tmp_path)
+    assert records_of(tmp_path) == []

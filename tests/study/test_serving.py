@@ -70,6 +70,14 @@ def test_predict_reads_another_encoding_when_told(trained, rows, tmp_path, capsy
     assert set(pd.read_csv(tmp_path / "out.csv").note) == {"café"}
 
 
+def test_a_tilde_is_the_home_folder_in_input_and_output(model, rows, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    rows[:5].to_csv(tmp_path / "in.csv", index=False)
+    model.predict_file("~/in.csv", "~/out.csv", quiet=True)
+    assert len(pd.read_csv(tmp_path / "out.csv")) == 5
+
+
 def test_unseen_and_missing_values_are_unknown(model, rows):
     three = rows.iloc[[0, 0, 0]].assign(user=["never seen", None, rows.user[0]])
     unseen, missing, known = model.predict(three)

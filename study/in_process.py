@@ -1,8 +1,11 @@
 """Runs a study's trials here, one at a time, without starting Ray."""
 
 import math
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from data.dataset import Dataset
@@ -22,12 +25,26 @@ def local_worker(dataset: Dataset, resources: Resources) -> Worker:
 
 def run_in_process(driver: Driver) -> None:
     should_stop = _pruning(driver)
-    worker = local_worker(driver.dataset, driver.spec.settings.resources)
-    while not driver.is_over() and (job := driver.next_job()):
-        for update in worker.run(job):
-            if not driver.receive(update, should_stop(update.record)) or driver.is_over():
-                break
-        worker.free_memory()
+    with _callers_state_kept():
+        worker = local_worker(driver.dataset, driver.spec.settings.resources)
+        while not driver.is_over() and (job := driver.next_job()):
+            for update in worker.run(job):
+                if not driver.receive(update, should_stop(update.record)) or driver.is_over():
+                    break
+            worker.free_memory()
+
+
+@contextmanager
+def _callers_state_kept() -> Iterator[None]:
+    """Trials set the threads and seed the generators of a process that may be a notebook's."""
+    threads, python, numpy = torch.get_num_threads(), random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
 
 
 def _pruning(driver: Driver) -> Callable[[TrialRecord], bool]:
