@@ -48,11 +48,11 @@ def _callers_state_kept() -> Iterator[None]:
 
 
 def _pruning(driver: Driver) -> Callable[[TrialRecord], bool]:
-    """ASHA is a class of Ray's. A study that prunes nothing runs where Ray isn't installed."""
-    spec = driver.spec
-    if not any(map(spec.rungs, spec.spaces.values())):
+    """ASHA is a class of Ray's. A study with nothing to prune runs where Ray isn't installed."""
+    spec, standings = driver.spec, driver.plan.standings
+    if not any(spec.rungs(each) and standings.search_left(each) for each in spec.spaces.values()):
         return lambda record: False
     from study.tuning.pruning import Pruner
 
-    pruner = Pruner(spec, driver.plan.standings.records, driver.unfinished.values())
+    pruner = Pruner(spec, standings.records, driver.unfinished.values())
     return lambda record: pruner.should_stop(record, record.curve)
