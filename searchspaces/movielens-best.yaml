@@ -10,21 +10,21 @@ models:
   dcap:                      # the paper's settings, to compare with on the same seeds
   dcap-tuned:
     model: dcap
-    layers: {min: 1, max: 3}
-    heads: 4
+    embedding_size: [32, 64]
+    layers: [1, 2]
+    heads: [1, 4]
+    dropout: {min: 0.1, max: 0.5}
     attention_dropout: 0.0
-    embedding_size: [64, 128]
-    dense_layers: {choice: [[256, 128], [512, 256]]}
-    dropout: {min: 0.1, max: 0.4}
+    dense_layers: {choice: [[100, 100], [256, 128]]}
     training:
-      learning_rate: {min: 5e-3, max: 2e-2, log: true}
-      weight_decay: {min: 1e-6, max: 2e-5, log: true}
-      embedding_decay: {min: 1e-5, max: 5e-5, log: true}
-      weight_average: [0.995, 0.998]
+      learning_rate: {min: 2e-3, max: 1e-2, log: true}
+      weight_decay: {min: 1e-6, max: 1e-4, log: true}
+      embedding_decay: {min: 1e-5, max: 1e-4, log: true}
+      weight_average: [0.99, 0.995, 0.998]
 
 search:
-  trials: 20
-  asha: null                 # the best runs start slowly, so pruning would stop them
+  trials: 30
+  asha: {grace_epochs: 8, reduction_factor: 2}   # well regularised runs start slowly
 
 confirm:
   seeds: 5

@@ -10,22 +10,22 @@ models:
   dcap:                      # the paper's settings
   mlp-tuned: &ranges
     model: mlp
-    embedding_size: [64, 128]
-    dense_layers: {choice: [[256, 128], [512, 256]]}
-    dropout: {min: 0.1, max: 0.4}
+    embedding_size: [32, 64]
+    dense_layers: {choice: [[100, 100], [256, 128]]}
+    dropout: {min: 0.1, max: 0.5}
     training:
-      learning_rate: {min: 5e-3, max: 2e-2, log: true}
-      weight_decay: {min: 1e-6, max: 2e-5, log: true}
-      embedding_decay: {min: 1e-5, max: 5e-5, log: true}
-      weight_average: [0.995, 0.998]
+      learning_rate: {min: 2e-3, max: 1e-2, log: true}
+      weight_decay: {min: 1e-6, max: 1e-4, log: true}
+      embedding_decay: {min: 1e-5, max: 1e-4, log: true}
+      weight_average: [0.99, 0.995, 0.998]
   dcn-tuned:
     <<: *ranges
     model: dcn
-    layers: {min: 1, max: 3}
+    layers: [1, 2]
 
 search:
-  trials: 20
-  asha: null
+  trials: 30
+  asha: null                 # these models are cheap, and pruning could only hurt them
 
 confirm:
   seeds: 5
