@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from models.dropout import Dropout
-from models.fast import small_heads
 
 
 class SelfAttention(nn.Module):
@@ -38,10 +37,8 @@ class SelfAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Rows × fields × inputs to rows × fields × outputs."""
-        values = x if self.value is None else self.value(x)
-        if small_heads.serves(x, self.head_size) and not self.triangular:
-            return small_heads.attend(self.query(x), self.key(x), values, self.heads, self.dropout)
-        mixed: Tensor = self.dropout(self.weights(x)) @ self._by_head(values)
+        values = self._by_head(x if self.value is None else self.value(x))
+        mixed: Tensor = self.dropout(self.weights(x)) @ values
         return mixed.transpose(1, 2).flatten(2)
 
     def weights(self, x: Tensor) -> Tensor:

@@ -34,12 +34,12 @@ class PairProducts(nn.Module):
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
         """Two of rows × fields × size to rows × pairs × size."""
-        left = _take_fields(left, self.first)
+        left = left.index_select(1, self.first)
         if self.product == "outer":
             right = right.sum(2, keepdim=True)
         if self.kernel is not None:
             left = torch.bmm(left.transpose(0, 1), self.kernel).transpose(0, 1)
-        return left * _take_fields(right, self.second)
+        return left * right.index_select(1, self.second)
 
     def sums(self, x: Tensor) -> Tensor:
         """The products of x with itself, each summed: rows × pairs."""
@@ -47,11 +47,6 @@ class PairProducts(nn.Module):
             return networks.pair_sums(x, self.kernel)
         products: Tensor = self(x, x)
         return products.sum(2)
-
-
-def _take_fields(x: Tensor, fields: Tensor) -> Tensor:
-    """Each way adds up its gradients in a fixed order on one kind of device only."""
-    return x[:, fields] if x.is_cuda else x.index_select(1, fields)
 
 
 def bi_interaction(x: Tensor) -> Tensor:

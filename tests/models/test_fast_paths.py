@@ -10,10 +10,9 @@ from torch.testing import assert_close
 
 from models import autoint, dcap
 from models.afn import LogarithmicLayer
-from models.attention import SelfAttention
 from models.dense import DenseLayer
 from models.embedding import FieldEmbedding
-from models.fast import library, small_heads
+from models.fast import library
 from models.inputs import Batch, Field
 from models.pairs import PairProducts
 from models.xdeepfm import CompressedInteractions
@@ -182,15 +181,3 @@ def test_a_nan_reaches_the_logits(name):
 def test_an_id_outside_the_table_is_an_error(outside):
     with pytest.raises(IndexError):
         FieldEmbedding(plain_fields(1), 4)(Batch(torch.tensor([[outside]]), torch.zeros(1, 0)))
-
-
-@pytest.mark.parametrize("project_values", [True, False])
-@pytest.mark.parametrize(("fields", "size", "heads"), [(2, 4, 1), (5, 16, 4), (8, 16, 16)])
-def test_small_heads_attend_as_matrix_products_do(monkeypatch, fields, size, heads, project_values):
-    layer = scramble(SelfAttention(size, size, heads, 0.0, project_values=project_values)).double()
-    x, found = torch.randn(9, fields, size, dtype=torch.float64, requires_grad=True), []
-    for served in (False, True):
-        monkeypatch.setattr(small_heads, "serves", lambda *_, answer=served: answer)
-        mixed = layer(x)
-        found.append([mixed, *torch.autograd.grad(mixed.square().sum(), [x, *layer.parameters()])])
-    assert_close(*found)

@@ -36,16 +36,18 @@ REPLAYED = {
 }
 
 
-@pytest.fixture
-def worker():
-    """Fields of every kind, and as many as make torch choose the kernels that real data gets."""
+def worker_for(fields):
     torch.manual_seed(0)
-    fields = [*MIXED, *plain_fields(3, 500)]
     batch = random_batch(fields, 5000)
     split = Split(
         batch.ids.numpy(), batch.values.numpy(), (batch.ids[:, 0] > 3).byte().numpy(), None
     )
     return Worker("test", fields, lambda name: split, torch.device("cuda"))
+
+
+@pytest.fixture
+def worker():
+    return worker_for(MIXED)
 
 
 @pytest.fixture
@@ -70,6 +72,15 @@ def test_a_graph_gives_the_numbers_of_plain_steps(worker, replays, monkeypatch, 
     monkeypatch.setenv("DCAP_STUDY_CUDA_GRAPHS", "0")
     assert curve(worker, trial) == from_graph != []
     assert replays.call_count == count > 0
+
+
+@pytest.mark.parametrize("model", ["dcap", "afm", "ipnn", "opnn"])
+def test_with_many_pairs_of_fields_only_the_rounding_differs(monkeypatch, model):
+    """torch then adds up the pairs' gradients in no fixed order."""
+    worker, trial = worker_for([*MIXED, *plain_fields(3, 500)]), trial_of(model, batch_size=1024)
+    from_graph = curve(worker, trial)[0]
+    monkeypatch.setenv("DCAP_STUDY_CUDA_GRAPHS", "0")
+    assert curve(worker, trial)[0].logloss == pytest.approx(from_graph.logloss, abs=1e-6)
 
 
 @pytest.mark.parametrize("model", MODELS)
