@@ -30,7 +30,7 @@ class TrialRecord(Trial):
     version: str = __version__
     architecture: str
     objective: Objective
-    # The same seed gives the same numbers on the same kind of device and number of threads.
+    # A seed can repeat exactly only on the same kind of device and number of threads.
     device: str = ""
     threads: int = 0
     step_seconds: float = 0.0  # the part of `seconds` that is not validation

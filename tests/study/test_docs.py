@@ -75,6 +75,23 @@ def test_every_data_key_record_key_and_public_name_is_documented():
         assert [w for w in words if not re.search(rf"[`. ]{w}[`:(]", page(name))] == []
 
 
+@pytest.mark.parametrize("folder", sorted(DOCS.glob("results/*")), ids=lambda folder: folder.name)
+def test_published_records_belong_to_the_shipped_file(folder):
+    def configurations(spec):
+        return {label: space.dimensions for label, space in spec.spaces.items()}
+
+    published, shipped = study.load_run(folder)._standings.spec, load_spec(folder.name)
+    assert configurations(published) == configurations(shipped)
+    assert published.settings.search == shipped.settings.search
+
+
+def test_the_results_page_gives_the_figures_of_the_records():
+    for row in study.load_run(DOCS / "results/movielens-ablation").summary["leaderboard"]:
+        auc, logloss = row["test_auc"], row["test_logloss"]
+        figures = f"| {auc['mean']:.4f} ± {auc['sd']:.4f} | {logloss['mean']:.4f} |"
+        assert re.search(rf"\| `{row['model']}`[^|]*{re.escape(figures)}", page("results"))
+
+
 def test_links_between_pages_lead_somewhere():
     for path in [*DOCS.glob("*.md"), *CHECKOUT.glob("*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
