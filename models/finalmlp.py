@@ -59,6 +59,7 @@ class Gate(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Rows × fields × size to rows × (fields · size)."""
+        # Indexing by a list would copy it to the card, which a CUDA graph cannot capture.
         context = torch.cat([x[:, i] for i in self.context], 1) if self.context else self.constant
         return 2 * torch.sigmoid(self.network(context)) * x.flatten(1)
 
