@@ -45,7 +45,7 @@ def measure(rows: int, folder: Path) -> None:
     [record] = RunFolder(folder / "run").records()
     print(
         f"{rows:,} rows: an epoch {record.seconds / EPOCHS:.1f} s; in all {seconds:.0f} s and "
-        f"{usage.ru_maxrss / 2**20:.2f} GB; foretold {' and '.join(foretold)}",
+        f"{usage.ru_maxrss / 2**20:.2f} GiB; foretold {' and '.join(foretold)}",
         flush=True,
     )
 

@@ -1,6 +1,7 @@
-# Is a tuned DCAP still ahead when simpler models are tuned too? dcn and mlp get the ranges and the
-# number of trials that DCAP has in movielens-best.
+# Is a tuned DCAP still ahead when simpler models are tuned too? dcn and mlp get the ranges, the
+# trials and the pruning that DCAP has in movielens-best.
 #   python -m study.run --space movielens-rivals
+# This study extends that one, so a copy of its run folder as --out saves training DCAP again.
 name: movielens-rivals
 
 data:
@@ -11,8 +12,8 @@ models:
   mlp-tuned: &ranges
     model: mlp
     embedding_size: [32, 64]
-    dense_layers: {choice: [[100, 100], [256, 128]]}
     dropout: {min: 0.1, max: 0.5}
+    dense_layers: {choice: [[100, 100], [256, 128]]}
     training:
       learning_rate: {min: 2e-3, max: 1e-2, log: true}
       weight_decay: {min: 1e-6, max: 1e-4, log: true}
@@ -22,10 +23,16 @@ models:
     <<: *ranges
     model: dcn
     layers: [1, 2]
+  dcap-tuned:
+    <<: *ranges
+    model: dcap
+    layers: [1, 2]
+    heads: [1, 4]
+    attention_dropout: 0.0
 
 search:
   trials: 30
-  asha: null                 # these models are cheap, and pruning could only hurt them
+  asha: {grace_epochs: 8, reduction_factor: 2}
 
 confirm:
   seeds: 5

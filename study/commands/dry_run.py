@@ -100,6 +100,6 @@ def _print_costs(standings: Standings, dataset: Dataset, trials: int, in_process
     shared = mapped_bytes(dataset)
     total = WORKER_BYTES + largest + working_bytes(dataset) + shared
     print(
-        f"Memory:  about {total / 2**30:.1f} GB for the largest trial, "
-        f"with {shared / 2**30:.1f} GB of data that trials share"
+        f"Memory:  about {total / 2**30:.1f} GiB for the largest trial, "
+        f"with {shared / 2**30:.1f} GiB of data that trials share"
     )
