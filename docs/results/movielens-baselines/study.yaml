@@ -12,7 +12,7 @@ data:
     test: null
   sample: 1.0
   kind: movielens
-  path: ../../ml-1m
+  path: ../ml-1m
   version: 1m
   genres: false
   year: false
@@ -463,12 +463,13 @@ run:
   environment:
     versions:
       dcap-study: 0.1.0
-      python: 3.12.3
-      torch: 2.11.0
+      python: 3.11.7
+      torch: 2.13.0+cpu
+      ray: 2.61.0
       optuna: 5.1.0
-      numpy: 2.5.2
+      numpy: 2.4.6
       duckdb: 2.0.1
-      scipy: 1.18.1
+      scipy: 1.17.1
     hardware:
       system: Linux x86_64
-      cores: '16'
+      cores: '2'
