@@ -3,6 +3,7 @@
 import math
 from statistics import fmean
 
+from study.records.trial import TrialRecord
 from study.stages.standings import Standings
 
 # Another seed may train for more epochs than the one that was timed.
@@ -30,11 +31,26 @@ def seconds_to_confirm(standings: Standings, slots: int) -> float | None:
 
 
 def seconds_left(standings: Standings, slots: int) -> float | None:
-    done, planned = standings.counts()
-    records = [record for record in standings.records[-RECENT_TRIALS:] if record.best]
-    if not records:
+    """One model may take a hundred times as long as the next, so each goes by its own trials."""
+    typical = _recent_seconds(standings.records)
+    if typical is None:
         return None
-    unpruned = [record for record in records if record.state == "complete"] or records
-    searching = (planned["search"] - done["search"]) * fmean(each.seconds for each in records)
-    later = sum(planned[stage] - done[stage] for stage in planned if stage != "search")
-    return (searching + later * fmean(each.seconds for each in unpruned)) / max(slots, 1)
+    spaces = [each for each in standings.spec.spaces.values() if not standings.given_up(each)]
+    searching = sum(
+        standings.search_left(each) * (_recent_seconds(standings.searches[each.label]) or typical)
+        for each in spaces
+    )
+    complete = [record for record in standings.records if record.state == "complete"]
+    timed = {record.configuration: record.seconds for record in complete}
+    wanted = standings.wanted_grid() + standings.wanted_confirm(spaces)
+    missing = [each.candidate.configuration for each in wanted if not standings.has(each)]
+    costs = [timed[each] for each in missing if each in timed]
+    done, planned = standings.counts()
+    untimed = sum(planned[s] - done[s] for s in planned if s != "search") - len(costs)
+    costs += [_recent_seconds(complete) or typical] * untimed
+    return max([(searching + sum(costs)) / max(slots, 1), *costs])
+
+
+def _recent_seconds(records: list[TrialRecord]) -> float | None:
+    seconds = [record.seconds for record in records[-RECENT_TRIALS:] if record.best]
+    return fmean(seconds) if seconds else None
