@@ -31,6 +31,10 @@ SECTIONS = {
     "resources.": sections.Resources,
 }
 
+published_runs = pytest.mark.parametrize(
+    "folder", sorted(DOCS.glob("results/*")), ids=lambda folder: folder.name
+)
+
 
 def page(name):
     return (DOCS / f"{name}.md").read_text()
@@ -75,7 +79,7 @@ def test_every_data_key_record_key_and_public_name_is_documented():
         assert [w for w in words if not re.search(rf"[`. ]{w}[`:(]", page(name))] == []
 
 
-@pytest.mark.parametrize("folder", sorted(DOCS.glob("results/*")), ids=lambda folder: folder.name)
+@published_runs
 def test_published_records_belong_to_the_shipped_file(folder):
     def configurations(spec):
         return {label: space.dimensions for label, space in spec.spaces.items()}
@@ -85,8 +89,11 @@ def test_published_records_belong_to_the_shipped_file(folder):
     assert published.settings.search == shipped.settings.search
 
 
-def test_the_results_page_gives_the_figures_of_the_records():
-    for row in study.load_run(DOCS / "results/movielens-ablation").summary["leaderboard"]:
+@published_runs
+def test_the_results_page_gives_the_figures_of_the_records(folder):
+    leaderboard = study.load_run(folder).summary["leaderboard"]
+    assert leaderboard
+    for row in leaderboard:
         auc, logloss = row["test_auc"], row["test_logloss"]
         figures = f"| {auc['mean']:.4f} ± {auc['sd']:.4f} | {logloss['mean']:.4f} |"
         assert re.search(rf"\| `{row['model']}`[^|]*{re.escape(figures)}", page("results"))
