@@ -10,7 +10,7 @@ models:
   dcap:
     heads: [1, 2, 4, 8, 16]
     layers: {min: 1, max: 5}
-    embedding_size: 64       # the size of the paper's grid
+    embedding_size: 64       # the size of the paper's grid; 16 takes about 40% of the time
 
 search:
   trials: 0                  # nothing but the axes varies, so the grid's best cell is confirmed

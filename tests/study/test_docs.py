@@ -30,6 +30,7 @@ SECTIONS = {
     "confirm.": sections.Confirm,
     "resources.": sections.Resources,
 }
+PUBLISHED_WITH = {"movielens-grid": ["models.dcap.embedding_size=16"]}
 
 published_runs = pytest.mark.parametrize(
     "folder", sorted(DOCS.glob("results/*")), ids=lambda folder: folder.name
@@ -84,7 +85,8 @@ def test_published_records_belong_to_the_shipped_file(folder):
     def configurations(spec):
         return {label: space.dimensions for label, space in spec.spaces.items()}
 
-    published, shipped = study.load_run(folder)._standings.spec, load_spec(folder.name)
+    published = study.load_run(folder)._standings.spec
+    shipped = load_spec(folder.name, assignments=PUBLISHED_WITH.get(folder.name, []))
     assert configurations(published) == configurations(shipped)
     assert published.settings.search == shipped.settings.search
 
