@@ -1,6 +1,7 @@
 """Runs a command: reads its arguments, and turns its errors into a message and an exit status."""
 
 import argparse
+import os
 import shlex
 import signal
 import sys
@@ -11,7 +12,7 @@ from typing import NoReturn
 from study.errors import InputError, StudyError, input_errors
 from study.signals import on_stop_signals
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILED, BAD_INPUT, INTERRUPTED, READER_GONE = 1, 2, 130, 141
 
 
 def main(name: str, words: Sequence[str] | None = None, program: str | None = None) -> NoReturn:
@@ -26,9 +27,13 @@ def main(name: str, words: Sequence[str] | None = None, program: str | None = No
     try:
         with on_stop_signals(signal.default_int_handler), input_errors():
             command.execute(arguments)
+        sys.stdout.flush()
     except (InputError, StudyError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    except BrokenPipeError:  # as after `| head`; Python would flush, and complain, again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(READER_GONE)
     sys.exit(0)

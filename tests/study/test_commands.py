@@ -39,6 +39,22 @@ def test_a_report_needs_neither_torch_nor_ray_and_training_needs_no_ray(tmp_path
     assert (run / "report.html").exists()
 
 
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_closed_pipe_ends_a_command_quietly(tmp_path, unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    space = saved(tmp_path, tiny({"lr": {}}))
+    ran = subprocess.run(
+        [sys.executable, "-m", "study.run", "--space", space, "--dry-run"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+        stdout=writer,
+        stderr=subprocess.PIPE,
+    )
+    os.close(writer)
+    assert (ran.returncode, ran.stderr) == (141, b"")
+
+
 def test_train_refuses_ranges_with_flags_that_work(tmp_path, capsys):
     study = tiny(training={"learning_rate": {"min": 0.01, "max": 0.1}, "max_epochs": 1})
     study["models"]["fm"] = {}
