@@ -16,8 +16,8 @@ from statistics import fmean
 
 import psutil
 
-from study.records.folder import RunFolder
-from study.records.trial import TrialRecord
+from study.store.folder import RunFolder
+from study.store.records import TrialRecord
 
 STUDY = {
     "data": {"kind": "synthetic", "rows": 1000},
@@ -32,7 +32,7 @@ STUDY = {
 }
 RAY_START = """
 import time; started = time.time()
-from study.tuning.connection import connected
+from study.scheduling.connection import connected
 with connected(None): print(time.time() - started)
 """
 

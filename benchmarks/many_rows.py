@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from study.records.folder import RunFolder
+from study.store.folder import RunFolder
 
 EPOCHS = 2
 

@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from reports.evaluation import evaluate
 from reports.inputs import Objective
 from reports.metrics import auc, logloss
 from reports.statistics import blocks, paired
 from reports.statistics.seeds import Floats, over_seeds
+from study.training.evaluation import evaluate
 
 MARGIN = 0.001
 PAPER_NOISE = 0.0012

@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from study.records.folder import RunFolder
+from study.store.folder import RunFolder
 
 Ending = tuple[float, float]  # seconds since the start, and the trial's best AUC
 

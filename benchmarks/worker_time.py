@@ -7,7 +7,7 @@ Every worker counts from the first trial's start to the last one's end, busy or 
 
 import sys
 
-from study.records.folder import RunFolder
+from study.store.folder import RunFolder
 
 
 def main(run: str) -> None:

@@ -15,8 +15,8 @@ from models import catalogue
 from models.dcap import Options
 from models.fast.allocator import keep_freed_memory
 from models.inputs import Field
-from study.spec.sections import Training
 from study.training.batches import Rows
+from study.training.options import Training
 from study.training.trainer import Trainer, tensor_cores
 
 BATCH = Training().batch_size

@@ -21,7 +21,7 @@ MANIFEST = "dataset.json"
 
 
 @dataclass(frozen=True)
-class Field:
+class EncodedField:
     """One input of the model. Its ids run from 0, the unknown value, to `size` - 1."""
 
     name: str
@@ -86,7 +86,7 @@ class Profile:
 @dataclass(frozen=True, eq=False)
 class Dataset:
     folder: Path
-    fields: tuple[Field, ...]
+    fields: tuple[EncodedField, ...]
     train: Split
     validation: Split
     test: Split
@@ -144,7 +144,7 @@ def load_dataset(folder: Path) -> Dataset:
     profile = manifest["profile"]
     return Dataset(
         folder=folder,
-        fields=tuple(Field(**field) for field in manifest["fields"]),
+        fields=tuple(EncodedField(**field) for field in manifest["fields"]),
         train=load_split(folder, "train"),
         validation=load_split(folder, "validation"),
         test=load_split(folder, "test"),

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from data.cells.numerals import with_decimal_point
 from data.cells.text import EXACT_FLOATS_END, as_text, to_numpy
-from data.dataset import Field
+from data.dataset import EncodedField
 from data.errors import CellError, DataError
 from data.options import ReadingOptions
 from data.reading.columnar import to_arrow
@@ -40,9 +40,9 @@ class FieldEncoder:
     slots: int = 1
 
     @cached_property
-    def field(self) -> Field:
+    def field(self) -> EncodedField:
         scaled = isinstance(self.recipe.rule, Scaled)
-        return Field(self.recipe.name, len(self.vocabulary) + 1, self.slots, scaled)
+        return EncodedField(self.recipe.name, len(self.vocabulary) + 1, self.slots, scaled)
 
     def ids(self, values: pa.Array) -> NDArray[np.int64]:
         """rows × slots"""
@@ -103,7 +103,7 @@ class Encoder:
     reading: ReadingOptions  # as in training
 
     @cached_property
-    def fields(self) -> tuple[Field, ...]:
+    def fields(self) -> tuple[EncodedField, ...]:
         return tuple(encoder.field for encoder in self.encoders)
 
     @property

@@ -1,4 +1,4 @@
-"""What a report is made from. `Trial` and all that it holds are stored in run folders."""
+"""What a report is made from. Nothing here is stored, so these types may change freely."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -8,75 +8,70 @@ from pydantic import BaseModel, ConfigDict
 Stage = Literal["search", "grid", "confirm"]
 State = Literal["complete", "pruned", "diverged", "failed"]
 Objective = Literal["auc", "logloss"]
-Origin = Literal["cover", "random", "tpe", "planned"]
 
 
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+class _View(BaseModel):
+    """Takes the attributes that a report needs from a stored record, and ignores the others."""
+
+    model_config = ConfigDict(frozen=True, from_attributes=True)
 
 
-class Validation(Stored):
-    """One point of a learning curve."""
-
+class CurvePoint(_View):
     epoch: float
     train_loss: float
     auc: float
     logloss: float
 
 
-class CalibrationBin(Stored):
+class RateBin(_View):
     rows: int
     predicted: float
     observed: float
 
 
-class Evaluation(Stored):
-    """A confirm trial's figures on the test split."""
-
+class HeldOutScores(_View):
     auc: float
     logloss: float
     normalised_entropy: float
     group_auc: float | None = None
-    calibration: list[CalibrationBin]
-    # Replicate r uses the same resample in every trial of a study, so differences are paired.
+    calibration: list[RateBin]
     resampled: Literal["rows", "groups"]
-    resampled_units: int | None = None  # how many rows or groups there were to draw from
+    resampled_units: int | None = None
     auc_replicates: list[float]
     logloss_replicates: list[float]
 
 
-class Cross(Stored):
-    """One combination of raw values in a wide part, and its weight in log odds."""
-
+class WeightedCross(_View):
     values: dict[str, str]
     weight: float
     rows: int
 
 
-class Trial(Stored):
+class Trial(_View):
+    """docs/run-folder.md describes each attribute."""
+
     trial: int
     stage: Stage
-    model: str  # the label in the study file
+    model: str
     seed: int
-    params: dict[str, Any]  # every model and training option by bare name, defaults included
-    configuration: str  # digest of `model` and `params`: equal ones differ only in the seed
-    origin: Origin = "planned"  # who chose `params`
-    audited: bool = False  # drawn at random to run on, whatever ASHA says
+    params: dict[str, Any]
+    configuration: str
+    origin: str = "planned"
+    audited: bool = False
     state: State
     error: str | None = None
-    curve: list[Validation] = []
-    best: Validation | None = None  # by the objective; None in diverged and failed trials
-    seconds: float = 0.0  # training and validation
+    curve: list[CurvePoint] = []
+    best: CurvePoint | None = None
+    seconds: float = 0.0
     parameters: int | None = None
     worker: str = ""
-    started: float = 0.0  # Unix time
+    started: float = 0.0
     finished: float = 0.0
-    # Confirm trials only:
-    test: Evaluation | None = None
+    test: HeldOutScores | None = None
     scored_rows_per_second: float | None = None
-    shuffle_loss: dict[str, float] = {}  # field -> validation AUC lost when it is shuffled
-    attention: list[list[list[list[float]]]] | None = None  # layer, head, from field, to field
-    crosses: list[Cross] = []
+    shuffle_loss: dict[str, float] = {}
+    attention: list[list[list[list[float]]]] | None = None
+    crosses: list[WeightedCross] = []
 
     @property
     def epochs(self) -> float:
@@ -97,7 +92,7 @@ class Searched:
 
 
 @dataclass(frozen=True)
-class Grid:
+class GridLayout:
     model: str
     rows: str
     columns: str
@@ -118,7 +113,7 @@ class Study:
     searched: dict[str, dict[str, Searched]]  # every label, in the file's order
     rungs: dict[str, list[float]]  # label -> ASHA's rungs in epochs; empty when it is off
     reduction_factor: float
-    grid: Grid | None
+    grid: GridLayout | None
     # label -> today's top configurations, best first. Confirm trials of other configurations
     # belong to an earlier winner: they are counted as scored on test, and never pooled.
     finalists: dict[str, list[str]]

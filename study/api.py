@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from study.launch import run_path, run_spec, train_spec
-from study.records.folder import RunFolder
 from study.spec.load import load_spec
 from study.spec.study import StudySpec
+from study.store.folder import RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from data.dataset import Dataset
-from study.records.trial import TrialRecord
 from study.spec.sections import Resources
 from study.stages.driver import Driver
+from study.store.records import TrialRecord
 from study.training.worker import Worker
 
 
@@ -52,7 +52,7 @@ def _pruning(driver: Driver) -> Callable[[TrialRecord], bool]:
     spec, standings = driver.spec, driver.plan.standings
     if not any(spec.rungs(each) and standings.search_left(each) for each in spec.spaces.values()):
         return lambda record: False
-    from study.tuning.pruning import Pruner
+    from study.scheduling.pruning import Pruner
 
     pruner = Pruner(spec, standings.records, driver.unfinished.values())
     return lambda record: pruner.should_stop(record, record.curve)

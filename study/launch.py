@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from study.errors import InputError
-from study.records.folder import RunFolder
+from study.scheduling.jobs import is_ray_job
 from study.spec.single import single_trial
 from study.spec.study import StudySpec
-from study.tuning.jobs import is_ray_job
+from study.store.folder import RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +45,7 @@ def run_spec(
 
             run_in_process(driver)
         else:
-            from study.tuning.runner import run_on_ray
+            from study.scheduling.runner import run_on_ray
 
             run_on_ray(driver, address)
 

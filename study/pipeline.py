@@ -9,14 +9,14 @@ from data.dataset import Dataset
 from data.prepare import prepare
 from study.display.console import Console
 from study.errors import StudyError, input_errors
-from study.records.folder import Command, RunFolder
-from study.records.opening import facts_of, open_run
 from study.results.notes import notes_on_plan
 from study.results.outputs import write_outputs
 from study.results.result import StudyResult
 from study.serving.model_folder import save_winner
 from study.spec.study import StudySpec
 from study.stages.driver import Driver
+from study.store.folder import Command, RunFolder
+from study.store.opening import facts_of, open_run
 
 if TYPE_CHECKING:
     import pandas as pd

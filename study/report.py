@@ -12,8 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from study.display.console import Console
-    from study.records.folder import RunFolder
     from study.results.outputs import write_outputs
+    from study.store.folder import RunFolder
 
     print_result(write_outputs(RunFolder(arguments.run, Console().note)))
 

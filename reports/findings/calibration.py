@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reports.findings.finalists import Finalist
-from reports.inputs import CalibrationBin
+from reports.inputs import RateBin
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ def calibration(finalist: Finalist) -> Calibration | None:
     return Calibration(*np.mean(seeds, axis=0).tolist()) if seeds else None
 
 
-def _figures(bins: list[CalibrationBin]) -> tuple[float, float, float]:
+def _figures(bins: list[RateBin]) -> tuple[float, float, float]:
     rows, predicted, observed = np.array([(b.rows, b.predicted, b.observed) for b in bins]).T
     by_chance = np.sqrt(2 / np.pi * predicted * (1 - predicted) / rows)  # a normal's mean |error|
     return (

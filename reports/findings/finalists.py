@@ -5,7 +5,7 @@ from typing import Any
 
 from reports import wording
 from reports.findings.trials import by_seed, direction, merit, of_stage, scored, validation
-from reports.inputs import Evaluation, Objective, Study, Trial
+from reports.inputs import HeldOutScores, Objective, Study, Trial
 from reports.statistics.seeds import OverSeeds, over_seeds
 
 
@@ -21,7 +21,7 @@ class Finalist:
     chosen_on: list[Trial]  # the search trial, or else the grid trials, that made it a finalist
 
     @property
-    def evaluations(self) -> dict[int, Evaluation]:
+    def evaluations(self) -> dict[int, HeldOutScores]:
         return {trial.seed: trial.test for trial in self.confirmed if trial.test}
 
     @property
@@ -41,7 +41,7 @@ class Finalist:
         return over_seeds(validation(trial, metric) for trial in self.chosen_on)
 
     def test(self, figure: str) -> OverSeeds:
-        """One of `Evaluation`'s numbers."""
+        """One of `HeldOutScores`'s numbers."""
         values = (getattr(evaluation, figure) for evaluation in self.evaluations.values())
         return over_seeds(value for value in values if value is not None)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from reports import wording
 from reports.findings.trials import by_seed, direction, of_stage, scored, validation
-from reports.inputs import Grid, Objective, Study, Trial
+from reports.inputs import GridLayout, Objective, Study, Trial
 from reports.statistics.seeds import Floats, OverSeeds, over_seeds
 
 Position = tuple[int, int]  # row, column
@@ -36,7 +36,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Cells:
-    axes: Grid
+    axes: GridLayout
     controlled: bool
     at: dict[Position, Cell]
     seeds: list[int] = field(default_factory=list)  # shared by every compared cell
@@ -80,7 +80,7 @@ def cells(study: Study) -> Cells | None:
     return controlled if started or not searched.compared else searched
 
 
-def _positions(axes: Grid) -> dict[Position, dict[str, Any]]:
+def _positions(axes: GridLayout) -> dict[Position, dict[str, Any]]:
     return {
         (i, j): {axes.rows: row, axes.columns: column}
         for i, row in enumerate(axes.row_values)
@@ -88,7 +88,7 @@ def _positions(axes: Grid) -> dict[Position, dict[str, Any]]:
     }
 
 
-def _searched(study: Study, axes: Grid) -> Cells:
+def _searched(study: Study, axes: GridLayout) -> Cells:
     trials = of_stage(study, "search", axes.model)
     at = {}
     for position, params in _positions(axes).items():
@@ -97,7 +97,7 @@ def _searched(study: Study, axes: Grid) -> Cells:
     return Cells(axes, controlled=False, at=at)
 
 
-def _controlled(study: Study, axes: Grid) -> Cells | None:
+def _controlled(study: Study, axes: GridLayout) -> Cells | None:
     """Keep the design balanced, without letting a lost trial flatter its cell.
 
     Divergence is the configuration's doing, so the mean of its other seeds would be too good: the

@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 from scipy import optimize, special, stats
 
-from reports.inputs import Evaluation, Objective
+from reports.inputs import HeldOutScores, Objective
 from reports.statistics import blocks
 from reports.statistics.seeds import ALPHA, Floats, Interval, t_quantile
 
@@ -40,7 +40,7 @@ class Estimate(Interval):
     test_half_width: float  # what would be left with endless seeds
 
 
-def bootstrapped(test: Evaluation, metric: Objective) -> Bootstrapped:
+def bootstrapped(test: HeldOutScores, metric: Objective) -> Bootstrapped:
     if metric == "auc":
         return Bootstrapped(test.auc, np.array(test.auc_replicates))
     return Bootstrapped(test.logloss, np.array(test.logloss_replicates))

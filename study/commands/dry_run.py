@@ -12,12 +12,13 @@ from study.display.console import Console
 from study.display.phrases import duration
 from study.in_process import local_worker
 from study.pipeline import trainable_data
-from study.records.folder import RunFolder
-from study.records.opening import comparable_records, facts_of
 from study.results.notes import notes_on_plan
+from study.scheduling.shares import Node, choose_share
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec
 from study.stages.standings import Standings
+from study.store.folder import RunFolder
+from study.store.opening import comparable_records, facts_of
 from study.training.footprint import (
     largest_trial_bytes,
     mapped_bytes,
@@ -26,7 +27,6 @@ from study.training.footprint import (
 )
 from study.training.forecast import epoch_seconds, epochs_left
 from study.training.worker import describe
-from study.tuning.shares import Node, choose_share
 
 # Python and torch in a worker; and starting Ray and its workers, and writing the report.
 WORKER_BYTES = 400 * 2**20

@@ -12,7 +12,7 @@ from rich.live import Live
 from data.progress import Progress as Reporter
 from study.display.live_table import Progress
 from study.display.phrases import configuration, outcome
-from study.records.trial import TrialRecord
+from study.store.records import TrialRecord
 
 # A log shows that long work is alive, without a line for every epoch.
 QUIET_SECONDS = 30

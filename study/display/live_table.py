@@ -11,8 +11,8 @@ from rich.text import Text
 
 from reports.inputs import Stage
 from study.display.phrases import configuration, duration
-from study.records.trial import TrialRecord, Unfinished, best_point
 from study.spec.study import StudySpec
+from study.store.records import TrialRecord, Unfinished, best_point
 
 MAX_ROWS = 16
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from reports.wording import counted, short
-from study.records.trial import TrialRecord
 from study.spec.study import StudySpec
+from study.store.records import TrialRecord
 
 
 def duration(seconds: float) -> str:

@@ -1,11 +1,11 @@
 """Writes the files of a run folder that can be rebuilt from its records."""
 
-from study.records.atomic import remove, write_file
-from study.records.folder import RunFolder
 from study.results.journal import journal
 from study.results.result import StudyResult
 from study.spec.source import dump_yaml
 from study.stages.standings import Standings
+from study.store.atomic import remove, write_file
+from study.store.folder import RunFolder
 
 # Outputs that only some studies have, and that must not outlive the reason for them.
 _OCCASIONAL = {"best.yaml", "grid_auc.csv", "grid_logloss.csv"}

@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from models import catalogue
-from reports.inputs import Grid, Searched, Study
-from study.records.folder import RunFacts
+from reports.inputs import GridLayout, Searched, Study, Trial
 from study.spec.options import Option
-from study.spec.sections import Training
 from study.spec.source import dump_yaml
 from study.spec.space import ModelSpace, Range
 from study.stages.standings import Standings
+from study.store.folder import RunFacts
+from study.training.options import Training
 
 
 def report_input(standings: Standings, facts: RunFacts, notes: list[str]) -> Study:
@@ -27,7 +27,7 @@ def report_input(standings: Standings, facts: RunFacts, notes: list[str]) -> Stu
         name=settings.name,
         objective=settings.objective,
         margin=settings.margin,
-        trials=sorted(standings.records, key=lambda record: record.trial),
+        trials=sorted(map(Trial.model_validate, standings.records), key=lambda each: each.trial),
         searched={
             label: {name: _searched(space, name) for name in space.searched}
             for label, space in spec.spaces.items()
@@ -51,13 +51,15 @@ def report_input(standings: Standings, facts: RunFacts, notes: list[str]) -> Stu
     )
 
 
-def _grid(standings: Standings) -> Grid | None:
+def _grid(standings: Standings) -> GridLayout | None:
     spec, grid = standings.spec, standings.spec.settings.grid
     if spec.grid_space is None:
         return None
     rows, columns = spec.axis_values(spec.grid_space)
     cells = [[cell.configuration for cell in row] for row in standings.grid_cells()]
-    return Grid(spec.grid_space.label, grid.rows, grid.columns, rows, columns, grid.seeds, cells)
+    return GridLayout(
+        spec.grid_space.label, grid.rows, grid.columns, rows, columns, grid.seeds, cells
+    )
 
 
 def _searched(space: ModelSpace, name: str) -> Searched:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from reports.inputs import Objective
 from study.errors import InputError
-from study.records.folder import RunFolder
 from study.results.notes import notes_on_run
 from study.results.report_input import report_input
 from study.stages.standings import Standings
+from study.store.folder import RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,12 +7,12 @@ from typing import Any
 
 from data.cache import cache_folder
 from data.dataset import Dataset
-from reports.inputs import Stored
 from study import __version__
 from study.errors import InputError
-from study.records.atomic import replace_folder, write_file
-from study.records.folder import RunFolder, require_known_format
 from study.stages.standings import Standings
+from study.store.atomic import replace_folder, write_file
+from study.store.folder import RunFolder, require_known_format
+from study.store.records import Stored
 
 FORMAT = 1
 CARD, WEIGHTS, CODE = "model.json", "weights.safetensors", "code.py"

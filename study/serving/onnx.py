@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from data.encoder import FILE_NAME, Encoder
 from models.inputs import Batch
 from study.errors import InputError, StudyError
-from study.records.atomic import PARTIAL
+from study.store.atomic import PARTIAL
 
 _EXAMPLE_ROWS = 7  # above 1, or the exporter would take the batch size for a constant
 

@@ -12,10 +12,11 @@ from models.errors import ModelError
 from study.errors import InputError
 from study.spec.mistakes import Mistake, mistakes_in, unknown
 from study.spec.options import clashes, read_options, with_defaults
-from study.spec.sections import StudyFile, Training
+from study.spec.sections import StudyFile
 from study.spec.source import Key, Source
 from study.spec.space import Dimension, ModelSpace, size
 from study.spec.study import MAX_AXIS_VALUES, StudySpec, absolute, respell, with_data_path
+from study.training.options import Training
 
 # A run folder's study.yaml adds these, and still serves as a study file.
 RUN_FOLDER_KEYS = ("format", "run")

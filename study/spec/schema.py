@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from models import catalogue
-from study.spec.sections import StudyFile, Training
+from study.spec.sections import StudyFile
+from study.training.options import Training
 
 Schema = dict[str, Any]
 _TRAINING = {"$ref": "#/$defs/Training"}

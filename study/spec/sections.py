@@ -1,55 +1,18 @@
 """The keys of a study file, with their types and defaults."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from data.options import DataOptions
+from study.training.options import Epochs
 
 # Each stage draws its seeds from a block of this size, so that no two stages share one.
 MAX_SEEDS = 1000
 
-Epochs = Annotated[int | float, Field(ge=0.0001, le=100_000)]
-
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
-
-
-class Training(Section):
-    optimizer: Literal["adam", "adamw", "adagrad"] = Field("adam", description="The update rule.")
-    learning_rate: float = Field(1e-3, gt=0, description="The step size.")
-    weight_decay: float = Field(
-        1e-6, ge=0, description="L2 added to the gradient; decoupled with `adamw`."
-    )
-    embedding_decay: float | None = Field(
-        None, ge=0, description="The same for embedding tables; left out, `weight_decay`."
-    )
-    batch_size: int = Field(4096, ge=2, le=2**24, description="Rows per step.")
-    max_epochs: Epochs = Field(30, description="The most epochs; may be a fraction.")
-    patience: Epochs = Field(2, description="Epochs without a better validation before a stop.")
-    validate_every: Epochs = Field(1, description="Epochs between validations; may be a fraction.")
-    plateau_factor: float = Field(
-        1.0, gt=0, le=1, description="Multiplies the learning rate on a plateau; 1 is off."
-    )
-    plateau_patience: Epochs = Field(1, description="Epochs without progress that make a plateau.")
-    clip_norm: float | None = Field(None, gt=0, description="The largest gradient norm.")
-    weight_average: float = Field(
-        0.0,
-        ge=0,
-        lt=1,
-        description="Decay per step of a moving average of the weights, which is then what is "
-        "validated and saved; 0 is off.",
-    )
-    sparse_embeddings: bool = Field(
-        False,
-        description="Update and decay only the embedding rows that a batch used. Faster with "
-        "millions of ids, and it changes the results.",
-    )
-    precision: Literal["float32", "tf32", "bfloat16"] = Field(
-        "float32",
-        description="Of the training steps; `tf32` matters on a GPU only. Scoring is in float32.",
-    )
 
 
 class Asha(Section):

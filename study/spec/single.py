@@ -4,9 +4,10 @@ import json
 import shlex
 
 from study.errors import InputError
-from study.spec.sections import Confirm, Grid, Training
+from study.spec.sections import Confirm, Grid
 from study.spec.space import ModelSpace, first_value
 from study.spec.study import StudySpec
+from study.training.options import Training
 
 
 def single_trial(spec: StudySpec) -> StudySpec:

@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from study.spec.sections import MAX_SEEDS, StudyFile, Training
+from study.spec.sections import MAX_SEEDS, StudyFile
 from study.spec.space import Choice, ModelSpace, Params, from_written
+from study.training.options import Training
 
 MAX_AXIS_VALUES = 64
 

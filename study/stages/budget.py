@@ -3,8 +3,8 @@
 import math
 from statistics import fmean
 
-from study.records.trial import TrialRecord
 from study.stages.standings import Standings
+from study.store.records import TrialRecord
 
 # Another seed may train for more epochs than the one that was timed.
 SLACK = 1.3

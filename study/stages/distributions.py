@@ -15,9 +15,9 @@ from optuna.distributions import (
 )
 from optuna.trial import FrozenTrial, TrialState
 
-from reports.inputs import Objective, Validation
-from study.records.trial import TrialRecord
+from reports.inputs import Objective
 from study.spec.space import Choice, Dimension, ModelSpace, Params
+from study.store.records import TrialRecord, Validation
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 

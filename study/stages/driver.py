@@ -5,15 +5,14 @@ import time
 from collections.abc import Iterable
 
 from data.dataset import Dataset
-from reports.inputs import Cross
 from study.display.console import Console
 from study.display.live_table import Progress
 from study.errors import StudyError
-from study.records.folder import RunFolder
-from study.records.trial import TrialRecord, Unfinished
 from study.spec.study import StudySpec
 from study.stages.budget import seconds_left, seconds_to_confirm
 from study.stages.plan import Plan
+from study.store.folder import RunFolder
+from study.store.records import CrossWeight, TrialRecord, Unfinished
 from study.training.messages import Job, Update
 
 
@@ -149,9 +148,9 @@ class Driver:
         self._show()
         self.console.finished(record)
 
-    def _in_raw_values(self, ids: dict[str, int], weight: float, rows: int) -> Cross:
+    def _in_raw_values(self, ids: dict[str, int], weight: float, rows: int) -> CrossWeight:
         values = {name: self.dataset.encoder.decode(name, index) for name, index in ids.items()}
-        return Cross(values=values, weight=weight, rows=rows)
+        return CrossWeight(values=values, weight=weight, rows=rows)
 
     def progress(self) -> Progress:
         standings = self.plan.standings

@@ -4,12 +4,12 @@ import random
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from reports.inputs import Origin, Stage
-from study.records.trial import TrialRecord, TrialSpec
+from reports.inputs import Stage
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec, respell
 from study.stages.search import Search
 from study.stages.standings import Candidate, Standings, Wanted
+from study.store.records import Origin, TrialRecord, TrialSpec
 
 
 class Plan:

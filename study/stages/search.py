@@ -11,11 +11,10 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
-from reports.inputs import Origin
-from study.records.trial import TrialRecord, TrialSpec
 from study.spec.space import ModelSpace, Params, digest
 from study.spec.study import MAX_AXIS_VALUES, StudySpec
 from study.stages.distributions import direction, distributions, from_optuna, to_optuna
+from study.store.records import Origin, TrialRecord, TrialSpec
 
 RANDOM_START = 10
 # TPE returns the best of this many draws. When that has been run already, fewer draws make it

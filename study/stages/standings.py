@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from reports.inputs import Stage
-from study.records.trial import TrialRecord, merit
 from study.spec.space import ModelSpace, Params
 from study.spec.study import StudySpec
+from study.store.records import TrialRecord, merit
 
 # A model whose first trials all fail is broken, and more of them would only repeat the error.
 FAILURES_TO_GIVE_UP = 5

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from data.dataset import Field
+from data.dataset import EncodedField
 from models.inputs import Batch
 from reports import metrics
-from reports.evaluation import evaluate
 from study.training.batches import SCORING_ROWS, Rows, in_parts, logits_of
+from study.training.evaluation import evaluate
 
 # The same for every trial, so that their bootstrap replicates and their shuffles are paired.
 SHARED_SEED = 0
@@ -24,7 +24,7 @@ MAX_ATTENTION_FIELDS = 40
 
 
 def assess(
-    model: nn.Module, fields: Sequence[Field], validation: Rows, test: Rows
+    model: nn.Module, fields: Sequence[EncodedField], validation: Rows, test: Rows
 ) -> dict[str, Any]:
     started = time.perf_counter()
     logits = logits_of(model, test.in_order())
@@ -40,7 +40,7 @@ def assess(
 
 
 def shuffle_loss(
-    model: nn.Module, fields: Sequence[Field], batch: Batch, labels: np.ndarray
+    model: nn.Module, fields: Sequence[EncodedField], batch: Batch, labels: np.ndarray
 ) -> dict[str, float]:
     """The AUC that is lost when a field's values are dealt out to other rows."""
     if labels.min() == labels.max():

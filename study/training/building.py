@@ -9,7 +9,7 @@ from torch import nn
 import data.dataset
 from models import catalogue, custom
 from models.inputs import Field
-from study.spec.sections import Training
+from study.training.options import Training
 
 
 def training_options(params: Mapping[str, Any]) -> Training:
@@ -19,7 +19,7 @@ def training_options(params: Mapping[str, Any]) -> Training:
 def build_model(
     architecture: str,
     code: str | None,
-    fields: Sequence[data.dataset.Field],
+    fields: Sequence[data.dataset.EncodedField],
     params: Mapping[str, Any],
 ) -> nn.Module:
     options = {name: value for name, value in params.items() if name not in Training.model_fields}

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from data.dataset import Field, Split
+from data.dataset import EncodedField, Split
 from models.inputs import Batch
 from study.training.building import build_model, training_options
 
@@ -32,7 +32,7 @@ def stays_on_device(split: Split, device: torch.device, share: float) -> bool:
 
 
 def count_parameters(
-    architecture: str, code: str | None, fields: Sequence[Field], params: Mapping[str, Any]
+    architecture: str, code: str | None, fields: Sequence[EncodedField], params: Mapping[str, Any]
 ) -> int:
     """Builds the model without allocating it."""
     with torch.device("meta"):
@@ -41,7 +41,7 @@ def count_parameters(
 
 
 def trial_bytes(
-    architecture: str, code: str | None, fields: Sequence[Field], params: Mapping[str, Any]
+    architecture: str, code: str | None, fields: Sequence[EncodedField], params: Mapping[str, Any]
 ) -> int:
     """Weights and their copies, plus what a step keeps for its backward pass."""
     options = training_options(params)
@@ -56,7 +56,7 @@ def trial_bytes(
     return weights + int(1.5 * per_row * options.batch_size)
 
 
-def _saved_bytes(model: nn.Module, fields: Sequence[Field], rows: int) -> int:
+def _saved_bytes(model: nn.Module, fields: Sequence[EncodedField], rows: int) -> int:
     storages = {}
 
     def note(tensor: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from study.records.trial import TrialRecord, TrialSpec
+from study.store.records import TrialRecord, TrialSpec
 
 CrossByIds = tuple[dict[str, int], float, int]  # field -> id, weight, training rows
 

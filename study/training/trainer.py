@@ -17,12 +17,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from models.inputs import Batch
 from reports import metrics
-from reports.inputs import Objective, Validation
-from study.records.trial import best_point
-from study.spec.sections import Training
+from reports.inputs import Objective
+from study.store.records import Validation, best_point
 from study.training.batches import Rows, logits_of
+from study.training.cuda_graphs import Backward, replayed
 from study.training.optimizers import Updater, WeightAverage
-from study.training.replay import Backward, replayed
+from study.training.options import Training
 
 EPOCH_TOLERANCE = 1e-7
 

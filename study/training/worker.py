@@ -15,10 +15,10 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from data.dataset import Field, Split
+from data.dataset import EncodedField, Split
 from models.fast import library
 from reports.inputs import State
-from study.records.trial import TrialRecord, best_point
+from study.store.records import TrialRecord, best_point
 from study.training.assessment import assess
 from study.training.batches import Rows
 from study.training.building import build_model, training_options
@@ -32,7 +32,7 @@ STRONGEST_CROSSES = 20
 @dataclass
 class Worker:
     name: str
-    fields: Sequence[Field]
+    fields: Sequence[EncodedField]
     load_split: Callable[[str], Split]
     device: torch.device
     device_share: float = 1.0

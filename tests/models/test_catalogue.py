@@ -8,7 +8,7 @@ import pytest
 
 from models import catalogue
 from models.errors import ModelError
-from study.spec.sections import Training
+from study.training.options import Training
 
 ROOT = Path(__file__).parents[2]
 

@@ -8,8 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from reports.evaluation import evaluate
-from reports.inputs import Cross, Evaluation, Grid, Searched, Study, Trial, Validation
+from reports.inputs import (
+    CurvePoint,
+    GridLayout,
+    HeldOutScores,
+    Searched,
+    Study,
+    Trial,
+    WeightedCross,
+)
+from study.training.evaluation import evaluate
 
 FIELDS = {"user": 944, "movie": 1650, "gender": 3, "age": 8, "occupation": 22}
 LAYERS, HEADS = [1, 2, 3, 4, 5], [1, 2, 4, 8, 16]
@@ -26,9 +34,9 @@ EVERY_MODEL = (
 )
 
 
-def curve(aucs: Sequence[float]) -> list[Validation]:
+def curve(aucs: Sequence[float]) -> list[CurvePoint]:
     return [
-        Validation(epoch=epoch, train_loss=0.6 - 0.01 * epoch, auc=auc, logloss=1.33 - auc)
+        CurvePoint(epoch=epoch, train_loss=0.6 - 0.01 * epoch, auc=auc, logloss=1.33 - auc)
         for epoch, auc in enumerate(aucs, start=1)
     ]
 
@@ -86,11 +94,13 @@ def grid_study(aucs: np.ndarray, fixed: dict[str, Any] | None = None, **fields: 
         for s, i, j in itertools.product(range(seeds), range(rows), range(columns))
     }
     configurations = [[trials[0, i, j].configuration for j in range(columns)] for i in range(rows)]
-    axes = Grid("dcap", "layers", "heads", LAYERS[:rows], HEADS[:columns], seeds, configurations)
+    axes = GridLayout(
+        "dcap", "layers", "heads", LAYERS[:rows], HEADS[:columns], seeds, configurations
+    )
     return study(list(trials.values()), grid=axes, **fields)
 
 
-def evaluation(blur: float, seed: int, rows: int = 600) -> Evaluation:
+def evaluation(blur: float, seed: int, rows: int = 600) -> HeldOutScores:
     """The figures of a model that sees the true log odds through noise of size `blur`."""
     world = np.random.default_rng(0)
     truth = 1.5 * world.standard_normal(rows)
@@ -163,7 +173,9 @@ def full_study(
         top[model] = best
         for seed in (200, 201, 202):
             attention = random.dirichlet(np.ones(5), size=(2, 4, 5)).tolist()
-            cross = Cross(values={"age": "25", "movie": "Fargo (1996)"}, weight=0.61, rows=140)
+            cross = WeightedCross(
+                values={"age": "25", "movie": "Fargo (1996)"}, weight=0.61, rows=140
+            )
             confirms.append(
                 trial(
                     best.best.auc - 0.001 + random.normal(0, 0.0005),
@@ -207,7 +219,7 @@ def running_study() -> Study:
         _scheduled(trials),
         searched={"dcap": SPACE},
         rungs={"dcap": RUNGS},
-        grid=Grid("dcap", "layers", "heads", LAYERS, HEADS, seeds=0),
+        grid=GridLayout("dcap", "layers", "heads", LAYERS, HEADS, seeds=0),
         finalists={"dcap": [leader]},
         winner=leader,
         planned={"search": 50, "grid": 0, "confirm": 3},
@@ -260,7 +272,7 @@ def named_study(name: str) -> Study:
             test=evaluation(0.3 + place, seed),
             shuffle_loss={name: 0.1, "age": 0.01},
             attention=[[[[0.7, 0.3], [0.4, 0.6]]]],
-            crosses=[Cross(values={name: name}, weight=0.5, rows=9)],
+            crosses=[WeightedCross(values={name: name}, weight=0.5, rows=9)],
         )
         for place, finalist in enumerate(top)
         for seed in (7, 8)
@@ -272,7 +284,7 @@ def named_study(name: str) -> Study:
         [each.model_copy(update={"worker": name}) for each in trials],
         name=name,
         searched={name: {name: Searched(choices=options), "rate": Searched(low=1e-3, high=1e-2)}},
-        grid=Grid(name, name, "heads", options, [1, 2], 3, configurations),
+        grid=GridLayout(name, name, "heads", options, [1, 2], 3, configurations),
         finalists={name: [finalist.configuration for finalist in top]},
         winner=top[0].configuration,
         dataset={"rows": 600, "positives": 300, "fields": {name: 5, "age": 8}, "fingerprint": name},

@@ -149,7 +149,7 @@ def test_every_figure_is_valid_plotly(full):
 
 
 def test_reports_loads_no_torch_ray_or_sibling_package():
-    code = "import sys, reports.outputs, reports.evaluation; print(*sys.modules)"
+    code = "import sys, reports.outputs; print(*sys.modules)"
     root = Path(reports.__file__).parents[1]
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
     assert not {"torch", "ray", "study", "models", "data"} & set(loaded)

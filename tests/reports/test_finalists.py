@@ -8,7 +8,7 @@ from reports.findings import leads
 from reports.findings.answer import answer
 from reports.findings.calibration import calibration
 from reports.findings.overview import findings
-from reports.inputs import CalibrationBin, Evaluation
+from reports.inputs import HeldOutScores, RateBin
 from tests.reports.studies import study, trial
 
 
@@ -16,13 +16,13 @@ def confirmed(model, test_aucs, validation=0.81, **fields):
     """Trials whose test set moves all of them alike."""
     shared = np.random.default_rng(0).normal(0, 0.003, 200)
     tests = (
-        Evaluation(
+        HeldOutScores(
             auc=auc,
             logloss=1.33 - auc,
             normalised_entropy=0.8,
             calibration=[
-                CalibrationBin(rows=300, predicted=0.2, observed=0.1),
-                CalibrationBin(rows=100, predicted=0.5, observed=0.7),
+                RateBin(rows=300, predicted=0.2, observed=0.1),
+                RateBin(rows=100, predicted=0.5, observed=0.7),
             ],
             resampled="rows",
             auc_replicates=(auc + shared).tolist(),

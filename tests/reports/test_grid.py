@@ -6,7 +6,7 @@ import pytest
 from reports import tables
 from reports.figures import figures
 from reports.findings.overview import findings
-from reports.inputs import Grid
+from reports.inputs import GridLayout
 from tests.reports.studies import grid_study, study, trial
 
 
@@ -93,7 +93,7 @@ def test_a_search_grid_shows_each_cells_best_and_marks_the_pruned():
         trial(0.81, params={"layers": 1, "heads": 1}),
         trial(0.79, params={"layers": 1, "heads": 2}, state="pruned"),
     ]
-    searched = study(trials, grid=Grid("dcap", "layers", "heads", [1], [1, 2, 4], seeds=0))
+    searched = study(trials, grid=GridLayout("dcap", "layers", "heads", [1], [1, 2, 4], seeds=0))
     assert findings(searched).grid.verdict == "uncontrolled"
     np.testing.assert_array_equal(tables.grid(searched), [[0.81, 0.79, np.nan]])
     heat, labels, _ = figures(searched)["grid_auc"].data

@@ -8,15 +8,14 @@ from pathlib import Path
 
 import study
 from data.prepare import prepare
-from reports.inputs import Validation
 from study.commands import shell
 from study.display.console import Console
-from study.records.folder import RunFolder
-from study.records.opening import facts_of, open_run
-from study.records.trial import TrialRecord, best_point
 from study.spec.load import load_spec
 from study.stages.driver import Driver
 from study.stages.plan import Plan
+from study.store.folder import RunFolder
+from study.store.opening import facts_of, open_run
+from study.store.records import TrialRecord, Validation, best_point
 from study.training.messages import Job, Update
 
 CHECKOUT = Path(__file__).resolve().parents[2]

@@ -14,16 +14,17 @@ import pytest
 import study
 from data import options
 from study import InputError
-from study.records.trial import TrialRecord
 from study.spec import sections
 from study.spec.load import load_spec
 from study.spec.schema import schema
 from study.spec.source import parse_yaml, shipped_files
+from study.store.records import TrialRecord
+from study.training.options import Training
 from tests.study.studies import CHECKOUT, tiny
 
 DOCS = CHECKOUT / "docs"
 SECTIONS = {
-    "": sections.Training,
+    "": Training,
     "search.": sections.Search,
     "search.asha.": sections.Asha,
     "grid.": sections.Grid,

@@ -17,7 +17,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from benchmarks.chaos import unlike_unbroken
 from benchmarks.scratch_cluster import wait_for
-from study.records.folder import RunFolder
+from study.store.folder import RunFolder
 from tests.study.studies import (
     FAULTY,
     TRAINING,

@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 import study
 from data.prepare import prepare
 from reports import metrics
-from study.records.folder import RunFolder
-from study.records.trial import FORMAT
 from study.serving import model_folder
 from study.spec.source import parse_yaml
+from study.store.folder import RunFolder
+from study.store.records import FORMAT
 from study.training.batches import Rows, logits_of
 from study.training.building import build_model
 from tests.study.studies import call, records_of, run_here

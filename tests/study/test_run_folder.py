@@ -11,8 +11,8 @@ import pytest
 import study
 from benchmarks.scratch_cluster import is_isolated
 from study import InputError, StudyError
-from study.records.folder import RunFolder
 from study.spec.load import load_spec
+from study.store.folder import RunFolder
 from tests.study.studies import (
     CHECKOUT,
     DATA,

@@ -1,10 +1,10 @@
 import pytest
 
 from data.prepare import prepare
+from study.scheduling.shares import Node, choose_share
 from study.spec.load import load_spec
 from study.spec.sections import Resources
 from study.training.footprint import mapped_bytes, trials_per_card, working_bytes
-from study.tuning.shares import Node, choose_share
 from tests.study.studies import tiny
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from study import StudyError
 from study.results.notes import notes_on_plan
+from study.scheduling.pruning import Pruner
 from study.spec.load import load_spec
 from study.training.messages import Update
-from study.tuning.pruning import Pruner
 from tests.study.studies import deeper_is_better, driver_for, made_up, simulate, tiny
 
 PAPER = {

@@ -9,9 +9,9 @@ from sklearn.metrics import log_loss, roc_auc_score
 from data.prepare import prepare
 from models.fast import library
 from study.spec.load import load_spec
-from study.spec.sections import Training
 from study.training.batches import logits_of
 from study.training.building import build_model
+from study.training.options import Training
 from study.training.trainer import steps_per_epoch, validation_marks
 from study.training.worker import Worker
 from tests.study.studies import curve, tiny, trial_of, updates

@@ -8,11 +8,11 @@ from typing import Any
 
 from study import __version__
 from study.errors import InputError
-from study.records.folder import Command, RunFacts, RunFolder
-from study.records.trial import TrialRecord
 from study.spec.changes import conflicts, data_differences
 from study.spec.space import digest
 from study.spec.study import StudySpec
+from study.store.folder import Command, RunFacts, RunFolder
+from study.store.records import TrialRecord
 
 _LIBRARIES = ("torch", "ray", "optuna", "numpy", "duckdb", "scipy")
 

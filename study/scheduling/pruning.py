@@ -6,9 +6,8 @@ from typing import Any
 
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 
-from reports.inputs import Validation
-from study.records.trial import TrialRecord, TrialSpec, Unfinished, merit
 from study.spec.study import StudySpec
+from study.store.records import TrialRecord, TrialSpec, Unfinished, Validation, merit
 
 # A rung at 0.1 × 3 epochs lies a hair above a validation at 0.3.
 _TOLERANCE = 1e-6

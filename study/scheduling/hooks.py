@@ -11,7 +11,7 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from study.tuning.dispatcher import Dispatcher
+from study.scheduling.dispatcher import Dispatcher
 
 
 class JobSearcher(Searcher):

@@ -4,7 +4,7 @@ from scipy import special
 from sklearn.metrics import log_loss, roc_auc_score
 
 from reports import evaluation, metrics
-from reports.evaluation import evaluate
+from study.training.evaluation import evaluate
 
 
 def predictions(seed=0, rows=800, decimals=8):

@@ -10,13 +10,12 @@ from typing import Any, Literal, TypeVar
 
 import filelock
 
-from reports.inputs import Stored
 from study import __version__
 from study.errors import InputError, StudyError
-from study.records.atomic import PARTIAL, remove, write_file
-from study.records.trial import FORMAT, TrialRecord, Unfinished
 from study.spec.source import dump_yaml, parse_yaml
 from study.spec.study import StudySpec
+from study.store.atomic import PARTIAL, remove, write_file
+from study.store.records import FORMAT, Stored, TrialRecord, Unfinished
 
 Command = Literal["run", "train"]
 _Stored = TypeVar("_Stored", bound=Stored)

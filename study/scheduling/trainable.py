@@ -10,9 +10,9 @@ import numpy as np
 import ray
 from ray import tune
 
-from data.dataset import SPLITS, Dataset, Field, Split, load_split
+from data.dataset import SPLITS, Dataset, EncodedField, Split, load_split
+from study.scheduling.shares import Share
 from study.training.messages import Job, Update
-from study.tuning.shares import Share
 
 if TYPE_CHECKING:
     from study.training.worker import Worker
@@ -40,7 +40,7 @@ class Parcel(Generic[Content]):
 class SharedData:
     """One copy per node: the cache's memory maps here, and Ray's object store on a cluster."""
 
-    fields: Sequence[Field]
+    fields: Sequence[EncodedField]
     splits: Path | Mapping[str, "ray.ObjectRef[Split]"]
 
     @classmethod

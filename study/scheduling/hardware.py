@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import ray
 from ray._private.state import state
 
-from study.tuning.shares import Node
+from study.scheduling.shares import Node
 
 # KubeRay writes "no limit" as -1 or as the largest integer.
 _MOST_NODES = 1000

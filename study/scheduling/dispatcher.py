@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from study.errors import StudyError
+from study.scheduling.placement import Placement
+from study.scheduling.pruning import Pruner
+from study.scheduling.trainable import Parcel, SharedData
 from study.stages.driver import Driver
 from study.training.messages import Update
-from study.tuning.placement import Placement
-from study.tuning.pruning import Pruner
-from study.tuning.trainable import Parcel, SharedData
 
 # A worker takes seconds to start, so one without work waits for the next stage, for a while.
 IDLE_SECONDS = 120

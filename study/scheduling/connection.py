@@ -22,7 +22,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from study.errors import InputError, StudyError
 from study.packages import bundle
-from study.tuning.jobs import is_ray_job
+from study.scheduling.jobs import is_ray_job
 
 CONNECT_SECONDS = 10
 _QUIET: dict[str, Any] = {"log_to_driver": False, "configure_logging": False}

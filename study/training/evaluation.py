@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from reports.inputs import CalibrationBin, Evaluation
 from reports.metrics import auc, logloss, row_losses
+from study.store.records import CalibrationBin, Evaluation
 
 CALIBRATION_BINS = 10
 REPLICATES = 1000

@@ -4,9 +4,9 @@ import math
 import time
 
 from study.errors import InputError
+from study.scheduling.hardware import UNKNOWN, possible_nodes, present_nodes
+from study.scheduling.shares import Node, Share, choose_share
 from study.stages.driver import Driver
-from study.tuning.hardware import UNKNOWN, possible_nodes, present_nodes
-from study.tuning.shares import Node, Share, choose_share
 
 REFRESH_SECONDS = 2
 # Nodes that were started by hand together with their head take a moment to join it.

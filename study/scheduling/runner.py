@@ -7,13 +7,13 @@ from unittest.mock import patch
 from ray import tune
 from ray.tune.execution.tune_controller import TuneController
 
+from study.scheduling.connection import Connection, connected
+from study.scheduling.dispatcher import Dispatcher
+from study.scheduling.hooks import JobScheduler, JobSearcher, NoProgressLines, Ticker
+from study.scheduling.placement import Placement
+from study.scheduling.trainable import JobRunner, SharedData
 from study.signals import StopRequest, on_stop_signals
 from study.stages.driver import Driver
-from study.tuning.connection import Connection, connected
-from study.tuning.dispatcher import Dispatcher
-from study.tuning.hooks import JobScheduler, JobSearcher, NoProgressLines, Ticker
-from study.tuning.placement import Placement
-from study.tuning.trainable import JobRunner, SharedData
 
 _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",
