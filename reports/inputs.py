@@ -102,6 +102,9 @@ class GridLayout:
     # The controlled grid's configuration per cell, rows × columns. Empty until the search has a
     # winner. Grid trials of other configurations belong to an earlier winner.
     configurations: list[list[str]] = field(default_factory=list)
+    # True for `grid.seeds: auto`. Then `seeds` is the most rounds, every trial has a seed of its
+    # own, and a cell's r-th smallest seed is its round r. Otherwise all cells share their seeds.
+    sequential: bool = False
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,8 @@ class Study:
     study_yaml: str
     command: str
     notes: list[str] = field(default_factory=list)
+    reference: str | None = None  # the label that the other models are compared with
+    decisions: list[str] = field(default_factory=list)  # sentences on what the study decided
 
     def open_parameters(self, model: str) -> list[str]:
         """Those that the search or the grid varies."""

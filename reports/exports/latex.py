@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reports.exports.table import Entry, Table
+from reports.exports.table import Entry, Listing
 
 MOST_UNSCALED_CHARACTERS = 70  # about a line of a one-column article
 
@@ -26,7 +26,7 @@ _ESCAPES = str.maketrans(
 )
 
 
-def latex(tables: Iterable[Table]) -> str:
+def latex(tables: Iterable[Listing]) -> str:
     return "\n".join(["% Needs \\usepackage{booktabs,graphicx}.", *map(_table, tables)])
 
 
@@ -34,7 +34,7 @@ def escaped(text: str) -> str:
     return " ".join(text.split()).translate(_ESCAPES)
 
 
-def _table(table: Table) -> str:
+def _table(table: Listing) -> str:
     columns = "".join("r" if numeric else "l" for numeric in table.numeric)
     body = [
         rf"\begin{{tabular}}{{{columns}}}",
@@ -57,6 +57,6 @@ def _row(entries: Iterable[Entry]) -> str:
     return " & ".join(texts) + r" \\"
 
 
-def _characters(table: Table) -> int:
+def _characters(table: Listing) -> int:
     rows = [table.headers, *([entry.text for entry in row] for row in table.rows)]
     return sum(2 + max(map(len, column)) for column in zip(*rows, strict=True))

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from reports.exports.table import Entry, Table
+from reports.exports.table import Entry, Listing
 
 # An underscore inside a word is no emphasis, and `wide_deep` reads better unescaped.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def markdown(tables: Iterable[Table]) -> str:
+def markdown(tables: Iterable[Listing]) -> str:
     return "\n".join(map(_table, tables))
 
 
@@ -17,7 +17,7 @@ def escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def _table(table: Table) -> str:
+def _table(table: Listing) -> str:
     rows = [
         map(escaped, table.headers),
         ["--:" if numeric else ":--" for numeric in table.numeric],

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from reports import wording
-from reports.exports.table import Entry, Table, figure, table
+from reports.exports.table import Entry, Listing, figure, table
 from reports.findings.finalists import Finalist
 from reports.findings.grid import Cells, Position
 from reports.findings.overview import Findings
@@ -13,14 +13,14 @@ from reports.inputs import Objective
 from reports.statistics.seeds import OverSeeds
 
 
-def results(found: Findings) -> list[Table]:
+def results(found: Findings) -> list[Listing]:
     tables = [leaderboard(found)] if found.finalists else []
     if found.cells and found.cells.compared:
         tables += [grid(found.cells, metric) for metric in wording.METRICS]
     return tables
 
 
-def leaderboard(found: Findings) -> Table:
+def leaderboard(found: Findings) -> Listing:
     metric = wording.METRICS[found.study.objective]
     caption = f"Ranked by validation {metric}, with the winner in bold."
     if any(len(finalist.confirmed) > 1 for finalist in found.finalists):
@@ -51,7 +51,7 @@ def spread(seeds: OverSeeds) -> Entry:
     return Entry(wording.mean_and_sd(seeds), seeds.mean)
 
 
-def grid(cells: Cells, metric: Objective) -> Table:
+def grid(cells: Cells, metric: Objective) -> Listing:
     axes, tied = cells.axes, tied_with_best(cells, metric)
     holds = "the best search trial (and the number of trials; † all pruned). Uncontrolled."
     if tied:
@@ -61,7 +61,7 @@ def grid(cells: Cells, metric: Objective) -> Table:
         )
     elif cells.controlled:
         holds = f"{wording.counted(len(cells.seeds), 'seed')} a cell, too little to compare them."
-    return Table(
+    return Listing(
         f"grid_{metric}",
         f"Validation {wording.METRICS[metric]} of {axes.model} by {axes.rows} (rows) and "
         f"{axes.columns} (columns): {holds}",

@@ -15,7 +15,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Table:
+class Listing:
     name: str
     caption: str
     headers: list[str]
@@ -34,7 +34,7 @@ def figure(value: float | None, written: Callable[[float], str] = wording.score)
     return Entry(wording.MISSING if value is None else written(value), value)
 
 
-def table(name: str, caption: str, records: Iterable[Mapping[str, Entry]]) -> Table:
+def table(name: str, caption: str, records: Iterable[Mapping[str, Entry]]) -> Listing:
     """A column for each header under which some record has something to say."""
     rows, blank = list(records), Entry(wording.MISSING)
     headers = [
@@ -42,4 +42,4 @@ def table(name: str, caption: str, records: Iterable[Mapping[str, Entry]]) -> Ta
         for header in dict.fromkeys(header for row in rows for header in row)
         if any(row.get(header, blank).text != wording.MISSING for row in rows)
     ]
-    return Table(name, caption, headers, [[row.get(h, blank) for h in headers] for row in rows])
+    return Listing(name, caption, headers, [[row.get(h, blank) for h in headers] for row in rows])

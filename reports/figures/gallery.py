@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from reports.figures import finalists, grid, parameters, search, winner
 from reports.figures.chart import Exhibit
 from reports.findings.overview import Findings
-from reports.findings.trials import of_stage
+from reports.ranking import of_stage
 
 
 @dataclass(frozen=True)

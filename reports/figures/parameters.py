@@ -23,8 +23,8 @@ from reports.figures.chart import (
 )
 from reports.figures.trials import marks
 from reports.findings.importance import Importance, varying
-from reports.findings.trials import direction, is_number, merit, of_stage, scored, validation
 from reports.inputs import Searched, Study, Trial
+from reports.ranking import direction, is_number, merit, of_stage, scored, validation
 
 MOST_LEVELS = 8  # a parameter with more values than this gets a continuous scale
 LITTLE_EXPLAINED = 0.1

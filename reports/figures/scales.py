@@ -7,8 +7,8 @@ import numpy as np
 
 from reports import wording
 from reports.figures.chart import MUTED, Spec, axis
-from reports.findings.trials import direction
 from reports.inputs import Objective
+from reports.ranking import direction
 
 LEAST_SPAN = 0.005
 SHADES = ("#f6f9fc", "#c4dcf0", "#5ba3d9")  # light enough for dark text, in print too

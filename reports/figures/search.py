@@ -30,8 +30,8 @@ from reports.figures.chart import (
 from reports.figures.trials import about, marks
 from reports.findings.overview import Findings
 from reports.findings.timeline import busy_spans
-from reports.findings.trials import merit, of_stage, scored, validation
 from reports.inputs import Objective, Study, Trial
+from reports.ranking import merit, of_stage, scored, validation
 
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross")
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from reports import wording
 from reports.figures.chart import BLUE, GREY, Spec, lines, points
-from reports.findings.trials import validation
 from reports.inputs import Study, Trial
+from reports.ranking import validation
 
 CROWD = 300  # more marks than this are drawn smaller
 

@@ -4,8 +4,8 @@ from reports import wording
 from reports.findings.comparisons import Comparison, Outcome
 from reports.findings.finalists import Finalist, described
 from reports.findings.overview import Findings
-from reports.findings.trials import scored
 from reports.inputs import Study
+from reports.ranking import scored
 
 
 def answer(found: Findings) -> list[str]:

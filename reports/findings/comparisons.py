@@ -5,8 +5,8 @@ from typing import Literal
 
 from reports import wording
 from reports.findings.finalists import Finalist
-from reports.findings.trials import direction
 from reports.inputs import Objective, Study
+from reports.ranking import direction
 from reports.statistics import paired
 
 Outcome = Literal["better", "worse", "equivalent", "inconclusive"]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from reports import wording
-from reports.findings.trials import by_seed, direction, merit, of_stage, scored, validation
 from reports.inputs import HeldOutScores, Objective, Study, Trial
+from reports.ranking import by_seed, merit, of_stage, rank_key, scored, validation
 from reports.statistics.seeds import OverSeeds, over_seeds
 
 
@@ -66,10 +66,9 @@ def finalists(study: Study) -> list[Finalist]:
         for rank, configuration in enumerate(top, start=1)
     ]
 
-    def standing(finalist: Finalist) -> tuple[bool, bool, float]:
-        mean = finalist.validation(study.objective).mean
-        height = float("-inf") if mean is None else direction(study.objective) * mean
-        return finalist.is_winner, bool(finalist.confirmed), height
+    def standing(finalist: Finalist) -> tuple[bool, bool, tuple[bool, bool, float]]:
+        trials = (finalist.confirmed or finalist.chosen_on) + finalist.lost
+        return finalist.is_winner, bool(finalist.confirmed), rank_key(trials, study.objective)
 
     return sorted(found, key=standing, reverse=True)
 
@@ -80,7 +79,7 @@ def configurations_scored_on_test(study: Study) -> int:
 
 def _finalist(study: Study, model: str, configuration: str, name: str) -> Finalist:
     own = [trial for trial in study.trials if trial.configuration == configuration]
-    runs = by_seed(of_stage(study, "confirm"), configuration).values()
+    runs = by_seed(of_stage(study, "confirm")).get(configuration, {}).values()
     params = own[0].params if own else {}
     return Finalist(
         name=name,

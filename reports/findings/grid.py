@@ -1,13 +1,14 @@
 """The grid's cells, from the controlled trials where there are any, and else from the search."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from reports import wording
-from reports.findings.trials import by_seed, direction, of_stage, scored, validation
 from reports.inputs import GridLayout, Objective, Study, Trial
+from reports.ranking import by_seed, direction, of_stage, rank_key, scored, validation
 from reports.statistics.seeds import Floats, OverSeeds, over_seeds
 
 Position = tuple[int, int]  # row, column
@@ -51,6 +52,16 @@ class Cells:
     def compared(self) -> list[Position]:
         return [position for position, cell in self.at.items() if cell.counted]
 
+    def ranked(self, objective: Objective) -> list[Position]:
+        """The cells that have a result, best first. Those left out of the comparison come last."""
+
+        def standing(position: Position) -> tuple[bool, tuple[bool, bool, float]]:
+            cell = self.at[position]
+            return bool(cell.counted), rank_key(cell.counted or cell.trials, objective)
+
+        with_result = (position for position, cell in self.at.items() if scored(cell.trials))
+        return sorted(with_result, key=standing, reverse=True)
+
     def figure(self, position: Position, metric: Objective) -> OverSeeds:
         """A controlled cell's mean over seeds, or a search cell's best trial."""
         values = [validation(trial, metric) for trial in self.at[position].counted]
@@ -69,10 +80,16 @@ class Cells:
         return np.array(rows, dtype=np.float64)
 
 
+def ranked_cells(trials: Iterable[Trial], layout: GridLayout, objective: Objective) -> list[str]:
+    """The configurations of a controlled grid's cells that have a result, best first."""
+    found = controlled_cells(trials, layout)
+    return [layout.configurations[i][j] for i, j in found.ranked(objective)] if found else []
+
+
 def cells(study: Study) -> Cells | None:
     if study.grid is None:
         return None
-    controlled, searched = _controlled(study, study.grid), _searched(study, study.grid)
+    controlled, searched = controlled_cells(study.trials, study.grid), _searched(study, study.grid)
     if controlled is None:
         return searched
     # Until every cell has been run once, the search says more than a few lone cells do.
@@ -97,7 +114,7 @@ def _searched(study: Study, axes: GridLayout) -> Cells:
     return Cells(axes, controlled=False, at=at)
 
 
-def _controlled(study: Study, axes: GridLayout) -> Cells | None:
+def controlled_cells(trials: Iterable[Trial], axes: GridLayout) -> Cells | None:
     """Keep the design balanced, without letting a lost trial flatter its cell.
 
     Divergence is the configuration's doing, so the mean of its other seeds would be too good: the
@@ -106,8 +123,8 @@ def _controlled(study: Study, axes: GridLayout) -> Cells | None:
     """
     if not axes.configurations:
         return None
-    trials, positions = of_stage(study, "grid"), _positions(axes)
-    runs = {(i, j): by_seed(trials, axes.configurations[i][j]) for i, j in positions}
+    positions, runs_of = _positions(axes), by_seed(t for t in trials if t.stage == "grid")
+    runs = {(i, j): runs_of.get(axes.configurations[i][j], {}) for i, j in positions}
     started = [run for run in runs.values() if run]
     if not started:
         return None

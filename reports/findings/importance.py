@@ -8,8 +8,8 @@ from scipy import stats
 
 from reports import wording
 from reports.findings.pruning import merit_at
-from reports.findings.trials import is_number, merit, of_stage, scored
 from reports.inputs import Objective, Study, Trial
+from reports.ranking import is_number, merit, of_stage, scored
 from reports.statistics.seeds import Floats
 
 FEWEST_TRIALS = 8

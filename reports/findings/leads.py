@@ -3,7 +3,7 @@
 from reports import wording
 from reports.findings.overview import Findings
 from reports.findings.pruning import FEWEST_TO_WARN
-from reports.findings.trials import direction
+from reports.ranking import direction
 
 
 def recommendation(found: Findings) -> str | None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from reports.findings.trials import direction, merit, of_stage, scored
 from reports.inputs import Objective, Study, Trial
+from reports.ranking import direction, merit, of_stage, scored
 
 FEWEST_TO_CORRELATE = 4
 FEWEST_TO_WARN = 8

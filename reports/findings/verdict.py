@@ -7,8 +7,8 @@ import numpy as np
 
 from reports import wording
 from reports.findings.grid import Cell, Cells, Position
-from reports.findings.trials import direction
 from reports.inputs import Objective, Study
+from reports.ranking import direction
 from reports.statistics import blocks
 from reports.statistics.seeds import ALPHA, Floats, Interval
 
@@ -67,7 +67,7 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
         verdict="inconclusive" if withheld else judgement.verdict,
         sentence=_sentence(study, cells, judgement, effects, needed),
         judgement=judgement,
-        best=cells.compared[int(merits.mean(axis=1).argmax())],
+        best=cells.ranked(study.objective)[0],
         tied=tied,
         recommended=min(tied, key=lambda position: cost(cells.at[position])),
         effects=effects,

@@ -8,8 +8,8 @@ from typing import Any
 from reports import wording
 from reports.findings.finalists import Finalist, configurations_scored_on_test
 from reports.findings.pruning import PruningAudit
-from reports.findings.trials import is_number, scored, validation
 from reports.inputs import Searched, Study
+from reports.ranking import is_number, scored, validation
 
 EDGE = 0.05  # of a continuous range, on its own scale
 MANY = 0.1  # of a model's trials

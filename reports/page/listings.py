@@ -5,22 +5,22 @@ from typing import Any
 
 from reports import tables, wording
 from reports.exports.results import spread
-from reports.exports.table import Entry, Table, figure, table
+from reports.exports.table import Entry, Listing, figure, table
 from reports.findings.calibration import calibration
 from reports.findings.comparisons import Comparison
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
 from reports.findings.pruning import Foresight, PruningAudit
-from reports.findings.trials import is_number
 from reports.findings.verdict import GridVerdict
 from reports.inputs import Study, Trial
+from reports.ranking import is_number
 from reports.statistics.seeds import Interval
 
 MOST_CROSSES = 20
 MOST_PARAMETER_COLUMNS = 8  # beyond this, as with many models, most of their cells would be empty
 
 
-def effects(grid: GridVerdict, metric: str) -> Table:
+def effects(grid: GridVerdict, metric: str) -> Listing:
     rows = (
         {
             "Axis": Entry(effect.name),
@@ -41,7 +41,7 @@ def effects(grid: GridVerdict, metric: str) -> Table:
     return table("effects", caption, rows)
 
 
-def pairs(comparisons: list[Comparison], metric: str) -> Table:
+def pairs(comparisons: list[Comparison], metric: str) -> Listing:
     rows = (
         {
             "First": Entry(pair.first.name),
@@ -64,7 +64,7 @@ def _difference(gap: Interval) -> Entry:
     return Entry(wording.signed(gap.estimate), gap.estimate, note=wording.span(gap))
 
 
-def qualities(confirmed: list[Finalist]) -> Table:
+def qualities(confirmed: list[Finalist]) -> Listing:
     return table(
         "qualities",
         "On the test split. Predicted over observed is ideally 1, the calibration error is small "
@@ -85,9 +85,9 @@ def _quality(finalist: Finalist) -> dict[str, Entry]:
     }
 
 
-def crosses(found: Findings) -> list[Table]:
+def crosses(found: Findings) -> list[Listing]:
     """For each model that has any, those of its leading finalist's best seed."""
-    made: dict[str, Table] = {}
+    made: dict[str, Listing] = {}
     for finalist in found.confirmed:
         own = finalist.best_run(found.study.objective).crosses
         rows = [
@@ -107,7 +107,7 @@ def crosses(found: Findings) -> list[Table]:
     return list(made.values())
 
 
-def savings(audits: list[PruningAudit]) -> Table:
+def savings(audits: list[PruningAudit]) -> Listing:
     rows = (
         {
             "Model": Entry(audit.model),
@@ -124,7 +124,7 @@ def savings(audits: list[PruningAudit]) -> Table:
     return table("savings", caption, rows)
 
 
-def rungs(audits: list[PruningAudit]) -> Table:
+def rungs(audits: list[PruningAudit]) -> Listing:
     rows = (
         {
             "Model": Entry(audit.model),
@@ -153,7 +153,7 @@ def _foresight(seen: Foresight) -> Entry:
     return Entry(f"{value} (n = {seen.trials})", seen.correlation)
 
 
-def trials(study: Study) -> Table:
+def trials(study: Study) -> Listing:
     names = {name for model in study.searched for name in study.open_parameters(model)}
     settings = _own_columns if len(names) <= MOST_PARAMETER_COLUMNS else _one_column
     rows = (

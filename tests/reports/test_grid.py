@@ -5,8 +5,10 @@ import pytest
 
 from reports import tables
 from reports.figures import figures
+from reports.findings.grid import ranked_cells
 from reports.findings.overview import findings
 from reports.inputs import GridLayout
+from reports.ranking import rank_key
 from tests.reports.studies import grid_study, study, trial
 
 
@@ -115,3 +117,21 @@ def test_better_has_the_same_colour_in_both_grids():
     drawn = figures(grid_study(noisy(0.0001)))
     auc, logloss = (drawn[f"grid_{metric}"].data[0].colorscale for metric in ("auc", "logloss"))
     assert auc[-1][1] == logloss[0][1] != auc[0][1]
+
+
+def test_a_cell_that_diverged_ranks_below_every_cell_that_did_not():
+    aucs = noisy(0.0001, seeds=3)
+    aucs[0, 0] += 0.01
+    aucs[2, 1] += 0.005
+    grid = with_lost(with_lost(grid_study(aucs), 0, "diverged"), 9, "diverged")
+    ranked = ranked_cells(grid.trials, grid.grid, "auc")
+    assert (ranked[0], ranked[-1]) == (grid.grid.configurations[2][1], grid.trials[0].configuration)
+    assert findings(grid).grid.best == (2, 1)
+
+
+@pytest.mark.parametrize("objective", ["auc", "logloss"])
+def test_configurations_rank_by_score_then_divergence_then_mean(objective):
+    diverged, failed = trial(None, state="diverged"), trial(None, state="failed")
+    worst_first = [[failed], [trial(0.9), diverged], [trial(0.9), trial(0.6)], [trial(0.8), failed]]
+    keys = [rank_key(own, objective) for own in worst_first]
+    assert keys == sorted(set(keys))
