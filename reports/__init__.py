@@ -1,1 +1,1 @@
-"""Plain tables to numbers, then figures, then a page."""
+"""Turns a study's trials into findings, figures, tables and an HTML page."""

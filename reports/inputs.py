@@ -117,7 +117,7 @@ class Study:
     rungs: dict[str, list[float]]  # label -> ASHA's rungs in epochs; empty when it is off
     reduction_factor: float
     grid: GridLayout | None
-    # label -> today's top configurations, best first. Confirm trials of other configurations
+    # label -> the current top configurations, best first. Confirm trials of other configurations
     # belong to an earlier winner: they are counted as scored on test, and never pooled.
     finalists: dict[str, list[str]]
     winner: str | None  # a finalist, chosen by validation; it may have no confirm trial yet
@@ -132,6 +132,6 @@ class Study:
     decisions: list[str] = field(default_factory=list)  # sentences on what the study decided
 
     def open_parameters(self, model: str) -> list[str]:
-        """Those that the search or the grid varies."""
+        """The parameters that the search or the grid varies."""
         axes = [self.grid.rows, self.grid.columns] if self.grid and self.grid.model == model else []
         return list(dict.fromkeys([*self.searched.get(model, {}), *axes]))

@@ -1,5 +1,5 @@
-"""AUC and Logloss, as computed in every validation. Tests hold them to scikit-learn's, which take
-probabilities and cost each worker a slow import."""
+"""AUC and Logloss from logits. Tests check them against scikit-learn's, which are not used here
+because they need probabilities and are slow for each worker to import."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray

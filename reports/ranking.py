@@ -22,7 +22,7 @@ def rank_key(trials: Sequence[Trial], objective: Objective) -> tuple[bool, bool,
 
 
 def direction(metric: Objective) -> int:
-    """Multiplied by this, a higher figure is always better."""
+    """1 if a higher score is better, and −1 if a lower one is."""
     return 1 if metric == "auc" else -1
 
 
@@ -34,6 +34,7 @@ def validation(trial: Trial, metric: Objective) -> float:
 
 
 def merit(trial: Trial, metric: Objective) -> float:
+    """The validation score, signed so that higher is better."""
     return direction(metric) * validation(trial, metric)
 
 

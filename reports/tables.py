@@ -1,5 +1,9 @@
-"""A study's results as DataFrames, with raw values."""
+"""A study's results as DataFrames of unrounded values, and as CSV."""
 
+import csv
+import io
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -38,6 +42,7 @@ LEADERBOARD_COLUMNS = {
     "rows_per_second": "float64",
     "params": "object",
 }
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def trials(study: Study) -> pd.DataFrame:
@@ -81,7 +86,7 @@ def grid(study: Study, metric: Objective = "auc") -> pd.DataFrame:
 
 
 def parameter_column(name: str) -> str:
-    """A user's own model may have an option called `seed` or `state`."""
+    """Avoids a clash where a user's model has an option called `seed` or `state`."""
     return f"params.{name}" if name in TRIAL_COLUMNS else name
 
 
@@ -96,7 +101,7 @@ def _trial_row(trial: Trial) -> tuple[Any, ...]:
 
 
 def _column(values: list[Any]) -> "pd.Series[Any]":
-    """Typed where the values allow it, and without turning 4 heads into 4.0."""
+    """Uses a nullable type where the values allow it, so that 4 heads don't become 4.0."""
     kinds = frozenset(type(value) for value in values if value is not pd.NA)
     dtypes: dict[frozenset[type], str] = {
         frozenset({int}): "Int64",
@@ -109,6 +114,33 @@ def _column(values: list[Any]) -> "pd.Series[Any]":
 
 
 def _axis(values: list[Any], name: str) -> "pd.Index[Any]":
-    """A list can't be a label, so it and its like are written out."""
+    """Lists and other values that can't be index labels are written as text."""
     labels = [v if isinstance(v, int | float | str) else wording.exact(v) for v in values]
     return pd.Index(labels, name=name)
+
+
+def records_csv(frame: pd.DataFrame) -> str:
+    return _csv([frame.columns, *frame.astype(object).to_numpy().tolist()])
+
+
+def grid_csv(frame: pd.DataFrame) -> str:
+    rows = zip(frame.index.tolist(), frame.to_numpy().tolist(), strict=True)
+    header = [frame.index.name, *frame.columns.tolist()]
+    return _csv([header, *([label, *values] for label, values in rows)])
+
+
+def _csv(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if not isinstance(value, str):
+        return wording.exact(value)
+    # The writer would leave a lone carriage return unquoted, and a new row would start there.
+    text = value.replace("\r\n", "\n").replace("\r", "\n")
+    return "'" + text if text.lstrip().startswith(FORMULA_STARTS) else text

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from reports import wording
-from reports.exports.table import Entry, Listing, figure, table
+from reports.exports.listing import Entry, Listing, figure, listing
 from reports.findings.finalists import Finalist
 from reports.findings.grid import Cells, Position
 from reports.findings.overview import Findings
@@ -25,7 +25,7 @@ def leaderboard(found: Findings) -> Listing:
     caption = f"Ranked by validation {metric}, with the winner in bold."
     if any(len(finalist.confirmed) > 1 for finalist in found.finalists):
         caption += " Test figures are mean ± sd over seeds."
-    return table("leaderboard", caption, (_standing(found, f) for f in found.finalists))
+    return listing("leaderboard", caption, (_standing(found, f) for f in found.finalists))
 
 
 def _standing(found: Findings, finalist: Finalist) -> dict[str, Entry]:

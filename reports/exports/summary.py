@@ -5,9 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from reports.findings.answer import answer
-from reports.findings.calibration import calibration
 from reports.findings.comparisons import Comparison
-from reports.findings.finalists import Finalist, configurations_scored_on_test
+from reports.findings.finalists import Finalist, calibration, configurations_scored_on_test
 from reports.findings.grid import Cells
 from reports.findings.overview import Findings
 from reports.findings.verdict import GridVerdict

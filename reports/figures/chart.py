@@ -1,12 +1,19 @@
-"""What every figure is made of, and the look that they share.
+"""The parts that all figures share: their look, their traces and their axes.
 
-Charts are plotly's plain dictionaries: its classes check each value, which takes seconds on a large
-study. `reports.figures.figures` makes the classes on demand.
+Charts are plain dictionaries, because plotly's classes check each value, which takes seconds on a
+large study. `reports.figures.figures` builds those classes on demand.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+
+from reports import wording
+from reports.inputs import Objective
+from reports.ranking import direction
 
 Spec = dict[str, Any]
 
@@ -39,12 +46,15 @@ _LOOK = {
 }
 # plotly reads tags in any text, %{...} in titles, and $...$ as mathematics in a notebook.
 _ENTITIES = str.maketrans({char: f"&#{ord(char)};" for char in "&<>%$"})
+LEAST_SPAN = 0.005
+SHADES = ("#f6f9fc", "#c4dcf0", "#5ba3d9")  # light enough for dark text, in print too
+FAR_OUT = 3  # interquartile ranges: Tukey's outer fence
 
 
 @dataclass(frozen=True)
 class Chart:
     name: str
-    title: str  # plain text; empty where the exhibit's title says it all
+    title: str  # plain text; empty where the exhibit's title is enough
     traces: list[Spec]
     layout: Spec
     height: int = 320
@@ -64,17 +74,17 @@ class Chart:
 
 @dataclass(frozen=True)
 class Exhibit:
-    """Charts that are read together."""
+    """Charts that share a title and a caption."""
 
     title: str
     reading: str  # one sentence on how to read them
     charts: list[Chart]
     columns: int = 1  # on a wide screen
-    folded: bool = False  # whether all charts but the first wait for a click
+    folded: bool = False  # whether all charts but the first are collapsed
 
 
 def plain(text: str) -> str:
-    """Text that plotly shows as it is."""
+    """Escapes text, so that plotly shows it literally."""
     return text.translate(_ENTITIES)
 
 
@@ -83,7 +93,7 @@ def lines(*texts: str) -> str:
 
 
 def tick(text: str) -> str:
-    """Shortened in the middle, as like names tend to differ at their ends."""
+    """Shortens a long label in the middle, because similar names tend to differ at their ends."""
     half = LONGEST_TICK // 2
     return plain(text if len(text) <= LONGEST_TICK else f"{text[:half]}…{text[1 - half :]}")
 
@@ -93,7 +103,7 @@ def axis(title: str, **options: Any) -> Spec:
 
 
 def named_axis(names: Sequence[str], title: str = "", *, downwards: bool = False) -> Spec:
-    """Names at 0, 1, 2... As categories, plotly would take some for dates and merge equal ones."""
+    """Puts names at 0, 1, 2... A category axis would read some as dates and merge equal ones."""
     ends = [-0.5, len(names) - 0.5]
     return axis(
         title,
@@ -106,7 +116,7 @@ def named_axis(names: Sequence[str], title: str = "", *, downwards: bool = False
 
 
 def points(x: Iterable[Any], y: Iterable[Any], hover: Iterable[str], **options: Any) -> Spec:
-    """`hover` has been through `lines`."""
+    """A scatter trace. The texts in `hover` must already be escaped, by `lines`."""
     where = {"x": list(x), "y": list(y), "hovertext": list(hover)}
     return {"type": "scatter", "mode": "markers", "hoverinfo": "text", **where, **options}
 
@@ -123,7 +133,7 @@ def error_bars(half_widths: Iterable[float | None], colour: str = BLUE) -> Spec:
 
 
 def upright(x: float, text: str = "") -> Spec:
-    """A dotted line across a chart."""
+    """A dotted vertical line."""
     label = {"text": text, "textposition": "start", "font": {"size": 11, "color": MUTED}}
     return {
         "type": "line",
@@ -139,3 +149,57 @@ def upright(x: float, text: str = "") -> Spec:
 
 def height_for(rows: int) -> int:
     return 70 + 28 * max(rows, 2)
+
+
+def figure_axis(title: str, shown: list[float]) -> Spec:
+    """An axis for AUC or Logloss, with three decimals on every tick."""
+    return axis(title, range=shown, nticks=7, tickformat=".3f")
+
+
+def span(values: Iterable[float], least: float = LEAST_SPAN, padding: float = 0.0) -> list[float]:
+    """A range around `values`, at least `least` wide so that noise does not fill the chart."""
+    low, *_, high = sorted(2 * list(values))
+    half = max(least, (high - low) * (1 + 2 * padding)) / 2
+    return [(low + high) / 2 - half, (low + high) / 2 + half]
+
+
+def logarithmic(values: Sequence[float]) -> Spec:
+    """Ticks at 1, 2 and 5, or at powers of ten alone: plotly's own run into each other."""
+    low, high = np.log10([min(values), max(values)])
+    if high - low < 1:
+        return {"type": "log", "minorloglabels": "complete", "nticks": 5}
+    steps = (1, 2, 5) if high - low < 2.5 else (1,)
+    powers = range(math.floor(low), math.ceil(high) + 1)
+    ticks = [step * 10.0**power for power in powers for step in steps]
+    return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:g}" for tick in ticks]}
+
+
+def shades(metric: Objective = "auc") -> list[tuple[float, str]]:
+    """Deeper blue is better, whichever way the metric runs."""
+    return list(zip((0.0, 0.5, 1.0), SHADES[:: direction(metric)], strict=True))
+
+
+def colour_bar() -> Spec:
+    return {
+        "orientation": "h",
+        "thickness": 8,
+        "outlinewidth": 0,
+        "nticks": 5,
+        "xpad": 16,
+        "y": 0,
+        "yanchor": "top",
+        "tickangle": 0,
+        "tickfont": {"size": 11, "color": MUTED},
+        "tickformat": ".3f",
+    }
+
+
+def validation_axis(values: Sequence[float], metric: Objective) -> Spec:
+    """An axis that leaves out, and counts, the few very bad trials that would flatten the rest."""
+    merits = direction(metric) * np.array(values)
+    lower, upper = np.quantile(merits, [0.25, 0.75])
+    kept = merits[merits >= lower - max(FAR_OUT * (upper - lower), 4 * LEAST_SPAN)]
+    low, high = span((direction(metric) * kept).tolist(), padding=0.06)
+    beyond = sum(not low <= value <= high for value in values)
+    note = f" ({beyond} worse off the scale)" if beyond else ""
+    return figure_axis(f"validation {wording.METRICS[metric]}{note}", [low, high])

@@ -1,7 +1,6 @@
 """The finalists side by side: on the test split, and before and after fresh seeds."""
 
 from reports import wording
-from reports.figures import scales
 from reports.figures.chart import (
     BLUE,
     GREY,
@@ -12,10 +11,12 @@ from reports.figures.chart import (
     Exhibit,
     axis,
     error_bars,
+    figure_axis,
     height_for,
     lines,
     named_axis,
     points,
+    span,
     strands,
     upright,
 )
@@ -54,9 +55,9 @@ def _scores(confirmed: list[Finalist], metric: Objective) -> Chart:
         marker={"color": [BLUE if f.is_winner else MUTED for f in confirmed], "size": 9},
         error_x=error_bars((each.half_width for each in found), GREY),
     )
-    shown = scales.span((end for each in found for end in (each.low, each.high)), padding=0.05)
+    shown = span((end for each in found for end in (each.low, each.high)), padding=0.05)
     layout = {
-        "xaxis": scales.figure_axis(f"test {label}", shown),
+        "xaxis": figure_axis(f"test {label}", shown),
         "yaxis": named_axis([finalist.name for finalist in confirmed], downwards=True),
     }
     return Chart(f"test_{metric}", label, [dots], layout, height_for(len(found)))
@@ -102,7 +103,7 @@ def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> 
     ends = [-margin, margin, *(end for gap in gaps for end in (gap.low, gap.high))]
     side = "right" if metric == "auc" else "left"
     layout = {
-        "xaxis": axis(f"difference in test {label}", range=scales.span(ends, padding=0.05)),
+        "xaxis": axis(f"difference in test {label}", range=span(ends, padding=0.05)),
         "yaxis": named_axis([rival.second.name for rival in rivals], downwards=True),
         "shapes": [band, upright(0)],
     }
@@ -142,15 +143,15 @@ def winners_curse(found: Findings) -> Exhibit | None:
         ),
     ]
     ends = [means[row] + side * (after[row].half_width or 0) for row in rows for side in (-1, 1)]
-    shown = scales.span([*before, *ends], padding=0.05)
+    shown = span([*before, *ends], padding=0.05)
     layout = {
-        "xaxis": scales.figure_axis(f"validation {wording.METRICS[metric]}", shown),
+        "xaxis": figure_axis(f"validation {wording.METRICS[metric]}", shown),
         "yaxis": named_axis([finalist.name for finalist in chosen], downwards=True),
         "showlegend": True,
     }
     return Exhibit(
         "Validation figures when chosen, and on fresh seeds",
-        "A finalist was picked partly for its luck, so trust the dot (with its 95% interval, given "
+        "A finalist was chosen partly by luck, so trust the dot (with its 95% interval, given "
         "several seeds) over the diamond.",
         [Chart("winners_curse", "", traces, layout, 30 + height_for(len(chosen)))],
     )

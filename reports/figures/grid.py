@@ -5,19 +5,23 @@ from typing import Any
 import numpy as np
 
 from reports import wording
-from reports.figures import scales
 from reports.figures.chart import (
     BLUE,
     GREY,
     INK,
+    LEAST_SPAN,
     RULE,
     Chart,
     Exhibit,
     Spec,
+    colour_bar,
     error_bars,
+    figure_axis,
     lines,
     named_axis,
     points,
+    shades,
+    span,
 )
 from reports.findings.grid import Cells, Position
 from reports.findings.verdict import GridVerdict, can_compare, rectangle, tied_with_best
@@ -57,10 +61,10 @@ def colour_range(cells: Cells, metric: Objective) -> list[float]:
     least = SPAN_OF_UNKNOWN_NOISE
     if can_compare(cells):
         noise = float(np.median(blocks.simultaneous_half_widths(cells.scores(metric))))
-        least = max(scales.LEAST_SPAN, 3 * noise)
+        least = max(LEAST_SPAN, 3 * noise)
     coloured = [at for at in cells.compared if not cells.at[at].all_pruned] or cells.compared
     means = cells.means(metric)
-    return scales.span((float(means[at]) for at in coloured), least)
+    return span((float(means[at]) for at in coloured), least)
 
 
 def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
@@ -81,8 +85,8 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
         "ygap": 3,
         "zmin": low,
         "zmax": high,
-        "colorscale": scales.shades(metric),
-        "colorbar": scales.colour_bar(),
+        "colorscale": shades(metric),
+        "colorbar": colour_bar(),
     }
     # An early epoch's figure on the same scale would paint a pattern that is only the pruning's.
     greyed = heat | {
@@ -208,10 +212,10 @@ def _profile(
         for mean in means.values()
         for side in (-1, 1)
     ]
-    shown = scales.span([*ends, *colour_range(cells, metric)], padding=0.05)
+    shown = span([*ends, *colour_range(cells, metric)], padding=0.05)
     layout = {
         "xaxis": named_axis(names, name),
-        "yaxis": scales.figure_axis(f"validation {label}", shown),
+        "yaxis": figure_axis(f"validation {label}", shown),
     }
     return Chart(f"{metric}_against/{name}", label, [dots, line], layout, height=250)
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from reports import wording
-from reports.figures import scales
 from reports.figures.chart import (
     BLUE,
     INK,
@@ -17,12 +16,14 @@ from reports.figures.chart import (
     Spec,
     axis,
     height_for,
+    logarithmic,
     named_axis,
     strands,
     tick,
+    validation_axis,
 )
-from reports.figures.trials import marks
-from reports.findings.importance import Importance, varying
+from reports.figures.search import marks
+from reports.findings.search import Importance, varying
 from reports.inputs import Searched, Study, Trial
 from reports.ranking import direction, is_number, merit, of_stage, scored, validation
 
@@ -50,8 +51,8 @@ def importance(model: str, found: Importance) -> Exhibit:
     caveat = ", so the ranking is mostly noise or interactions"
     return Exhibit(
         f"Importance of the parameters of {model}",
-        f"A bar is how much of the ranking of {found.trials:,} trials can't be foretold without "
-        f"that parameter; together they foretell {found.explained:.0%}"
+        f"A bar is how much of the ranking of {found.trials:,} trials can't be predicted without "
+        f"that parameter; together they predict {found.explained:.0%}"
         + (caveat if found.explained < LITTLE_EXPLAINED else "")
         + ".",
         [Chart(f"importance/{model}", "", [bars], layout, height_for(len(shares)))],
@@ -91,7 +92,7 @@ def _trials_and_scales(study: Study, model: str) -> tuple[list[Trial], list[Scal
 
 
 def _jitter(trial: Trial) -> float:
-    """From −1 to 1, evenly spread, and the same for a trial in every chart."""
+    """An evenly spread offset from −1 to 1, which is the same for a trial in every chart."""
     return 2 * (trial.trial * 0.618034 % 1) - 1
 
 
@@ -100,7 +101,7 @@ def slices(study: Study, model: str) -> Exhibit | None:
     if not parameters:
         return None
     figures = [validation(trial, study.objective) for trial in trials]
-    shared = scales.validation_axis(figures, study.objective)
+    shared = validation_axis(figures, study.objective)
     return Exhibit(
         f"Each parameter of {model} on its own",
         "Each mark is a trial, hollow if pruned; the other parameters vary too, so look at the "
@@ -111,7 +112,7 @@ def slices(study: Study, model: str) -> Exhibit | None:
 
 
 def _slice(study: Study, trials: list[Trial], scale: Scale, figures: Spec) -> Chart:
-    ticks = scales.logarithmic(list(map(scale.place, trials))) if scale.log else {}
+    ticks = logarithmic(list(map(scale.place, trials))) if scale.log else {}
     across, spread = axis(scale.name, **ticks), 0.0
     if scale.levels:
         across, spread = named_axis(list(map(wording.short, scale.levels)), scale.name), 0.18
@@ -180,7 +181,7 @@ def _parameter_column(scale: Scale, trials: list[Trial]) -> Column:
 
 def _result_column(study: Study, trials: list[Trial]) -> Column:
     figures = [validation(trial, study.objective) for trial in trials]
-    ends = scales.validation_axis(figures, study.objective)["range"]
+    ends = validation_axis(figures, study.objective)["range"]
     worst, best = ends[:: direction(study.objective)]
     ticks = [(share, wording.score(worst + share * (best - worst))) for share in (0, 0.5, 1)]
     return [max(-0.05, (figure - worst) / (best - worst)) for figure in figures], ticks

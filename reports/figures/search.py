@@ -1,11 +1,11 @@
-"""The course of the search: its progress, its cost, its learning curves and its workers."""
+"""Charts of the search: its progress, its cost, its learning curves and its workers."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from reports import wording
-from reports.figures import scales
 from reports.figures.chart import (
     BLUE,
     GREEN,
@@ -21,15 +21,15 @@ from reports.figures.chart import (
     axis,
     height_for,
     lines,
+    logarithmic,
     named_axis,
     points,
     strands,
     tick,
     upright,
+    validation_axis,
 )
-from reports.figures.trials import about, marks
 from reports.findings.overview import Findings
-from reports.findings.timeline import busy_spans
 from reports.inputs import Objective, Study, Trial
 from reports.ranking import merit, of_stage, scored, validation
 
@@ -44,6 +44,8 @@ TIMELINE_COLOURS = {
     "diverged": ORANGE,
     "failed": VERMILION,
 }
+CROWD = 300  # more marks than this are drawn smaller
+LONGEST_PAUSE = 30.0  # seconds
 
 
 def _searches(found: Findings) -> dict[str, list[Trial]]:
@@ -52,7 +54,7 @@ def _searches(found: Findings) -> dict[str, list[Trial]]:
 
 
 def _series(searches: dict[str, list[Trial]]) -> Iterator[tuple[list[Trial], int | None, Spec]]:
-    """The leading models get a look each. The others share a grey one, and are drawn beneath."""
+    """The leading models get a colour each. The others are grey, and are drawn beneath them."""
     for place, (model, trials) in reversed(list(enumerate(searches.items()))):
         if place < len(SERIES):
             yield trials, place, {"name": tick(model), "legendrank": place}
@@ -61,8 +63,8 @@ def _series(searches: dict[str, list[Trial]]) -> Iterator[tuple[list[Trial], int
             yield trials, None, {"name": "others", "legendgroup": "others", "showlegend": first}
 
 
-def _validation_axis(study: Study, trials: list[Trial]) -> Spec:
-    return scales.validation_axis([validation(t, study.objective) for t in trials], study.objective)
+def _trials_axis(study: Study, trials: list[Trial]) -> Spec:
+    return validation_axis([validation(t, study.objective) for t in trials], study.objective)
 
 
 def _leaders(trials: list[Trial], metric: Objective) -> list[Trial]:
@@ -101,12 +103,12 @@ def progress(found: Findings) -> Exhibit | None:
     layout = {
         "xaxis": axis("trials" if alone else "trials of each model", tickformat="d")
         | ({"dtick": 1} if max(count.values()) < 10 else {}),
-        "yaxis": scales.validation_axis(shown, study.objective),
+        "yaxis": validation_axis(shown, study.objective),
         "showlegend": True,
     }
     return Exhibit(
         "Progress of the search" + (f" of {next(iter(searches))}" if alone else ""),
-        "A line is the best figure so far; if it still moves at the right, more trials may pay.",
+        "A line is the best score so far. If it still improves at the right, more trials may help.",
         [Chart("progress", "", traces, layout, height=340)],
     )
 
@@ -131,14 +133,14 @@ def cost(found: Findings) -> Exhibit | None:
     seconds = [trial.seconds for trial in trials]
     wide = max(seconds) > 10 * min(seconds)
     layout = {
-        "xaxis": axis("seconds of training", **(scales.logarithmic(seconds) if wide else {})),
-        "yaxis": _validation_axis(study, trials),
+        "xaxis": axis("seconds of training", **(logarithmic(seconds) if wide else {})),
+        "yaxis": _trials_axis(study, trials),
         "showlegend": True,
     }
     return Exhibit(
         f"{wording.METRICS[study.objective]} against cost",
         "Each mark is a search trial, hollow if pruned; where the line flattens, more training "
-        "time buys nothing.",
+        "time gains nothing.",
         [Chart("cost", "", [*traces, frontier], layout, height=340)],
     )
 
@@ -165,7 +167,7 @@ def _by_model(study: Study, searches: dict[str, list[Trial]]) -> list[Spec]:
 
 
 def curves(study: Study, model: str) -> Exhibit | None:
-    """Of the search trials, or of the confirm trials for a model that wasn't searched."""
+    """The learning curves of the search trials, or else of the confirm trials."""
     searched = scored(of_stage(study, "search", model))
     trials = [t for t in searched or scored(of_stage(study, "confirm", model)) if t.curve]
     if not trials:
@@ -194,15 +196,14 @@ def curves(study: Study, model: str) -> Exhibit | None:
     last = max(trial.epochs for trial in trials)
     layout = {
         "xaxis": axis("epoch", **({"dtick": 1} if 2 <= last < 10 else {})),
-        "yaxis": scales.validation_axis(shown, metric)
-        | axis(f"validation {wording.METRICS[metric]}"),
+        "yaxis": validation_axis(shown, metric) | axis(f"validation {wording.METRICS[metric]}"),
         "shapes": [upright(rung, " rung") for rung in rungs if rung <= last],
         "showlegend": True,
     }
     reading = "A line is one trial, and its score is its best point"
     return Exhibit(
         f"Learning curves of {model}",
-        reading + ("; at each dotted rung, those that lag are pruned." if rungs else "."),
+        reading + ("; pruning starts at the first dotted rung." if rungs else "."),
         [Chart(f"curves/{model}", "", traces, layout, height=340)],
     )
 
@@ -220,20 +221,20 @@ def timeline(study: Study) -> Exhibit | None:
     spans = busy_spans(study.trials)
     if len(spans) < 2:
         return None
-    workers = list(dict.fromkeys(span.trial.worker for span in spans))
-    length = max(span.end for span in spans)
+    workers = list(dict.fromkeys(busy.trial.worker for busy in spans))
+    length = max(busy.end for busy in spans)
     unit, seconds = ("seconds", 1) if length < 300 else ("minutes", 60)
     traces = [
         {"type": "bar", "orientation": "h", "name": kind, "width": 0.7, "hoverinfo": "text"}
         | {
-            "base": [round(span.start / seconds, 3) for span in own],
-            "x": [round((span.end - span.start) / seconds, 3) for span in own],
-            "y": [workers.index(span.trial.worker) for span in own],
-            "hovertext": [_when(span.trial) for span in own],
+            "base": [round(busy.start / seconds, 3) for busy in own],
+            "x": [round((busy.end - busy.start) / seconds, 3) for busy in own],
+            "y": [workers.index(busy.trial.worker) for busy in own],
+            "hovertext": [_when(busy.trial) for busy in own],
             "marker": {"color": colour, "line": {"color": "white", "width": 0.5}},
         }
         for kind, colour in TIMELINE_COLOURS.items()
-        if (own := [span for span in spans if _kind(span.trial) == kind])
+        if (own := [busy for busy in spans if _kind(busy.trial) == kind])
     ]
     layout = {
         "xaxis": axis(f"{unit} of running"),
@@ -243,7 +244,7 @@ def timeline(study: Study) -> Exhibit | None:
     }
     return Exhibit(
         "Trials by worker",
-        "Each bar is a trial and each gap is idle time; pauses of all workers are cut short.",
+        "Each bar is a trial and each gap is idle time; long pauses of the study are shortened.",
         [Chart("timeline", "", traces, layout, min(700, 40 + height_for(len(workers))))],
     )
 
@@ -258,3 +259,56 @@ def _when(trial: Trial) -> str:
         f"{trial.stage}, {trial.state}, {wording.duration(trial.finished - trial.started)}",
         trial.worker,
     )
+
+
+def about(study: Study, trial: Trial) -> str:
+    """A trial's hover text."""
+    metric = study.objective
+    figure = f"{wording.METRICS[metric]} {validation(trial, metric):.4f}" if trial.best else ""
+    return lines(
+        f"trial {trial.trial}: {trial.model}, {trial.state}",
+        figure,
+        *(
+            wording.settings({name: trial.params[name]})
+            for name in study.open_parameters(trial.model)
+            if name in trial.params
+        ),
+    )
+
+
+def marks(study: Study, trials: list[Trial], x: Callable[[Trial], float]) -> list[Spec]:
+    """A marker per trial. Pruned trials are hollow, so that they differ by more than colour."""
+    size = 7 if len(trials) <= CROWD else 4
+    looks = {
+        "pruned": {"color": GREY, "size": size, "symbol": "circle-open"},
+        "complete": {"color": BLUE, "size": size, "opacity": 0.8},
+    }
+    return [
+        points(
+            map(x, chosen),
+            (round(validation(trial, study.objective), 6) for trial in chosen),
+            (about(study, trial) for trial in chosen),
+            name=state,
+            marker=look,
+        )
+        for state, look in looks.items()
+        if (chosen := [trial for trial in trials if trial.state == state])
+    ]
+
+
+class Busy(NamedTuple):
+    trial: Trial
+    start: float
+    end: float
+
+
+def busy_spans(trials: Iterable[Trial]) -> list[Busy]:
+    """When each trial ran, in seconds from the first start, with long pauses shortened."""
+    timed = sorted((t for t in trials if t.finished > t.started > 0), key=lambda t: t.started)
+    spans = []
+    skipped = busy_until = timed[0].started if timed else 0.0
+    for trial in timed:
+        skipped += max(0.0, trial.started - busy_until - LONGEST_PAUSE)
+        busy_until = max(busy_until, trial.finished)
+        spans.append(Busy(trial, trial.started - skipped, trial.finished - skipped))
+    return spans

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from reports import wording
-from reports.figures import scales
 from reports.figures.chart import (
     BLUE,
     GREY,
@@ -20,6 +19,7 @@ from reports.figures.chart import (
     named_axis,
     plain,
     points,
+    shades,
 )
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
@@ -58,7 +58,7 @@ def reliability(winner: Finalist, objective: Objective) -> Exhibit | None:
     return Exhibit(
         "Reliability of the saved model",
         "Each dot is an equal share of the test rows; where its bar reaches the diagonal, the "
-        "predicted probability can be taken at face value.",
+        "predicted probability is well calibrated.",
         [Chart("reliability", "", [dots], layout)],
     )
 
@@ -84,14 +84,14 @@ def columns(winner: Finalist) -> Exhibit | None:
     among = f" (the first {len(names)} of {len(losses)})" if len(losses) > len(names) else ""
     return Exhibit(
         f"Columns that the winner relies on{among}",
-        "A bar is the AUC lost when that column is shuffled between rows; columns that say the "
-        "same thing cover for each other.",
+        "A bar is the AUC lost when that column is shuffled between rows; columns that hold the "
+        "same information make up for each other.",
         [Chart("columns", "", [bars], layout, max(320, 70 + 18 * len(names)))],
     )
 
 
 def attention(found: Findings) -> Exhibit | None:
-    """Of one run: a head's number means nothing across seeds, so their mean would blur them."""
+    """The attention of one trial. Heads don't correspond across seeds, so a mean would blur."""
     runs = ((f, f.best_run(found.study.objective)) for f in found.confirmed)
     finalist, layers = next(((f, run.attention) for f, run in runs if run.attention), (None, None))
     if finalist is None or not layers:
@@ -104,7 +104,7 @@ def attention(found: Findings) -> Exhibit | None:
     top = min(1.0, max(3 / count, *(float(np.max(heads)) for heads in layers)))
     return Exhibit(
         f"Attention between fields in {finalist.name}",
-        "A row shows where that field looks, averaged over validation rows for the best seed; "
+        "A row holds one field's attention, averaged over validation rows for the best seed; "
         f"deeper blue is more weight, and even attention would be {1 / count:.2f} everywhere.",
         [_layer(number, heads, fields, top) for number, heads in enumerate(layers, start=1)],
         folded=sum(map(len, layers)) > MOST_UNFOLDED_HEADS,
@@ -121,7 +121,7 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
         "coloraxis": {
             "cmin": 0,
             "cmax": top,
-            "colorscale": scales.shades(),
+            "colorscale": shades(),
             "colorbar": {"thickness": 8, "outlinewidth": 0, "lenmode": "pixels", "len": 150},
         }
     }

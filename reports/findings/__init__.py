@@ -1,1 +1,1 @@
-"""What a study found: its trials turned into numbers and sentences, with nothing drawn."""
+"""What a study found, as numbers and sentences. Nothing here draws a figure."""

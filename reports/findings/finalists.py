@@ -1,10 +1,12 @@
-"""Today's top configurations, each with its own confirm trials."""
+"""The finalists, each with its confirm trials and its calibration."""
 
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from reports import wording
-from reports.inputs import HeldOutScores, Objective, Study, Trial
+from reports.inputs import HeldOutScores, Objective, RateBin, Study, Trial
 from reports.ranking import by_seed, merit, of_stage, rank_key, scored, validation
 from reports.statistics.seeds import OverSeeds, over_seeds
 
@@ -33,15 +35,15 @@ class Finalist:
         return max(self.confirmed, key=lambda trial: merit(trial, objective))
 
     def validation(self, metric: Objective) -> OverSeeds:
-        """On fresh seeds once there are any."""
+        """The score on the confirm seeds, or the score that selected it until those have run."""
         return over_seeds(validation(t, metric) for t in self.confirmed or self.chosen_on)
 
     def when_chosen(self, metric: Objective) -> OverSeeds:
-        """The validation figure that made it a finalist, luck included."""
+        """The validation score that made it a finalist, which is biased by that selection."""
         return over_seeds(validation(trial, metric) for trial in self.chosen_on)
 
     def test(self, figure: str) -> OverSeeds:
-        """One of `HeldOutScores`'s numbers."""
+        """The mean and spread over seeds of an attribute of `HeldOutScores`."""
         values = (getattr(evaluation, figure) for evaluation in self.evaluations.values())
         return over_seeds(value for value in values if value is not None)
 
@@ -59,7 +61,7 @@ class Finalist:
 
 
 def finalists(study: Study) -> list[Finalist]:
-    """The winner first, then the rest by validation. The test split has no say in the order."""
+    """The winner first, then the rest by validation. Test scores don't affect the order."""
     found = [
         _finalist(study, model, configuration, f"{model} #{rank}" if len(top) > 1 else model)
         for model, top in study.finalists.items()
@@ -97,3 +99,29 @@ def _finalist(study: Study, model: str, configuration: str, name: str) -> Finali
 def described(finalist: Finalist) -> str:
     chosen = f" ({wording.settings(finalist.varied)})" if finalist.varied else ""
     return finalist.name + chosen
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How well predicted probabilities match observed rates, averaged over seeds."""
+
+    predicted_over_observed: float
+    error: float  # expected calibration error
+    chance_error: float  # what a perfectly calibrated model would show on as many rows
+
+
+def calibration(finalist: Finalist) -> Calibration | None:
+    seeds = [
+        _calibration_figures(t.calibration) for t in finalist.evaluations.values() if t.calibration
+    ]
+    return Calibration(*np.mean(seeds, axis=0).tolist()) if seeds else None
+
+
+def _calibration_figures(bins: list[RateBin]) -> tuple[float, float, float]:
+    rows, predicted, observed = np.array([(b.rows, b.predicted, b.observed) for b in bins]).T
+    by_chance = np.sqrt(2 / np.pi * predicted * (1 - predicted) / rows)  # the mean absolute error
+    return (
+        float(rows @ predicted / (rows @ observed)),
+        float(np.average(np.abs(predicted - observed), weights=rows)),
+        float(np.average(by_chance, weights=rows)),
+    )

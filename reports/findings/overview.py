@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from reports.findings.comparisons import Comparison, comparisons
 from reports.findings.finalists import Finalist, finalists
 from reports.findings.grid import Cells, cells
-from reports.findings.importance import Importance, importance
-from reports.findings.pruning import PruningAudit, audits
+from reports.findings.search import Importance, PruningAudit, audits, importance
 from reports.findings.verdict import GridVerdict, verdict
 from reports.findings.warnings import Doubt, doubts
 from reports.inputs import Study

@@ -7,7 +7,7 @@ from typing import Any
 
 from reports import wording
 from reports.findings.finalists import Finalist, configurations_scored_on_test
-from reports.findings.pruning import PruningAudit
+from reports.findings.search import PruningAudit
 from reports.inputs import Searched, Study
 from reports.ranking import is_number, scored, validation
 
@@ -23,7 +23,7 @@ class Doubt:
 
 
 def doubts(study: Study, finalists: list[Finalist], audits: list[PruningAudit]) -> list[Doubt]:
-    """The most pressing first."""
+    """The warnings, most important first."""
     winner = next((finalist for finalist in finalists if finalist.is_winner), None)
     return [
         *_lost_confirmations(finalists),
@@ -43,8 +43,8 @@ def _lost_confirmations(finalists: list[Finalist]) -> Iterator[Doubt]:
         )
         if finalist.diverged:
             yield Doubt(
-                f"{finalist.name} diverged or failed on {lost}: its figures, from the others, "
-                "flatter it, and its comparisons count as inconclusive.",
+                f"{finalist.name} diverged or failed on {lost}: its figures come from the others "
+                "and overrate it, and its comparisons count as inconclusive.",
                 "lower the winner's learning rate, as it diverges" if finalist.is_winner else None,
             )
         else:
@@ -139,5 +139,5 @@ def _test_reuse(study: Study, finalists: list[Finalist]) -> Iterator[Doubt]:
         yield Doubt(
             f"The test split has scored {wording.counted(looked_at, 'configuration')}, {earlier} "
             "of them no longer among the finalists; extending a study until its test figures "
-            "please makes them optimistic."
+            "look good makes them optimistic."
         )

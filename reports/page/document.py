@@ -9,14 +9,14 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from reports import wording
-from reports.exports.latex import latex
-from reports.exports.markdown import markdown
+from reports.exports.listing import latex, markdown
 from reports.exports.results import results
-from reports.figures.gallery import gallery
-from reports.findings import leads
-from reports.findings.answer import against_rivals, answer
+from reports.figures import gallery
+from reports.findings import answer as sentences
+from reports.findings.finalists import configurations_scored_on_test
 from reports.findings.overview import Findings
-from reports.page import facts, listings
+from reports.inputs import Study
+from reports.page import listings
 
 
 def report_html(found: Findings) -> str:
@@ -25,7 +25,7 @@ def report_html(found: Findings) -> str:
         found=found,
         study=found.study,
         metric=wording.METRICS[found.study.objective],
-        answer=answer(found),
+        answer=sentences.answer(found),
         exhibits=shown.sections,
         exhibits_by_model=shown.models,
         charts={chart.name: chart.spec for exhibit in shown for chart in exhibit.charts},
@@ -52,9 +52,9 @@ def _template() -> jinja2.Template:
     own = resources.files(__package__)
     environment.globals.update(
         wording=wording,
-        facts=facts,
-        leads=leads,
-        against_rivals=against_rivals,
+        byline=byline,
+        dataset_facts=dataset_facts,
+        sentences=sentences,
         listings=listings,
         latex=latex,
         markdown=markdown,
@@ -63,3 +63,26 @@ def _template() -> jinja2.Template:
         plotly=Markup(get_plotlyjs()),
     )
     return environment.get_template("report.html")
+
+
+def byline(study: Study) -> list[str]:
+    rows, seconds = study.dataset.get("rows"), sum(trial.seconds for trial in study.trials)
+    parts = [
+        wording.counted(rows, "row") if rows else "",
+        wording.counted(len(study.searched), "model"),
+        wording.counted(len(study.trials), "trial"),
+        f"{wording.duration(seconds)} of training" if seconds else "",
+    ]
+    return [part for part in parts if part]
+
+
+def dataset_facts(study: Study) -> dict[str, str]:
+    fields = study.dataset.get("fields", {})
+    known = {
+        "rows": wording.whole(study.dataset.get("rows")),
+        "positives": wording.whole(study.dataset.get("positives")),
+        "fields": ", ".join(f"{name} ({size:,})" for name, size in fields.items()),
+        "fingerprint": study.dataset.get("fingerprint", ""),
+        "scored on test": wording.counted(configurations_scored_on_test(study), "configuration"),
+    }
+    return {name: text for name, text in known.items() if text not in ("", wording.MISSING)}

@@ -4,13 +4,12 @@ from collections import defaultdict
 from typing import Any
 
 from reports import tables, wording
+from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import spread
-from reports.exports.table import Entry, Listing, figure, table
-from reports.findings.calibration import calibration
 from reports.findings.comparisons import Comparison
-from reports.findings.finalists import Finalist
+from reports.findings.finalists import Finalist, calibration
 from reports.findings.overview import Findings
-from reports.findings.pruning import Foresight, PruningAudit
+from reports.findings.search import PruningAudit, RankCorrelation
 from reports.findings.verdict import GridVerdict
 from reports.inputs import Study, Trial
 from reports.ranking import is_number
@@ -38,7 +37,7 @@ def effects(grid: GridVerdict, metric: str) -> Listing:
             " The test of whether one axis's effect depends on the other gives "
             f"{wording.p_value(grid.interaction_p_value)}."
         )
-    return table("effects", caption, rows)
+    return listing("effects", caption, rows)
 
 
 def pairs(comparisons: list[Comparison], metric: str) -> Listing:
@@ -57,7 +56,7 @@ def pairs(comparisons: list[Comparison], metric: str) -> Listing:
     )
     together = f"that hold for all {len(comparisons)} pairs at once" if comparisons[1:] else ""
     caption = f"First minus second, with 95% intervals {together}".strip() + "."
-    return table("pairs", caption, rows)
+    return listing("pairs", caption, rows)
 
 
 def _difference(gap: Interval) -> Entry:
@@ -65,7 +64,7 @@ def _difference(gap: Interval) -> Entry:
 
 
 def qualities(confirmed: list[Finalist]) -> Listing:
-    return table(
+    return listing(
         "qualities",
         "On the test split. Predicted over observed is ideally 1, the calibration error is small "
         "when near its chance level, and a normalised entropy of 1 only matches the base rate.",
@@ -86,7 +85,7 @@ def _quality(finalist: Finalist) -> dict[str, Entry]:
 
 
 def crosses(found: Findings) -> list[Listing]:
-    """For each model that has any, those of its leading finalist's best seed."""
+    """The strongest feature crosses of each model's best finalist, on its best seed."""
     made: dict[str, Listing] = {}
     for finalist in found.confirmed:
         own = finalist.best_run(found.study.objective).crosses
@@ -103,7 +102,7 @@ def crosses(found: Findings) -> list[Listing]:
                 f"The strongest crosses of {finalist.name}. A weight is added to the log odds of "
                 "the rows that have those values."
             )
-            made[finalist.model] = table(f"crosses-{len(made)}", caption, rows)
+            made[finalist.model] = listing(f"crosses-{len(made)}", caption, rows)
     return list(made.values())
 
 
@@ -121,7 +120,7 @@ def savings(audits: list[PruningAudit]) -> Listing:
     caption = "The saving assumes that pruned trials would have run as long as the complete ones."
     if any(audit.epochs_saved_at_most is not None for audit in audits):
         caption += " At most, they would have run to max_epochs."
-    return table("savings", caption, rows)
+    return listing("savings", caption, rows)
 
 
 def rungs(audits: list[PruningAudit]) -> Listing:
@@ -131,22 +130,21 @@ def rungs(audits: list[PruningAudit]) -> Listing:
             "Rung (epoch)": figure(rung.epochs, "{:g}".format),
             "Reached it": figure(rung.reached, wording.whole),
             "Pruned there": figure(rung.pruned, wording.whole),
-            "Correlation, survivors": _foresight(rung.survivors),
-            "Correlation, audited": _foresight(rung.audited),
+            "Correlation, survivors": _rank_correlation(rung.survivors),
+            "Correlation, audited": _rank_correlation(rung.audited),
         }
         for audit in audits
         for rung in audit.rungs
     )
     caption = (
-        "How well the ranking at a rung foretold the final one (Spearman; 1 is perfect). Only "
-        "survivors are seen to the end, so their figure can't show a slow starter that was pruned; "
-        "audited trials, a random share that is never pruned (search.asha.audit), give the "
-        "unbiased one."
+        "How well the ranking at a rung predicted the final one (Spearman; 1 is perfect). The "
+        "survivors' correlation is biased, as it can't show a slow starter that was pruned. That "
+        "of the audited trials, a random share that is never pruned (search.asha.audit), is not."
     )
-    return table("rungs", caption, rows)
+    return listing("rungs", caption, rows)
 
 
-def _foresight(seen: Foresight) -> Entry:
+def _rank_correlation(seen: RankCorrelation) -> Entry:
     if not seen.trials:
         return Entry(wording.MISSING)
     value = "too few" if seen.correlation is None else f"{seen.correlation:.2f}".replace("-", "−")
@@ -161,7 +159,7 @@ def trials(study: Study) -> Listing:
         for trial in sorted(study.trials, key=lambda trial: trial.trial)
     )
     caption = "Click a heading to sort. trials.csv has the fixed parameters too."
-    return table("trials", caption, rows)
+    return listing("trials", caption, rows)
 
 
 def _outcome(trial: Trial) -> dict[str, Entry]:
@@ -199,7 +197,7 @@ def _parameter(value: Any) -> Entry:
 
 
 def errors(study: Study) -> dict[str, list[Trial]]:
-    """The lost trials by what went wrong, as a broken model fails the same way every time."""
+    """Groups failed and diverged trials by their error, as a broken model repeats one error."""
     lost = defaultdict(list)
     for trial in sorted(study.trials, key=lambda trial: trial.trial):
         if trial.state in ("failed", "diverged"):

@@ -18,7 +18,7 @@ function draw(plot) {
 
 const unfolded = (plots) => [...plots].filter((plot) => !plot.closest("details:not([open])"));
 
-// One at a time and the nearest first, so that a large study's page answers at once.
+// Charts are drawn one at a time, nearest first, so that a large page stays responsive.
 let drawing = false;
 async function drawWaiting() {
   if (drawing) return;
@@ -79,7 +79,7 @@ function sortBy(heading) {
   body.append(...keyed.map(({ row }) => row));
 }
 
-// Where the clipboard is barred, the text is at least left selected.
+// If the browser blocks the clipboard, the text stays selected for copying by hand.
 function copy(button) {
   const source = button.nextElementSibling;
   getSelection().selectAllChildren(source);

@@ -13,7 +13,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import reports
-from reports.exports import latex
+from reports.exports.listing import latex_escaped
 from reports.figures import figures
 from reports.outputs import render
 from tests.reports import studies
@@ -126,7 +126,7 @@ def test_names_stay_text_in_latex():
         r"\textbackslash{}input\{x\} a\_b \& 5\% \$c\$ \#1 "
         r"\textasciicircum{}\textasciitilde{} {[}d]"
     )
-    assert latex.escaped(name) == escaped
+    assert latex_escaped(name) == escaped
     written = render(studies.named_study(name))["tables.tex"]
     assert escaped in written
     assert r"\input" not in written

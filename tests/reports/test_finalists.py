@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from reports import tables
-from reports.findings import leads
-from reports.findings.answer import answer
-from reports.findings.calibration import calibration
+from reports.findings.answer import answer, winners_curse
+from reports.findings.finalists import calibration
 from reports.findings.overview import findings
 from reports.inputs import HeldOutScores, RateBin
 from tests.reports.studies import study, trial
@@ -108,7 +107,7 @@ def test_an_erratic_finalist_is_warned_of_and_spoils_no_other_pair():
 
 def test_the_winners_curse_sets_the_search_figure_beside_fresh_seeds():
     found = findings(contest([trial(0.815), *confirmed("dcap", [0.8, 0.8], validation=0.812)]))
-    assert leads.curse(found) == (
+    assert winners_curse(found) == (
         "dcap had a validation AUC of 0.8150 when it was chosen, and has 0.8120 on 2 fresh "
         "seeds: 0.0030 worse."
     )

@@ -10,17 +10,15 @@ from reports.outputs import render
 from tests.reports import studies
 from tests.reports.browser import CHROMIUM, PATIENCE, chromium, tab, visit
 
-pytestmark = [
-    pytest.mark.skipif(CHROMIUM is None and "CI" not in os.environ, reason="needs chromium"),
-    pytest.mark.xdist_group("page"),  # so that one worker opens the report, once
-]
-
 MARKUP = '</script><img src=x onerror="window.ran=1"><a href="x">%{y} $x$ &amp; {{7*7}}'
 MARKS = ".cartesianlayer :is(.point, .js-line, .hm image)"
 
 
 @pytest.fixture(scope="module")
 def show(tmp_path_factory):
+    if CHROMIUM is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("install the package chromium")
+
     def opened(html, width=1280):
         report = tmp_path_factory.mktemp("run") / "report.html"
         report.write_text(html, encoding="utf-8")

@@ -1,10 +1,9 @@
 import pytest
 
-from reports.findings import leads
-from reports.findings.answer import answer
-from reports.findings.importance import importance
+from reports.figures.search import LONGEST_PAUSE, busy_spans
+from reports.findings.answer import answer, pruning_summary
 from reports.findings.overview import findings
-from reports.findings.timeline import LONGEST_PAUSE, busy_spans
+from reports.findings.search import importance
 from reports.inputs import Searched
 from tests.reports.studies import SPACE, failed_study, search, study, trial
 
@@ -28,7 +27,7 @@ def test_the_audit_counts_epochs_and_correlates_the_survivors():
     assert (rung.reached, rung.pruned, rung.survivors.trials, rung.audited.trials) == (11, 3, 8, 0)
     assert rung.survivors.correlation == pytest.approx(1)
     assert not found.warnings
-    assert "no sign" in leads.pruning(found)[-1]
+    assert "no sign" in pruning_summary(found)[-1]
 
 
 def test_a_best_trial_that_started_last_shows_eager_pruning():
@@ -47,7 +46,7 @@ def test_audited_trials_reveal_what_the_survivors_hide():
 
 def test_few_survivors_do_not_clear_the_pruning():
     found = pruned_at_two([trial([0.7, 0.8, 0.81, 0.8]), trial([0.6, 0.6], state="pruned")])
-    assert leads.pruning(found)[-1].startswith("Too few trials")
+    assert pruning_summary(found)[-1].startswith("Too few trials")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,216 @@
+"""What the search shows: which parameters matter, what pruning saved, and whether it was sound."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from reports import wording
+from reports.inputs import Objective, Study, Trial
+from reports.ranking import direction, is_number, merit, of_stage, scored
+from reports.statistics.seeds import Floats
+
+FEWEST_TRIALS = 8
+PENALTIES = (0.1, 1.0, 10.0)
+DEGREE = 3  # enough for a peak inside a range, steeper on one side
+FEWEST_TO_CORRELATE = 4
+FEWEST_TO_WARN = 8
+WEAK_CORRELATION = 0.3
+EPOCH_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Importance:
+    """How much of the variance in the trials' ranks a fit explains, measured on held-out trials."""
+
+    shares: dict[str, float]  # lost without each parameter, largest first
+    explained: float  # by all together
+    trials: int
+
+
+def importance(study: Study, model: str) -> Importance | None:
+    """An additive ridge fit of the ranks, scored by leaving out one trial at a time.
+
+    On held-out trials, a parameter without effect scores about zero, whereas shares that must sum
+    to one would credit it with noise. Ranks keep one very bad trial from dominating the fit.
+    """
+    trials = scored(of_stage(study, "search", model))
+    names = varying(study, model, trials)
+    if len(trials) < FEWEST_TRIALS or not names:
+        return None
+    ranks = stats.rankdata(projected_merits(trials, study.objective))
+    if not np.ptp(ranks):
+        return None
+    terms = {name: _terms([trial.params.get(name) for trial in trials]) for name in names}
+    explained = _explained(list(terms.values()), ranks)
+    shares = {
+        name: max(0.0, explained - _explained([terms[n] for n in names if n != name], ranks))
+        for name in names
+    }
+    return Importance(dict(sorted(shares.items(), key=lambda s: -s[1])), explained, len(trials))
+
+
+def varying(study: Study, model: str, trials: list[Trial]) -> list[str]:
+    """The searched parameters that took more than one value."""
+    return [
+        name
+        for name in study.searched.get(model, {})
+        if len({wording.exact(trial.params.get(name)) for trial in trials}) > 1
+    ]
+
+
+def projected_merits(trials: list[Trial], objective: Objective) -> list[float]:
+    """Credit a pruned trial with the median gain that complete trials made after its last epoch."""
+    complete = [trial for trial in trials if trial.state == "complete"]
+    gains = {}
+    for epochs in {trial.epochs for trial in trials if trial.state == "pruned"}:
+        then = ((trial, merit_at(trial, epochs, objective)) for trial in complete)
+        later = [merit(trial, objective) - early for trial, early in then if early is not None]
+        gains[epochs] = float(np.median(later)) if later else 0.0
+    return [merit(t, objective) + (gains[t.epochs] if t.state == "pruned" else 0) for t in trials]
+
+
+def _terms(values: list[Any]) -> Floats:
+    if all(map(is_number, values)):
+        levels, level = np.unique(values, return_inverse=True)
+        position = 2 * level / (len(levels) - 1) - 1
+        powers = np.polynomial.legendre.legvander(position, min(DEGREE, len(levels) - 1))
+        return powers[:, 1:].astype(np.float64)
+    levels, level = np.unique([wording.exact(value) for value in values], return_inverse=True)
+    indicators: Floats = np.eye(len(levels))[level]
+    return indicators
+
+
+def _explained(terms: list[Floats], target: Floats) -> float:
+    if not terms:
+        return 0.0
+    design, centred, count = np.hstack(terms), target - target.mean(), len(target)
+    basis, strengths, _ = np.linalg.svd(design - design.mean(axis=0), full_matrices=False)
+    baseline = float(((centred / (1 - 1 / count)) ** 2).sum())
+    errors = [baseline]
+    for penalty in PENALTIES:
+        kept = strengths**2 / (strengths**2 + penalty)
+        residuals = centred - basis @ (kept * (basis.T @ centred))
+        leverage = 1 / count + basis**2 @ kept
+        errors.append(float(((residuals / (1 - leverage)) ** 2).sum()))
+    return 1 - min(errors) / baseline
+
+
+@dataclass(frozen=True)
+class RankCorrelation:
+    """Spearman's correlation between the ranking at a rung and the final one."""
+
+    correlation: float | None
+    trials: int
+    final_spread: float
+
+
+@dataclass(frozen=True)
+class Rung:
+    epochs: float
+    reached: int
+    pruned: int
+    survivors: RankCorrelation
+    audited: RankCorrelation
+    best_trial_place: int | None  # the best trial's place here, if low enough to risk pruning
+
+
+@dataclass(frozen=True)
+class PruningAudit:
+    model: str
+    pruned: int
+    epochs_run: float
+    epochs_saved: float  # estimated from the lengths of the complete trials
+    epochs_saved_at_most: float | None  # had they all run to `max_epochs`
+    rungs: list[Rung]
+    too_eager: str | None  # the evidence that pruning was too aggressive, if any
+
+
+def audits(study: Study) -> list[PruningAudit]:
+    searches = {model: scored(of_stage(study, "search", model)) for model in study.rungs}
+    return [_audit(study, m, trials) for m, trials in searches.items() if trials and study.rungs[m]]
+
+
+def merit_at(trial: Trial, epochs: float, objective: Objective) -> float | None:
+    """The best figure so far; None if the trial ended earlier, or hadn't been validated yet."""
+    points = [point for point in trial.curve if point.epoch <= epochs + EPOCH_ROUNDING]
+    if trial.epochs < epochs - EPOCH_ROUNDING or not points:
+        return None
+    return max(direction(objective) * float(getattr(point, objective)) for point in points)
+
+
+def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
+    pruned = [trial for trial in trials if trial.state == "pruned"]
+    lengths = np.array([trial.epochs for trial in trials if trial.state == "complete"])
+    left = (lengths[lengths >= trial.epochs] - trial.epochs for trial in pruned)
+    caps = [trial.params.get("max_epochs") for trial in pruned]
+    starts = study.rungs[model]
+    rungs = [
+        _rung(study, trials, start, end)
+        for start, end in zip(starts, [*starts[1:], np.inf], strict=True)
+    ]
+    return PruningAudit(
+        model=model,
+        pruned=len(pruned),
+        epochs_run=sum(trial.epochs for trial in trials),
+        epochs_saved=sum(float(np.median(epochs)) for epochs in left if len(epochs)),
+        epochs_saved_at_most=None
+        if None in caps
+        else sum(trial.params["max_epochs"] - trial.epochs for trial in pruned),
+        rungs=[rung for rung in rungs if rung.reached],
+        too_eager=next(filter(None, (_eagerness(study, rung) for rung in rungs)), None),
+    )
+
+
+def _rung(study: Study, trials: list[Trial], epochs: float, next_rung: float) -> Rung:
+    standings = ((trial, merit_at(trial, epochs, study.objective)) for trial in trials)
+    reached = [(trial, early) for trial, early in standings if early is not None]
+    # A trial that ended at the rung would inflate the correlation, so it is left out.
+    went_on = [(t, early) for t, early in reached if t.state == "complete" and t.epochs > epochs]
+
+    best = max(trials, key=lambda trial: merit(trial, study.objective))
+    own, place = merit_at(best, epochs, study.objective), None
+    field = np.array([early for _, early in reached])
+    if own is not None and len(field) >= FEWEST_TO_CORRELATE:
+        cut = np.quantile(field, 1 - 1 / study.reduction_factor)
+        if own < min(cut - study.margin, np.median(field)):
+            place = 1 + int((field > own).sum())
+    return Rung(
+        epochs=epochs,
+        reached=len(reached),
+        pruned=sum(
+            t.state == "pruned" and t.epochs < next_rung - EPOCH_ROUNDING for t, _ in reached
+        ),
+        survivors=_rank_correlation(went_on, study.objective),
+        audited=_rank_correlation([pair for pair in went_on if pair[0].audited], study.objective),
+        best_trial_place=place,
+    )
+
+
+def _rank_correlation(
+    standings: list[tuple[Trial, float]], objective: Objective
+) -> RankCorrelation:
+    early = [figure for _, figure in standings]
+    final = [merit(trial, objective) for trial, _ in standings]
+    correlation = None
+    if len(early) >= FEWEST_TO_CORRELATE and np.ptp(early) and np.ptp(final):
+        correlation = float(stats.spearmanr(early, final).statistic)
+    return RankCorrelation(correlation, len(early), float(np.ptp(final)) if final else 0.0)
+
+
+def _eagerness(study: Study, rung: Rung) -> str | None:
+    if rung.best_trial_place:
+        return (
+            f"its best trial was only in place {rung.best_trial_place} of {rung.reached} at "
+            f"epoch {rung.epochs:g}, low enough to be pruned"
+        )
+    seen = rung.audited if rung.audited.trials >= FEWEST_TO_WARN else rung.survivors
+    # A low correlation does no harm among trials that all end with about the same score.
+    matters = rung.pruned and seen.trials >= FEWEST_TO_WARN and seen.final_spread > 3 * study.margin
+    if matters and seen.correlation is not None and seen.correlation < WEAK_CORRELATION:
+        return (
+            f"the ranking at epoch {rung.epochs:g} hardly predicts the final one (correlation "
+            f"{seen.correlation:.2f} over {seen.trials} trials)"
+        )
+    return None
