@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 from benchmarks.peak_memory import peak_bytes
-from benchmarks.timing import Table, describe_machine, interleaved
+from benchmarks.timing import MarkdownTable, describe_machine, interleaved
 from benchmarks.workloads import CRITEO, CRITEO_OPTIONS, Workload
 
 ROUNDS = 7
@@ -33,7 +33,7 @@ def main() -> None:
     }
     peaks = [peak_bytes(start) for start in starts.values()]
     seconds = interleaved([partial(start(), 1) for start in starts.values()], ROUNDS, "cpu")
-    table = Table("table and its update".ljust(22), "step ms", "peak MB")
+    table = MarkdownTable("table and its update".ljust(22), "step ms", "peak MB")
     for name, step, peak in zip(starts, seconds, peaks, strict=True):
         table.row(name, f"{1000 * step:.0f}", f"{peak / 1e6:,.0f}")
 

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from benchmarks.timing import Table, describe_machine, timed
+from benchmarks.timing import MarkdownTable, describe_machine, timed
 from benchmarks.workloads import BATCH, trainer_steps
 from data.options import MovieLensOptions
 from data.prepare import prepare
@@ -80,7 +80,7 @@ def main() -> None:
 
     peers = [f"{name} {version(name)}" for name in ("deepctr-torch", "torchfm")]
     print(describe_machine(), f"{len(train):,} rows, CPU seconds\n", sep=", ")
-    table = Table("an epoch", *peers, "ours", "speed-up", "target")
+    table = MarkdownTable("an epoch", *peers, "ours", "speed-up", "target")
     for title, ((name, params), for_deepctr, for_torchfm) in MODELS.items():
         shared = {"embedding_size": SIZE, "dense_layers": list(DENSE), "dropout": DROPOUT}
         steps = trainer_steps(name, shared | params, sizes, train)
@@ -120,7 +120,7 @@ def deepctr(sizes: Sequence[int], name: str, params: dict[str, Any]) -> Epoch:
     return train
 
 
-class _Rows(Dataset[tuple[np.ndarray, np.float32]]):
+class _TorchfmDataset(Dataset[tuple[np.ndarray, np.float32]]):
     """As torchfm's MovieLens data sets, which hold only two of the five fields."""
 
     def __init__(self, ids: np.ndarray, labels: np.ndarray) -> None:
@@ -142,7 +142,7 @@ def torchfm(sizes: Sequence[int], path: str, params: dict[str, Any]) -> Epoch:
     optimizer = _adam(model)
 
     def train(ids: np.ndarray, labels: np.ndarray) -> None:
-        for fields, targets in DataLoader(_Rows(ids, labels), BATCH, shuffle=True):
+        for fields, targets in DataLoader(_TorchfmDataset(ids, labels), BATCH, shuffle=True):
             loss = torch.nn.functional.binary_cross_entropy(model(fields), targets)
             optimizer.zero_grad()
             loss.backward()

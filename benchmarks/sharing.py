@@ -11,7 +11,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.timing import Table, describe_machine
+from benchmarks.timing import MarkdownTable, describe_machine
 from benchmarks.workloads import BATCH, MOVIELENS, Workload
 
 TRIALS = (1, 2, 4, 8)
@@ -43,7 +43,7 @@ def main(size: int, seconds: float) -> None:
         by_process = list(pool.map(each_process, range(max(TRIALS))))
     totals = [sum(each) for each in zip(*by_process, strict=True)]
     print(f"{describe_machine('cuda')}, size {size}\n")
-    table = Table("trials", "million rows a second", "beside one trial")
+    table = MarkdownTable("trials", "million rows a second", "beside one trial")
     for trials, total in zip(TRIALS, totals, strict=True):
         table.row(str(trials), f"{total / 1e6:.2f}", f"{total / totals[0]:.2f}×")
 

@@ -10,7 +10,7 @@ from functools import partial
 import torch
 
 from benchmarks.peak_memory import peak_bytes
-from benchmarks.timing import Table, describe_machine, interleaved, timed
+from benchmarks.timing import MarkdownTable, describe_machine, interleaved, timed
 from benchmarks.workloads import BATCH, CRITEO, CRITEO_OPTIONS, MOVIELENS, Steps, Workload
 
 PRODUCTS = ("inner", "outer", "kernel")
@@ -58,7 +58,7 @@ def main() -> None:
 
 def print_times(cases: Cases, rounds: int, device: str, precision: str) -> None:
     headings = ("plain ms", "ours ms", "speed-up", "target", "limit ms", "share")
-    table = Table("step".ljust(len(MEMORY_CASE)), *headings)
+    table = MarkdownTable("step".ljust(len(MEMORY_CASE)), *headings)
     digits = 1 if device == "cpu" else 2
     for name, (workload, target) in cases.items():
         plain, ours, limit = measure(workload, rounds, device, precision)

@@ -3,7 +3,7 @@
     python -m benchmarks.ten_epochs --data ml-1m
 
 The command starts with empty caches, so it also encodes the data and compiles the kernels. The
-plain model takes its steps while the command runs, so that both meet the same machine.
+plain model takes its steps while the command runs, so that both run under the same load.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.timing import Table, describe_machine, timed
+from benchmarks.timing import MarkdownTable, describe_machine, timed
 from benchmarks.workloads import BATCH, Steps, Workload
 from data.options import MovieLensOptions
 from data.prepare import prepare
@@ -46,7 +46,9 @@ def main() -> None:
     steps = EPOCHS * steps_per_epoch(len(dataset.train), BATCH)
 
     print(describe_machine(), f"{steps:,} steps, CPU seconds\n", sep=", ")
-    table = Table("ten epochs", "plain steps", "steps timed", "study.train", "speed-up", "target")
+    table = MarkdownTable(
+        "ten epochs", "plain steps", "steps timed", "study.train", "speed-up", "target"
+    )
     for size, target in TARGETS.items():
         workload = Workload([field.size for field in dataset.fields], {"embedding_size": size})
         ours, turns = race(_STUDY.format(size=size, epochs=EPOCHS), path, workload.plain("cpu"))

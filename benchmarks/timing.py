@@ -1,4 +1,4 @@
-"""Times rival pieces of work in turns, so that the machine's moods fall on all of them alike."""
+"""Times pieces of work in turns, so that changes in the machine's speed affect them equally."""
 
 import platform
 import re
@@ -40,7 +40,7 @@ def describe_machine(device: str = "cpu") -> str:
     return f"{processor} ({vectors}), threads: {threads}, torch {torch.__version__}"
 
 
-class Table:
+class MarkdownTable:
     """Prints Markdown a row at a time, since a row may take a minute to measure."""
 
     def __init__(self, *headings: str) -> None:

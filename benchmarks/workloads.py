@@ -1,4 +1,4 @@
-"""Random rows of a known shape, and the two DCAPs in training on them."""
+"""Random rows in the shape of a known data set, on which our DCAP and the plain one train."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,9 +12,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from benchmarks.plain_dcap import PlainDCAP
 from data.dataset import Split
 from models import catalogue
-from models.dcap import Options
 from models.fast.allocator import keep_freed_memory
 from models.inputs import Field
+from models.networks.options import DCAPOptions
 from study.training.batches import Rows
 from study.training.options import Training
 from study.training.trainer import Trainer, tensor_cores
@@ -37,7 +37,7 @@ def trainer_steps(
     **training: Any,
 ) -> Steps:
     """The product's trainer, with its own batches and updates, set up as the commands do."""
-    keep_freed_memory()  # rivals in this process gain from it too
+    keep_freed_memory()  # this also speeds up the models that ours is compared with
     fields = [Field(f"field {i}", size) for i, size in enumerate(field_sizes)]
     model = catalogue.build(name, fields, params).to(device)
     rows = Rows(split, torch.device(device), resident=device != "cpu")
@@ -92,8 +92,8 @@ class Workload:
         return Split(ids, np.zeros((self.rows, 0), np.float32), labels, None)
 
     def matrix_flops(self) -> int:
-        """In a step's matrix products: each of the forward pass has two in the backward pass."""
-        options = Options(**self.params)
+        """Operations in a step's matrix products. Each forward product has two backward ones."""
+        options = DCAPOptions(**self.params)
         n, d = len(self.field_sizes), options.embedding_size
         pairs = n * (n - 1) // 2
         projections, attention = 4 * n * d * d, 2 * n * n * d

@@ -1,1 +1,1 @@
-"""Fields and options to a module that returns logits."""
+"""Builds a model, which scores rows, from a description of the fields and some options."""

@@ -1,4 +1,4 @@
-"""A user's own model, from the text of its file."""
+"""Loads and builds a user's own model from the text of its file."""
 
 import hashlib
 import inspect
@@ -43,7 +43,7 @@ def load_class(source: str, class_name: str, filename: str) -> type[nn.Module]:
 
 @cache
 def options_type(cls: type) -> type[BaseModel]:
-    """The class's `Options`, or else its file's, or else none at all."""
+    """The `Options` of the class or else of its file. Without either, a model takes no options."""
     in_file = getattr(sys.modules.get(cls.__module__), "Options", ModelOptions)
     options = getattr(cls, "Options", in_file)
     if not (isinstance(options, type) and issubclass(options, BaseModel)):

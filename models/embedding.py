@@ -1,4 +1,4 @@
-"""Ids to vectors: the first layer of every model."""
+"""The first layer of every model, which turns ids into vectors. Your own models can use it."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -12,7 +12,20 @@ from models.inputs import Batch, Field
 
 
 class FieldEmbedding(nn.Module):
-    """A vector for each field, from one table in which each field has a run of rows."""
+    """Looks up a vector for each field of each row. All fields share one `nn.Embedding`, `table`.
+
+    A multi-valued field gets the mean of its values' vectors, and a scaled field's vector is
+    multiplied by the field's number.
+
+    Args:
+        fields: The fields that the model was given.
+        size: The length of each vector.
+
+    Example:
+        >>> embedding = FieldEmbedding([Field("user", 100), Field("item", 50)], size=8)
+        >>> embedding(Batch(ids=torch.tensor([[3, 7]]), values=torch.empty(1, 0))).shape
+        torch.Size([1, 2, 8])
+    """
 
     offsets: Tensor
 
@@ -31,7 +44,7 @@ class FieldEmbedding(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """Returns rows × fields × size."""
-        ids, shares = (batch.ids, None) if self.plain else self._share_out(batch)
+        ids, shares = (batch.ids, None) if self.plain else self._slot_shares(batch)
         ids = ids + self.offsets
         if library.serves(self.table.weight) and not self.table.sparse:
             return lookup.weighted_sums(self.table.weight, ids, shares, self.slots)
@@ -43,8 +56,8 @@ class FieldEmbedding(nn.Module):
             return vectors
         return torch.stack([slots.sum(1) for slots in vectors.split(self.slots, 1)], 1)
 
-    def _share_out(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Each slot's id and its share of its field's vector; both rows × slots."""
+    def _slot_shares(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each slot's id, and its weight in its field's vector. Both are rows × slots."""
         ids, shares = [], []
         values = iter(batch.values.split(1, 1))
         for field, slots in zip(self.fields, batch.ids.split(self.slots, 1), strict=True):
@@ -60,12 +73,21 @@ class FieldEmbedding(nn.Module):
 
 
 class FieldLinear(nn.Module):
-    """The first-order term: a weight for each id, and a bias."""
+    """The linear term of a model: the sum of a weight for each of a row's ids, plus a bias.
+
+    Args:
+        fields: The fields that the model was given.
+
+    Example:
+        >>> linear = FieldLinear([Field("user", 100), Field("item", 50)])
+        >>> linear(Batch(ids=torch.tensor([[3, 7]]), values=torch.empty(1, 0))).shape
+        torch.Size([1])
+    """
 
     def __init__(self, fields: Sequence[Field]) -> None:
         super().__init__()
         self.weights = FieldEmbedding(fields, 1)
-        # The term is convex: a random start would only be noise to unlearn.
+        # A linear model needs no random start, which would only add noise.
         nn.init.zeros_(self.weights.table.weight)
         self.bias = nn.Parameter(torch.zeros(1))
 
@@ -76,7 +98,7 @@ class FieldLinear(nn.Module):
 
 
 def field_index(fields: Sequence[Field], name: str, asker: str) -> int:
-    """The position of the field that an option names. `asker` starts the error's sentence."""
+    """The position of the field `name`. `asker` describes the option, for the error message."""
     names = [field.name for field in fields]
     if name not in names:
         raise ModelError(

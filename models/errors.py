@@ -1,4 +1,4 @@
-"""The error for a user's mistake, as opposed to a fault of ours."""
+"""The error that this package raises for a user's mistake."""
 
 
 class ModelError(Exception):

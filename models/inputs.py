@@ -8,14 +8,18 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Field:
-    """One input column. Its ids run from 0, the unknown value, to `size` - 1."""
+    """One input column, such as `Field("genres", size=19, slots=3)`.
+
+    Attributes:
+        size: The number of ids. They run from 0, the unknown value, to `size` - 1.
+        slots: The field's columns in `Batch.ids`: more than 1 if a row can have several values.
+            An unused slot holds `size`. The first slot is always used.
+        scaled: Whether the field has a column in `Batch.values`, which multiplies its embedding.
+    """
 
     name: str
     size: int
-    # A multi-valued field has `slots` columns of ids, whose embeddings are averaged. Its unused
-    # slots hold `size`; its first slot is always used.
     slots: int = 1
-    # A scaled field's embedding is multiplied by the field's column of `Batch.values`.
     scaled: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Options that several models share. Like every `Options` class, these need no torch."""
+"""The base class of all models' options, and the options that several models share."""
 
 from typing import Annotated
 
@@ -13,6 +13,17 @@ SomeWidths = Annotated[list[Width], Field(min_length=1, max_length=64)]
 
 
 class ModelOptions(BaseModel):
+    """The base class for a model's options. It refuses unknown keys and values of the wrong type.
+
+    Each attribute of a subclass is an option, which a study file can fix or search.
+
+    Example:
+        >>> class Options(ModelOptions):
+        ...     embedding_size: int = 16
+        >>> Options(embedding_size=32).embedding_size
+        32
+    """
+
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from models.dropout import Mask
 from models.fast.library import call, differentiable
+from models.layers.dropout import Mask
 
 
 def norm_relu_dropout(x: Tensor, norm: nn.BatchNorm1d | None, mask: Mask) -> Tensor:
@@ -25,7 +25,7 @@ def norm_relu_dropout(x: Tensor, norm: nn.BatchNorm1d | None, mask: Mask) -> Ten
 def statistics(
     norm: nn.BatchNorm1d, rows: int, moments: Callable[[], tuple[Tensor, Tensor]]
 ) -> tuple[Tensor, Tensor]:
-    """The mean and variance to normalise by: in training the batch's, which `norm` then notes."""
+    """The mean and variance to normalise by. In training they also update `norm`'s averages."""
     assert norm.running_mean is not None and norm.running_var is not None
     assert norm.num_batches_tracked is not None and norm.momentum is not None
     if not norm.training:

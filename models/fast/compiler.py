@@ -26,8 +26,8 @@ class CompilerError(Exception):
 
 
 def load(cache: Path) -> ctypes.CDLL:
-    """The kernels, from the cache if it holds a sound build for this compiler and processor."""
-    compiler = _find_compiler()
+    """The kernels, from the cache if it holds an intact build for this compiler and processor."""
+    compiler = find_compiler()
     failures = []
     for tuning in _tunings():
         try:
@@ -37,7 +37,7 @@ def load(cache: Path) -> ctypes.CDLL:
     raise CompilerError(failures[-1])
 
 
-def _find_compiler() -> list[str]:
+def find_compiler() -> list[str]:
     if chosen := shlex.split(os.environ.get("CXX", "")):
         return chosen
     for name in ("c++", "g++", "clang++"):
@@ -59,22 +59,27 @@ def _load_build(command: list[str], cache: Path) -> ctypes.CDLL:
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(cache / f"{name}.lock"):
             return _load_or_compile(command, cache, name)
-    except OSError:  # a cache that is read-only or full costs time, and nothing else
+    except OSError:  # the cache is read-only or full, so compile without it
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             return _load_or_compile(command, Path(folder), name)
 
 
 def _load_or_compile(command: list[str], folder: Path, name: str) -> ctypes.CDLL:
     library, checksum = folder / f"{name}.so", folder / f"{name}.sha256"
-    # Loading a truncated library would kill the process, so it is checked first.
-    with suppress(FileNotFoundError):
-        if checksum.read_bytes() == hashlib.sha256(library.read_bytes()).digest():
+    # Loading a damaged library could kill the process, so it is checked first.
+    with suppress(OSError):
+        if checksum.read_bytes() == _checksum(library):
             return ctypes.CDLL(str(library))
     library.unlink(missing_ok=True)
-    library.touch()  # an OSError now, rather than a linker's failure later
+    library.touch()  # raises OSError if the folder is read-only; the linker's error would not say
     _run([*command, str(SOURCES / "exports.cpp"), "-o", str(library)])
-    checksum.write_bytes(hashlib.sha256(library.read_bytes()).digest())
+    checksum.write_bytes(_checksum(library))
     return ctypes.CDLL(str(library))
+
+
+def _checksum(library: Path) -> bytes:
+    """It covers the name too, so that a build of other sources cannot pass for this one."""
+    return hashlib.sha256(library.name.encode() + library.read_bytes()).digest()
 
 
 def _fingerprint(command: list[str]) -> str:

@@ -12,8 +12,8 @@ import platformdirs
 import torch
 from torch import Tensor
 
-from models.dropout import Mask
 from models.fast import compiler
+from models.layers.dropout import Mask
 
 _enabled = ContextVar("kernels_enabled", default=True)
 
@@ -33,7 +33,7 @@ def available() -> bool:
 
 
 def serves(x: Tensor) -> bool:
-    """Whether a kernel may take `x`. Tracers and autocast must see torch's own operations."""
+    """Whether a kernel may process `x`. Tracing and autocast need torch's own operations."""
     return (
         not torch.compiler.is_compiling()
         and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
@@ -46,7 +46,7 @@ def serves(x: Tensor) -> bool:
 
 @contextmanager
 def disabled() -> Iterator[None]:
-    """Runs models by their readable `forward` alone."""
+    """Makes models run their plain PyTorch code, without the kernels."""
     token = _enabled.set(False)
     try:
         yield
@@ -63,7 +63,7 @@ def call(name: str, *arguments: object) -> int:
 
 
 def differentiable(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
-    """The function's `apply`, with a type."""
+    """Returns `function.apply`, which torch leaves without type annotations."""
     return function.apply
 
 

@@ -1,4 +1,4 @@
-"""Embedding look-up, whose gradient torch scatters far more slowly than it could."""
+"""Embedding look-up, with a faster backward pass than torch's."""
 
 from collections.abc import Sequence
 from typing import Any

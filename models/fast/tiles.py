@@ -1,26 +1,97 @@
-"""Runs a network of kernels/tiles.h as one differentiable operation."""
+"""Runs all of a model's interaction layers as one differentiable operation.
+
+The kernels take the batch through the layers in tiles of 16 rows: see kernels/tiles.h.
+"""
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from models.dropout import Mask
 from models.fast.library import MaskArgument, address, call, differentiable
+from models.layers.attention import SelfAttention
+from models.layers.dropout import Mask
 
 LANES = 16  # rows in a tile
+_PRODUCTS = ("inner", "outer", "kernel")  # in the order of kernels/dcap.h
 
 # A weight of outputs × inputs and its bias. The kernel skips a projection without a weight.
 Projection = tuple[Tensor | None, Tensor | None]
 
 
+def dcap_features(embeddings: Tensor, modules: Iterable[Any]) -> Tensor:
+    """`DCAP.features`, given its `MultiHeadProducts` layers."""
+    _, fields, size = embeddings.shape
+    layers = list(modules)
+    attention, products = layers[0].attention, layers[0].products
+    projections = []
+    for layer in layers:
+        projections += [
+            *_attention(layer.attention),
+            _linear(layer.output),
+            _kernels(layer.products.kernel),
+        ]
+    product = _PRODUCTS.index(products.product)
+    network = _TileKernel(
+        "dcap",
+        (fields, size, len(layers), attention.heads, attention.triangular, product),
+        outputs=fields * size + len(layers) * products.count,
+        masks=[layer.attention.dropout.draw() for layer in layers],
+    )
+    return network(embeddings, projections)
+
+
+def autoint_interactions(embeddings: Tensor, modules: Iterable[Any]) -> Tensor:
+    """`AutoInt.interactions`, given its `InteractingLayer`s."""
+    layers = list(modules)
+    fields, attention = embeddings.shape[1], layers[0].attention
+    projections = []
+    for layer in layers:
+        projections += [*_attention(layer.attention), _linear(layer.residual)]
+    network = _TileKernel(
+        "autoint",
+        (fields, len(layers), attention.heads),
+        outputs=fields * attention.outputs,
+        masks=[layer.attention.dropout.draw() for layer in layers],
+    )
+    return network(embeddings, projections)
+
+
+def compressed_interactions(embeddings: Tensor, modules: Iterable[Any]) -> Tensor:
+    """`CompressedInteractions.forward`, given its linear layers."""
+    layers = list(modules)
+    maps = sum(layer.out_features for layer in layers)
+    network = _TileKernel("cin", (*embeddings.shape[1:], len(layers)), outputs=maps)
+    return network(embeddings, [_linear(layer) for layer in layers])
+
+
+def pair_sums(x: Tensor, kernel: Tensor | None) -> Tensor:
+    """`PairProducts.sums`, for the inner product or with a kernel."""
+    _, fields, size = x.shape
+    network = _TileKernel("pairs", (fields, size), outputs=fields * (fields - 1) // 2)
+    return network(x, [_kernels(kernel)])
+
+
+def _kernels(kernel: Tensor | None) -> Projection:
+    """The pairs' matrices, stacked as the weight of one linear layer."""
+    return None if kernel is None else kernel.mT.flatten(0, 1), None
+
+
+def _attention(attention: SelfAttention) -> list[Projection]:
+    return [_linear(attention.query), _linear(attention.key), _linear(attention.value)]
+
+
+def _linear(linear: nn.Linear | None) -> Projection:
+    return (None, None) if linear is None else (linear.weight, linear.bias)
+
+
 @dataclass(frozen=True)
-class Network:
+class _TileKernel:
     """A kernel and its settings, in the order in which its constructor reads them."""
 
     name: str
@@ -48,7 +119,7 @@ class _ProjectionArgument(ctypes.Structure):
 class _Description:
     """A network's arguments as the kernel takes them, and the memory that it asks for."""
 
-    def __init__(self, network: Network, tensors: Sequence[Tensor | None]) -> None:
+    def __init__(self, network: _TileKernel, tensors: Sequence[Tensor | None]) -> None:
         self.projections = list(zip(tensors[::2], tensors[1::2], strict=True))
         self.gradient_sizes = []  # in floats
         table = (_ProjectionArgument * len(self.projections))()
@@ -84,7 +155,7 @@ class _Description:
 class _Tiles(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, network: Network, save: bool, x: Tensor, *tensors: Tensor | None
+        ctx: Any, network: _TileKernel, save: bool, x: Tensor, *tensors: Tensor | None
     ) -> Tensor:
         description = _Description(network, tensors)
         threads = torch.get_num_threads()

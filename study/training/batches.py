@@ -14,7 +14,7 @@ SCORING_ROWS = 4096
 
 
 class Rows:
-    """Reads from the shared arrays, or from a copy on the device if `resident`."""
+    """One split's rows. With `resident` they are copied to the device once, not batch by batch."""
 
     def __init__(self, split: Split, device: torch.device, resident: bool = False) -> None:
         self.split, self.device = split, device
@@ -30,7 +30,7 @@ class Rows:
         return len(self.split)
 
     def order(self, seed: int, epoch: int) -> Tensor:
-        """An epoch's shuffle depends on nothing else, so a checkpoint need not hold it."""
+        """The rows' order in an epoch. The seed and epoch fix it, so no checkpoint stores it."""
         order = np.arange(len(self), dtype=np.int32)
         np.random.default_rng([seed, epoch]).shuffle(order)
         return torch.from_numpy(order).to(self.device if self._tensors else "cpu")

@@ -1,5 +1,8 @@
-"""The forward and backward passes as a CUDA graph: launching their kernels costs more than running
-them. The optimizers stay outside it, so their rates and states may change between steps."""
+"""Runs the forward and backward passes as a CUDA graph.
+
+Launching their kernels one by one takes longer than running them. The optimizers stay outside the
+graph, so their rates and states may change between steps.
+"""
 
 import os
 from collections.abc import Callable
@@ -13,13 +16,13 @@ from models.inputs import Batch
 Backward = Callable[[Batch, Tensor], Tensor]  # fills in the gradients, and returns the loss
 
 
-def replayed(model: nn.Module, backward: Backward, batch_size: int) -> Backward:
+def as_cuda_graph(model: nn.Module, backward: Backward, batch_size: int) -> Backward:
     is_off = os.environ.get("DCAP_STUDY_CUDA_GRAPHS") == "0"
-    return backward if is_off else _Replay(model, backward, batch_size)
+    return backward if is_off else _GraphedBackward(model, backward, batch_size)
 
 
-class _Replay:
-    """A graph has one shape, so an epoch's last and shorter batch passes it by."""
+class _GraphedBackward:
+    """A graph has a fixed shape, so the shorter last batch of an epoch runs without it."""
 
     def __init__(self, model: nn.Module, backward: Backward, batch_size: int) -> None:
         self._model, self._backward, self._batch_size = model, backward, batch_size
@@ -42,7 +45,7 @@ class _Replay:
         return self._loss
 
     def _warm_up(self, batch: Batch, labels: Tensor) -> Tensor:
-        """A real step, since a spare one would move batch norm's statistics and the generator."""
+        """Warms up on a real step: an extra one would change batch norm and the random state."""
         stream = _capture_stream(labels.device)
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
@@ -61,5 +64,5 @@ class _Replay:
 
 @cache
 def _capture_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for all trials, since cuBLAS keeps a workspace for each stream that it has seen."""
+    """All trials share one stream, since cuBLAS keeps a workspace for every stream."""
     return torch.cuda.Stream(device)

@@ -20,7 +20,7 @@ _KINDS: dict[str, Any] = {
 
 @contextmanager
 def _subnormals_flushed() -> Iterator[None]:
-    """Decay takes rare ids' weights and moments below 1e-38, where arithmetic is slow."""
+    """Treats numbers below 1e-38 as 0. They are slow, and decay takes rare ids' weights there."""
     already = sys.float_info.min / 2 == 0
     torch.set_flush_denormal(True)
     try:
@@ -64,7 +64,7 @@ class Updater:
             self._scheduled.append(kind(tables, lr=options.learning_rate))
         self._optimizers = self._scheduled + own
         # Sparse gradients change their shape, and a model's own optimizer may read its state.
-        self.suits_replay = not self._sparse_tables and not own
+        self.suits_cuda_graph = not self._sparse_tables and not own
 
     def step(self) -> None:
         with torch.no_grad():
@@ -72,11 +72,11 @@ class Updater:
                 self._clip(self._options.clip_norm)
             for table in self._sparse_tables:
                 self._decay_used_rows(table)
-        # The checks are off anyway, but sparse AdaGrad warns unless that is said.
+        # Sparse AdaGrad warns unless the invariant checks are turned off explicitly.
         with _subnormals_flushed(), torch.sparse.check_sparse_tensor_invariants(False):
             for optimizer in self._optimizers:
                 optimizer.step()
-        # Now, so that outside a graph a table's gradient isn't held through the next forward pass.
+        # Freeing the gradients now keeps them out of the next forward pass's peak memory.
         self._model.zero_grad()
 
     def _clip(self, limit: float) -> None:
@@ -115,7 +115,7 @@ class Updater:
 
 
 class WeightAverage:
-    """A copy of the model that follows its weights and its batch-norm statistics."""
+    """A copy of the model with the moving average of its weights and batch-norm statistics."""
 
     def __init__(self, model: nn.Module, decay: float) -> None:
         self.model = copy.deepcopy(model)
@@ -126,6 +126,6 @@ class WeightAverage:
         )
 
     def update(self, step: int) -> None:
-        # A shorter memory at first, so that the random start is soon forgotten.
+        # The decay starts low, so that the random initial weights soon drop out of the average.
         decay = min(self._decay, step / (step + 9))
         torch._foreach_lerp_(self._averaged, self._current, 1 - decay)

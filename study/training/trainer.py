@@ -20,7 +20,7 @@ from reports import metrics
 from reports.inputs import Objective
 from study.store.records import Validation, best_point
 from study.training.batches import Rows, logits_of
-from study.training.cuda_graphs import Backward, replayed
+from study.training.cuda_graphs import Backward, as_cuda_graph
 from study.training.optimizers import Updater, WeightAverage
 from study.training.options import Training
 
@@ -51,7 +51,7 @@ def validation_marks(options: Training, epoch_steps: int) -> Iterator[tuple[floa
 
 @contextmanager
 def tensor_cores(allowed: bool) -> Iterator[None]:
-    """TF32 is a setting of the whole process, and the next trial may not want it."""
+    """Turns TF32 on or off for a while. The setting is global, so it is restored afterwards."""
     matmul = torch.backends.cuda.matmul
     before, matmul.fp32_precision = matmul.fp32_precision, "tf32" if allowed else "ieee"
     try:
@@ -85,9 +85,9 @@ class Trainer:
         self._seed, self._train = seed, train
         self._updater = Updater(model, options)
         self._backward: Backward = partial(backward, model, options.precision == "bfloat16")
-        # A graph would silently freeze the branches and the counters of a user's model.
-        if train.device.type == "cuda" and built_in and self._updater.suits_replay:
-            self._backward = replayed(model, self._backward, options.batch_size)
+        # A graph runs no Python code, so it would silently skip the branches of a user's model.
+        if train.device.type == "cuda" and built_in and self._updater.suits_cuda_graph:
+            self._backward = as_cuda_graph(model, self._backward, options.batch_size)
         self._average = None
         if options.weight_average:
             self._average = WeightAverage(model, options.weight_average)
@@ -127,8 +127,9 @@ class Trainer:
                 return
 
     def train_until(self, last_step: int) -> float:
-        """Returns the mean loss. It stays on the device until the end, so no step waits for it."""
+        """Trains up to step number `last_step`, and returns the mean loss of those steps."""
         self._model.train()
+        # The sum stays on the device, so that no step has to wait for the GPU.
         total, steps = torch.zeros((), device=self._train.device), last_step - self._step
         with tensor_cores(self._options.precision == "tf32"):
             while self._step < last_step:
@@ -193,7 +194,7 @@ class Trainer:
 
 
 def read_checkpoint(checkpoint: bytes) -> dict[str, Any] | None:
-    """None for a damaged one: starting the trial afresh gives the same numbers."""
+    """Returns None if it is damaged. The trial then starts afresh, and gives the same numbers."""
     try:
         with zipfile.ZipFile(io.BytesIO(checkpoint)) as archive:
             if archive.testzip() is not None:

@@ -1,7 +1,9 @@
+import os
+
 import pytest
 import torch
 
-from models.fast import library
+from models.fast import compiler, library
 
 
 @pytest.fixture(autouse=True)
@@ -15,8 +17,13 @@ def seeded_on_one_thread():
 
 @pytest.fixture(scope="session")
 def kernels():
-    if not library.available():
-        pytest.skip("the kernels are off, or there is no compiler")
+    try:
+        compiler.find_compiler()
+    except compiler.CompilerError as missing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(missing))
+    if os.environ.get("DCAP_STUDY_KERNELS") == "0":
+        pytest.skip("DCAP_STUDY_KERNELS=0 turns the kernels off")
+    assert library.available(), "there is a compiler, but the kernels did not build"
 
 
 @pytest.fixture(params=["kernels", "readable"])

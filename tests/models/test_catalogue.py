@@ -1,7 +1,9 @@
-import importlib
+import doctest
+import pkgutil
 import re
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -14,12 +16,18 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("name", catalogue.MODELS)
-def test_options_read_without_the_model_are_the_models_own(name):
-    module = importlib.import_module(f"models.{catalogue.MODELS[name].partition(':')[0]}")
-    options = catalogue.options_type(name)
-    assert options.model_json_schema() == module.Options.model_json_schema()
+def test_a_model_is_listed_with_the_options_that_it_takes(name):
+    path, options = catalogue.MODELS[name]
+    network = pkgutil.resolve_name(f"models.networks.{path}")
+    assert typing.get_type_hints(network.__init__)["options"] is options
     assert all(field.description for field in options.model_fields.values())
     assert not options.model_fields.keys() & Training.model_fields.keys()
+
+
+@pytest.mark.parametrize("module", ["models.embedding", "models.options"])
+def test_the_public_examples_run(module):
+    failed, attempted = doctest.testmod(pkgutil.resolve_name(module))
+    assert attempted and not failed
 
 
 def test_reading_options_does_not_import_torch():

@@ -1,8 +1,10 @@
 """Whatever the compiler and the cache are like, a model trains, and a seed gives one result."""
 
 import platform
+import shlex
 import shutil
 import warnings
+from itertools import product
 
 import platformdirs
 import pytest
@@ -56,14 +58,36 @@ def test_a_cache_that_cannot_be_written_is_done_without(kernels, tiny_source):
     assert compiler.load(tiny_source / "under a file").answer() == 1
 
 
-def test_a_truncated_build_is_replaced(kernels, tiny_source, tmp_path):
+DAMAGE = {
+    "emptied": lambda content: b"",
+    "truncated": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: bytes(len(content)),
+    "one bit flipped": lambda content: content[:-1] + bytes([content[-1] ^ 1]),
+}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"), [*product(["*.so"], DAMAGE), ("*.sha256", "zeroed")]
+)
+def test_a_damaged_build_is_replaced(kernels, tiny_source, tmp_path, pattern, damage):
     compiler.load(tmp_path / "sound")
     shutil.copytree(tmp_path / "sound", tmp_path / "damaged")
-    [build] = (tmp_path / "damaged").glob("*.so")
-    whole = build.read_bytes()
-    build.write_bytes(whole[:1000])
+    [file] = (tmp_path / "damaged").glob(pattern)
+    whole = file.read_bytes()
+    file.write_bytes(DAMAGE[damage](whole))
     assert compiler.load(tmp_path / "damaged").answer() == 1
-    assert build.read_bytes() == whole
+    assert file.read_bytes() == whole
+
+
+def test_a_build_of_other_sources_is_replaced(kernels, tiny_source, tmp_path):
+    compiler.load(tmp_path / "other")
+    tiny_source.write_text(tiny_source.read_text().replace("1", "2"))
+    compiler.load(tmp_path / "sound")
+    (tmp_path / "mixed").mkdir()
+    for file in (tmp_path / "sound").iterdir():
+        [other] = (tmp_path / "other").glob(f"*{file.suffix}")
+        shutil.copy(other, tmp_path / "mixed" / file.name)
+    assert compiler.load(tmp_path / "mixed").answer() == 2
 
 
 def test_changed_sources_are_compiled_again(kernels, tiny_source, tmp_path):
@@ -95,9 +119,9 @@ def test_kernels_that_are_turned_off_are_not_built(cache, monkeypatch):
     assert not cache.exists()
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64" or not shutil.which("g++"), reason="x86 flags")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 processor")
 @pytest.mark.parametrize("flag", ["-mno-avx512f", "-mno-avx"])
-def test_narrower_registers_give_the_same_gradients(cache, monkeypatch, flag):
-    monkeypatch.setenv("CXX", f"g++ {flag}")
+def test_narrower_registers_give_the_same_gradients(kernels, cache, monkeypatch, flag):
+    monkeypatch.setenv("CXX", shlex.join([*compiler.find_compiler(), flag]))
     assert library.available()
     assert_close(gradients(), readable_gradients(), atol=1e-4, rtol=1e-4)

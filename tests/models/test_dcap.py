@@ -9,8 +9,9 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks.plain_dcap import PlainDCAP
-from models.dcap import DCAP, Options
 from models.inputs import Batch, Field
+from models.networks.dcap import DCAP
+from models.networks.options import DCAPOptions
 from tests.models.samples import plain_fields, random_batch, scramble
 
 
@@ -73,7 +74,7 @@ def naive_features(model, embeddings, options):
 )
 @torch.no_grad()
 def test_features_follow_the_equations(fields, params, product):
-    options = Options(embedding_size=6, product=product, **params)
+    options = DCAPOptions(embedding_size=6, product=product, **params)
     model = scramble(DCAP(plain_fields(fields), options)).double().eval()
     embeddings = torch.randn(2, fields, 6, dtype=torch.float64)
     expected = torch.stack([naive_features(model, row, options)[0] for row in embeddings])
@@ -82,11 +83,11 @@ def test_features_follow_the_equations(fields, params, product):
 
 @torch.no_grad()
 def test_attention_is_the_mean_over_rows():
-    fields, options = plain_fields(4), Options(embedding_size=6, heads=3, layers=3)
+    fields, options = plain_fields(4), DCAPOptions(embedding_size=6, heads=3, layers=3)
     model, batch = scramble(DCAP(fields, options)).eval(), random_batch(fields, 3)
     rows = [torch.stack(naive_features(model, e, options)[1]) for e in model.embedding(batch)]
     assert_close(model.attention(batch), torch.stack(rows).mean(0))
-    assert DCAP(fields, Options(attention="afm")).attention(batch) is None
+    assert DCAP(fields, DCAPOptions(attention="afm")).attention(batch) is None
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 2e-5)])
@@ -95,7 +96,7 @@ def test_the_released_variant_gives_the_authors_numbers(dtype, tolerance, either
         given = {name: torch.from_numpy(array) for name, array in archive.items()}
     fields = [Field(f"f{i}", size) for i, size in enumerate(given["field_sizes"].tolist())]
     released = {"product": "kernel", "project_values": False, "triangular_mask": True}
-    options = Options(embedding_size=8, heads=2, layers=3, dense_layers=[12, 12], **released)
+    options = DCAPOptions(embedding_size=8, heads=2, layers=3, dense_layers=[12, 12], **released)
     state = {"embedding.table.weight": given["embedding"]}
     for part in ("weight", "bias"):
         state[f"dense.output.{part}"] = given[f"dense2_{part}"]
@@ -124,7 +125,7 @@ def test_the_released_variant_gives_the_authors_numbers(dtype, tolerance, either
 @pytest.mark.parametrize("product", ["inner", "outer", "kernel"])
 def test_the_benchmarks_baseline_is_the_same_model(product):
     fields = plain_fields(6)
-    ours = scramble(DCAP(fields, Options(product=product, dropout=0)), 0.3)
+    ours = scramble(DCAP(fields, DCAPOptions(product=product, dropout=0)), 0.3)
     plain = PlainDCAP([field.size for field in fields], product=product, dropout=0)
     with torch.no_grad():
         for our_layer, layer in zip(ours.layers, plain.layers, strict=True):
@@ -143,10 +144,10 @@ def test_the_benchmarks_baseline_is_the_same_model(product):
 
 def test_unprojected_values_need_heads_that_divide_the_size():
     with pytest.raises(pydantic.ValidationError, match="3 does not divide 16"):
-        Options(project_values=False, heads=3)
+        DCAPOptions(project_values=False, heads=3)
 
 
 @pytest.mark.parametrize(("given", "rate"), [(None, 0.3), (0.0, 0.0), (0.1, 0.1)])
 def test_attention_dropout_follows_dropout_unless_given(given, rate):
-    model = DCAP(plain_fields(3), Options(dropout=0.3, attention_dropout=given))
+    model = DCAP(plain_fields(3), DCAPOptions(dropout=0.3, attention_dropout=given))
     assert model.layers[0].attention.dropout.rate == rate

@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy.stats import binom, chisquare
 
-from models.dropout import Dropout, Mask
+from models.layers.dropout import Dropout, Mask
 
 COUNT = 2**20
 SIGMAS = 5

@@ -8,14 +8,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from models import autoint, dcap
-from models.afn import LogarithmicLayer
-from models.dense import DenseLayer
 from models.embedding import FieldEmbedding
 from models.fast import library
 from models.inputs import Batch, Field
-from models.pairs import PairProducts
-from models.xdeepfm import CompressedInteractions
+from models.layers.dense import DenseLayer
+from models.layers.pairs import PairProducts
+from models.networks import autoint, dcap
+from models.networks.afn import LogarithmicLayer
+from models.networks.xdeepfm import CompressedInteractions
 from tests.models.samples import plain_fields, random_batch, scramble
 
 pytestmark = pytest.mark.usefixtures("kernels")
@@ -64,7 +64,7 @@ def assert_paths_agree(module, x, run=lambda module, x: module(x)):
 @example(33, 5, 16, 4, 2, "kernel", 0.3, False, True)
 def test_dcap(rows, fields, size, heads, layers, product, rate, project_values, triangular):
     torch.manual_seed(0)
-    options = dcap.Options(
+    options = dcap.DCAPOptions(
         embedding_size=size,
         heads=heads,
         layers=layers,
@@ -83,7 +83,7 @@ def test_dcap(rows, fields, size, heads, layers, product, rate, project_values, 
 @given(ROWS, st.integers(1, 9), SIZES, SIZES, HEADS, st.integers(1, 3), RATES)
 def test_autoint(rows, fields, size, width, heads, layers, rate):
     torch.manual_seed(0)
-    options = autoint.Options(
+    options = autoint.AutoIntOptions(
         embedding_size=size,
         attention_size=width,
         heads=heads,
@@ -154,7 +154,7 @@ def test_embedding(rows, size, kinds):
 @pytest.mark.parametrize("threads", [2, 3])
 def test_threads_share_out_the_rows(threads):
     fields = plain_fields(5)
-    model = dcap.DCAP(fields, dcap.Options(product="kernel", dense_layers=[8]))
+    model = dcap.DCAP(fields, dcap.DCAPOptions(product="kernel", dense_layers=[8]))
     batch = random_batch(fields, 300)
     torch.set_num_threads(threads)
     assert_paths_agree(scramble(model, 0.3), batch)
@@ -163,7 +163,7 @@ def test_threads_share_out_the_rows(threads):
 
 def test_scoring_saves_nothing_and_gives_the_same_logits():
     fields = plain_fields(5)
-    model, batch = scramble(dcap.DCAP(fields, dcap.Options())).eval(), random_batch(fields, 70)
+    model, batch = scramble(dcap.DCAP(fields, dcap.DCAPOptions())).eval(), random_batch(fields, 70)
     with torch.no_grad():
         scored = model(batch)
     assert_close(scored, model(batch), atol=0, rtol=0)
@@ -172,7 +172,7 @@ def test_scoring_saves_nothing_and_gives_the_same_logits():
 @pytest.mark.parametrize("name", ["embedding.table.weight", "layers.0.attention.key.weight"])
 def test_a_nan_reaches_the_logits(name):
     fields = plain_fields(4)
-    model = dcap.DCAP(fields, dcap.Options())
+    model = dcap.DCAP(fields, dcap.DCAPOptions())
     model.get_parameter(name).data[0] = torch.nan
     assert model(Batch(torch.zeros(5, 4, dtype=torch.int64), torch.zeros(5, 0))).isnan().all()
 

@@ -7,16 +7,16 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from models import autoint, finalmlp, masknet
-from models.afn import LogarithmicLayer
-from models.attention import PairAttention
-from models.dcn import CrossLayer
-from models.dcnv2 import MatrixCrossLayer
 from models.embedding import FieldEmbedding, FieldLinear
 from models.errors import ModelError
-from models.hofm import anova_kernel
-from models.pairs import PairProducts, bi_interaction
-from models.xdeepfm import CompressedInteractions
+from models.layers.attention import PairAttention
+from models.layers.pairs import PairProducts, bi_interaction
+from models.networks import autoint, finalmlp, masknet
+from models.networks.afn import LogarithmicLayer
+from models.networks.dcn import CrossLayer
+from models.networks.dcnv2 import MatrixCrossLayer
+from models.networks.hofm import anova_kernel
+from models.networks.xdeepfm import CompressedInteractions
 from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small
 
 ROWS, FIELDS, SIZE = 3, 4, 5
@@ -129,7 +129,7 @@ def test_compressed_interactions(x, either_path):
 
 
 def test_interacting_layers(x, either_path):
-    options = autoint.Options(embedding_size=SIZE, attention_size=6, heads=2, layers=2)
+    options = autoint.AutoIntOptions(embedding_size=SIZE, attention_size=6, heads=2, layers=2)
     model = scramble(autoint.AutoInt(plain_fields(FIELDS), options))
 
     def attend(attention, x, i, head):
@@ -164,7 +164,7 @@ def test_logarithmic_neurons_are_products_of_powers(x, either_path):
 
 
 def test_mask_block():
-    block = scramble(masknet.MaskBlock(7, SIZE, masknet.Options(block_size=6)))
+    block = scramble(masknet.MaskBlock(7, SIZE, masknet.MaskNetOptions(block_size=6)))
     embeddings, x = torch.randn(ROWS, 7), torch.randn(ROWS, SIZE)
     first, _, second = block.mask
 
@@ -179,7 +179,7 @@ def test_mask_block():
 
 @pytest.mark.parametrize("names", [[], ["f3", "f1"]])
 def test_gate(x, names):
-    gate = finalmlp.Gate(plain_fields(FIELDS), names, finalmlp.Options(embedding_size=SIZE))
+    gate = finalmlp.Gate(plain_fields(FIELDS), names, finalmlp.FinalMLPOptions(embedding_size=SIZE))
     scramble(gate)
 
     def naive(x):

@@ -8,11 +8,11 @@ from sklearn.metrics import roc_auc_score
 from torch import nn
 from torch.testing import assert_close
 
-from models import wide_deep
-from models.crosses import CountedCross, HashedCross
 from models.errors import ModelError
-from models.ftrl import FTRL
 from models.inputs import Field
+from models.layers.crosses import CountedCross, HashedCross
+from models.networks import wide_deep
+from models.networks.wide_deep import FTRL
 from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small, train
 
 
@@ -145,7 +145,7 @@ def test_an_unfitted_cross_adds_nothing():
 )
 def test_a_malformed_cross_is_refused(crosses, rule):
     with pytest.raises(pydantic.ValidationError, match=rule):
-        wide_deep.Options(crosses=crosses)
+        wide_deep.WideDeepOptions(crosses=crosses)
 
 
 @pytest.mark.parametrize(

@@ -3,20 +3,23 @@
 import copy
 from unittest.mock import patch
 
-import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from torch.testing import assert_close
 
 import study
 from data.dataset import Split
-from data.options import SyntheticOptions
-from data.sources.synthetic import generate_clicks
+from data.prepare import prepare
 from models.catalogue import MODELS
 from models.inputs import Batch
+from reports import metrics
+from study.spec.load import load_spec
+from study.training.batches import Rows, logits_of
+from study.training.building import build_model
 from study.training.worker import Worker
 from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small
-from tests.study.studies import DATA, FAULTY, curve, records_of, tiny, trial_of, updates
+from tests.study.studies import FAULTY, curve, records_of, tiny, trial_of, updates
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -58,11 +61,19 @@ def replays():
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_model_trained_on_the_gpu_scores_on_the_cpu(model, tmp_path):
+def test_a_model_trained_on_the_gpu_scores_alike_on_the_cpu(model, tmp_path):
     study.train_model(tiny({model: {}}), out=tmp_path, quiet=True)
-    assert records_of(tmp_path)[0].device == torch.cuda.get_device_name()
-    probabilities = study.load_model(tmp_path).predict(generate_clicks(SyntheticOptions(**DATA)))
-    assert np.all((probabilities > 0) & (probabilities < 1))
+    [record] = records_of(tmp_path)
+    assert record.device == torch.cuda.get_device_name()
+
+    dataset = prepare(load_spec(tiny()).settings.data)
+    on_cpu = build_model(model, None, dataset.fields, record.params).eval()
+    on_cpu.load_state_dict(safetensors.torch.load_file(tmp_path / "model" / "weights.safetensors"))
+    logits = logits_of(on_cpu, Rows(dataset.test, torch.device("cpu")).in_order())
+    assert metrics.logloss(dataset.test.labels, logits) == pytest.approx(
+        record.test.logloss, abs=1e-5
+    )
+    assert metrics.auc(dataset.test.labels, logits) == pytest.approx(record.test.auc, abs=1e-3)
 
 
 @pytest.mark.parametrize("case", REPLAYED)

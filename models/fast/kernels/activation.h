@@ -19,7 +19,7 @@ INLINE void sum_columns(Index rows, Index columns, Terms terms, Finish finish) {
   }
 }
 
-// The gradient before ReLU and dropout: y is positive just where both let the value through.
+// The gradient before ReLU and dropout: y is positive exactly where both kept the value.
 INLINE float let_through(float y, float d_y, float scale) { return d_y * (y > 0 ? scale : 0); }
 
 extern "C" {

@@ -1,5 +1,5 @@
-// `DCAP.features` of dcap.py. No pair's vector outlives the loop that makes it: each is summed
-// and pooled at once. The last field is never a pair's first, so it needs no query.
+// `DCAP.features` of dcap.py. Each pair's vector is summed and pooled as soon as it is made, and
+// never stored. The last field is never the first of a pair, so it needs no query.
 #pragma once
 #include "attention.h"
 

@@ -112,7 +112,7 @@ INLINE Lanes bounded_exponential(Lanes x) {
 // From e^88.4 on, it is infinite.
 INLINE Lanes exponential(Lanes x) { return bounded_exponential(0 - maximum(0 - x, -89)); }
 
-// The twin of `Mask` in dropout.py.
+// Computes the same factors as `Mask` in layers/dropout.py.
 struct Mask {
   uint32_t first_key, second_key, threshold;
   float scale;

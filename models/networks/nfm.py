@@ -4,20 +4,16 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from models.dense import DenseNetwork
-from models.dropout import Dropout
 from models.embedding import FieldEmbedding, FieldLinear
 from models.inputs import Batch, Field
+from models.layers.dense import DenseNetwork
+from models.layers.dropout import Dropout
+from models.layers.pairs import bi_interaction, require_pairs
 from models.options import DenseOptions
-from models.pairs import bi_interaction, require_pairs
-
-
-class Options(DenseOptions):
-    pass
 
 
 class NFM(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: DenseOptions) -> None:
         super().__init__()
         require_pairs(len(fields))
         size = options.embedding_size

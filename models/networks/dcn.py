@@ -2,18 +2,13 @@
 
 from collections.abc import Sequence
 
-import pydantic
 import torch
 from torch import Tensor, nn
 
-from models.dense import DenseLayers
 from models.embedding import FieldEmbedding
 from models.inputs import Batch, Field
-from models.options import DenseOptions, Depth
-
-
-class Options(DenseOptions):
-    layers: Depth = pydantic.Field(2, description="Number of cross layers.")
+from models.layers.dense import DenseLayers
+from models.networks.options import DCNOptions
 
 
 class CrossLayer(nn.Module):
@@ -29,7 +24,7 @@ class CrossLayer(nn.Module):
 
 
 class DCN(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: DCNOptions) -> None:
         super().__init__()
         size = len(fields) * options.embedding_size
         self.embedding = FieldEmbedding(fields, options.embedding_size)

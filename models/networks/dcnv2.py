@@ -1,26 +1,14 @@
 """DCN V2 (Wang et al., 2021): cross layers with a matrix where DCN has a vector."""
 
 from collections.abc import Sequence
-from typing import Literal
 
-import pydantic
 import torch
 from torch import Tensor, nn
 
-from models.dense import DenseLayers, Linear
 from models.embedding import FieldEmbedding
 from models.inputs import Batch, Field
-from models.options import DenseOptions, Depth, Width
-
-
-class Options(DenseOptions):
-    layers: Depth = pydantic.Field(2, description="Number of cross layers.")
-    rank: Width | None = pydantic.Field(
-        None, description="Rank of each cross layer's matrix; null means a full matrix."
-    )
-    structure: Literal["parallel", "stacked"] = pydantic.Field(
-        "parallel", description="Whether the dense network is beside the cross layers or on them."
-    )
+from models.layers.dense import DenseLayers, Linear
+from models.networks.options import DCNv2Options
 
 
 class MatrixCrossLayer(nn.Module):
@@ -36,7 +24,7 @@ class MatrixCrossLayer(nn.Module):
 
 
 class DCNv2(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: DCNv2Options) -> None:
         super().__init__()
         size = len(fields) * options.embedding_size
         self.stacked = options.structure == "stacked"

@@ -6,16 +6,12 @@ from torch import Tensor, nn
 
 from models.embedding import FieldEmbedding, FieldLinear
 from models.inputs import Batch, Field
+from models.layers.pairs import bi_interaction
 from models.options import EmbeddingOptions
-from models.pairs import bi_interaction
-
-
-class Options(EmbeddingOptions):
-    pass
 
 
 class FM(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: EmbeddingOptions) -> None:
         super().__init__()
         self.linear = FieldLinear(fields)
         self.embedding = FieldEmbedding(fields, options.embedding_size)

@@ -27,7 +27,7 @@ class Combination(NamedTuple):
 
 
 class Cross(nn.Module, ABC):
-    """A row has one combination, or one for each choice among its multi-valued fields' values."""
+    """The weights of one cross. A row with multi-valued fields has several combinations."""
 
     columns: Tensor
     sizes: Tensor
@@ -60,7 +60,7 @@ class Cross(nn.Module, ABC):
 
     @torch.no_grad()
     def strongest(self, ids: np.ndarray, count: int) -> list[Combination]:
-        """Where combinations share a weight, the most frequent stands for them."""
+        """The `count` largest weights, each with the most frequent combination that has it."""
         weights = self.table.weight.squeeze(1)
         largest = weights.abs().argsort(descending=True, stable=True)[:count]
         wanted = torch.zeros_like(weights, dtype=torch.bool)
@@ -87,20 +87,20 @@ class Cross(nn.Module, ABC):
 
 
 class HashedCross(Cross):
-    """Every combination has a weight, which others may share."""
+    """Hashes each combination to a weight, so several combinations may share one."""
 
     def locate(self, combinations: Tensor) -> tuple[Tensor, Tensor]:
-        # No product leaves 63 bits, so every runtime computes the same hash.
+        # No product overflows 63 bits, so torch and ONNX compute the same hash.
         prime = 2**31 - 1
         hashes = torch.zeros_like(combinations[..., 0])
         for ids in combinations.unbind(-1):
             hashes = (hashes + ids + 1) * 1_583_458_089 % prime
-        hashes = hashes * (hashes + 742_938_285) % prime  # or consecutive ids collide in runs
+        hashes = hashes * (hashes + 742_938_285) % prime  # spreads out consecutive ids
         return hashes % self.table.num_embeddings, torch.ones_like(hashes, dtype=torch.bool)
 
 
 class CountedCross(Cross):
-    """The most frequent combinations in the training rows have a weight each; the rest, none."""
+    """Gives a weight to each of the training rows' most frequent combinations, and to no other."""
 
     keys: Tensor  # of those combinations, ascending, and then _NO_KEY
 

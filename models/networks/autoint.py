@@ -2,29 +2,21 @@
 
 from collections.abc import Sequence
 
-import pydantic
 import torch
 from torch import Tensor, nn
 
-from models.attention import SelfAttention
-from models.dense import DenseNetwork
 from models.embedding import FieldEmbedding, FieldLinear
-from models.fast import library, networks
+from models.fast import library, tiles
 from models.inputs import Batch, Field
-from models.options import DenseOptions, Depth, Heads, Rate, Width
-
-
-class Options(DenseOptions):
-    layers: Depth = pydantic.Field(3, description="Number of interacting layers.")
-    heads: Heads = pydantic.Field(4, description="Number of attention heads.")
-    attention_size: Width = pydantic.Field(64, description="Width of all heads together.")
-    attention_dropout: Rate = pydantic.Field(0.0, description="Dropout on the attention weights.")
+from models.layers.attention import SelfAttention
+from models.layers.dense import DenseNetwork
+from models.networks.options import AutoIntOptions
 
 
 class InteractingLayer(nn.Module):
     """relu(attention(x) + W x)"""
 
-    def __init__(self, inputs: int, options: Options) -> None:
+    def __init__(self, inputs: int, options: AutoIntOptions) -> None:
         super().__init__()
         self.attention = SelfAttention(
             inputs, options.attention_size, options.heads, options.attention_dropout, bias=False
@@ -36,7 +28,7 @@ class InteractingLayer(nn.Module):
 
 
 class AutoInt(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: AutoIntOptions) -> None:
         super().__init__()
         size = options.embedding_size
         self.linear = FieldLinear(fields)
@@ -57,7 +49,7 @@ class AutoInt(nn.Module):
     def interactions(self, x: Tensor) -> Tensor:
         """The last layer's vectors, flattened."""
         if library.serves(x):
-            return networks.autoint_interactions(x, self.layers)
+            return tiles.autoint_interactions(x, self.layers)
         for layer in self.layers:
             x = layer(x)
         return x.flatten(1)

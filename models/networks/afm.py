@@ -2,26 +2,18 @@
 
 from collections.abc import Sequence
 
-import pydantic
 from torch import Tensor, nn
 
-from models.attention import PairAttention
-from models.dropout import Dropout
 from models.embedding import FieldEmbedding, FieldLinear
 from models.inputs import Batch, Field
-from models.options import DropoutOptions, Rate, Width
-from models.pairs import PairProducts
-
-
-class Options(DropoutOptions):
-    attention_size: Width = pydantic.Field(64, description="Hidden width of the attention.")
-    attention_dropout: Rate | None = pydantic.Field(
-        None, description="Dropout on the attention weights; null means the same as dropout."
-    )
+from models.layers.attention import PairAttention
+from models.layers.dropout import Dropout
+from models.layers.pairs import PairProducts
+from models.networks.options import AFMOptions
 
 
 class AFM(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: AFMOptions) -> None:
         super().__init__()
         size = options.embedding_size
         rate = options.dropout if options.attention_dropout is None else options.attention_dropout

@@ -4,19 +4,15 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from models.dense import DenseNetwork
 from models.embedding import FieldEmbedding, FieldLinear
 from models.inputs import Batch, Field
+from models.layers.dense import DenseNetwork
+from models.layers.pairs import bi_interaction
 from models.options import DenseOptions
-from models.pairs import bi_interaction
-
-
-class Options(DenseOptions):
-    pass
 
 
 class DeepFM(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: DenseOptions) -> None:
         super().__init__()
         self.linear = FieldLinear(fields)
         self.embedding = FieldEmbedding(fields, options.embedding_size)

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from models.dropout import Dropout
+from models.layers.dropout import Dropout
 
 
 class SelfAttention(nn.Module):
-    """Multi-head self-attention, up to the concatenation of its heads.
+    """Multi-head self-attention without the output projection.
 
     A head is ceil(size / heads) wide, so that every number of heads is valid.
     """

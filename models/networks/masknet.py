@@ -1,33 +1,20 @@
 """MaskNet (Wang et al., 2021): each row computes masks that multiply its own features."""
 
 from collections.abc import Sequence
-from typing import Literal
 
-import pydantic
 import torch
 from torch import Tensor, nn
 
-from models.dense import DenseNetwork, Linear
 from models.embedding import FieldEmbedding
 from models.inputs import Batch, Field
-from models.options import DenseOptions, Depth, Width
-
-
-class Options(DenseOptions):
-    blocks: Depth = pydantic.Field(3, description="Number of mask blocks.")
-    block_size: Width = pydantic.Field(64, description="Width of each block's output.")
-    mask_ratio: float = pydantic.Field(
-        2.0, gt=0, le=16, description="Width of a mask's hidden layer, relative to the mask."
-    )
-    structure: Literal["parallel", "serial"] = pydantic.Field(
-        "parallel", description="Whether the blocks are side by side or feed one another."
-    )
+from models.layers.dense import DenseNetwork, Linear
+from models.networks.options import MaskNetOptions
 
 
 class MaskBlock(nn.Module):
     """relu(LayerNorm(W (mask(embeddings) ⊙ x)))"""
 
-    def __init__(self, embedding_width: int, inputs: int, options: Options) -> None:
+    def __init__(self, embedding_width: int, inputs: int, options: MaskNetOptions) -> None:
         super().__init__()
         hidden = max(1, round(inputs * options.mask_ratio))
         self.mask = nn.Sequential(
@@ -41,7 +28,7 @@ class MaskBlock(nn.Module):
 
 
 class MaskNet(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: MaskNetOptions) -> None:
         super().__init__()
         width = len(fields) * options.embedding_size
         self.serial = options.structure == "serial"

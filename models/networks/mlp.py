@@ -4,18 +4,14 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from models.dense import DenseNetwork
 from models.embedding import FieldEmbedding
 from models.inputs import Batch, Field
+from models.layers.dense import DenseNetwork
 from models.options import DenseOptions
 
 
-class Options(DenseOptions):
-    pass
-
-
 class MLP(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: DenseOptions) -> None:
         super().__init__()
         self.embedding = FieldEmbedding(fields, options.embedding_size)
         self.dense = DenseNetwork(len(fields) * options.embedding_size, options)

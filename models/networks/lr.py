@@ -9,12 +9,8 @@ from models.inputs import Batch, Field
 from models.options import ModelOptions
 
 
-class Options(ModelOptions):
-    pass
-
-
 class LogisticRegression(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: ModelOptions) -> None:
         super().__init__()
         self.linear = FieldLinear(fields)
 

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from models.dropout import Dropout
 from models.fast import activation, convolution, library
+from models.layers.dropout import Dropout
 from models.options import DenseOptions
 
 
 class Linear(nn.Linear):
-    """`nn.Linear`, by the faster of torch's matrix libraries."""
+    """An `nn.Linear` that uses the faster of torch's matrix libraries on this processor."""
 
     def forward(self, x: Tensor) -> Tensor:
         if convolution.serves(x, self.weight):

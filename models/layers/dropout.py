@@ -34,7 +34,7 @@ class Mask(NamedTuple):
 
 
 class Dropout(nn.Module):
-    """A drop-in for `nn.Dropout`."""
+    """Replaces `nn.Dropout`, and is faster on the CPU."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()

@@ -1,51 +1,22 @@
 """FinalMLP (Mao et al., 2023): two dense networks on gated embeddings, fused bilinearly."""
 
 from collections.abc import Sequence
-from typing import Self
 
-import pydantic
 import torch
 from torch import Tensor, nn
 
-from models.dense import DenseLayers
 from models.embedding import FieldEmbedding, field_index
 from models.inputs import Batch, Field
-from models.options import DenseOptions, Heads, SomeWidths, Width
-
-
-class Options(DenseOptions):
-    dense_layers: SomeWidths = pydantic.Field(
-        [100, 100], description="Widths of the first stream's layers."
-    )
-    second_layers: SomeWidths = pydantic.Field(
-        [100, 100], description="Widths of the second stream's layers."
-    )
-    first_gate_fields: list[str] = pydantic.Field(
-        [], description="Fields that the first stream's gate looks at, such as the user's."
-    )
-    second_gate_fields: list[str] = pydantic.Field(
-        [], description="Fields that the second stream's gate looks at, such as the item's."
-    )
-    gate_size: Width = pydantic.Field(64, description="Hidden width of each gate.")
-    fusion_heads: Heads = pydantic.Field(
-        1, description="Number of parts into which the fusion splits each stream."
-    )
-
-    @pydantic.model_validator(mode="after")
-    def _heads_share_the_streams(self) -> Self:
-        for name in ("dense_layers", "second_layers"):
-            if (width := getattr(self, name)[-1]) % self.fusion_heads:
-                raise ValueError(
-                    f"fusion_heads must divide the last of {name}, "
-                    f"and {self.fusion_heads} does not divide {width}"
-                )
-        return self
+from models.layers.dense import DenseLayers
+from models.networks.options import FinalMLPOptions
 
 
 class Gate(nn.Module):
     """2 sigmoid(network(context)) ⊙ x, where the context is some fields, or a learnt vector."""
 
-    def __init__(self, fields: Sequence[Field], names: Sequence[str], options: Options) -> None:
+    def __init__(
+        self, fields: Sequence[Field], names: Sequence[str], options: FinalMLPOptions
+    ) -> None:
         super().__init__()
         size = options.embedding_size
         self.context = [field_index(fields, name, "A gate") for name in names]
@@ -59,7 +30,7 @@ class Gate(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Rows × fields × size to rows × (fields · size)."""
-        # Indexing by a list would copy it to the card, which a CUDA graph cannot capture.
+        # Indexing by a list would copy it to the GPU, which a CUDA graph cannot capture.
         context = torch.cat([x[:, i] for i in self.context], 1) if self.context else self.constant
         return 2 * torch.sigmoid(self.network(context)) * x.flatten(1)
 
@@ -82,7 +53,7 @@ class BilinearFusion(nn.Module):
 
 
 class FinalMLP(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: FinalMLPOptions) -> None:
         super().__init__()
         width = len(fields) * options.embedding_size
         self.embedding = FieldEmbedding(fields, options.embedding_size)

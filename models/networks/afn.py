@@ -2,19 +2,14 @@
 
 from collections.abc import Sequence
 
-import pydantic
 from torch import Tensor, nn
 
-from models.dense import DenseNetwork
 from models.embedding import FieldEmbedding, FieldLinear
 from models.fast import library
 from models.fast.neurons import normalised_products
 from models.inputs import Batch, Field
-from models.options import DenseOptions, Width
-
-
-class Options(DenseOptions):
-    neurons: Width = pydantic.Field(800, description="Number of logarithmic neurons.")
+from models.layers.dense import DenseNetwork
+from models.networks.options import AFNOptions
 
 
 class LogarithmicLayer(nn.Module):
@@ -40,7 +35,7 @@ class LogarithmicLayer(nn.Module):
 
 
 class AFN(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: AFNOptions) -> None:
         super().__init__()
         self.linear = FieldLinear(fields)
         self.embedding = FieldEmbedding(fields, options.embedding_size)

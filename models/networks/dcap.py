@@ -1,56 +1,23 @@
 """DCAP: Deep Cross Attentional Product Network (Chen et al., 2021)."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
 
-import pydantic
 import torch
 from torch import Tensor, nn
 
-from models.attention import PairAttention, SelfAttention
-from models.dense import DenseNetwork
 from models.embedding import FieldEmbedding
-from models.fast import library, networks
+from models.fast import library, tiles
 from models.inputs import Batch, Field
-from models.options import DenseOptions, Depth, Heads, Rate, Width
-from models.pairs import PairProducts
-
-
-class Options(DenseOptions):
-    layers: Depth = pydantic.Field(2, description="Number of cross attentional product layers.")
-    heads: Heads = pydantic.Field(4, description="Number of attention heads.")
-    product: Literal["inner", "outer", "kernel"] = pydantic.Field(
-        "inner", description="How two fields are multiplied. The released model uses kernel."
-    )
-    attention_dropout: Rate | None = pydantic.Field(
-        None, description="Dropout on the attention weights; null means the same as dropout."
-    )
-    project_values: bool = pydantic.Field(
-        True, description="Whether attention projects its values. The released model does not."
-    )
-    triangular_mask: bool = pydantic.Field(
-        False, description="Whether field i attends only to j ≥ i, as in the released model."
-    )
-    attention: Literal["multi_head", "afm"] = pydantic.Field(
-        "multi_head", description="Self-attention over fields, or AFM's attention over pairs."
-    )
-    attention_size: Width = pydantic.Field(64, description="Hidden width of AFM's attention.")
-
-    @pydantic.model_validator(mode="after")
-    def _heads_share_unprojected_values(self) -> Self:
-        unprojected = self.attention == "multi_head" and not self.project_values
-        if unprojected and self.embedding_size % self.heads:
-            raise ValueError(
-                f"with project_values: false, heads must divide embedding_size, "
-                f"and {self.heads} does not divide {self.embedding_size}"
-            )
-        return self
+from models.layers.attention import PairAttention, SelfAttention
+from models.layers.dense import DenseNetwork
+from models.layers.pairs import PairProducts
+from models.networks.options import DCAPOptions
 
 
 class MultiHeadProducts(nn.Module):
     """Equations 9 and 10: self-attention, then its products with the original embeddings."""
 
-    def __init__(self, fields: int, options: Options, dropout: float) -> None:
+    def __init__(self, fields: int, options: DCAPOptions, dropout: float) -> None:
         super().__init__()
         size = options.embedding_size
         self.attention = SelfAttention(
@@ -72,7 +39,7 @@ class MultiHeadProducts(nn.Module):
 class AFMProducts(nn.Module):
     """Table 5's ablation: no self-attention, and the products weighted as in AFM."""
 
-    def __init__(self, fields: int, options: Options, dropout: float) -> None:
+    def __init__(self, fields: int, options: DCAPOptions, dropout: float) -> None:
         super().__init__()
         self.products = PairProducts(fields, options.embedding_size, options.product)
         self.attention = PairAttention(options.embedding_size, options.attention_size, dropout)
@@ -85,7 +52,7 @@ class AFMProducts(nn.Module):
 class DCAP(nn.Module):
     pooling: Tensor
 
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: DCAPOptions) -> None:
         super().__init__()
         n, pairs = len(fields), len(fields) * (len(fields) - 1) // 2
         self.multi_head = options.attention == "multi_head"
@@ -103,7 +70,7 @@ class DCAP(nn.Module):
     def features(self, embeddings: Tensor) -> Tensor:
         """The flattened embeddings, then each layer's number for each pair (equation 17)."""
         if self.multi_head and library.serves(embeddings):
-            return networks.dcap_features(embeddings, self.layers)
+            return tiles.dcap_features(embeddings, self.layers)
         x, features = embeddings, [embeddings.flatten(1)]
         for layer in self.layers:
             products = layer(x, embeddings)  # rows × pairs × size

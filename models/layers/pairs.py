@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from models.errors import ModelError
-from models.fast import library, networks
+from models.fast import library, tiles
 
 
 class PairProducts(nn.Module):
@@ -44,7 +44,7 @@ class PairProducts(nn.Module):
     def sums(self, x: Tensor) -> Tensor:
         """The products of x with itself, each summed: rows × pairs."""
         if self.product != "outer" and library.serves(x):
-            return networks.pair_sums(x, self.kernel)
+            return tiles.pair_sums(x, self.kernel)
         products: Tensor = self(x, x)
         return products.sum(2)
 

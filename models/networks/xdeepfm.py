@@ -3,21 +3,14 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import pydantic
 import torch
 from torch import Tensor, nn
 
-from models.dense import DenseNetwork
 from models.embedding import FieldEmbedding, FieldLinear
-from models.fast import library, networks
+from models.fast import library, tiles
 from models.inputs import Batch, Field
-from models.options import DenseOptions, SomeWidths
-
-
-class Options(DenseOptions):
-    cin_layers: SomeWidths = pydantic.Field(
-        [16, 16], description="Feature maps in each layer of the compressed interaction network."
-    )
+from models.layers.dense import DenseNetwork
+from models.networks.options import XDeepFMOptions
 
 
 class CompressedInteractions(nn.Module):
@@ -32,7 +25,7 @@ class CompressedInteractions(nn.Module):
     def forward(self, embeddings: Tensor) -> Tensor:
         """Every layer's maps, each summed over the embedding: rows × maps."""
         if library.serves(embeddings):
-            return networks.compressed_interactions(embeddings, self.layers)
+            return tiles.compressed_interactions(embeddings, self.layers)
         x = x0 = embeddings.transpose(1, 2)  # rows × size × fields
         sums = []
         for layer in self.layers:
@@ -42,7 +35,7 @@ class CompressedInteractions(nn.Module):
 
 
 class XDeepFM(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: XDeepFMOptions) -> None:
         super().__init__()
         self.linear = FieldLinear(fields)
         self.embedding = FieldEmbedding(fields, options.embedding_size)

@@ -2,21 +2,16 @@
 
 from collections.abc import Sequence
 
-import pydantic
 import torch
 from torch import Tensor, nn
 
 from models.embedding import FieldEmbedding, FieldLinear
 from models.inputs import Batch, Field
-from models.options import EmbeddingOptions
-
-
-class Options(EmbeddingOptions):
-    order: int = pydantic.Field(3, ge=2, le=16, description="The most fields in one product.")
+from models.networks.options import HOFMOptions
 
 
 class HOFM(nn.Module):
-    def __init__(self, fields: Sequence[Field], options: Options) -> None:
+    def __init__(self, fields: Sequence[Field], options: HOFMOptions) -> None:
         super().__init__()
         self.linear = FieldLinear(fields)
         orders = range(2, min(options.order, len(fields)) + 1)  # a product needs distinct fields

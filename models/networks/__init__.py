@@ -1,0 +1,1 @@
+"""The built-in models, each in a file that reads like its paper's equations."""
