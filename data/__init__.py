@@ -1,1 +1,1 @@
-"""Files to an encoded dataset: read, split, count, encode, cache."""
+"""Turns files into an encoded, cached dataset. Start reading at `prepare.py`."""

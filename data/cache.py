@@ -1,22 +1,25 @@
-"""Encoded datasets, kept by content. An entry is whole or absent, whoever else is writing."""
+"""The cache of encoded datasets. Whatever it holds is checked before it is used."""
 
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from data.atomic import SCRATCH_SUFFIX, remove, replacing
 from data.progress import Progress
 
-# Raise it with any change to what an entry holds for the same input.
-FORMAT = 1
+# Raise this number whenever the same files and options would give another entry.
+FORMAT = 2
 _CONTENTS = "contents.json"
 # Smaller files are hashed every time, which takes less than a tenth of a second.
 _REMEMBER_DIGEST_FROM = 64 << 20
+_PROBES, _PROBE_BYTES = 256, 4096
 
 
 def cache_folder() -> Path:
@@ -29,61 +32,96 @@ def key_of(*facts: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
-def file_digest(path: Path, progress: Progress) -> str:
-    """The SHA-256 of a file. A large file's is remembered until the file is touched."""
+def file_stamp(path: Path) -> tuple[int, ...]:
+    """Changes whenever a program writes to the file, even one that resets its time."""
     stat = path.stat()
-    identity = key_of(str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    note = cache_folder() / "digests" / identity
-    if note.exists() and len(remembered := note.read_text()) == 64:
-        return remembered
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 22):
-            digest.update(block)
-            progress("Checking", file.tell() / stat.st_size)
-    if stat.st_size >= _REMEMBER_DIGEST_FROM:
-        note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_text(digest.hexdigest())
-    return digest.hexdigest()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
-def entry(key: str, build: Callable[[Path], None], progress: Progress) -> Path:
-    """The folder of `key`. If it is absent or damaged, `build` fills an empty one first."""
-    folder = cache_folder() / "datasets" / key
-    if _is_whole(folder):
+@dataclass
+class Cache:
+    progress: Progress
+    repairs: list[str] = field(default_factory=list)  # tells the user what was found damaged
+
+    def digest(self, path: Path) -> str:
+        """Returns a file's SHA-256. A large file is read whole only if it is new or has changed."""
+        stamp, size = file_stamp(path), path.stat().st_size
+        if size < _REMEMBER_DIGEST_FROM:
+            return self._hash(path, size)
+        with path.open("rb") as file:  # the probes notice damage that leaves the stamp as it was
+            starts = (size * number // _PROBES for number in range(_PROBES))
+            probes = b"".join(os.pread(file.fileno(), _PROBE_BYTES, start) for start in starts)
+        note = cache_folder() / "digests" / key_of(stamp, hashlib.sha256(probes).hexdigest())
+        if remembered := _read_sealed(note, note.name):
+            return str(remembered)
+        if note.exists():
+            self.repairs.append(f"The cache file {note} was damaged, so {path} was hashed again.")
+        digest = self._hash(path, size)
+        if file_stamp(path) == stamp:
+            _write_sealed(note, note.name, digest)
+        return digest
+
+    def _hash(self, path: Path, size: int) -> str:
+        digest = hashlib.sha256()
+        with path.open("rb") as file:
+            while block := file.read(1 << 22):
+                digest.update(block)
+                self.progress("Checking", file.tell() / max(size, file.tell()))
+        return digest.hexdigest()
+
+    def entry(self, key: str, build: Callable[[Path], None]) -> Path:
+        """Returns the folder of `key`. If it is absent or damaged, `build` fills a new one."""
+        folder = cache_folder() / "datasets" / key
+        if self._damaged_file(folder) is None:
+            return folder
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder.with_suffix(".lock"))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            self.progress("Waiting for another study that is preparing this data", None)
+            lock.acquire()
+        try:
+            if damaged := self._damaged_file(folder):
+                if folder.exists():
+                    self.repairs.append(
+                        f"The cache file {damaged} was damaged, so the data was encoded again."
+                    )
+                self._build(folder, build)
+        finally:
+            lock.release()
         return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.with_suffix(".lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        progress("Waiting for another study that is preparing this data", None)
-        lock.acquire()
-    try:
-        if not _is_whole(folder):
-            _build_and_rename(folder, build)
-    finally:
-        lock.release()
-    return folder
+
+    def _build(self, folder: Path, build: Callable[[Path], None]) -> None:
+        for abandoned in folder.parent.glob(f".*{SCRATCH_SUFFIX}/{folder.name}"):
+            remove(abandoned.parent)  # its process was killed, or it would still hold the lock
+        remove(folder)
+        with replacing(folder) as new:
+            new.mkdir()
+            build(new)
+            digests = {path.name: self.digest(path) for path in new.iterdir()}
+            _write_sealed(new / _CONTENTS, folder.name, digests)
+
+    def _damaged_file(self, folder: Path) -> Path | None:
+        digests = _read_sealed(folder / _CONTENTS, folder.name)
+        if digests is None:
+            return folder / _CONTENTS
+        for name, digest in digests.items():
+            path = Path(folder, name)
+            if not path.is_file() or self.digest(path) != digest:
+                return path
+        return None
 
 
-def _build_and_rename(folder: Path, build: Callable[[Path], None]) -> None:
-    partial = folder.with_suffix(".partial")
-    for leftover in (partial, folder):  # of a killed process; a damaged entry
-        shutil.rmtree(leftover, ignore_errors=True)
-    try:
-        partial.mkdir()
-        build(partial)
-        sizes = {path.name: path.stat().st_size for path in partial.iterdir()}
-        (partial / _CONTENTS).write_text(json.dumps(sizes))
-        partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+def _write_sealed(path: Path, key: str, content: Any) -> None:
+    """Writes JSON with a checksum of the content and of the key that it belongs to."""
+    with replacing(path) as new:
+        new.write_text(json.dumps([content, key_of(key, content)]))
 
 
-def _is_whole(folder: Path) -> bool:
+def _read_sealed(path: Path, key: str) -> Any:
     try:
-        sizes = json.loads((folder / _CONTENTS).read_text())
-        return all((folder / name).stat().st_size == size for name, size in sizes.items())
-    except (FileNotFoundError, ValueError):
-        return False
+        content, checksum = json.loads(path.read_bytes())
+    except (OSError, ValueError, TypeError):
+        return None
+    return content if checksum == key_of(key, content) else None

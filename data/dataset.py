@@ -1,4 +1,4 @@
-"""An encoded dataset, as it lies in the cache."""
+"""An encoded dataset, and how it is loaded from the cache."""
 
 import json
 from dataclasses import dataclass
@@ -9,27 +9,18 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from data.errors import DataError
-from data.limits import MAX_EMBEDDING_BYTES
+from data.errors import MAX_EMBEDDING_BYTES, DataError
+from data.profile import EncodedField as EncodedField
+from data.profile import FieldProfile, SplitProfile
+from data.profile import Profile as Profile
 
+# The encoder needs Arrow and pandas, which a trial never imports.
 if TYPE_CHECKING:
     from data.encoder import Encoder
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 MANIFEST = "dataset.json"
-
-
-@dataclass(frozen=True)
-class EncodedField:
-    """One input of the model. Its ids run from 0, the unknown value, to `size` - 1."""
-
-    name: str
-    size: int
-    # A multi-valued field has `slots` columns of ids. Its unused slots hold `size`.
-    slots: int = 1
-    # A scaled field also has a column in `Split.values`.
-    scaled: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,46 +32,6 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.labels)
-
-
-@dataclass(frozen=True)
-class FieldProfile:
-    name: str
-    role: str
-    size: int
-    unknown_share: float  # of validation values
-    column: str  # the input column that it is made from
-    reason: str  # why it has this role
-
-
-@dataclass(frozen=True)
-class SplitProfile:
-    name: str
-    rows: int
-    positives: int
-
-    @property
-    def positive_rate(self) -> float:
-        return self.positives / self.rows if self.rows else 0.0
-
-
-@dataclass(frozen=True)
-class Profile:
-    fields: list[FieldProfile]
-    splits: list[SplitProfile]
-    left_out: dict[str, str]  # column -> reason
-
-    def one_class_problems(self) -> list[str]:
-        problems = []
-        for split in self.splits:
-            if split.positives in (0, split.rows):
-                lacking = "positive" if split.positives == 0 else "negative"
-                problems.append(
-                    f"The {split.name} split ({split.rows:,} rows) has no {lacking} label, and AUC "
-                    "needs both classes. Check `data.positive`, use more rows, or change "
-                    "`data.split` or `data.seed`."
-                )
-        return problems
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +80,7 @@ def array_path(folder: Path, split: SplitName, array: str) -> Path:
 
 
 def load_split(folder: Path | str, name: SplitName) -> Split:
-    """Read-only memory maps, so that all trials on a machine share one copy."""
+    """Maps the arrays read-only, so that all trials on a machine share one copy."""
 
     def mapped(array: str) -> Any:
         return np.load(array_path(Path(folder), name, array), mmap_mode="r")

@@ -1,4 +1,4 @@
-"""Raw rows to the ids that the model was trained on."""
+"""Turns raw rows into the ids that a model was trained on, and stores itself as encoder.json."""
 
 import json
 import re
@@ -15,16 +15,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data.cells.numerals import with_decimal_point
-from data.cells.text import EXACT_FLOATS_END, as_text, to_numpy
-from data.dataset import EncodedField
+from data.atomic import replacing
+from data.cells import EXACT_FLOATS_END, as_text, to_numpy, with_decimal_point
 from data.errors import CellError, DataError
 from data.options import ReadingOptions
+from data.profile import EncodedField
 from data.reading.columnar import to_arrow
 from data.reading.table import Layout
 from data.rules import Categories, Category, Recipe, Scaled, fill_slots
 
-FORMAT = 1
+# Entry n - 1 turns a stored encoder of format n into one of format n + 1.
+_MIGRATIONS: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
+FORMAT = len(_MIGRATIONS) + 1
 FILE_NAME = "encoder.json"
 UNKNOWN = "(unknown)"
 Encoded = tuple[NDArray[np.int64], NDArray[np.float32]]
@@ -45,7 +47,7 @@ class FieldEncoder:
         return EncodedField(self.recipe.name, len(self.vocabulary) + 1, self.slots, scaled)
 
     def ids(self, values: pa.Array) -> NDArray[np.int64]:
-        """rows × slots"""
+        """Returns the ids of these values, as rows × slots."""
         rule = self.recipe.rule
         typed = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
         if typed and isinstance(rule, Category) and not (rule.hash_buckets or rule.date_format):
@@ -88,7 +90,7 @@ class FieldEncoder:
 
 
 def _look_up(ids: dict[Any, int], keys: pa.Array) -> NDArray[np.int64]:
-    """A dict, because Arrow would hash the whole vocabulary again at every call."""
+    """Uses a dict, because Arrow would hash the whole vocabulary again at every call."""
     if not isinstance(keys, pa.DictionaryArray):
         keys = keys.dictionary_encode()
     distinct = to_numpy(keys.dictionary).tolist()
@@ -175,20 +177,22 @@ class Encoder:
             "reading": self.reading.model_dump(),
             "fields": fields,
         }
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        text = json.dumps(document, ensure_ascii=False)
-        (Path(folder) / FILE_NAME).write_text(text + "\n", encoding="utf-8")
+        with replacing(Path(folder) / FILE_NAME) as new:
+            new.write_text(json.dumps(document, ensure_ascii=False) + "\n", encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path | str) -> Self:
+        """Reads the `encoder.json` in `folder`, which any earlier release may have written."""
         path = Path(folder) / FILE_NAME
         try:
             document = json.loads(path.read_text(encoding="utf-8"))
-            if document["format"] != FORMAT:
+            if document["format"] > FORMAT:
                 raise DataError(
-                    f"{path} has format {document['format']}, and this version reads {FORMAT}. "
-                    "Use the version of dcap-study that wrote it."
+                    f"{path} has format {document['format']}, and this version reads formats up "
+                    f"to {FORMAT}. A newer dcap-study wrote it: upgrade yours."
                 )
+            for migrate in _MIGRATIONS[document["format"] - 1 :]:
+                document = migrate(document)
             encoders = [
                 FieldEncoder(
                     Recipe(**{key: field[key] for key in Recipe.model_fields if key in field}),

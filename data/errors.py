@@ -1,4 +1,9 @@
-"""The errors of this package."""
+"""The errors of this package, and the limits past which it refuses input at once."""
+
+MAX_COLUMNS = 5_000
+MAX_FIELDS = 1_000
+MAX_LINE_BYTES = 1 << 20
+MAX_EMBEDDING_BYTES = 16 << 30
 
 
 class DataError(Exception):
@@ -6,7 +11,7 @@ class DataError(Exception):
 
 
 class CellError(Exception):
-    """A bad value in an array. Whoever knows where the array came from makes it a DataError."""
+    """A bad value at an index of an array. The caller adds the file and line in a DataError."""
 
     def __init__(self, index: int, problem: str) -> None:
         super().__init__(problem)

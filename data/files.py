@@ -1,11 +1,13 @@
-"""From the `path` of the options to the files that it stands for."""
+"""Finds the files that `data.path` stands for, and downloads MovieLens."""
 
 import glob
+import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from data.download import download_movielens
+from data.atomic import replacing
+from data.cache import Cache, cache_folder
 from data.errors import DataError
 from data.options import FileOptions, MovieLensOptions, SplitOptions
 from data.progress import Progress
@@ -35,9 +37,9 @@ class Files:
     parts: list[int] | None = None  # each file's split, where the user brings their own
 
 
-def find_files(options: FileOptions, progress: Progress) -> Files:
+def find_files(options: FileOptions, cache: Cache) -> Files:
     if isinstance(options, MovieLensOptions):
-        return Files(_movielens_files(options, progress))
+        return Files(_movielens_files(options, cache))
     where = _WHERE_TO_GET.get(options.kind, "")
     if options.path is None:
         raise DataError(f"No data: set `data.path` or pass `--data PATH`. {where}".strip())
@@ -53,7 +55,7 @@ def find_files(options: FileOptions, progress: Progress) -> Files:
 
 
 def expand(path: Path, advice: str = "", option: str = "`data.path` or `--data`") -> list[Path]:
-    """A file, the data files under a folder, or a glob's; day_2 comes before day_10."""
+    """Lists the data files of a file, folder or glob in natural order: day_2 before day_10."""
     if path.is_file():
         return [path]
     # The folders above a pattern may have brackets in their names.
@@ -74,7 +76,7 @@ def _natural(path: Path) -> list[str]:
 
 
 def _refuse_copies(paths: list[Path]) -> None:
-    """Rows read twice would be in training and in test."""
+    """Refuses an archive beside its unpacked copy: the same rows would be in training and test."""
     present = set(paths)
     for path in paths:
         if path.suffix.lower() in COMPRESSIONS and path.with_suffix("") in present:
@@ -102,12 +104,12 @@ def _own_splits(folder: Path, split: SplitOptions) -> Files:
     return Files(list(parts), list(parts.values()))
 
 
-def _movielens_files(options: MovieLensOptions, progress: Progress) -> list[Path]:
-    """A zip, or the ratings followed by the side tables that lie beside them."""
+def _movielens_files(options: MovieLensOptions, cache: Cache) -> list[Path]:
+    """Returns a zip, or the file of ratings and then the files of users and movies beside it."""
     if options.split.by == "files":
         raise DataError("MovieLens comes as one file. For three of your own, use `kind: table`.")
     if options.path is None:
-        return [download_movielens(options.version, progress)]
+        return [_download_movielens(options.version, cache)]
     path = Path(options.path).expanduser()
     if not path.exists():
         raise DataError(
@@ -129,3 +131,54 @@ def _movielens_files(options: MovieLensOptions, progress: Progress) -> list[Path
             "Pass a MovieLens folder or zip with `--data`."
         )
     return [path]
+
+
+BASE_URL = "https://files.grouplens.org/datasets/movielens/"
+MD5_SUMS = {
+    "1m": "c4d9eecfca2ab87c1945afe126590906",
+    "100k": "0e33842e24a9c977be4e0107933c0723",
+}
+
+
+@dataclass
+class _Bar:
+    """What pooch expects of a progress bar."""
+
+    step: str
+    progress: Progress
+    total: int = 0
+    done: int = 0
+
+    def update(self, count: int) -> None:
+        self.done += count
+        self.progress(self.step, min(1.0, self.done / self.total) if self.total else None)
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None:
+        self.progress(self.step, 1.0)
+
+
+def _download_movielens(version: str, cache: Cache) -> Path:
+    name, checksum = f"ml-{version}.zip", MD5_SUMS[version]
+    path = cache_folder() / "downloads" / name
+    if path.is_file():
+        if hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() == checksum:
+            return path
+        cache.repairs.append(f"The cache file {path} was damaged, so it was downloaded again.")
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    bar = _Bar(f"Downloading {name}", cache.progress)
+    fetch = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=30)
+    try:
+        with replacing(path) as new:
+            pooch.retrieve(BASE_URL + name, f"md5:{checksum}", name, new.parent, downloader=fetch)
+    except (OSError, ValueError) as error:
+        cause = "its checksum is wrong" if "hash of downloaded" in str(error) else str(error)
+        raise DataError(
+            f"Could not download {BASE_URL}{name}: {cause}\n"
+            f"Fetch it another way, and pass the zip or its folder with `--data {name}`."
+        ) from error
+    return path

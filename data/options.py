@@ -1,4 +1,4 @@
-"""The `data:` block of a study file. Light to import, so that a mistake is answered at once."""
+"""The `data:` block of a study file. It imports quickly, so mistakes are reported at once."""
 
 import io
 import math

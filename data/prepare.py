@@ -1,24 +1,31 @@
-"""The way in: options to an encoded dataset, built once and then taken from the cache."""
+"""The entry point: encodes the data that a study file describes, or takes it from the cache."""
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data import cache
+from data.cache import Cache, cache_folder, file_stamp, key_of
 from data.dataset import Dataset, Profile, load_dataset
 from data.errors import DataError
 from data.files import Files, find_files
-from data.options import DataOptions, SyntheticOptions, TableOptions
+from data.options import (
+    AvazuOptions,
+    CriteoOptions,
+    DataOptions,
+    MovieLensOptions,
+    SyntheticOptions,
+    TableOptions,
+)
 from data.progress import Progress, silent
 
 # Arrow, pandas and DuckDB are imported only where the cache can't answer without them.
 if TYPE_CHECKING:
     import pandas as pd
 
-    from data.reading.table import Table
+    from data.reading.table import TableReader
 
 
 def prepare(
@@ -27,9 +34,11 @@ def prepare(
     frame: "pd.DataFrame | None" = None,
     progress: Progress | None = None,
 ) -> Dataset:
-    """Encode the data that `options` describe; with `frame`, that in place of a table's file."""
+    """Returns the encoded data that `options` describe. A `frame` replaces a table's files."""
+    cache = Cache(progress or silent)
     with _explaining_system_errors():
-        return load_dataset(_cache_entry(options, frame, progress or silent))
+        dataset = load_dataset(_cache_entry(options, frame, cache))
+    return replace(dataset, warnings=cache.repairs + dataset.warnings)
 
 
 def preview(
@@ -38,9 +47,9 @@ def preview(
     """The roles, sizes and warnings that `prepare` would give, with nothing left in the cache."""
     progress = progress or silent
     with _explaining_system_errors():
-        files = find_files(options, progress)
-        cache.cache_folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache.cache_folder()) as folder:
+        files = find_files(options, Cache(progress))
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
             _build(options, files, None, progress, Path(folder))
             dataset = load_dataset(Path(folder))
             return dataset.profile, dataset.warnings
@@ -53,32 +62,66 @@ def _explaining_system_errors() -> Iterator[None]:
     except OSError as error:
         raise DataError(
             f"Could not prepare the data: {error}. Check the file's permissions and the free "
-            f"space in {cache.cache_folder()}; DCAP_STUDY_CACHE names another cache folder."
+            f"space in {cache_folder()}; DCAP_STUDY_CACHE names another cache folder."
         ) from error
 
 
-def _cache_entry(options: DataOptions, frame: "pd.DataFrame | None", progress: Progress) -> Path:
+def _cache_entry(options: DataOptions, frame: "pd.DataFrame | None", cache: Cache) -> Path:
     files, table = Files([]), None
-    content: object = None
     if frame is not None:
-        from data.reading.columnar import MemoryTable
+        from data.reading.columnar import MemoryReader
 
         if not isinstance(options, TableOptions) or options.split.by == "files":
             raise DataError("A DataFrame needs `kind: table` and a split other than `by: files`.")
-        table = MemoryTable.of_frame(frame)
-        content = table.digest()
+        table = MemoryReader.of_frame(frame)
     elif not isinstance(options, SyntheticOptions):
-        files = find_files(options, progress)
-        content = [(path.name, cache.file_digest(path, progress)) for path in files.paths]
-    key = cache.key_of(options.model_dump(exclude={"path"}), content, files.parts)
-    return cache.entry(key, partial(_build, options, files, table, progress), progress)
+        files = find_files(options, cache)
+    stamps = [file_stamp(path) for path in files.paths]
+    content = [(path.name, cache.digest(path)) for path in files.paths]
+
+    def build(folder: Path) -> None:
+        try:
+            _build(options, files, table, cache.progress, folder)
+        except DataError:  # a half-written file may well have caused the error
+            _require_unchanged(files.paths, stamps)
+            raise
+        _require_unchanged(files.paths, stamps)
+
+    # Defaults are left out, so that an option added in a later release changes no key.
+    chosen = options.model_dump(exclude={"path"}, exclude_defaults=True)
+    key = key_of(options.kind, chosen, table.digest() if table else content, files.parts)
+    return cache.entry(key, build)
+
+
+def _require_unchanged(paths: list[Path], stamps: list[tuple[int, ...]]) -> None:
+    for path, stamp in zip(paths, stamps, strict=True):
+        if not path.exists() or file_stamp(path) != stamp:
+            raise DataError(
+                f"{path} changed while it was being read. Run the command again when the file "
+                "is complete."
+            )
 
 
 def _build(
-    options: DataOptions, files: Files, frame: "Table | None", progress: Progress, folder: Path
+    options: DataOptions,
+    files: Files,
+    frame: "TableReader | None",
+    progress: Progress,
+    folder: Path,
 ) -> None:
     from data.building.build import build_dataset
-    from data.sources.kinds import open_source
+    from data.sources import advertising, movielens, synthetic, user_table
 
-    with open_source(options, files, frame, folder) as source:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        match options:
+            case SyntheticOptions():
+                source = synthetic.synthetic_source(options)
+            case TableOptions():
+                source = user_table.table_source(options, files, frame)
+            case CriteoOptions():
+                source = advertising.criteo_source(options, files)
+            case AvazuOptions():
+                source = advertising.avazu_source(options, files)
+            case MovieLensOptions():
+                source = movielens.movielens_source(options, files.paths, Path(scratch))
         build_dataset(source, folder, progress)

@@ -1,4 +1,4 @@
-"""How long steps report on themselves."""
+"""The callback through which slow steps report their progress."""
 
 from collections.abc import Callable
 
@@ -7,4 +7,4 @@ Progress = Callable[[str, float | None], None]
 
 
 def silent(step: str, fraction: float | None) -> None:
-    """The progress of a caller who isn't watching."""
+    """Ignores progress."""

@@ -1,4 +1,4 @@
-"""How a column's values become a field's tokens: the same code in training and in prediction."""
+"""Rules that turn a column's values into a field's tokens, in training and in prediction."""
 
 import math
 import zlib
@@ -13,9 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from data.cells.dates import to_dates
-from data.cells.numerals import to_numbers
-from data.cells.text import ITEM_MARK, TEXT, as_text, clean, to_numpy
+from data.cells import ITEM_MARK, TEXT, as_text, clean, to_dates, to_numbers, to_numpy
 
 _HOURS = [f"{hour:02}" for hour in range(24)]
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -40,7 +38,7 @@ def _named(names: Sequence[str], indexes: NDArray[np.intp], missing: NDArray[np.
 
 
 def _by_index(names: list[str], indexes: NDArray[np.intp]) -> pa.Array:
-    """Left as a dictionary, so that each name is looked up once and not once per row."""
+    """Returns a dictionary array, so that each name is looked up once and not once per row."""
     return pa.DictionaryArray.from_arrays(indexes, pa.array(names, TEXT), safe=False)
 
 
@@ -107,7 +105,7 @@ class Scaled(_Rule):
         return _named(["number"], np.zeros(len(values), np.intp), np.isnan(to_numbers(values)))
 
     def scales(self, values: pa.Array) -> NDArray[np.float32]:
-        """A missing number has the unknown id, whose embedding is left as it is."""
+        """Standardises the numbers. A missing one gives 1, which leaves its embedding unscaled."""
         standard = (to_numbers(values) - self.mean) / self.deviation
         return np.nan_to_num(np.clip(standard, -1e6, 1e6), nan=1.0).astype(np.float32)
 

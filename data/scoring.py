@@ -1,22 +1,26 @@
-"""Raw rows in; the same rows with their probabilities out, all of them or each user's best."""
+"""Scores a file: writes its rows with their probabilities, all of them or only the best."""
 
+import csv
+import io
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
 from numpy.typing import NDArray
 
-from data.cells.text import TEXT, clean, to_numpy
+from data.atomic import replacing
+from data.cells import ITEM_MARK, TEXT, as_text, clean, to_numpy
 from data.encoder import Encoded, Encoder
 from data.errors import CellError, DataError
-from data.files import expand
+from data.files import COMPRESSIONS, expand
 from data.options import ReadingOptions, known_encoding
 from data.progress import Progress, silent
-from data.reading.formats import TELLING_SUFFIXES, format_suffix, open_table
-from data.reading.table import Batch, Table
-from data.writing import write_table
+from data.reading import PARQUET_SUFFIXES, TELLING_SUFFIXES, format_suffix, open_table
+from data.reading.table import RowBlock, TableReader
 
 PROBABILITY = "probability"
 Score = Callable[[NDArray[np.int64], NDArray[np.float32]], NDArray[Any]]
@@ -53,7 +57,9 @@ def score_file(
     return write_table(output, parts)
 
 
-def _open_tables(encoder: Encoder, input: Path, output: Path, encoding: str | None) -> list[Table]:
+def _open_tables(
+    encoder: Encoder, input: Path, output: Path, encoding: str | None
+) -> list[TableReader]:
     tables = []
     try:
         for path in expand(input.expanduser(), option="the input's path"):
@@ -75,7 +81,7 @@ def _open_tables(encoder: Encoder, input: Path, output: Path, encoding: str | No
 
 
 def _reading(encoder: Encoder, path: Path, encoding: str | None) -> ReadingOptions:
-    """As in training, but for what the caller or the file's name says."""
+    """Returns training's reading options, unless the caller or the file's suffix overrides one."""
     reading = encoder.reading
     if format_suffix(path) in TELLING_SUFFIXES:
         reading = reading.model_copy(update={"format": None})
@@ -88,7 +94,7 @@ def _reading(encoder: Encoder, path: Path, encoding: str | None) -> ReadingOptio
 
 
 def _scored(
-    encoder: Encoder, tables: list[Table], score: Score, progress: Progress
+    encoder: Encoder, tables: list[TableReader], score: Score, progress: Progress
 ) -> Iterator[pa.Table]:
     schema = None
     for number, table in enumerate(tables):
@@ -112,7 +118,7 @@ def _scored(
         yield pa.schema([*columns, (PROBABILITY, pa.float32())]).empty_table()
 
 
-def _encoded(encoder: Encoder, table: Table, batch: Batch, rows_before: int) -> Encoded:
+def _encoded(encoder: Encoder, table: TableReader, batch: RowBlock, rows_before: int) -> Encoded:
     return encoder.encode_columns(
         table.inputs,
         lambda position: table.input(batch, position),
@@ -122,7 +128,7 @@ def _encoded(encoder: Encoder, table: Table, batch: Batch, rows_before: int) -> 
 
 
 def _best(parts: Iterable[pa.Table], top: int, key: int | None) -> Iterator[pa.Table]:
-    """Memory holds the rows that are kept, and about as many again."""
+    """Keeps the best rows, and holds at most about twice as many in memory."""
     held: list[pa.Table] = []
     rows, limit = 0, _FEWEST_ROWS_TO_RANK
     for part in parts:
@@ -151,3 +157,58 @@ def best_rows(scores: NDArray[Any], groups: NDArray[np.integer], top: int) -> ND
     ordered_groups = groups[order]
     ranks = np.arange(len(order)) - np.searchsorted(ordered_groups, ordered_groups)
     return order[ranks < top]
+
+
+_SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
+
+
+def write_table(path: Path, parts: Iterable[pa.Table]) -> int:
+    """Writes the format that the suffix names, and returns the number of rows."""
+    is_parquet = path.suffix.lower() in PARQUET_SUFFIXES
+    if not is_parquet and format_suffix(path) not in _SEPARATORS:
+        raise DataError(f"{path}: name the output .csv or .tsv (also with .gz), or .parquet.")
+    try:
+        with replacing(path) as new:
+            return (_write_parquet if is_parquet else _write_text)(new, parts)
+    except OSError as error:
+        raise DataError(f"Could not write {path}: {error}.") from error
+
+
+def _write_parquet(path: Path, parts: Iterable[pa.Table]) -> int:
+    remaining = iter(parts)
+    first = next(remaining)
+    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        rows = len(first)
+        for part in remaining:
+            writer.write_table(part)
+            rows += len(part)
+    return rows
+
+
+def _write_text(path: Path, parts: Iterable[pa.Table]) -> int:
+    """Uses Python's CSV writer, because Arrow's puts quotes around every text."""
+    rows = 0
+    stream = pa.output_stream(path, compression=COMPRESSIONS.get(path.suffix.lower()))
+    with io.TextIOWrapper(stream, encoding="utf-8", newline="") as text:
+        writer = csv.writer(text, delimiter=_SEPARATORS[format_suffix(path)], lineterminator="\n")
+        for number, part in enumerate(parts):
+            if number == 0:
+                writer.writerow(part.column_names)
+            writer.writerows(zip(*(_texts(part, name) for name in part.column_names), strict=True))
+            rows += len(part)
+    return rows
+
+
+def _texts(part: pa.Table, name: str) -> list[str]:
+    values = part[name].combine_chunks()
+    try:
+        texts = as_text(values)
+    except CellError:
+        raise DataError(
+            f"Column {name!r}, of type {values.type}, can't be written as text. "
+            "Name the output .parquet."
+        ) from None
+    if pa.types.is_nested(values.type):
+        texts = pc.replace_substring(texts, ITEM_MARK, "|")
+    return list(to_numpy(texts))

@@ -1,4 +1,4 @@
-"""Read, split, count, encode, write."""
+"""Builds an encoded dataset: reads the rows, splits them, counts values and writes the ids."""
 
 import hashlib
 import json
@@ -7,23 +7,25 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from data.building import splits
-from data.building.arrays import MatrixWriter, fingerprint, id_type, write_vector
 from data.building.labels import read_labels
 from data.building.screening import leak_warning
-from data.building.spool import Column, Spool
-from data.building.vocabulary import Fitted, fit_field
-from data.dataset import MANIFEST, SPLITS, FieldProfile, Profile, SplitProfile, array_path
+from data.building.spool import Column, MatrixWriter, Spool, fingerprint, id_type, write_vector
+from data.cells import as_text, to_numpy
+from data.dataset import MANIFEST, SPLITS, array_path
 from data.encoder import Encoder, FieldEncoder
-from data.errors import DataError
-from data.limits import MAX_FIELDS
+from data.errors import MAX_FIELDS, DataError
+from data.profile import FieldProfile, Profile, SplitProfile
 from data.progress import Progress
-from data.sources.source import Planner, Source
+from data.rules import Categories, Recipe, Scaled, fill_slots
+from data.sources import DataSource, Planner
 
 
-def build_dataset(source: Source, folder: Path, progress: Progress) -> None:
+def build_dataset(source: DataSource, folder: Path, progress: Progress) -> None:
     # A libFM position has two inputs, but seldom gives two fields.
     _check_field_count(min(len(source.features), len(source.tables[0].columns) - 1))
     needed = [source.label, source.group, source.split.column, *dict(source.features)]
@@ -52,7 +54,7 @@ def _check_field_count(count: int) -> None:
         )
 
 
-def _assign_rows(source: Source, spool: Spool) -> splits.Parts:
+def _assign_rows(source: DataSource, spool: Spool) -> splits.Parts:
     split = source.split
     if source.parts is not None:
         parts = np.repeat(source.parts, np.diff([*spool.table_starts, spool.rows])).astype(np.uint8)
@@ -70,9 +72,17 @@ def _assign_rows(source: Source, spool: Spool) -> splits.Parts:
     return splits.at_random(spool.rows, split.fractions, source.seed)
 
 
+@dataclass(frozen=True)
+class Fitted:
+    encoder: FieldEncoder
+    ids: NDArray[np.integer]  # the column's distinct values × slots
+    scales: NDArray[np.float32] | None  # per distinct value
+    cut_short: NDArray[np.bool_] | None  # the values that have more items than slots
+
+
 @dataclass
 class _Builder:
-    source: Source
+    source: DataSource
     scratch: Path
     rows: list[NDArray[np.uint32]]  # per split
     labels: list[NDArray[np.uint8]]
@@ -136,7 +146,8 @@ class _Builder:
                 f"{self.left_out or 'none'}). List some under `data.categorical` or `data.numeric`."
             )
         dtype = id_type(max(field.size - (field.slots == 1) for field in fields))
-        # Names play no part: a file saved with other headings holds the same data.
+        # The fingerprint covers the encoded data alone. Neither a renamed column nor a new option
+        # changes it, so stored studies can go on.
         meaning = [(e.vocabulary, e.slots, e.field.scaled) for e in self.encoders]
         digests = [hashlib.sha256(json.dumps(meaning).encode()).digest()]
         for part, split in enumerate(SPLITS):
@@ -165,3 +176,39 @@ class _Builder:
         }
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
         progress("Writing", 1.0)
+
+
+def fit_field(recipe: Recipe, values: pa.Array, counts: NDArray[np.intp], min_count: int) -> Fitted:
+    """`counts` says how many training rows hold each of the distinct `values`."""
+    rule, inputs = recipe.rule, recipe.looked_up(values)
+    tokens = rule.tokens(inputs)
+    if not isinstance(rule, Categories):
+        tokens = as_text(tokens)
+        vocabulary, ids = _count(tokens, counts, min_count, distinct=tokens.equals(values))
+        scales = rule.scales(inputs) if isinstance(rule, Scaled) else None
+        return Fitted(FieldEncoder(recipe, vocabulary), ids[:, None], scales, None)
+    lengths = to_numpy(pc.list_value_length(tokens))
+    slots = int(np.clip(lengths[counts > 0].max(), 1, rule.max_values))
+    owners = to_numpy(pc.list_parent_indices(tokens))
+    # An item that no slot holds would get an embedding that is never trained.
+    held = np.arange(len(owners)) - to_numpy(tokens.offsets)[owners] < slots
+    vocabulary, ids = _count(tokens.flatten(), counts[owners] * held, min_count, distinct=False)
+    slotted = fill_slots(tokens, ids, slots, len(vocabulary) + 1)
+    return Fitted(FieldEncoder(recipe, vocabulary, slots), slotted, None, lengths > slots)
+
+
+def _count(
+    tokens: pa.Array, counts: NDArray[np.intp], min_count: int, distinct: bool
+) -> tuple[list[str], NDArray[np.int32]]:
+    """Numbers the tokens by falling count, then by text, whatever the order of the rows."""
+    owner = None
+    if not distinct:
+        encoded = tokens.dictionary_encode()
+        tokens, owner = encoded.dictionary, to_numpy(encoded.indices)
+        counts = np.bincount(owner, counts, len(tokens)).astype(np.intp)
+    kept = np.flatnonzero((counts >= min_count) & (to_numpy(pc.binary_length(tokens)) > 0))
+    table = pa.table({"count": counts[kept], "token": tokens.take(kept)})
+    kept = kept[to_numpy(pc.sort_indices(table, [("count", "descending"), ("token", "ascending")]))]
+    ids = np.zeros(len(tokens), np.int32)
+    ids[kept] = np.arange(1, len(kept) + 1)
+    return to_numpy(tokens.take(kept)).tolist(), ids if owner is None else ids[owner]

@@ -1,4 +1,4 @@
-"""Labels as people have them, to 0 and 1."""
+"""Converts a column of labels, such as yes and no or ratings, to 0 and 1."""
 
 import operator
 
@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from data.building.spool import Column
-from data.cells.numerals import try_numbers
-from data.cells.text import TEXT, clean, to_numpy
+from data.cells import TEXT, clean, to_numpy, try_numbers
 from data.errors import CellError, quoted
 from data.options import THRESHOLD, LabelValue, Positive
 
@@ -42,7 +41,7 @@ def _numbers(column: Column) -> NDArray[np.float64]:
 
 
 def _spellings(values: pa.Array) -> NDArray[np.object_]:
-    """So that Yes is yes, and +1 and 1e0 are 1."""
+    """Gives each label one spelling: Yes becomes yes, and +1 and 1e0 become 1."""
     numbers = try_numbers(values)
     return np.where(np.isnan(numbers), to_numpy(pc.utf8_lower(values)), _texts(numbers + 0.0))
 

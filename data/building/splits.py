@@ -7,15 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.building.spool import Column
-from data.cells.dates import look_like_dates, to_dates
-from data.cells.numerals import to_numbers
+from data.cells import look_like_dates, to_dates, to_numbers
 from data.errors import CellError, DataError
 
 Parts = NDArray[np.uint8]
 
 
 def _shuffle_keys(count: int, seed: int) -> NDArray[np.uint64]:
-    """NumPy promises a bit generator's raw stream for all versions, but not its shuffles."""
+    """Uses raw random numbers, which stay the same in every NumPy version. Shuffles may not."""
     return np.random.PCG64(seed).random_raw(count)
 
 
@@ -63,7 +62,7 @@ def by_group(column: Column, fractions: Sequence[float], seed: int) -> Parts:
 
 
 def _in_blocks(ranks: NDArray[np.intp], fractions: Sequence[float], name: str) -> Parts:
-    """Cut between ranks, as near to the fractions as leaves no split empty."""
+    """Splits near the fractions, keeps rows of equal rank together, and leaves no split empty."""
     ends = np.cumsum(np.bincount(ranks))
     if len(ends) < 3:
         raise DataError(

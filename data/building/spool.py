@@ -1,33 +1,35 @@
-"""One pass over the tables, parked on disk by column, so that memory holds one column at a time."""
+"""Scratch files that turn rows into columns and back, so that memory holds one column at a time."""
 
+import hashlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from data.cells.text import TEXT, as_text, clean, is_text, to_numpy
+from data.cells import TEXT, as_text, clean, is_text, to_numpy
 from data.errors import CellError, DataError
 from data.progress import Progress
-from data.reading.table import Layout, Table
+from data.reading.table import Layout, TableReader
 
 _CHUNK_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
 class Column:
-    """Row r holds `values[codes[r]]`. Work on the values is done once, however many rows."""
+    """A dictionary-encoded column: row r holds `values[codes[r]]`."""
 
     name: str
     values: pa.Array  # distinct clean text, in order of appearance
     codes: NDArray[np.int32]
-    locate: Callable[[int], tuple[Table, str]]  # a row's table, and its place there
+    locate: Callable[[int], tuple[TableReader, str]]  # a row's table, and its place there
 
-    def place_of(self, value: int) -> tuple[Table, str]:
+    def place_of(self, value: int) -> tuple[TableReader, str]:
         return self.locate(int(np.argmax(self.codes == value)))
 
     @contextmanager
@@ -47,11 +49,16 @@ class Spool:
         self.rows = 0
         self.table_starts: list[int] = []
         self._paths = {name: folder / f"column-{index}" for index, name in enumerate(columns)}
-        self._tables: list[Table] = []
+        self._tables: list[TableReader] = []
         self._sampled: list[list[NDArray[np.intp]]] = []  # per table, the rows that were kept
 
     def fill(
-        self, tables: Sequence[Table], layout: Layout, sample: float, seed: int, progress: Progress
+        self,
+        tables: Sequence[TableReader],
+        layout: Layout,
+        sample: float,
+        seed: int,
+        progress: Progress,
     ) -> None:
         inputs = [
             [layout.require(name, table.inputs, table.name) for name in self._paths]
@@ -118,9 +125,58 @@ class Spool:
             row, value = row + len(local), value + len(dictionary)
         return Column(name, merged[0].dictionary, codes, self._locate)
 
-    def _locate(self, row: int) -> tuple[Table, str]:
+    def _locate(self, row: int) -> tuple[TableReader, str]:
         number = bisect_right(self.table_starts, row) - 1
         row -= self.table_starts[number]
         if self._sampled[number]:
             row = int(np.concatenate(self._sampled[number])[row])
         return self._tables[number], self._tables[number].place(row)
+
+
+_BLOCK_CELLS = 1 << 20
+
+
+def id_type(largest: int) -> DTypeLike:
+    return next(kind for kind in ("u1", "<u2", "<i4") if largest <= np.iinfo(kind).max)
+
+
+class MatrixWriter:
+    """Collects columns in a scratch file, and then writes them as a row-major `.npy`."""
+
+    def __init__(self, scratch: Path, rows: int) -> None:
+        self._scratch, self._rows = scratch, rows
+        self._columns: list[tuple[int, np.dtype[Any]]] = []  # offset and type
+        scratch.touch()
+
+    def add(self, column: NDArray[Any]) -> None:
+        with self._scratch.open("ab") as file:
+            self._columns.append((file.tell(), column.dtype))
+            file.write(np.ascontiguousarray(column).data)
+
+    def write(self, path: Path, dtype: DTypeLike) -> bytes:
+        """Returns the digest of the numbers."""
+        width, digest = len(self._columns), hashlib.sha256()
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False}
+        step = max(1, _BLOCK_CELLS // max(1, width))
+        with self._scratch.open("rb") as columns, path.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header | {"shape": (self._rows, width)})
+            for start in range(0, self._rows if width else 0, step):
+                block = np.empty((width, min(step, self._rows - start)), dtype)
+                for row, (offset, kind) in zip(block, self._columns, strict=True):
+                    columns.seek(offset + start * kind.itemsize)
+                    row[:] = np.frombuffer(columns.read(len(row) * kind.itemsize), kind)
+                rows = np.ascontiguousarray(block.T)
+                file.write(rows.data)
+                digest.update(rows.data)
+        self._scratch.unlink()
+        return digest.digest()
+
+
+def write_vector(path: Path, vector: NDArray[Any]) -> bytes:
+    """Returns the digest of the numbers."""
+    np.save(path, vector)
+    return hashlib.sha256(vector.data).digest()
+
+
+def fingerprint(digests: Sequence[bytes]) -> str:
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from data.cells.text import TEXT
+from data.cells import TEXT
 from data.errors import DataError
-from data.reading.table import Batch, Table
+from data.reading.table import RowBlock, TableReader
 
 _BATCH_ROWS = 1 << 15
 
@@ -26,7 +26,7 @@ def to_arrow(series: "pd.Series[Any]") -> pa.Array:
     return values
 
 
-class ParquetTable(Table):
+class ParquetReader(TableReader):
     def __init__(self, path: Path, name: str) -> None:
         self.name, self._path = name, path
         try:
@@ -36,13 +36,15 @@ class ParquetTable(Table):
         self._stored = [name for name in names if not name.startswith("__index_level_")]
         self._set_columns(self._stored)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[RowBlock]:
         rows = 0
         try:
             with pyarrow.parquet.ParquetFile(self._path, pre_buffer=False) as file:
                 for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
                     rows += len(batch)
-                    yield Batch(batch.select(self._stored).columns, rows / file.metadata.num_rows)
+                    yield RowBlock(
+                        batch.select(self._stored).columns, rows / file.metadata.num_rows
+                    )
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from error
 
@@ -55,7 +57,7 @@ class ParquetTable(Table):
         )
 
 
-class MemoryTable(Table):
+class MemoryReader(TableReader):
     def __init__(self, name: str, header: list[str], cells: list[pa.Array]) -> None:
         self.name, self._cells = name, cells
         self._set_columns(header)
@@ -65,12 +67,12 @@ class MemoryTable(Table):
         cells = [to_arrow(series) for _, series in frame.items()]
         return cls("The DataFrame", [str(name) for name in frame.columns], cells)
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[RowBlock]:
         rows = len(self._cells[0])
         for start in range(0, rows, _BATCH_ROWS):
             # A slice would drag the whole column's bytes through every scan of its own.
             cells = [pa.concat_arrays([column.slice(start, _BATCH_ROWS)]) for column in self._cells]
-            yield Batch(cells, min(1.0, (start + _BATCH_ROWS) / rows))
+            yield RowBlock(cells, min(1.0, (start + _BATCH_ROWS) / rows))
 
     def place(self, row: int) -> str:
         return f"position {row}"

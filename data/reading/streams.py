@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from data.errors import DataError
+from data.errors import MAX_LINE_BYTES, DataError
 from data.files import COMPRESSIONS
-from data.limits import MAX_LINE_BYTES
 
 
 @dataclass(frozen=True)

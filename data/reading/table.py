@@ -9,9 +9,8 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from data.cells.numerals import with_decimal_point
-from data.errors import DataError, quoted
-from data.limits import MAX_COLUMNS
+from data.cells import with_decimal_point
+from data.errors import MAX_COLUMNS, DataError, quoted
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
@@ -63,7 +62,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RowBlock:
     cells: list[pa.Array]  # one array per column, as the file has them
     done: float  # the fraction of the table read so far
 
@@ -71,7 +70,7 @@ class Batch:
         return len(self.cells[0])
 
 
-class Table(ABC):
+class TableReader(ABC):
     name: str  # for messages
     columns: list[str]
     has_header = True
@@ -79,7 +78,7 @@ class Table(ABC):
     _lists: Container[int | None] = ()
 
     @abstractmethod
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[RowBlock]:
         """All rows in order, but for empty ones."""
 
     @abstractmethod
@@ -91,7 +90,7 @@ class Table(ABC):
         """The columns that fields can be made from."""
         return self.columns
 
-    def input(self, batch: Batch, position: int) -> pa.Array:
+    def input(self, batch: RowBlock, position: int) -> pa.Array:
         """One of `inputs`, free of this file's own notation."""
         mark = None if position in self._lists else self._decimal
         return with_decimal_point(batch.cells[position], mark)

@@ -8,16 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data.cells.numerals import PLAIN_NUMBER
-from data.cells.text import TEXT, matches, to_numpy
+from data.cells import PLAIN_NUMBER, TEXT, matches, to_numpy
 from data.errors import DataError, quoted
 from data.reading.streams import TextFile
-from data.reading.table import Batch, Layout, Table, positions
+from data.reading.table import Layout, RowBlock, TableReader, positions
 
 _BATCH_LINES = 1 << 15
 
 
-class _LineTable(Table):
+class _LineReader(TableReader):
     has_header = False
     ragged_advice = "Correct or remove the line; if it is the last, the file may be truncated."
 
@@ -39,7 +38,7 @@ class _LineTable(Table):
         numbers = (n for n, line in enumerate(self._file.lines(), 1) if self._is_row(line))
         return f"line {next(islice(numbers, row + self.has_header, None))}"
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[RowBlock]:
         lines = islice(filter(self._is_row, self._file.lines()), self.has_header, None)
         rows, read, width = 0, 0, len(self.columns)
         size = self._file.path.stat().st_size
@@ -56,13 +55,13 @@ class _LineTable(Table):
             cells = [flat.take(np.arange(position, len(flat), width)) for position in range(width)]
             self._check(cells, rows)
             rows, read = rows + len(block), read + flat.nbytes - 7 * len(flat)
-            yield Batch(cells, min(1.0, read / size))
+            yield RowBlock(cells, min(1.0, read / size))
 
     def _check(self, cells: list[pa.Array], rows_before: int) -> None:
         """Raise if a cell breaks the format."""
 
 
-class DoubleColonTable(_LineTable):
+class DoubleColonReader(_LineReader):
     def __init__(self, file: TextFile, layout: Layout) -> None:
         super().__init__(file)
         cells = self._first_cells
@@ -75,7 +74,7 @@ class DoubleColonTable(_LineTable):
         return pc.split_pattern(pc.utf8_trim_whitespace(lines), "::")
 
 
-class LibfmTable(_LineTable):
+class LibfmReader(_LineReader):
     """`label index:value ...`. Entry k of a row gives the inputs `k`, its index, and `k.value`."""
 
     ragged_advice = "Each position is a field, so every libFM row needs the same number of entries."
@@ -91,7 +90,7 @@ class LibfmTable(_LineTable):
         entries = self.columns[self._labelled :]
         return self.columns + [f"{name}.value" for name in entries]
 
-    def input(self, batch: Batch, position: int) -> pa.Array:
+    def input(self, batch: RowBlock, position: int) -> pa.Array:
         is_value = position >= len(self.columns)
         if is_value:
             position += self._labelled - len(self.columns)

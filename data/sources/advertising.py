@@ -5,10 +5,18 @@ from functools import partial
 from data.building.spool import Column
 from data.files import Files
 from data.options import AvazuOptions, CriteoOptions, SplitOptions
-from data.reading.formats import open_table
+from data.reading import open_table
 from data.reading.table import Layout
 from data.rules import Calendar, Category, LogSquare, Recipe
-from data.sources.source import Counts, Plan, Planner, Source, fixed, hash_buckets_for, reading_of
+from data.sources import (
+    ColumnPlan,
+    Counts,
+    DataSource,
+    Planner,
+    fixed,
+    hash_buckets_for,
+    reading_of,
+)
 
 _CRITEO_COUNTS = [f"I{number}" for number in range(1, 14)]
 _CRITEO_CATEGORIES = [f"C{number}" for number in range(1, 27)]
@@ -35,7 +43,7 @@ _AVAZU = Layout(
 _AVAZU_HOUR = "%y%m%d%H"
 
 
-def criteo_source(options: CriteoOptions, files: Files) -> Source:
+def criteo_source(options: CriteoOptions, files: Files) -> DataSource:
     counts = [
         fixed(Recipe(name=name, column=name, rule=LogSquare()), min_count=options.min_count)
         for name in _CRITEO_COUNTS
@@ -48,7 +56,7 @@ def criteo_source(options: CriteoOptions, files: Files) -> Source:
     return _source(options, files, _CRITEO, features, split)
 
 
-def avazu_source(options: AvazuOptions, files: Files) -> Source:
+def avazu_source(options: AvazuOptions, files: Files) -> DataSource:
     calendar = fixed(
         Recipe(name="hour", column="hour", rule=Calendar(part="hour", date_format=_AVAZU_HOUR)),
         Recipe(
@@ -69,10 +77,12 @@ def _categories(
     return [(name, partial(_category, options)) for name in names]
 
 
-def _category(options: CriteoOptions | AvazuOptions, column: Column, counts: Counts) -> Plan:
+def _category(options: CriteoOptions | AvazuOptions, column: Column, counts: Counts) -> ColumnPlan:
     buckets = hash_buckets_for(counts, options.hash_buckets)
     rule = Category(missing="(missing)", hash_buckets=buckets)
-    return Plan([Recipe(name=column.name, column=column.name, rule=rule)], "", options.min_count)
+    return ColumnPlan(
+        [Recipe(name=column.name, column=column.name, rule=rule)], "", options.min_count
+    )
 
 
 def _source(
@@ -81,8 +91,8 @@ def _source(
     layout: Layout,
     features: list[tuple[str, Planner]],
     split: SplitOptions,
-) -> Source:
-    return Source(
+) -> DataSource:
+    return DataSource(
         tables=[open_table(path, options, layout) for path in files.paths],
         layout=layout,
         label=layout.wanted[0],

@@ -11,15 +11,14 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from data.building.spool import Column
-from data.cells.numerals import try_numbers
-from data.cells.text import clean, to_numpy
+from data.cells import clean, to_numpy, try_numbers
 from data.errors import CellError, DataError, quoted
 from data.files import MOVIELENS_LAYOUTS
 from data.options import MovieLensOptions, ReadingOptions
-from data.reading.formats import open_table
-from data.reading.table import Layout, Table
+from data.reading import open_table
+from data.reading.table import Layout, TableReader
 from data.rules import Categories, Category, Recipe
-from data.sources.source import Counts, Plan, Planner, Source, fixed
+from data.sources import ColumnPlan, Counts, DataSource, Planner, fixed
 
 _ALIASES = {
     "user": ["user_id", "userId", "uid"],
@@ -50,7 +49,7 @@ class _File:
     name: str  # for messages; a zip's member is named as such
 
 
-def movielens_source(options: MovieLensOptions, paths: list[Path], scratch: Path) -> Source:
+def movielens_source(options: MovieLensOptions, paths: list[Path], scratch: Path) -> DataSource:
     if paths[0].suffix.lower() == ".zip":
         ratings, *sides = _unpack(paths[0], scratch)
     else:
@@ -76,7 +75,7 @@ def movielens_source(options: MovieLensOptions, paths: list[Path], scratch: Path
         features.append(("movie", _movie_fields(options, movies)))
     default_column = {"time": "timestamp", "group": "user"}.get(options.split.by)
     split = options.split.model_copy(update={"column": options.split.column or default_column})
-    return Source(
+    return DataSource(
         tables=[table],
         layout=_RATINGS,
         label="rating",
@@ -93,7 +92,7 @@ def _recipe(name: str) -> Recipe:
     return Recipe(name=name, column=name, rule=Category())
 
 
-def _is_1m(ratings: Table) -> bool:
+def _is_1m(ratings: TableReader) -> bool:
     """10M shares 1M's layout but has no user table. Only it has half stars."""
     position = _RATINGS.require("rating", ratings.columns, ratings.name)
     return not (try_numbers(clean(next(ratings.batches()).cells[position])) % 1 > 0).any()
@@ -142,7 +141,7 @@ def _user_fields(options: MovieLensOptions, users: _File, ratings: _File) -> Pla
     recipes = [Recipe(name=n, column="user", rule=Category(), lookup=side[n]) for n in side]
     published = _PUBLISHED_RATINGS.get(len(side["age"])) if options.sample == 1 else None
 
-    def plan(column: Column, counts: Counts) -> Plan:
+    def plan(column: Column, counts: Counts) -> ColumnPlan:
         planned = _side_plan(recipes, users, options.min_count, column, counts)
         if published is None or len(column.codes) >= published:
             return planned
@@ -181,7 +180,7 @@ def _movie_fields(options: MovieLensOptions, movies: _File) -> Planner:
 
 def _side_plan(
     recipes: list[Recipe], side: _File, min_count: int, column: Column, counts: Counts
-) -> Plan:
+) -> ColumnPlan:
     for index, key in enumerate(to_numpy(column.values)):
         if key not in (recipes[0].lookup or {}):
             raise CellError(
@@ -189,13 +188,13 @@ def _side_plan(
                 f"{quoted(key)} is not in {side.name}, which may be truncated. "
                 "Copy the whole release again",
             )
-    return Plan(recipes, f"from {side.path.name}", min_count)
+    return ColumnPlan(recipes, f"from {side.path.name}", min_count)
 
 
-def _check_ratings(column: Column, counts: Counts) -> Plan:
+def _check_ratings(column: Column, counts: Counts) -> ColumnPlan:
     stars = try_numbers(column.values)
     if (bad := ~np.isin(stars, np.arange(1, 11) / 2)).any():
         index = int(bad.argmax())
         value = quoted(column.values[index].as_py())
         raise CellError(index, f"{value} is no rating from 0.5 to 5. Correct or remove the line")
-    return Plan([])
+    return ColumnPlan([])

@@ -13,13 +13,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from data.building.spool import Column
-from data.cells.dates import look_like_dates
-from data.cells.numerals import has_unclear_comma, is_missing, try_numbers
-from data.cells.text import ITEM_MARK, matches, to_numpy
+from data.cells import (
+    ITEM_MARK,
+    has_unclear_comma,
+    is_missing,
+    look_like_dates,
+    matches,
+    to_numpy,
+    try_numbers,
+)
 from data.errors import quoted
 from data.options import Role, TableOptions
 from data.reading.table import folded
-from data.sources.source import Counts
+from data.sources import Counts
 
 # Below this many rows, any column may be unique by chance.
 _FEWEST_UNIQUE_ROWS = 50

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from data.options import SyntheticOptions
-from data.reading.columnar import MemoryTable
+from data.reading.columnar import MemoryReader
 from data.reading.table import Layout
 from data.rules import Category, Recipe
-from data.sources.source import Source, fixed
+from data.sources import DataSource, fixed
 
 _CONTEXT = {
     "device": ["phone", "tablet", "desktop", "tv"],
@@ -28,7 +28,7 @@ def generate_clicks(options: SyntheticOptions) -> pd.DataFrame:
         "item": [f"i{number}" for number in range(options.items)],
         **_CONTEXT,
     }
-    # Drawn before the rows, so that more rows are more of the same world.
+    # The effects are drawn first, so that they don't depend on the number of rows.
     effects = {name: random.normal(0, _MAIN_EFFECT, len(values)) for name, values in names.items()}
     tastes = {
         pair: [random.normal(size=(len(names[name]), _RANK)) for name in pair] for pair in _PAIRS
@@ -46,7 +46,7 @@ def generate_clicks(options: SyntheticOptions) -> pd.DataFrame:
     return frame.assign(click=(random.logistic(size=options.rows) < logit).astype(int))
 
 
-def synthetic_source(options: SyntheticOptions) -> Source:
-    table = MemoryTable.of_frame(generate_clicks(options))
+def synthetic_source(options: SyntheticOptions) -> DataSource:
+    table = MemoryReader.of_frame(generate_clicks(options))
     features = [fixed(Recipe(name=n, column=n, rule=Category())) for n in table.columns[:-1]]
-    return Source([table], Layout(table.columns), "click", features, options.seed, group="user")
+    return DataSource([table], Layout(table.columns), "click", features, options.seed, group="user")

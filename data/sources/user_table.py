@@ -1,23 +1,27 @@
-"""A user's own table: which columns are the label, the features and the split's."""
+"""A user's own table: its label, its split, and the fields that each column gives by its role."""
 
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
+
 from data.building.spool import Column
-from data.errors import DataError
+from data.cells import look_like_dates, matches, to_dates, to_numbers
+from data.errors import CellError, DataError
 from data.files import Files
-from data.options import ROLES, TableOptions
-from data.reading.formats import open_table
-from data.reading.table import Layout, Table
-from data.reading.unquoted import LibfmTable
-from data.sources.roles import Inferred, infer_role
-from data.sources.source import Counts, Plan, Planner, Source, reading_of
-from data.sources.table_fields import plan_column
+from data.options import ROLES, Role, TableOptions
+from data.reading import open_table
+from data.reading.table import Layout, TableReader
+from data.reading.unquoted import LibfmReader
+from data.rules import Calendar, Categories, Category, Quantiles, Recipe, Rule, Scaled
+from data.sources import ColumnPlan, Counts, DataSource, Planner, hash_buckets_for, reading_of
+from data.sources.roles import Inferred, infer_role, is_unique_per_row
 
 _GIVEN = "given"
 
 
-def table_source(options: TableOptions, files: Files, frame: Table | None) -> Source:
+def table_source(options: TableOptions, files: Files, frame: TableReader | None) -> DataSource:
     named = [options.label, *(name for role in ROLES for name in getattr(options, role))]
     named += filter(None, (options.group, options.split.column))
     layout = Layout(list(dict.fromkeys(named)), lists=options.multi_valued)
@@ -45,14 +49,14 @@ def table_source(options: TableOptions, files: Files, frame: Table | None) -> So
                 planner = partial(plan_column, options, Inferred("categorical", "the group"))
             elif name == split_column:
                 planner = partial(_plan_times, options)
-            elif isinstance(first, LibfmTable):
+            elif isinstance(first, LibfmReader):
                 planner = partial(_plan_libfm, options, name in first.columns)
         features.append((name, planner))
 
     if not first.has_header:  # rows to score may come with the label's column or without
         unlabelled = [name for name in first.columns if name != label]
         layout = replace(layout, headerless=[first.columns, unlabelled])
-    return Source(
+    return DataSource(
         tables=tables,
         layout=layout,
         label=label,
@@ -84,7 +88,7 @@ def _given_roles(options: TableOptions, spelled: dict[str, str]) -> dict[str, In
     return given
 
 
-def _plan_times(options: TableOptions, column: Column, counts: Counts) -> Plan:
+def _plan_times(options: TableOptions, column: Column, counts: Counts) -> ColumnPlan:
     """Weekdays and hours come again in the test split. The times themselves never do."""
     inferred = infer_role(column, counts, options)
     if inferred.role != "dates":
@@ -92,15 +96,17 @@ def _plan_times(options: TableOptions, column: Column, counts: Counts) -> Plan:
     return plan_column(options, inferred, column, counts)
 
 
-def _plan_libfm(options: TableOptions, is_index: bool, column: Column, counts: Counts) -> Plan:
+def _plan_libfm(
+    options: TableOptions, is_index: bool, column: Column, counts: Counts
+) -> ColumnPlan:
     if is_index:
         return plan_column(options, Inferred("categorical", "libFM indexes"), column, counts)
     if (counts > 0).sum() == 1:
-        return Plan([])
+        return ColumnPlan([])
     return plan_column(options, Inferred("numeric", "libFM values"), column, counts)
 
 
-def _further_columns(tables: list[Table], layout: Layout) -> list[str]:
+def _further_columns(tables: list[TableReader], layout: Layout) -> list[str]:
     first, warnings = tables[0], []
     for table in tables[1:]:
         if not table.has_header and len(table.columns) != len(first.columns):
@@ -114,3 +120,95 @@ def _further_columns(tables: list[Table], layout: Layout) -> list[str]:
             if layout.find(name, first.columns) is None
         ]
     return warnings
+
+
+def plan_column(
+    options: TableOptions, given: Inferred | None, column: Column, counts: Counts
+) -> ColumnPlan:
+    chosen = given or infer_role(column, counts, options)
+    warnings = [chosen.warning] if chosen.warning else []
+    if is_unique_per_row(column, counts) and _may_be_an_id(chosen.role, column):
+        warnings.append(
+            f"Column {column.name!r} is unique per row. If it only tells rows apart, "
+            "list it under `data.ignore`."
+        )
+    recipes = [
+        Recipe(name=column.name + suffix, column=column.name, rule=rule)
+        for suffix, rule in _rules(chosen.role, options, column, counts).items()
+    ]
+    counted = chosen.role in ("categorical", "multi_valued")
+    return ColumnPlan(recipes, chosen.reason, options.min_count if counted else 1, warnings)
+
+
+def _may_be_an_id(role: Role, column: Column) -> bool:
+    return role == "categorical" or (role == "numeric" and all(matches(column.values, r"\d+")))
+
+
+def _rules(role: Role, options: TableOptions, column: Column, counts: Counts) -> dict[str, Rule]:
+    """By what each adds to the column's name."""
+    match role:
+        case "ignore":
+            return {}
+        case "categorical":
+            buckets = hash_buckets_for(counts, options.hash_buckets)
+            return {"": Category(hash_buckets=buckets, date_format=_format_of(column, options))}
+        case "multi_valued":
+            return {"": _pooled(options, column, counts)}
+        case "numeric":
+            return {
+                "": Quantiles(edges=_edges(*_training_numbers(column, counts), options.buckets))
+            }
+        case "scaled":
+            return {"": _standardised(*_training_numbers(column, counts))}
+        case "dates":
+            moments, day = to_dates(column.values, options.date_format)
+            known = moments[(counts > 0) & ~np.isnat(moments)]
+            rules: dict[str, Rule] = {".weekday": Calendar(part="weekday", date_format=day)}
+            if (known != known.astype("datetime64[D]")).any():
+                rules[".hour"] = Calendar(part="hour", date_format=day)
+            return rules
+
+
+def _format_of(column: Column, options: TableOptions) -> str | None:
+    """Set for categories that are dates, so that a day is one category in any spelling."""
+    if not look_like_dates(column.values).any():
+        return None
+    try:
+        return to_dates(column.values, options.date_format)[1]
+    except CellError:  # such as versions like 1.2.10: text is always a right reading of a category
+        return None
+
+
+def _pooled(options: TableOptions, column: Column, counts: Counts) -> Categories:
+    rule = Categories(separator=options.value_separator, max_values=options.max_values)
+    if options.hash_buckets is not None:
+        items = rule.tokens(column.values.filter(counts > 0)).flatten()
+        if len(items.unique()) > options.hash_buckets:
+            return rule.model_copy(update={"hash_buckets": options.hash_buckets})
+    return rule
+
+
+def _training_numbers(column: Column, counts: Counts) -> tuple[NDArray[np.float64], Counts]:
+    """The distinct numbers in rising order, and the rows of each."""
+    numbers = to_numbers(column.values)
+    seen = (counts > 0) & ~np.isnan(numbers)
+    distinct, owners = np.unique(numbers[seen], return_inverse=True)
+    return distinct, np.bincount(owners, counts[seen]).astype(np.intp)
+
+
+def _edges(numbers: NDArray[np.float64], rows: Counts, buckets: int) -> list[float]:
+    """Each bucket but the first starts at a training value, so none is empty."""
+    if len(numbers) > buckets:
+        rows_below = np.cumsum(rows) - rows
+        # A value that fills several buckets' worth of rows must not swallow the rare ones above.
+        share = rows_below * buckets // rows.sum()
+        numbers = numbers[np.unique(share, return_index=True)[1]]
+    return [float(edge) for edge in numbers[1:]]
+
+
+def _standardised(numbers: NDArray[np.float64], rows: Counts) -> Scaled:
+    if not len(numbers):
+        return Scaled(mean=0.0, deviation=1.0)
+    mean = np.average(numbers, weights=rows)
+    deviation = np.sqrt(np.average((numbers - mean) ** 2, weights=rows))
+    return Scaled(mean=float(mean), deviation=float(deviation) if len(numbers) > 1 else 1.0)

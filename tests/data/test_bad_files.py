@@ -5,7 +5,7 @@ import gzip
 import pandas as pd
 import pytest
 
-from data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_LINE_BYTES
+from data.errors import MAX_COLUMNS, MAX_FIELDS, MAX_LINE_BYTES
 from tests.data.tables import clicks, of_columns, prepared, refusal, tokens, write
 
 

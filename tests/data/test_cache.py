@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import data
-from data.building import arrays, spool
+import data.cache
+from data.building import spool
 from data.options import SyntheticOptions, TableOptions
 from data.prepare import prepare, preview
 from data.reading import columnar
@@ -116,12 +117,69 @@ def test_two_studies_at_once_both_succeed_and_one_does_the_work(options, half_do
     assert "Reading" not in steps
 
 
-def test_a_damaged_entry_is_built_again(options):
-    first = prepare(options)
-    ids = np.array(first.train.ids)
-    (first.folder / "train.ids.npy").unlink()
-    write(first.folder / "train.ids.npy", b"cut")
-    assert np.array_equal(prepare(options).train.ids, ids)
+def zeroed(content):
+    return content[:-16] + bytes(15) + b"\xff"
+
+
+@pytest.mark.parametrize(("damage", "large"), [(zeroed, False), (zeroed, True), (None, False)])
+def test_damage_to_any_file_of_an_entry_is_named_and_repaired(options, monkeypatch, damage, large):
+    if large:
+        monkeypatch.setattr(data.cache, "_REMEMBER_DIGEST_FROM", 0)
+    folder = prepare(options).folder
+    for path in sorted(folder.iterdir()):
+        content = path.read_bytes()
+        write(path, damage(content)) if damage else path.unlink()
+        assert f"{path} was damaged" in prepare(options).warnings[0]
+        assert path.name == "contents.json" or path.read_bytes() == content
+    assert prepare(options).warnings == []
+
+
+def test_a_large_file_is_hashed_once_and_a_damaged_digest_is_not_trusted(
+    options, cache, monkeypatch
+):
+    monkeypatch.setattr(data.cache, "_REMEMBER_DIGEST_FROM", 0)
+    folder = prepare(options).folder
+    assert steps_of(options) == []
+    for note in (cache / "digests").iterdir():
+        write(note, '["1' + note.read_text()[2:])
+    dataset = prepare(options)
+    assert dataset.folder == folder
+    assert f"{options.path} was hashed again" in dataset.warnings[0]
+
+
+def test_damage_that_leaves_a_large_files_times_alone_is_found(options, monkeypatch):
+    monkeypatch.setattr(data.cache, "_REMEMBER_DIGEST_FROM", 0)
+    monkeypatch.setattr(data.cache, "file_stamp", lambda path: (path.name,))
+    labels = prepare(options).folder / "train.labels.npy"
+    write(labels, zeroed(labels.read_bytes()))
+    assert f"{labels} was damaged" in prepare(options).warnings[0]
+
+
+@pytest.mark.parametrize("rest", ["", "half a row"])
+def test_a_file_that_changes_while_it_is_read_stays_out_of_the_cache(options, csv, cache, rest):
+    whole = csv.read_text(encoding="utf-8")
+
+    def export_again(step, fraction):
+        if step == "Checking":
+            write(csv, "".join(whole.splitlines(keepends=True)[:50]) + rest)
+
+    assert "changed while it was being read" in refusal(prepare, options, progress=export_again)
+    assert entries(cache) == []
+    write(csv, whole)
+    assert prepare(options).summary()["rows"] == 120
+
+
+def test_an_option_added_later_changes_neither_the_data_nor_its_key(options, tmp_path, monkeypatch):
+    class Later(TableOptions):
+        added: int = 1
+
+    before, later = prepare(options), Later(**options.model_dump())
+    assert prepare(later).folder == before.folder
+    monkeypatch.setenv("DCAP_STUDY_CACHE", str(tmp_path / "empty"))
+    assert (prepare(later).fingerprint, prepare(later).profile) == (
+        before.fingerprint,
+        before.profile,
+    )
 
 
 def test_a_cache_that_cannot_be_written_is_explained(options, csv, monkeypatch):
@@ -139,7 +197,7 @@ def test_the_size_of_chunks_changes_nothing(options, monkeypatch):
     whole = prepare(options)
     monkeypatch.setattr(columnar, "_BATCH_ROWS", 7)
     monkeypatch.setattr(spool, "_CHUNK_BYTES", 2000)
-    monkeypatch.setattr(arrays, "_BLOCK_CELLS", 100)
+    monkeypatch.setattr(spool, "_BLOCK_CELLS", 100)
     assert prepare(TableOptions(label="click"), frame=clicks()).fingerprint == whole.fingerprint
 
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pytest
 
-from data import download
+from data import files
 from data.encoder import UNKNOWN
 from data.options import MovieLensOptions
 from data.prepare import prepare
@@ -159,8 +159,8 @@ def publisher(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
         server.requests, server.answer = [], (200, ARCHIVE)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(download, "BASE_URL", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setitem(download.CHECKSUMS, "1m", f"md5:{hashlib.md5(ARCHIVE).hexdigest()}")
+        monkeypatch.setattr(files, "BASE_URL", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setitem(files.MD5_SUMS, "1m", hashlib.md5(ARCHIVE).hexdigest())
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -189,12 +189,14 @@ def test_a_failed_download_names_the_way_round_and_is_not_kept(publisher, cache,
     message = refusal(prepare, MovieLensOptions())
     assert cause in message
     assert "`--data ml-1m.zip`" in message
-    assert {path.suffix for path in (cache / "downloads").iterdir()} <= {".lock"}
+    assert list((cache / "downloads").iterdir()) == []
     publisher.answer = (200, ARCHIVE)
     assert prepare(MovieLensOptions()).summary()["rows"] == 30
 
 
 def test_a_download_that_was_damaged_later_is_fetched_again(publisher, cache):
     write(cache / "downloads/ml-1m.zip", ARCHIVE[:100])
-    assert prepare(MovieLensOptions()).summary()["rows"] == 30
+    dataset = prepare(MovieLensOptions())
+    assert dataset.summary()["rows"] == 30
+    assert "ml-1m.zip was damaged" in dataset.warnings[0]
     assert len(publisher.requests) == 1

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from data.options import ReadingOptions, TableOptions
 from data.prepare import prepare
-from data.reading.formats import open_table
+from data.reading import open_table
 from data.reading.table import Layout
 from tests.data.tables import clicks, of_columns, prepared, refusal, roles, sizes, tokens, write
 

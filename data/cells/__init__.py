@@ -1,1 +1,0 @@
-"""What a cell means, however it was spelled: as a category, a number or a date."""

@@ -1,0 +1,55 @@
+"""Describes an encoded dataset: its fields, their roles, and the size of each split."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class EncodedField:
+    """One input of the model. Its ids run from 0, the unknown value, to `size` - 1."""
+
+    name: str
+    size: int
+    # A multi-valued field has `slots` columns of ids. Its unused slots hold `size`.
+    slots: int = 1
+    # A scaled field also has a column in `Split.values`.
+    scaled: bool = False
+
+
+@dataclass(frozen=True)
+class FieldProfile:
+    name: str
+    role: str
+    size: int
+    unknown_share: float  # of validation values
+    column: str  # the input column that it is made from
+    reason: str  # why it has this role
+
+
+@dataclass(frozen=True)
+class SplitProfile:
+    name: str
+    rows: int
+    positives: int
+
+    @property
+    def positive_rate(self) -> float:
+        return self.positives / self.rows if self.rows else 0.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    fields: list[FieldProfile]
+    splits: list[SplitProfile]
+    left_out: dict[str, str]  # column -> reason
+
+    def one_class_problems(self) -> list[str]:
+        problems = []
+        for split in self.splits:
+            if split.positives in (0, split.rows):
+                lacking = "positive" if split.positives == 0 else "negative"
+                problems.append(
+                    f"The {split.name} split ({split.rows:,} rows) has no {lacking} label, and AUC "
+                    "needs both classes. Check `data.positive`, use more rows, or change "
+                    "`data.split` or `data.seed`."
+                )
+        return problems
