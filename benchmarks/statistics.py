@@ -62,9 +62,8 @@ def rows_share_noise(random: Random) -> bool:
 
 
 def cell_interval_covers(random: Random) -> bool:
-    figure = over_seeds(grid(random, ALIKE, PAPER_NOISE)[0])
-    assert figure.mean is not None and figure.half_width is not None
-    return abs(figure.mean - 0.81) <= figure.half_width
+    interval = over_seeds(grid(random, ALIKE, PAPER_NOISE)[0]).interval(0, 1)
+    return interval is not None and interval.low <= 0.81 <= interval.high
 
 
 def axis_interval_covers(random: Random) -> bool:

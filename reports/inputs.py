@@ -106,6 +106,11 @@ class GridLayout:
     # own, and a cell's r-th smallest seed is its round r. Otherwise all cells share their seeds.
     sequential: bool = False
 
+    @property
+    def axes(self) -> list[tuple[str, list[Any]]]:
+        """The name and the values of the rows, and then of the columns."""
+        return [(self.rows, self.row_values), (self.columns, self.column_values)]
+
 
 @dataclass(frozen=True)
 class Study:

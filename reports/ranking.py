@@ -6,6 +6,8 @@ from statistics import fmean
 
 from reports.inputs import Objective, Stage, Study, Trial
 
+CEILING: dict[Objective, float] = {"auc": 1.0, "logloss": math.inf}  # both start at 0
+
 
 def rank_key(trials: Sequence[Trial], objective: Objective) -> tuple[bool, bool, float]:
     """The sort key of one configuration, given its trials of one stage. Higher is better.

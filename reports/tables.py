@@ -80,8 +80,8 @@ def grid(study: Study, metric: Objective = "auc") -> pd.DataFrame:
         return pd.DataFrame()
     return pd.DataFrame(
         found.means(metric),
-        index=_axis(found.axes.row_values, found.axes.rows),
-        columns=_axis(found.axes.column_values, found.axes.columns),
+        index=_axis(found.layout.row_values, found.layout.rows),
+        columns=_axis(found.layout.column_values, found.layout.columns),
     )
 
 

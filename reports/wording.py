@@ -10,6 +10,7 @@ if TYPE_CHECKING:  # the console uses this module too, and these are slow to imp
 
 METRICS: "dict[Objective, str]" = {"auc": "AUC", "logloss": "Logloss"}
 MISSING = "–"
+TOO_WIDE = "too noisy to bound"
 
 
 def exact(value: Any) -> str:
@@ -40,16 +41,31 @@ def signed(value: float) -> str:
 
 
 def span(interval: "Interval") -> str:
+    """The interval of a difference."""
+    if interval.is_too_wide:
+        return TOO_WIDE
     return f"{signed(interval.low)} to {signed(interval.high)}"
+
+
+def interval_in_words(ends: str) -> str:
+    return ends if ends == TOO_WIDE else f"95% interval {ends}"
 
 
 def mean_and_sd(figure: "OverSeeds") -> str:
     return score(figure.mean) + ("" if figure.sd is None else f" ± {gap(figure.sd)}")
 
 
-def mean_and_interval(figure: "OverSeeds") -> str:
-    half_width = figure.half_width
-    return score(figure.mean) + ("" if half_width is None else f" ± {gap(half_width)}")
+def plus_minus(interval: "Interval") -> str:
+    """The interval of a score, to follow that score. One that was cut off is given by its ends."""
+    if interval.is_too_wide:
+        return f"({TOO_WIDE})"
+    if interval.low in interval.limits or interval.high in interval.limits:
+        return f"({score(interval.low)} to {score(interval.high)})"
+    return f"± {gap(interval.half_width)}"
+
+
+def mean_and_interval(mean: float | None, interval: "Interval | None") -> str:
+    return score(mean) + (f" {plus_minus(interval)}" if interval else "")
 
 
 def p_value(value: float) -> str:

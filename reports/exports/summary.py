@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from reports.findings.answer import answer
+from reports.findings.axes import AxisVerdict
 from reports.findings.comparisons import Comparison
 from reports.findings.finalists import Finalist, calibration, configurations_scored_on_test
 from reports.findings.grid import Cells
@@ -23,6 +24,7 @@ def summary_json(found: Findings) -> str:
         "objective": study.objective,
         "margin": study.margin,
         "answer": answer(found),
+        "decisions": study.decisions,
         "warnings": found.warnings,
         "progress": {
             stage: {"done": study.done.get(stage, 0), "planned": planned}
@@ -30,8 +32,10 @@ def summary_json(found: Findings) -> str:
         },
         "dataset": study.dataset,
         "best": _finalist(found.winner) if found.winner else None,
-        "grid": _grid(found.cells, found.grid) if found.cells and found.grid else None,
+        "grid": _grid(found.cells, found.grid, found.axes) if found.cells and found.grid else None,
         "leaderboard": [_finalist(finalist) for finalist in found.finalists],
+        "reference": found.reference.name if found.reference else None,
+        "against_reference": [_comparison(comparison) for comparison in found.against_reference],
         "comparisons": [_comparison(comparison) for comparison in found.comparisons],
         "configurations_scored_on_test": configurations_scored_on_test(study),
         "importance": {model: asdict(shares) for model, shares in found.importances.items()},
@@ -60,16 +64,18 @@ def _finalist(finalist: Finalist) -> dict[str, Any]:
     }
 
 
-def _grid(cells: Cells, grid: GridVerdict) -> dict[str, Any]:
+def _grid(cells: Cells, grid: GridVerdict, axes: list[AxisVerdict]) -> dict[str, Any]:
     judgement = grid.judgement
     return {
+        "axes": {axis.name: asdict(axis) for axis in axes},
+        "rounds": cells.rounds,
         "verdict": grid.verdict,
         "p_value": judgement.p_value if judgement else None,
         "sentence": grid.sentence,
-        "model": cells.axes.model,
-        "rows": cells.axes.rows,
-        "columns": cells.axes.columns,
-        "seeds": len(cells.seeds),
+        "model": cells.layout.model,
+        "rows": cells.layout.rows,
+        "columns": cells.layout.columns,
+        "seeds": cells.seeds,
         "difference": judgement.difference if judgement else None,
         "largest_difference": judgement.largest_difference if judgement else None,
         "noise": judgement.noise if judgement else None,
@@ -99,4 +105,5 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 
 
 def _interval(interval: Interval) -> dict[str, Any]:
-    return {"difference": interval.estimate, "low": interval.low, "high": interval.high}
+    ends = {"low": interval.low, "high": interval.high, "too_wide": interval.is_too_wide}
+    return {"difference": interval.estimate, **ends}

@@ -14,6 +14,7 @@ import numpy as np
 from reports import wording
 from reports.inputs import Objective
 from reports.ranking import direction
+from reports.statistics.seeds import Interval
 
 Spec = dict[str, Any]
 
@@ -104,12 +105,12 @@ def axis(title: str, **options: Any) -> Spec:
 
 def named_axis(names: Sequence[str], title: str = "", *, downwards: bool = False) -> Spec:
     """Puts names at 0, 1, 2... A category axis would read some as dates and merge equal ones."""
-    ends = [-0.5, len(names) - 0.5]
+    edges = [-0.5, len(names) - 0.5]
     return axis(
         title,
         tickvals=list(range(len(names))),
         ticktext=[tick(name) for name in names],
-        range=ends[::-1] if downwards else ends,
+        range=edges[::-1] if downwards else edges,
         showgrid=False,
         fixedrange=True,
     )
@@ -128,8 +129,21 @@ def strands(paths: Iterable[Iterable[tuple[float, float, str]]], **options: Any)
     return points(x, y, hover, mode="lines", **options)
 
 
-def error_bars(half_widths: Iterable[float | None], colour: str = BLUE) -> Spec:
-    return {"array": list(half_widths), "color": colour, "thickness": 1.5, "width": 0}
+def error_bars(intervals: Iterable[Interval | None], colour: str = BLUE) -> Spec:
+    """An interval that says nothing gets no bar, as it would flatten all the others."""
+    shown = [each if each and not each.is_too_wide else None for each in intervals]
+    below = [None if each is None else each.estimate - each.low for each in shown]
+    above = [None if each is None else each.high - each.estimate for each in shown]
+    return bars(below, above, colour)
+
+
+def bars(below: Sequence[float | None], above: Sequence[float | None], colour: str = BLUE) -> Spec:
+    return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 0}
+
+
+def ends(intervals: Iterable[Interval | None]) -> list[float]:
+    """The ends of the bars that `error_bars` draws."""
+    return [end for i in intervals if i and not i.is_too_wide for end in (i.low, i.high)]
 
 
 def upright(x: float, text: str = "") -> Spec:

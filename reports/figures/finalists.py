@@ -10,6 +10,7 @@ from reports.figures.chart import (
     Chart,
     Exhibit,
     axis,
+    ends,
     error_bars,
     figure_axis,
     height_for,
@@ -24,6 +25,7 @@ from reports.findings.comparisons import Comparison, interval_on_test
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
 from reports.inputs import Objective
+from reports.ranking import CEILING
 
 
 def scores_on_test(found: Findings) -> Exhibit | None:
@@ -49,13 +51,13 @@ def _scores(confirmed: list[Finalist], metric: Objective) -> Chart:
         (each.estimate for each in found),
         range(len(found)),
         (
-            lines(f.name, f"{label} {each.estimate:.4f}", f"{each.low:.4f} to {each.high:.4f}")
+            lines(f.name, f"{label} {wording.mean_and_interval(each.estimate, each)}")
             for f, each in zip(confirmed, found, strict=True)
         ),
         marker={"color": [BLUE if f.is_winner else MUTED for f in confirmed], "size": 9},
-        error_x=error_bars((each.half_width for each in found), GREY),
+        error_x=error_bars(found, GREY),
     )
-    shown = span((end for each in found for end in (each.low, each.high)), padding=0.05)
+    shown = span([*(each.estimate for each in found), *ends(found)], padding=0.05)
     layout = {
         "xaxis": figure_axis(f"test {label}", shown),
         "yaxis": named_axis([finalist.name for finalist in confirmed], downwards=True),
@@ -64,14 +66,14 @@ def _scores(confirmed: list[Finalist], metric: Objective) -> Chart:
 
 
 def differences(found: Findings) -> Exhibit | None:
-    rivals = found.against_winner
+    rivals = found.against_reference
     if not rivals:
         return None
     margin = found.study.margin
     return Exhibit(
         f"{rivals[0].first.name} minus each other finalist, on the test split",
         "A bar that misses the dotted zero is a real difference, and one wholly inside the grey "
-        f"band of ±{margin:g} is too small to matter.",
+        f"band of ±{margin:g} is too small to matter. A dot without a bar is {wording.TOO_WIDE}.",
         [_differences(rivals, metric, margin) for metric in wording.METRICS],
         columns=2,
     )
@@ -87,7 +89,7 @@ def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> 
             for rival, gap in zip(rivals, gaps, strict=True)
         ),
         marker={"color": BLUE, "size": 9},
-        error_x=error_bars(gap.half_width for gap in gaps),
+        error_x=error_bars(gaps),
     )
     band = {
         "type": "rect",
@@ -100,14 +102,14 @@ def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> 
         "line": {"width": 0},
         "layer": "below",
     }
-    ends = [-margin, margin, *(end for gap in gaps for end in (gap.low, gap.high))]
+    shown = [-margin, margin, *(gap.estimate for gap in gaps), *ends(gaps)]
     side = "right" if metric == "auc" else "left"
     layout = {
-        "xaxis": axis(f"difference in test {label}", range=span(ends, padding=0.05)),
+        "xaxis": axis(f"difference in test {label}", range=span(shown, padding=0.05)),
         "yaxis": named_axis([rival.second.name for rival in rivals], downwards=True),
         "shapes": [band, upright(0)],
     }
-    title = f"{label} (the winner leads to the {side})"
+    title = f"{label} ({rivals[0].first.name} leads to the {side})"
     return Chart(f"difference_{metric}", title, [dots], layout, height_for(len(gaps)))
 
 
@@ -119,6 +121,7 @@ def winners_curse(found: Findings) -> Exhibit | None:
     before = [finalist.when_chosen(metric).mean or 0.0 for finalist in chosen]
     after = [finalist.validation(metric) for finalist in chosen]
     means, rows = [figure.mean or 0.0 for figure in after], range(len(chosen))
+    intervals = [figure.interval(0.0, CEILING[metric]) for figure in after]
     traces = [
         strands(
             ([(before[row], row, ""), (means[row], row, "")] for row in rows),
@@ -129,10 +132,13 @@ def winners_curse(found: Findings) -> Exhibit | None:
         points(
             means,
             rows,
-            (lines(chosen[row].name, wording.mean_and_interval(after[row])) for row in rows),
+            (
+                lines(chosen[row].name, wording.mean_and_interval(means[row], intervals[row]))
+                for row in rows
+            ),
             name="on fresh seeds",
             marker={"color": BLUE, "size": 9},
-            error_x=error_bars(figure.half_width for figure in after),
+            error_x=error_bars(intervals),
         ),
         points(
             before,
@@ -142,8 +148,7 @@ def winners_curse(found: Findings) -> Exhibit | None:
             marker={"color": ORANGE, "size": 10, "symbol": "diamond"},
         ),
     ]
-    ends = [means[row] + side * (after[row].half_width or 0) for row in rows for side in (-1, 1)]
-    shown = span([*before, *ends], padding=0.05)
+    shown = span([*before, *means, *ends(intervals)], padding=0.05)
     layout = {
         "xaxis": figure_axis(f"validation {wording.METRICS[metric]}", shown),
         "yaxis": named_axis([finalist.name for finalist in chosen], downwards=True),

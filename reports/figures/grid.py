@@ -15,6 +15,7 @@ from reports.figures.chart import (
     Exhibit,
     Spec,
     colour_bar,
+    ends,
     error_bars,
     figure_axis,
     lines,
@@ -23,10 +24,12 @@ from reports.figures.chart import (
     shades,
     span,
 )
-from reports.findings.grid import Cells, Position
+from reports.findings.grid import Cells
 from reports.findings.verdict import GridVerdict, can_compare, rectangle, tied_with_best
 from reports.inputs import Objective
+from reports.ranking import CEILING
 from reports.statistics import blocks
+from reports.statistics.factorial import Position
 from reports.statistics.seeds import OverSeeds, over_seeds
 
 SPAN_OF_UNKNOWN_NOISE = 0.01
@@ -35,6 +38,7 @@ MOST_COLUMNS_SIDE_BY_SIDE = 6
 
 
 def heat_maps(cells: Cells, verdict: GridVerdict) -> Exhibit:
+    grid = cells.layout
     if not cells.controlled:
         reading = (
             "Each cell gives its best search trial and its number of trials, in grey with † where "
@@ -42,14 +46,14 @@ def heat_maps(cells: Cells, verdict: GridVerdict) -> Exhibit:
         )
     elif can_compare(cells):
         reading = (
-            f"Each cell gives its mean over {len(cells.seeds)} seeds ± a 95% interval; deeper blue "
+            f"Each cell gives its mean over {cells.seeds} seeds ± a 95% interval; deeper blue "
             "is better, bold cells with a dot can't be told from the best, and the framed one is "
             "the cheapest of those."
         )
     else:
-        reading = "Deeper blue is better, but these figures are too few to tell cells apart."
+        reading = "Deeper blue is better, but the seeds are too few to tell single cells apart."
     return Exhibit(
-        f"Validation figures of {cells.axes.model} by {cells.axes.rows} and {cells.axes.columns}",
+        f"Validation figures of {grid.model} by {grid.rows} and {grid.columns}",
         reading,
         [_heat_map(cells, verdict, metric) for metric in wording.METRICS],
         columns=2 if cells.shape[1] <= MOST_COLUMNS_SIDE_BY_SIDE else 1,
@@ -57,7 +61,7 @@ def heat_maps(cells: Cells, verdict: GridVerdict) -> Exhibit:
 
 
 def colour_range(cells: Cells, metric: Objective) -> list[float]:
-    """So wide that differences within the noise take up a third of it at most."""
+    """A range so wide that differences within the noise take up at most a third of it."""
     least = SPAN_OF_UNKNOWN_NOISE
     if can_compare(cells):
         noise = float(np.median(blocks.simultaneous_half_widths(cells.scores(metric))))
@@ -68,7 +72,7 @@ def colour_range(cells: Cells, metric: Objective) -> list[float]:
 
 
 def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
-    axes, (height, width) = cells.axes, cells.shape
+    grid, (height, width) = cells.layout, cells.shape
     tied = tied_with_best(cells, metric)
     rows = [[(i, j) for j in range(width)] for i in range(height)]
     low, high = colour_range(cells, metric)
@@ -104,8 +108,8 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
         "text": [_label(cells, position, metric, position in tied) for position in cells.at],
     }
     layout = {
-        "xaxis": named_axis(_names(axes.column_values), axes.columns) | {"side": "top"},
-        "yaxis": named_axis(_names(axes.row_values), axes.rows, downwards=True),
+        "xaxis": named_axis(_names(grid.column_values), grid.columns) | {"side": "top"},
+        "yaxis": named_axis(_names(grid.row_values), grid.rows, downwards=True),
         "shapes": [_frame(verdict.recommended)] if verdict.recommended else [],
         "margin": {"l": 8, "r": 2, "t": 8, "b": 8},
     }
@@ -127,9 +131,11 @@ def _label(cells: Cells, position: Position, metric: Objective, tied: bool) -> s
     mean = wording.score(figure.mean) + ("†" if cell.all_pruned else "")
     if not cells.controlled:
         return f"{mean}<br>{_small(wording.counted(len(cell.trials), 'trial'))}"
-    if figure.half_width is None:
+    if position in cells.ruined:
+        return f"{mean}<br>{_small('ruined trial')}"
+    if (found := cells.interval(position, metric)) is None:
         return mean
-    interval = _small(f"±{wording.gap(figure.half_width)}")
+    interval = _small("too noisy" if found.is_too_wide else wording.plus_minus(found))
     return f"<b>•{mean}</b><br>{interval}" if tied else f"{mean}<br>{interval}"
 
 
@@ -139,10 +145,11 @@ def _small(text: str) -> str:
 
 def _hover(cells: Cells, position: Position, metric: Objective) -> str:
     cell, figure = cells.at[position], cells.figure(position, metric)
+    score = wording.mean_and_interval(figure.mean, cells.interval(position, metric))
     cost = over_seeds(trial.seconds for trial in cell.counted).mean
     return lines(
         cell.name,
-        f"{wording.METRICS[metric]} {wording.mean_and_interval(figure)}",
+        f"{wording.METRICS[metric]} {score}",
         wording.counted(len(cell.trials), "trial") + (", all pruned" if cell.all_pruned else ""),
         cell.losses,
         f"{wording.duration(cost)} a trial" if cost else "",
@@ -161,20 +168,20 @@ def _names(values: list[Any]) -> list[str]:
 
 def profiles(cells: Cells) -> list[Exhibit]:
     """AUC and Logloss against each axis, unless pruned cells would decide the lines' shape."""
-    axes, (rows, columns) = cells.axes, rectangle(cells)
+    grid, (rows, columns) = cells.layout, rectangle(cells)
     if any(cells.at[i, j].all_pruned for i in rows for j in columns):
         return []
     by_column = {j: [(i, j) for i in rows] for j in columns}
     by_row = {i: [(i, j) for j in columns] for i in rows}
     exhibits = []
     for name, other, values, levels in (
-        (axes.columns, axes.rows, axes.column_values, by_column),
-        (axes.rows, axes.columns, axes.row_values, by_row),
+        (grid.columns, grid.rows, grid.column_values, by_column),
+        (grid.rows, grid.columns, grid.row_values, by_row),
     ):
         if len(levels) < 2 or not all(levels.values()):
             continue
-        doubt = "it has no interval, as one seed shows no noise"
-        if len(cells.seeds) > 1:
+        doubt = "it has no interval, as each cell has one seed"
+        if cells.seeds > 1:
             doubt = "its bars are 95% intervals over seeds"
         exhibits.append(
             Exhibit(
@@ -192,6 +199,7 @@ def _profile(
 ) -> Chart:
     names, label = _names(values), wording.METRICS[metric]
     means = {level: _level_mean(cells, members, metric) for level, members in levels.items()}
+    intervals = {level: mean.interval(0.0, CEILING[metric]) for level, mean in means.items()}
     placed = [(level, position) for level, members in levels.items() for position in members]
     dots = points(
         (level + 0.12 for level, _ in placed),
@@ -202,17 +210,15 @@ def _profile(
     line = points(
         means,
         (mean.mean for mean in means.values()),
-        (lines(f"{name} {names[i]}", wording.mean_and_interval(m)) for i, m in means.items()),
+        (
+            lines(f"{name} {names[i]}", wording.mean_and_interval(m.mean, intervals[i]))
+            for i, m in means.items()
+        ),
         mode="lines+markers",
         marker={"color": BLUE, "size": 8},
-        error_y=error_bars(mean.half_width for mean in means.values()),
+        error_y=error_bars(intervals.values()),
     )
-    ends = [
-        (mean.mean or 0) + side * (mean.half_width or 0)
-        for mean in means.values()
-        for side in (-1, 1)
-    ]
-    shown = span([*ends, *colour_range(cells, metric)], padding=0.05)
+    shown = span([*ends(intervals.values()), *colour_range(cells, metric)], padding=0.05)
     layout = {
         "xaxis": named_axis(names, name),
         "yaxis": figure_axis(f"validation {label}", shown),

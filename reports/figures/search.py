@@ -268,6 +268,7 @@ def about(study: Study, trial: Trial) -> str:
     return lines(
         f"trial {trial.trial}: {trial.model}, {trial.state}",
         figure,
+        "from search.start" if trial.origin == "start" else "",
         *(
             wording.settings({name: trial.params[name]})
             for name in study.open_parameters(trial.model)

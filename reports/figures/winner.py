@@ -14,6 +14,7 @@ from reports.figures.chart import (
     Exhibit,
     Spec,
     axis,
+    bars,
     error_bars,
     lines,
     named_axis,
@@ -36,7 +37,8 @@ def reliability(winner: Finalist, objective: Objective) -> Exhibit | None:
     if test is None or not test.calibration:
         return None
     bins = test.calibration
-    chance = [1.96 * math.sqrt(b.predicted * (1 - b.predicted) / b.rows) for b in bins]
+    chance = np.array([1.96 * math.sqrt(b.predicted * (1 - b.predicted) / b.rows) for b in bins])
+    observed = np.array([b.observed for b in bins])
     dots = points(
         (b.predicted for b in bins),
         (b.observed for b in bins),
@@ -45,7 +47,9 @@ def reliability(winner: Finalist, objective: Objective) -> Exhibit | None:
             for b in bins
         ),
         marker={"color": BLUE, "size": 8},
-        error_y=error_bars(chance),
+        error_y=bars(
+            np.minimum(chance, observed).tolist(), np.minimum(chance, 1 - observed).tolist()
+        ),
     )
     # Click rates are often a few percent, which a scale up to one would hide in a corner.
     top = min(1.0, 1.1 * max(max(b.predicted, b.observed) for b in bins))
@@ -69,15 +73,19 @@ def columns(winner: Finalist) -> Exhibit | None:
         return None
     losses = {name: over_seeds(run[name] for run in runs) for name in runs[0]}
     names = sorted(losses, key=lambda name: -(losses[name].mean or 0))[:MOST_COLUMNS]
-    bars = {
+    intervals = {name: losses[name].interval(-1.0, 1.0) for name in names}
+    trace = {
         "type": "bar",
         "orientation": "h",
         "width": 0.6,
         "marker": {"color": BLUE},
         "x": [losses[name].mean for name in names],
         "y": list(range(len(names))),
-        "error_x": error_bars((losses[name].half_width for name in names), MUTED),
-        "hovertext": [lines(name, wording.mean_and_interval(losses[name])) for name in names],
+        "error_x": error_bars(intervals.values(), MUTED),
+        "hovertext": [
+            lines(name, wording.mean_and_interval(losses[name].mean, intervals[name]))
+            for name in names
+        ],
         "hoverinfo": "text",
     }
     layout = {"xaxis": axis("validation AUC lost"), "yaxis": named_axis(names, downwards=True)}
@@ -86,7 +94,7 @@ def columns(winner: Finalist) -> Exhibit | None:
         f"Columns that the winner relies on{among}",
         "A bar is the AUC lost when that column is shuffled between rows; columns that hold the "
         "same information make up for each other.",
-        [Chart("columns", "", [bars], layout, max(320, 70 + 18 * len(names)))],
+        [Chart("columns", "", [trace], layout, max(320, 70 + 18 * len(names)))],
     )
 
 

@@ -10,16 +10,24 @@ from reports.ranking import direction, scored
 
 
 def answer(found: Findings) -> list[str]:
-    """Three or four sentences."""
-    winner = found.winner
+    """The verdict on each axis of the grid, and then the rest of the answer."""
+    return [axis.sentence for axis in found.axes] + outcome(found)
+
+
+def outcome(found: Findings) -> list[str]:
+    """What won, how it compares, and what to run next."""
+    winner, grid = found.winner, found.grid
     if winner is None:
         return [
             _no_winner(found),
             "There are no test figures, and no difference to judge.",
             _next(found),
         ]
-    grid = [found.grid.sentence] if found.grid else []
-    return [_result(found, winner), against_rivals(found, winner), *grid, _next(found)]
+    # Beside the axes, the comparison of single cells is news only if it finds what they don't.
+    axes_differ = any(axis.verdict == "differs" for axis in found.axes)
+    is_news = grid and (not found.axes or (grid.verdict == "differs" and not axes_differ))
+    cells = [grid.sentence] if grid and is_news else []
+    return [_result(found, winner), against_rivals(found), *cells, _next(found)]
 
 
 def _no_winner(found: Findings) -> str:
@@ -55,11 +63,11 @@ def _candidates(study: Study) -> int:
     return len({trial.configuration for trial in rivals})
 
 
-def against_rivals(found: Findings, winner: Finalist) -> str:
-    rivals = found.against_winner
-    if not winner.confirmed:
+def against_rivals(found: Findings) -> str:
+    first, rivals = found.reference, found.against_reference
+    if first is None or not (rivals or first.is_winner):
         return "Until it is retrained on fresh seeds, its lead may be luck."
-    if len(winner.confirmed) == 1:
+    if len(first.confirmed) == 1:
         return (
             "One seed gives no seed interval, so no difference from this result can be called real."
         )
@@ -77,20 +85,21 @@ def against_rivals(found: Findings, winner: Finalist) -> str:
         "inconclusive": "can't be told from {}",
     }
     parts = []
-    for outcome, phrase in phrases.items():
-        names = [rival.second.name for rival in rivals if rival.outcome == outcome]
+    for kind, phrase in phrases.items():
+        names = [rival.second.name for rival in rivals if rival.outcome == kind]
         if names:
             parts.append(phrase.format(wording.listed(names)))
     size = f" ({_size(found, rivals[0])})" if len(rivals) == 1 else ""
-    return f"Allowing for seed and test-set noise, the winner {', and '.join(parts)}{size}."
+    who = "the winner" if first.is_winner else f"the reference, {first.name},"
+    return f"Allowing for seed and test-set noise, {who} {', and '.join(parts)}{size}."
 
 
 def _size(found: Findings, rival: Comparison) -> str:
     objective = found.study.objective
     difference = rival.differences[objective]
     return (
-        f"{wording.signed(difference.estimate)} {wording.METRICS[objective]}, 95% interval "
-        f"{wording.span(difference)}"
+        f"{wording.signed(difference.estimate)} {wording.METRICS[objective]}, "
+        + wording.interval_in_words(wording.span(difference))
     )
 
 
@@ -100,7 +109,7 @@ def _next(found: Findings) -> str:
 
 
 def _steps(found: Findings) -> list[str]:
-    winner, grid = found.winner, found.grid
+    winner = found.winner
     remedies = [doubt.remedy for doubt in found.doubts if doubt.remedy]
     if found.study.trials and not scored(found.study.trials):
         return remedies
@@ -110,29 +119,45 @@ def _steps(found: Findings) -> list[str]:
     steps = []
     if len(winner.confirmed) < 2:
         steps.append("run the study with confirm.seeds at 3 or more, to measure seed noise")
-    steps += remedies
-    if grid and grid.verdict == "uncontrolled":
-        steps.append("set grid.seeds to 5 for a controlled grid")
-    elif grid and grid.seeds_needed:
-        steps.append(f"set grid.seeds to {grid.seeds_needed} to settle the grid")
-    elif grid and found.cells and len(found.cells.seeds) == 1:
-        steps.append("set grid.seeds to 5 to judge the grid")
-    elif grid and found.cells and grid.recommended and grid.verdict != "inconclusive":
-        cell = found.cells.at[grid.recommended]
-        chosen = {name: winner.params.get(name) for name in cell.params}
-        if chosen != cell.params and winner.model == found.cells.axes.model:
-            steps.append(f"try {cell.name}, the cheapest cell that can't be told from the best")
-    return steps + _steps_for_rivals(found) or ["put the saved model to use"]
+    steps += [*remedies, *_steps_for_grid(found, winner), *_steps_for_rivals(found)]
+    return steps or ["put the saved model to use"]
+
+
+def _steps_for_grid(found: Findings, winner: Finalist) -> list[str]:
+    grid, cells = found.grid, found.cells
+    if grid is None or cells is None:
+        return []
+    if grid.verdict == "uncontrolled":
+        return ["set grid.seeds to auto for a controlled grid"]
+    if undecided := [axis.name for axis in found.axes if axis.needs_seeds]:
+        change = f"raise grid.max_seeds above {cells.rounds}"
+        if not cells.layout.sequential:
+            change = f"set grid.seeds to {grid.seeds_needed or 'auto'}"
+        return [f"{change} to decide on {wording.listed(undecided)}"]
+
+    choice = {axis.name: axis.cheapest for axis in found.axes}
+    reason = "the cheapest choice that is as good as the best"
+    # Where the averages hide something, the best value of each axis may not make a good cell.
+    if any(axis.has_exceptions or axis.verdict == "inconclusive" for axis in found.axes):
+        if grid.verdict == "inconclusive" or grid.recommended is None:
+            return []
+        choice = cells.at[grid.recommended].params
+        reason = "the cheapest cell that can't be told from the best"
+    if winner.model != cells.layout.model or choice.items() <= winner.params.items():
+        return []
+    return [f"try {wording.settings(choice)}, {reason}"]
 
 
 def _steps_for_rivals(found: Findings) -> list[str]:
-    undecided = [rival for rival in found.against_winner if rival.outcome == "inconclusive"]
+    undecided = [rival for rival in found.against_reference if rival.outcome == "inconclusive"]
     gaps = [rival.differences[found.study.objective] for rival in undecided]
     if any(
         gap.test_half_width < max(abs(gap.estimate), found.study.margin - abs(gap.estimate))
         for gap in gaps
     ):
-        return ["raise confirm.seeds, which may separate the finalists"]
+        # Not confirm.max_seeds: the study stops adding seeds once validation has its answer.
+        most = max(len(finalist.confirmed) for finalist in found.confirmed)
+        return [f"set confirm.seeds above {most}, which may separate the finalists"]
     if gaps:
         return [
             "choose among the undecided finalists by cost, as this test set is too small for more "

@@ -1,12 +1,12 @@
 """The finalists against each other, on the test split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from reports import wording
 from reports.findings.finalists import Finalist
 from reports.inputs import Objective, Study
-from reports.ranking import direction
+from reports.ranking import CEILING, direction
 from reports.statistics import paired
 
 Outcome = Literal["better", "worse", "equivalent", "inconclusive"]
@@ -16,23 +16,34 @@ Outcome = Literal["better", "worse", "equivalent", "inconclusive"]
 class Comparison:
     first: Finalist
     second: Finalist
-    differences: dict[Objective, paired.Estimate]  # first less second
-    outcome: Outcome  # for the first, by the objective
+    differences: dict[Objective, paired.Estimate]  # first minus second
+    outcome: Outcome  # of the first, judged by the objective
 
 
-def comparisons(study: Study, finalists: list[Finalist]) -> list[Comparison]:
+def reference(study: Study, finalists: list[Finalist]) -> Finalist | None:
+    """The best finalist of `confirm.reference` once it has test scores, and else the winner."""
+    confirmed = [finalist for finalist in finalists if finalist.confirmed]
+    named = (finalist for finalist in confirmed if finalist.model == study.reference)
+    return next(named, next((finalist for finalist in confirmed if finalist.is_winner), None))
+
+
+def comparisons(
+    study: Study, finalists: list[Finalist], first: Finalist | None = None
+) -> list[Comparison]:
+    """Every pair of finalists, or `first` against each other one, corrected for those alone."""
     confirmed = [finalist for finalist in finalists if finalist.confirmed]
     if len(confirmed) < 2:
         return []
+    index, units = confirmed.index(first) if first else None, _units(confirmed[0])
     found = {
-        metric: paired.differences([_runs(f, metric) for f in confirmed], _units(confirmed[0]))
+        metric: paired.differences([_runs(f, metric) for f in confirmed], units, index)
         for metric in wording.METRICS
     }
     return [
         Comparison(
             first=confirmed[i],
             second=confirmed[j],
-            differences={metric: found[metric][i, j] for metric in found},
+            differences={m: _within_range(found[m][i, j], m, confirmed[i]) for m in found},
             outcome=_outcome(study, difference, confirmed[i].diverged or confirmed[j].diverged),
         )
         for (i, j), difference in found[study.objective].items()
@@ -40,7 +51,15 @@ def comparisons(study: Study, finalists: list[Finalist]) -> list[Comparison]:
 
 
 def interval_on_test(finalist: Finalist, metric: Objective) -> paired.Estimate:
-    return paired.estimate(list(_runs(finalist, metric).values()), _units(finalist))
+    found = paired.estimate(list(_runs(finalist, metric).values()), _units(finalist))
+    return replace(found, limits=(0.0, CEILING[metric]))
+
+
+def _within_range(gap: paired.Estimate, metric: Objective, first: Finalist) -> paired.Estimate:
+    """No score is negative, so two scores differ by at most the larger of them."""
+    scores = [run.value for run in _runs(first, metric).values()]
+    reach = min(CEILING[metric], max(scores) + max(0.0, -gap.estimate))
+    return replace(gap, limits=(-reach, reach))
 
 
 def _outcome(study: Study, difference: paired.Estimate, diverged: bool) -> Outcome:

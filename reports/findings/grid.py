@@ -1,17 +1,25 @@
 """The grid's cells, from the controlled trials where there are any, and else from the search."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from reports import wording
 from reports.inputs import GridLayout, Objective, Study, Trial
-from reports.ranking import by_seed, direction, of_stage, rank_key, scored, validation
-from reports.statistics.seeds import Floats, OverSeeds, over_seeds
-
-Position = tuple[int, int]  # row, column
+from reports.ranking import (
+    CEILING,
+    by_seed,
+    direction,
+    merit,
+    of_stage,
+    rank_key,
+    scored,
+    validation,
+)
+from reports.statistics.factorial import Position, ruined_trials
+from reports.statistics.seeds import Floats, Interval, OverSeeds, over_seeds
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,7 @@ class Cell:
     params: dict[str, Any]  # its values on the two axes
     trials: list[Trial]  # all that have ended
     counted: list[Trial]  # those behind its figures; in a controlled grid, in the seeds' order
+    by_round: list[Trial] = field(default_factory=list)  # of the whole rounds, lost ones too
 
     @property
     def name(self) -> str:
@@ -37,20 +46,23 @@ class Cell:
 
 @dataclass(frozen=True)
 class Cells:
-    axes: GridLayout
+    layout: GridLayout
     controlled: bool
     at: dict[Position, Cell]
-    seeds: list[int] = field(default_factory=list)  # shared by every compared cell
-    failed_rounds: int = 0  # seeds set aside in all cells, as one of them failed on it
+    independent: bool = False  # whether every trial has a seed of its own
+    rounds: int = 0  # that every cell has finished
+    seeds: int = 0  # behind the figure of each compared cell
+    failed_rounds: int = 0  # set aside in all cells, because a trial failed in them
+    ruined: frozenset[Position] = frozenset()  # cells with a trial far below the rest
     unfinished_trials: int = 0  # set aside until their round is complete
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.axes.row_values), len(self.axes.column_values)
+        return len(self.layout.row_values), len(self.layout.column_values)
 
     @property
     def compared(self) -> list[Position]:
-        return [position for position, cell in self.at.items() if cell.counted]
+        return [at for at, cell in self.at.items() if cell.counted and at not in self.ruined]
 
     def ranked(self, objective: Objective) -> list[Position]:
         """The cells that have a result, best first. Those left out of the comparison come last."""
@@ -68,6 +80,17 @@ class Cells:
         if values and not self.controlled:
             values = [max(values, key=lambda value: direction(metric) * value)]
         return over_seeds(values)
+
+    def interval(self, position: Position, metric: Objective) -> Interval | None:
+        return self.figure(position, metric).interval(0.0, CEILING[metric])
+
+    def merits(self, objective: Objective) -> Floats:
+        """Rows × columns × whole rounds. Higher is better, and a lost trial is NaN."""
+        merits = [
+            [merit(trial, objective) if trial.best else np.nan for trial in cell.by_round]
+            for cell in self.at.values()
+        ]
+        return np.array(merits, dtype=np.float64).reshape(*self.shape, self.rounds)
 
     def means(self, metric: Objective) -> Floats:
         """Rows × columns, NaN where a cell has no figure."""
@@ -94,37 +117,45 @@ def cells(study: Study) -> Cells | None:
         return searched
     # Until every cell has been run once, the search says more than a few lone cells do.
     started = all(cell.trials for cell in controlled.at.values())
-    return controlled if started or not searched.compared else searched
+    if searched.compared and not started:
+        return searched
+    ruined = ruined_trials(controlled.merits(study.objective), study.margin, controlled.independent)
+    return replace(controlled, ruined=frozenset((i, j) for i, j, _ in ruined))
 
 
-def _positions(axes: GridLayout) -> dict[Position, dict[str, Any]]:
+def _positions(layout: GridLayout) -> dict[Position, dict[str, Any]]:
     return {
-        (i, j): {axes.rows: row, axes.columns: column}
-        for i, row in enumerate(axes.row_values)
-        for j, column in enumerate(axes.column_values)
+        (i, j): {layout.rows: row, layout.columns: column}
+        for i, row in enumerate(layout.row_values)
+        for j, column in enumerate(layout.column_values)
     }
 
 
-def _searched(study: Study, axes: GridLayout) -> Cells:
-    trials = of_stage(study, "search", axes.model)
+def _searched(study: Study, layout: GridLayout) -> Cells:
+    trials = of_stage(study, "search", layout.model)
     at = {}
-    for position, params in _positions(axes).items():
+    for position, params in _positions(layout).items():
         inside = [t for t in trials if all(t.params.get(k) == v for k, v in params.items())]
         at[position] = Cell(params, inside, scored(inside))
-    return Cells(axes, controlled=False, at=at)
+    return Cells(layout, controlled=False, at=at)
 
 
-def controlled_cells(trials: Iterable[Trial], axes: GridLayout) -> Cells | None:
-    """Keep the design balanced, without letting a lost trial flatter its cell.
+def controlled_cells(trials: Iterable[Trial], layout: GridLayout) -> Cells | None:
+    """The cells of a controlled grid, all on the same rounds so that they can be compared.
 
-    Divergence is the configuration's doing, so the mean of its other seeds would be too good: the
-    cell is left out. A failure is taken as the machine's, and its seed is left out of every cell,
-    unless that would leave too few: then the cells that failed go instead.
+    A cell that diverged is left out, because its other seeds would overrate it. A failure is taken
+    as the machine's fault, and its round is left out of every cell. If that would leave too few
+    rounds, the cells that failed are left out instead.
     """
-    if not axes.configurations:
+    if not layout.configurations:
         return None
-    positions, runs_of = _positions(axes), by_seed(t for t in trials if t.stage == "grid")
-    runs = {(i, j): runs_of.get(axes.configurations[i][j], {}) for i, j in positions}
+    positions, runs_of = _positions(layout), by_seed(t for t in trials if t.stage == "grid")
+    runs = {(i, j): runs_of.get(layout.configurations[i][j], {}) for i, j in positions}
+    seeds = [seed for run in runs.values() for seed in run]
+    # Trials that share seeds are analysed as such, even if the study file has changed since.
+    independent = layout.sequential and len(set(seeds)) == len(seeds)
+    if layout.sequential:
+        runs = {at: dict(enumerate(run[seed] for seed in sorted(run))) for at, run in runs.items()}
     started = [run for run in runs.values() if run]
     if not started:
         return None
@@ -140,16 +171,24 @@ def controlled_cells(trials: Iterable[Trial], axes: GridLayout) -> Cells | None:
         shared = max(good.values(), key=len)
         good = {position: seeds for position, seeds in good.items() if seeds >= shared}
 
-    seeds = sorted(shared) if good else []
+    kept = sorted(shared) if good else []
+    whole = sorted(rounds) if len(started) == len(runs) else []
     at = {
-        p: Cell(positions[p], list(run.values()), [run[s] for s in seeds] if p in good else [])
+        p: Cell(
+            positions[p],
+            list(run.values()),
+            [run[s] for s in kept if p in good],
+            [run[s] for s in whole],
+        )
         for p, run in runs.items()
     }
     return Cells(
-        axes,
+        layout,
         controlled=True,
         at=at,
-        seeds=seeds,
+        independent=independent,
+        rounds=len(whole),
+        seeds=len(kept),
         failed_rounds=len(rounds - shared),
         unfinished_trials=sum(len(set(run) - rounds) for run in started),
     )

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from reports.findings.comparisons import Comparison, comparisons
+from reports.findings.axes import AxisVerdict, axis_verdicts
+from reports.findings.comparisons import Comparison, comparisons, reference
 from reports.findings.finalists import Finalist, finalists
 from reports.findings.grid import Cells, cells
 from reports.findings.search import Importance, PruningAudit, audits, importance
@@ -15,8 +16,11 @@ from reports.inputs import Study
 class Findings:
     study: Study
     finalists: list[Finalist]
-    comparisons: list[Comparison]
+    comparisons: list[Comparison]  # every pair
+    reference: Finalist | None
+    against_reference: list[Comparison]
     cells: Cells | None
+    axes: list[AxisVerdict]
     grid: GridVerdict | None
     importances: dict[str, Importance]
     audits: list[PruningAudit]
@@ -29,10 +33,6 @@ class Findings:
     @property
     def confirmed(self) -> list[Finalist]:
         return [finalist for finalist in self.finalists if finalist.confirmed]
-
-    @property
-    def against_winner(self) -> list[Comparison]:
-        return [comparison for comparison in self.comparisons if comparison.first.is_winner]
 
     @property
     def models(self) -> list[str]:
@@ -51,12 +51,16 @@ class Findings:
 
 def findings(study: Study) -> Findings:
     top, grid, pruning = finalists(study), cells(study), audits(study)
+    first = reference(study, top)
     importances = {model: importance(study, model) for model in study.searched}
     return Findings(
         study=study,
         finalists=top,
         comparisons=comparisons(study, top),
+        reference=first,
+        against_reference=comparisons(study, top, first) if first else [],
         cells=grid,
+        axes=axis_verdicts(grid, study.objective, study.margin) if grid else [],
         grid=verdict(study, grid) if grid else None,
         importances={model: found for model, found in importances.items() if found},
         audits=pruning,

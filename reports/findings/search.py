@@ -146,9 +146,12 @@ def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
     left = (lengths[lengths >= trial.epochs] - trial.epochs for trial in pruned)
     caps = [trial.params.get("max_epochs") for trial in pruned]
     starts = study.rungs[model]
+    # A trial may be pruned at any validation, and counts towards the last rung that it passed.
+    # The first rung also takes those pruned before it, as it may have been moved since.
+    passed = np.searchsorted(starts[1:], [trial.epochs + EPOCH_ROUNDING for trial in pruned])
+    counts = np.bincount(passed, minlength=len(starts))
     rungs = [
-        _rung(study, trials, start, end)
-        for start, end in zip(starts, [*starts[1:], np.inf], strict=True)
+        _rung(study, trials, start, int(count)) for start, count in zip(starts, counts, strict=True)
     ]
     return PruningAudit(
         model=model,
@@ -158,12 +161,12 @@ def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
         epochs_saved_at_most=None
         if None in caps
         else sum(trial.params["max_epochs"] - trial.epochs for trial in pruned),
-        rungs=[rung for rung in rungs if rung.reached],
+        rungs=[rung for rung in rungs if rung.reached or rung.pruned],
         too_eager=next(filter(None, (_eagerness(study, rung) for rung in rungs)), None),
     )
 
 
-def _rung(study: Study, trials: list[Trial], epochs: float, next_rung: float) -> Rung:
+def _rung(study: Study, trials: list[Trial], epochs: float, pruned: int) -> Rung:
     standings = ((trial, merit_at(trial, epochs, study.objective)) for trial in trials)
     reached = [(trial, early) for trial, early in standings if early is not None]
     # A trial that ended at the rung would inflate the correlation, so it is left out.
@@ -179,9 +182,7 @@ def _rung(study: Study, trials: list[Trial], epochs: float, next_rung: float) ->
     return Rung(
         epochs=epochs,
         reached=len(reached),
-        pruned=sum(
-            t.state == "pruned" and t.epochs < next_rung - EPOCH_ROUNDING for t, _ in reached
-        ),
+        pruned=pruned,
         survivors=_rank_correlation(went_on, study.objective),
         audited=_rank_correlation([pair for pair in went_on if pair[0].audited], study.objective),
         best_trial_place=place,

@@ -1,16 +1,17 @@
-"""What the grid's evidence supports, in numbers and in a sentence."""
+"""Whether any two cells of the grid differ, and which cells are as good as the best."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from reports import wording
-from reports.findings.grid import Cell, Cells, Position
+from reports.findings.grid import Cell, Cells
 from reports.inputs import Objective, Study
-from reports.ranking import direction
+from reports.ranking import CEILING, direction
 from reports.statistics import blocks
-from reports.statistics.seeds import ALPHA, Floats, Interval
+from reports.statistics.factorial import RUINED_MARGINS, Position
+from reports.statistics.seeds import ALPHA, USELESS_HALF_WIDTH, Floats, Interval, look_level
 
 
 @dataclass(frozen=True)
@@ -48,28 +49,36 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
         )
     caveats = _caveats(cells)
     if not can_compare(cells):
-        lacks = "one seed shows no seed noise"
+        lacks = "one seed a cell is too few to compare single cells"
         if len(cells.compared) < 2:
             lacks = "fewer than two cells have a result"
-        sentence = f"The {grid} is inconclusive: {lacks}, so no difference can be judged."
+        sentence = f"The {grid} is inconclusive: {lacks}."
         return GridVerdict("inconclusive", sentence, caveats=caveats)
 
     merits = direction(study.objective) * cells.scores(study.objective)
-    judgement = blocks.judge(merits, study.margin)
+    sequential, ceiling = cells.layout.sequential, CEILING[study.objective]
+    judgement = blocks.judge(
+        merits, study.margin, look_level(cells.rounds) if sequential else ALPHA
+    )
+    judgement = replace(judgement, largest_difference=min(judgement.largest_difference, ceiling))
     whole_grid = len(cells.compared) == len(cells.at)
     # Cells that have no result can't have been shown equivalent to the rest.
     withheld = judgement.verdict == "equivalent" and not whole_grid
-    open_question = judgement.verdict == "inconclusive"
+    # A sequential grid stops when its axes are decided, so a higher cap would not settle this.
+    open_question = judgement.verdict == "inconclusive" and not sequential
     needed = blocks.seeds_to_settle(merits, study.margin) if open_question else None
-    effects, interaction = _effects(cells, merits)
+    effects, interaction = _effects(cells, merits, ceiling)
     tied = tied_with_best(cells, study.objective)
+    # In a very noisy grid even a poor cell can't be told from the best, but it is not recommended.
+    gaps = dict(zip(cells.compared, merits.mean(axis=1).max() - merits.mean(axis=1), strict=True))
+    close = [position for position in tied if gaps[position] <= RUINED_MARGINS * study.margin]
     return GridVerdict(
         verdict="inconclusive" if withheld else judgement.verdict,
         sentence=_sentence(study, cells, judgement, effects, needed),
         judgement=judgement,
         best=cells.ranked(study.objective)[0],
         tied=tied,
-        recommended=min(tied, key=lambda position: cost(cells.at[position])),
+        recommended=min(close, key=lambda position: cost(cells.at[position])),
         effects=effects,
         interaction_p_value=interaction,
         seeds_needed=needed,
@@ -78,12 +87,12 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
 
 
 def _name(study: Study, cells: Cells) -> str:
-    whose = f" of {cells.axes.model}" if len(study.searched) > 1 else ""
-    return f"{cells.axes.rows} × {cells.axes.columns} grid{whose}"
+    whose = f" of {cells.layout.model}" if len(study.searched) > 1 else ""
+    return f"{cells.layout.rows} × {cells.layout.columns} grid{whose}"
 
 
 def can_compare(cells: Cells) -> bool:
-    return len(cells.seeds) > 1 and len(cells.compared) > 1
+    return cells.seeds > 1 and len(cells.compared) > 1
 
 
 def tied_with_best(cells: Cells, metric: Objective) -> list[Position]:
@@ -94,13 +103,13 @@ def tied_with_best(cells: Cells, metric: Objective) -> list[Position]:
 
 
 def cost(cell: Cell) -> tuple[int, float]:
-    """Parameters come before seconds, which also depend on the machine's other work."""
+    """Parameters count first, because seconds also depend on the machine's other work."""
     return cell.counted[0].parameters or 0, float(np.mean([t.seconds for t in cell.counted]))
 
 
 def rectangle(cells: Cells) -> tuple[list[int], list[int]]:
     """Rows and columns without a hole. Over a hole, one axis's effect would leak into the other."""
-    filled = ~np.isnan(cells.means("auc"))
+    filled = np.reshape([position in cells.compared for position in cells.at], cells.shape)
     rows, columns = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
     inside = filled[np.ix_(rows, columns)]
     options = [(rows[inside.all(axis=1)], columns), (rows, columns[inside.all(axis=0)])]
@@ -113,23 +122,23 @@ def cube(cells: Cells, scores: Floats) -> Floats:
     rows, columns = rectangle(cells)
     index = {position: i for i, position in enumerate(cells.compared)}
     chosen = [index[i, j] for i in rows for j in columns]
-    return scores[chosen].reshape(len(rows), len(columns), len(cells.seeds))
+    return scores[chosen].reshape(len(rows), len(columns), cells.seeds)
 
 
-def _effects(cells: Cells, merits: Floats) -> tuple[list[AxisEffect], float | None]:
-    axes, (rows, columns), scores = cells.axes, rectangle(cells), cube(cells, merits)
+def _effects(cells: Cells, merits: Floats, ceiling: float) -> tuple[list[AxisEffect], float | None]:
+    layout, (rows, columns), scores = cells.layout, rectangle(cells), cube(cells, merits)
     if not scores.size:
         return [], None
     effects = []
     for name, values, levels in (
-        (axes.rows, [axes.row_values[i] for i in rows], scores.mean(axis=1)),
-        (axes.columns, [axes.column_values[j] for j in columns], scores.mean(axis=0)),
+        (layout.rows, [layout.row_values[i] for i in rows], scores.mean(axis=1)),
+        (layout.columns, [layout.column_values[j] for j in columns], scores.mean(axis=0)),
     ):
         if len(values) > 1:
             means = levels.mean(axis=1)
             best, worst = int(means.argmax()), int(means.argmin())
             half_width = float(blocks.simultaneous_half_widths(levels)[best, worst])
-            size = Interval(float(np.ptp(means)), half_width)
+            size = Interval(float(np.ptp(means)), half_width, limits=(-ceiling, ceiling))
             p_value = blocks.p_all_alike(levels)
             effects.append(AxisEffect(name, values[best], values[worst], size, p_value))
     return effects, blocks.p_no_interaction(scores) if len(effects) == 2 else None
@@ -168,12 +177,14 @@ def _sentence(
             f"{metric}, which is within the margin of {margin}"
         )
     else:
-        most = max(blocks.SEED_COUNTS[-1], len(cells.seeds))
+        most = max(blocks.SEED_COUNTS[-1], cells.seeds)
         settle = f"about {needed}" if needed else f"more than {most}"
+        vague = judgement.largest_difference - judgement.difference > USELESS_HALF_WIDTH
         sentence = (
-            f"The {grid} is inconclusive: {len(cells.seeds)} seeds neither show a difference "
-            f"above {margin} {metric} nor rule out one of up to {bound}, and {settle} seeds "
-            "would settle it"
+            f"The {grid} is inconclusive: {cells.seeds} seeds neither show a difference between "
+            f"two cells above {margin} {metric} nor rule out "
+            + ("even a large one" if vague else f"one of up to {bound}")
+            + ("" if cells.layout.sequential else f", and {settle} seeds would settle it")
         )
     return sentence + (f"; {left_out}." if missing else ".")
 
@@ -183,21 +194,26 @@ def _caveats(cells: Cells) -> list[str]:
     lost = [f"{c.name} ({c.losses})" for c in cells.at.values() if c.losses and not c.counted]
     if lost:
         caveats.append(
-            "Left out of the grid, since the seeds that survived would flatter them: "
+            "Left out of the comparison of cells, as their other seeds would overrate them: "
             f"{'; '.join(lost[:5])}" + (f"; and {len(lost) - 5} more." if lost[5:] else ".")
+        )
+    if cells.ruined:
+        names = "; ".join(cells.at[position].name for position in sorted(cells.ruined))
+        caveats.append(
+            f"Left out of the comparison of cells, as a trial scored far below the rest: {names}."
         )
     if cells.failed_rounds:
         caveats.append(
-            f"The grid leaves {wording.counted(cells.failed_rounds, 'seed')} out of every cell, "
-            "because a trial failed there and all cells must share their seeds."
+            f"The comparison of cells leaves {wording.counted(cells.failed_rounds, 'round')} of "
+            "seeds out of every cell, because a trial failed there."
         )
     if cells.unfinished_trials:
         caveats.append(
             f"The grid leaves out {wording.counted(cells.unfinished_trials, 'trial')} of a round "
             "of seeds that not every cell has finished."
         )
-    if len(cells.seeds) == 2:
+    if cells.seeds == 2 and not cells.independent:
         caveats.append(
-            "With two seeds, the grid's p-value has to assume that all cells are equally noisy."
+            "With two seeds, the grid's p-value has to assume that its cells share no noise."
         )
     return caveats

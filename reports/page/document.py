@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from reports import wording
 from reports.exports.listing import latex, markdown
-from reports.exports.results import results
+from reports.exports.results import pairs, results
 from reports.figures import gallery
 from reports.findings import answer as sentences
 from reports.findings.finalists import configurations_scored_on_test
@@ -25,7 +25,6 @@ def report_html(found: Findings) -> str:
         found=found,
         study=found.study,
         metric=wording.METRICS[found.study.objective],
-        answer=sentences.answer(found),
         exhibits=shown.sections,
         exhibits_by_model=shown.models,
         charts={chart.name: chart.spec for exhibit in shown for chart in exhibit.charts},
@@ -56,6 +55,7 @@ def _template() -> jinja2.Template:
         dataset_facts=dataset_facts,
         sentences=sentences,
         listings=listings,
+        pairs=pairs,
         latex=latex,
         markdown=markdown,
         style=Markup((own / "report.css").read_text(encoding="utf-8")),

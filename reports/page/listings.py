@@ -6,61 +6,14 @@ from typing import Any
 from reports import tables, wording
 from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import spread
-from reports.findings.comparisons import Comparison
 from reports.findings.finalists import Finalist, calibration
 from reports.findings.overview import Findings
 from reports.findings.search import PruningAudit, RankCorrelation
-from reports.findings.verdict import GridVerdict
 from reports.inputs import Study, Trial
 from reports.ranking import is_number
-from reports.statistics.seeds import Interval
 
 MOST_CROSSES = 20
 MOST_PARAMETER_COLUMNS = 8  # beyond this, as with many models, most of their cells would be empty
-
-
-def effects(grid: GridVerdict, metric: str) -> Listing:
-    rows = (
-        {
-            "Axis": Entry(effect.name),
-            "Best value": Entry(wording.short(effect.best)),
-            "Worst value": Entry(wording.short(effect.worst)),
-            f"{metric} between them": figure(effect.size.estimate, wording.gap),
-            "95% interval": Entry(wording.span(effect.size), effect.size.low),
-            "All values alike": figure(effect.p_value, wording.p_value),
-        }
-        for effect in grid.effects
-    )
-    caption = "The effect of each axis, averaged over the other."
-    if grid.interaction_p_value is not None:
-        caption += (
-            " The test of whether one axis's effect depends on the other gives "
-            f"{wording.p_value(grid.interaction_p_value)}."
-        )
-    return listing("effects", caption, rows)
-
-
-def pairs(comparisons: list[Comparison], metric: str) -> Listing:
-    rows = (
-        {
-            "First": Entry(pair.first.name),
-            "Second": Entry(pair.second.name),
-            f"First, by {metric}": Entry(
-                "undecided" if pair.outcome == "inconclusive" else pair.outcome,
-                strong=pair.outcome != "inconclusive",
-            ),
-            "Test AUC": _difference(pair.differences["auc"]),
-            "Test Logloss": _difference(pair.differences["logloss"]),
-        }
-        for pair in comparisons
-    )
-    together = f"that hold for all {len(comparisons)} pairs at once" if comparisons[1:] else ""
-    caption = f"First minus second, with 95% intervals {together}".strip() + "."
-    return listing("pairs", caption, rows)
-
-
-def _difference(gap: Interval) -> Entry:
-    return Entry(wording.signed(gap.estimate), gap.estimate, note=wording.span(gap))
 
 
 def qualities(confirmed: list[Finalist]) -> Listing:
@@ -129,7 +82,7 @@ def rungs(audits: list[PruningAudit]) -> Listing:
             "Model": Entry(audit.model),
             "Rung (epoch)": figure(rung.epochs, "{:g}".format),
             "Reached it": figure(rung.reached, wording.whole),
-            "Pruned there": figure(rung.pruned, wording.whole),
+            "Pruned before the next": figure(rung.pruned, wording.whole),
             "Correlation, survivors": _rank_correlation(rung.survivors),
             "Correlation, audited": _rank_correlation(rung.audited),
         }

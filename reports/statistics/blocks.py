@@ -4,6 +4,7 @@
 unequally noisy, or correlated: cells that share a seed share much of their initial weights.
 """
 
+import itertools
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -12,14 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, special, stats
 
-from reports.statistics.seeds import ALPHA, Floats, t_quantile
+from reports.statistics.seeds import ALPHA, ROUNDING, Floats, t_quantile
 
 Verdict = Literal["differs", "equivalent", "inconclusive"]
 
-ROUNDING = 1e-12  # differences below this are floating-point error
 SEED_COUNTS = (3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200)
-FORECASTS = 200
-POWER = 0.8
+FORECASTS, MOST_UNSETTLED = 200, 40
 
 
 @dataclass(frozen=True)
@@ -31,20 +30,20 @@ class Judgement:
     noise: float  # a cell's standard deviation between seeds, less what all cells share
 
 
-def judge(scores: Floats, margin: float) -> Judgement:
+def judge(scores: Floats, margin: float, alpha: float = ALPHA) -> Judgement:
     p_value = p_all_alike(scores)
     difference = float(np.ptp(scores.mean(axis=1)))
-    bound = largest_difference(scores)
+    bound = largest_difference(scores, alpha)
     verdict: Verdict = "inconclusive"
     if bound < margin:
         verdict = "equivalent"
-    elif p_value < ALPHA and difference > margin:
+    elif p_value < alpha and difference > margin:
         verdict = "differs"
     return Judgement(verdict, p_value, difference, bound, noise(scores))
 
 
 def noise(scores: Floats) -> float:
-    return float(np.sqrt(_pair_variances(scores).sum() / (2 * len(scores) * (len(scores) - 1))))
+    return float(np.sqrt(pair_variances(scores).sum() / (2 * len(scores) * (len(scores) - 1))))
 
 
 def noise_degrees(scores: Floats) -> int:
@@ -58,24 +57,37 @@ def noise_degrees(scores: Floats) -> int:
 
 
 def p_all_alike(scores: Floats) -> float:
-    return _p_no_contrast(linalg.helmert(len(scores)) @ scores)
+    """The F test that all cells have the same mean, guarded against one very noisy cell.
+
+    A few seeds often fail to reveal such a cell, and its mean then passes for a real difference.
+    So the difference must also hold without the most extreme cell, or on that cell's own noise.
+    """
+    p_value = _p_no_contrast(_helmert(len(scores)) @ scores)
+    if len(scores) < 3:
+        return p_value
+    means = scores.mean(axis=1)
+    extreme = int(np.abs(means - means.mean()).argmax())
+    rest = np.delete(scores, extreme, axis=0)
+    without = _p_no_contrast(_helmert(len(rest)) @ rest)
+    alone = _p_no_contrast((scores[extreme] - rest.mean(axis=0))[None])
+    return max(p_value, min(without, 2 * alone))
 
 
 def p_no_interaction(scores: Floats) -> float:
     """Whether one axis's effect depends on the other; `scores` is rows × columns × seeds."""
     rows, columns, seeds = scores.shape
-    contrasts = np.kron(linalg.helmert(rows), linalg.helmert(columns))
+    contrasts = np.kron(_helmert(rows), _helmert(columns))
     return _p_no_contrast(contrasts @ scores.reshape(-1, seeds))
 
 
-def largest_difference(scores: Floats) -> float:
+def largest_difference(scores: Floats, alpha: float = ALPHA) -> float:
     """The highest of every pair's one-sided paired t bounds.
 
     It needs no correction for their number: to be too low, it must be too low for the one pair
     that is truly furthest apart (the intersection-union principle).
     """
     means, seeds = scores.mean(axis=1), scores.shape[1]
-    slack = t_quantile(1 - ALPHA, seeds - 1) * np.sqrt(_pair_variances(scores) / seeds)
+    slack = t_quantile(1 - alpha, seeds - 1) * np.sqrt(pair_variances(scores) / seeds)
     return float((means[:, None] - means + slack).max())
 
 
@@ -85,7 +97,7 @@ def simultaneous_half_widths(scores: Floats) -> Floats:
     A pair that is noisier than the pooled figure is given its own variance.
     """
     cells, seeds = scores.shape
-    variances = np.maximum(_pair_variances(scores) / 2, noise(scores) ** 2)
+    variances = np.maximum(pair_variances(scores) / 2, noise(scores) ** 2)
     half_widths: Floats = _tukey(cells, noise_degrees(scores)) * np.sqrt(variances / seeds)
     return half_widths
 
@@ -116,7 +128,8 @@ def seeds_to_settle(scores: Floats, margin: float) -> int | None:
     for total in (count for count in SEED_COUNTS if count > seeds):
         fresh = sd * random.standard_normal((FORECASTS, cells, total - grids.shape[2]))
         grids = np.concatenate([grids, truths + fresh], axis=2)
-        if np.mean([judge(grid, margin).verdict != "inconclusive" for grid in grids]) >= POWER:
+        unsettled = (grid for grid in grids if judge(grid, margin).verdict == "inconclusive")
+        if next(itertools.islice(unsettled, MOST_UNSETTLED, None), None) is None:
             return total
     return None
 
@@ -144,12 +157,18 @@ def _p_no_contrast(contrasts: Floats) -> float:
     return float(special.fdtrc(degrees, degrees * (seeds - 1), effect / error * (seeds - 1)))
 
 
-def _pair_variances(scores: Floats) -> Floats:
+def pair_variances(scores: Floats) -> Floats:
     """The variance over seeds of each pair's difference."""
     covariance = np.cov(scores - scores.mean(axis=0))
     own = np.diag(covariance)
     variances: Floats = np.maximum(own[:, None] + own - 2 * covariance, 0.0)
     return variances
+
+
+@cache
+def _helmert(count: int) -> Floats:
+    contrasts: Floats = linalg.helmert(count)
+    return contrasts
 
 
 @cache

@@ -1,8 +1,8 @@
 """Intervals for test figures that cover both other seeds and another test set.
 
-A figure varies by seed, by test set, and by the two together. The spread between seeds holds the
-first and third part. One seed's bootstrap holds the second and third, so adding the two would
-count the third twice. The covariance of different seeds' replicates holds the second alone.
+A test score varies with the seed, with the test set, and with their interaction. The variance
+between seeds includes the interaction, and so does one seed's bootstrap variance, so their sum
+would count it twice. The covariance of different seeds' replicates is the test set's part alone.
 """
 
 import itertools
@@ -37,7 +37,7 @@ class Estimate(Interval):
     seeds: int
     seed_error: float | None  # standard errors; one seed has none, and its interval lacks it
     test_error: float
-    test_half_width: float  # what would be left with endless seeds
+    test_half_width: float  # the part that no number of seeds would remove
 
 
 def bootstrapped(test: HeldOutScores, metric: Objective) -> Bootstrapped:
@@ -48,40 +48,61 @@ def bootstrapped(test: HeldOutScores, metric: Objective) -> Bootstrapped:
 
 def estimate(runs: Sequence[Bootstrapped], units: int | None = None) -> Estimate:
     """The 95% interval of a mean over seeds. `units` is how many rows or groups were resampled."""
-    return _estimate(runs, units, ALPHA, pooled_variance=0.0, degrees=len(runs) - 1)
+    variance = float(np.var([run.value for run in runs], ddof=1)) if runs[1:] else 0.0
+    return _estimate(runs, units, ALPHA, variance, degrees=len(runs) - 1)
 
 
 def differences(
-    contenders: Sequence[Runs], units: int | None = None
+    contenders: Sequence[Runs], units: int | None = None, first: int | None = None
 ) -> dict[tuple[int, int], Estimate]:
-    """Contender i less contender j for all i < j that share a seed. The intervals hold together
-    with 95% confidence (Bonferroni).
-
-    Three seeds say too little of one pair's noise to bear that correction. So contenders that
-    have every seed pool their noise, and a pair keeps its own where that is larger. An erratic
-    contender stays out of the pool, or it would widen every other pair's interval.
-    """
-    every_seed = max((sorted(runs) for runs in contenders), key=len)
-    whole = [i for i, runs in enumerate(contenders) if sorted(runs) == every_seed]
-    scores = np.array([[contenders[i][seed].value for seed in every_seed] for i in whole])
-    steady = _steady(scores)
-    pool, scores = {whole[i] for i in steady}, scores[steady]
+    """Contender i minus contender j on their shared seeds: for all i < j, or else for `first`
+    against each other one. The intervals hold together with 95% confidence (Bonferroni)."""
     pairs = list(itertools.combinations(range(len(contenders)), 2))
+    if first is not None:
+        pairs = [(first, j) for j in range(len(contenders)) if j != first]
+    noise = SeedNoise([{seed: run.value for seed, run in runs.items()} for runs in contenders])
     found = {}
     for i, j in pairs:
-        first, second = contenders[i], contenders[j]
+        one, other = contenders[i], contenders[j]
         gaps = [
-            Bootstrapped(
-                first[s].value - second[s].value, first[s].replicates - second[s].replicates
-            )
-            for s in sorted(first.keys() & second.keys())
+            Bootstrapped(one[s].value - other[s].value, one[s].replicates - other[s].replicates)
+            for s in sorted(one.keys() & other.keys())
         ]
-        variance, degrees = 0.0, len(gaps) - 1
-        if len(gaps) > 1 and {i, j} <= pool:
-            variance, degrees = 2 * blocks.noise(scores) ** 2, blocks.noise_degrees(scores)
         if gaps:
+            variance, degrees = noise.of_pair(i, j) if gaps[1:] else (0.0, 0)
             found[i, j] = _estimate(gaps, units, ALPHA / len(pairs), variance, degrees)
     return found
+
+
+class SeedNoise:
+    """The variance between seeds of the difference between two contenders.
+
+    A few seeds say little about one pair's noise. So all contenders that ran the pair's seeds pool
+    their noise, and the pair keeps its own if that is larger. An erratic contender stays out of the
+    pool, or it would widen every other pair's interval.
+    """
+
+    def __init__(self, scores_by_seed: Sequence[Mapping[int, float]]) -> None:
+        self._scores = scores_by_seed
+        self._pool = cache(self._pooled)
+
+    def of_pair(self, i: int, j: int) -> tuple[float, int]:
+        """The variance and its degrees of freedom. The two must share at least two seeds."""
+        one, other = self._scores[i], self._scores[j]
+        seeds = tuple(sorted(one.keys() & other.keys()))
+        own = float(np.var([one[seed] - other[seed] for seed in seeds], ddof=1))
+        members, pooled, degrees = self._pool(seeds)
+        return (max(own, pooled), degrees) if {i, j} <= members else (own, len(seeds) - 1)
+
+    def _pooled(self, seeds: tuple[int, ...]) -> tuple[set[int], float, int]:
+        whole = [i for i, own in enumerate(self._scores) if own.keys() >= set(seeds)]
+        scores = np.array([[self._scores[i][seed] for seed in seeds] for i in whole])
+        steady = _steady(scores)
+        variance, degrees = (
+            2 * blocks.noise(scores[steady]) ** 2,
+            blocks.noise_degrees(scores[steady]),
+        )
+        return {whole[i] for i in steady}, variance, degrees
 
 
 def _steady(scores: Floats) -> list[int]:
@@ -91,8 +112,6 @@ def _steady(scores: Floats) -> list[int]:
     other.
     """
     contenders, seeds = scores.shape
-    if seeds < 2:
-        return []
     variances = scores.var(axis=1)
     order: list[int] = np.argsort(variances).tolist()
     for kept in range(max(2, contenders // 2), contenders):
@@ -106,7 +125,7 @@ def _estimate(
     runs: Sequence[Bootstrapped],
     units: int | None,
     alpha: float,
-    pooled_variance: float,
+    variance_between_seeds: float,
     degrees: int,
 ) -> Estimate:
     values, seeds = np.array([run.value for run in runs]), len(runs)
@@ -119,7 +138,7 @@ def _estimate(
 
     seed_error, variance, critical = None, test_variance, test_critical
     if seeds > 1:
-        seed_variance = max(float(values.var(ddof=1)), pooled_variance) / seeds
+        seed_variance = variance_between_seeds / seeds
         seed_error, variance = seed_variance**0.5, seed_variance + test_variance
         share = seed_variance / variance if variance else 0.0
         seed_critical = t_quantile(1 - alpha / 2, degrees)
@@ -136,7 +155,8 @@ def _estimate(
 
 @cache
 def _exponent(degrees: int, alpha: float) -> float:
-    """How the critical value climbs from the test set's to the seeds' with the seeds' share.
+    """The power of the seeds' share of the variance by which the critical value moves from the test
+    set's t quantile to the seeds'.
 
     Welch's degrees of freedom miss up to 8% of the time with three seeds, and far more often than
     they should at a corrected level. This takes the narrowest interval that keeps its error rate

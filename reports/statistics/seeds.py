@@ -1,29 +1,41 @@
 """The mean of a figure over seeds, and how far other seeds could move it."""
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 ALPHA = 0.05
+ROUNDING = 1e-12  # differences below this are floating-point error
+
+USELESS_HALF_WIDTH = 0.025  # in AUC or Logloss, about the gap between a good and a plain model
 
 Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Interval:
+    """An estimate ± a half width, cut off where the quantity's possible values end."""
+
     estimate: float
     half_width: float
+    limits: tuple[float, float] = field(default=(-math.inf, math.inf), kw_only=True)
+
+    @property
+    def is_too_wide(self) -> bool:
+        """Whether it says nothing: it is wide, and may hide even the sign, or is wider still."""
+        return self.half_width > USELESS_HALF_WIDTH * (1 if self.low <= 0 <= self.high else 4)
 
     @property
     def low(self) -> float:
-        return self.estimate - self.half_width
+        return max(self.estimate - self.half_width, self.limits[0])
 
     @property
     def high(self) -> float:
-        return self.estimate + self.half_width
+        return min(self.estimate + self.half_width, self.limits[1])
 
 
 @dataclass(frozen=True)
@@ -32,12 +44,12 @@ class OverSeeds:
     sd: float | None  # None below two seeds
     n: int
 
-    @property
-    def half_width(self) -> float | None:
-        """Of Student's 95% interval for the mean."""
-        if self.sd is None:
+    def interval(self, floor: float, ceiling: float) -> Interval | None:
+        """Student's 95% interval for the mean, if there are at least two seeds."""
+        if self.mean is None or self.sd is None:
             return None
-        return float(t_quantile(1 - ALPHA / 2, self.n - 1) * self.sd / self.n**0.5)
+        half_width = t_quantile(1 - ALPHA / 2, self.n - 1) * self.sd / self.n**0.5
+        return Interval(self.mean, half_width, limits=(floor, ceiling))
 
 
 def over_seeds(values: Iterable[float]) -> OverSeeds:
@@ -47,6 +59,15 @@ def over_seeds(values: Iterable[float]) -> OverSeeds:
         sd=float(array.std(ddof=1)) if len(array) > 1 else None,
         n=len(array),
     )
+
+
+def look_level(look: int) -> float:
+    """The level of the test after round `look`, such that all looks together stay within ALPHA.
+
+    The levels add up to more than ALPHA, because successive looks share most of their data. They
+    don't depend on the number of looks planned, so raising that number changes no verdict.
+    """
+    return 0.8 * ALPHA / (look + 1)
 
 
 def t_quantile(probability: float, degrees: float) -> float:

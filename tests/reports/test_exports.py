@@ -115,7 +115,7 @@ def test_names_stay_text_in_markdown():
     parser = MarkdownIt().enable(["table", "strikethrough"])
     tokens = parser.parse(render(studies.named_study(name))["tables.md"])
     inline = [child for token in tokens for child in token.children or []]
-    assert sum(token.type == "table_open" for token in tokens) == 3
+    assert sum(token.type == "table_open" for token in tokens) == 5
     assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
     assert {name, f"{name} #1"} <= {child.content for child in inline}
 

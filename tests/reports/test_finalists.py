@@ -101,7 +101,7 @@ def test_an_erratic_finalist_is_warned_of_and_spoils_no_other_pair():
     erratic[1] = erratic[1].model_copy(update={"best": trial(0.7).best})
     steady = confirmed("dcap", [0.8050, 0.8053, 0.8048]), confirmed("fm", [0.8001, 0.7997, 0.8002])
     found = findings(contest(*steady, erratic))
-    assert [pair.outcome for pair in found.against_winner] == ["better", "inconclusive"]
+    assert [pair.outcome for pair in found.against_reference] == ["better", "inconclusive"]
     assert found.warnings[0].startswith("mlp is erratic: its validation AUC runs from 0.7000 to")
 
 

@@ -79,7 +79,7 @@ def test_a_failure_takes_its_seed_out_of_every_cell():
 def test_a_cell_that_diverged_is_left_out_and_bars_equivalence():
     found = findings(with_lost(grid_study(noisy(0.0001)), 0, "diverged"))
     assert (0, 0) not in found.cells.compared
-    assert len(found.cells.seeds) == 4
+    assert found.cells.seeds == 4
     assert found.grid.verdict == "inconclusive"
 
 

@@ -38,8 +38,8 @@ def test_alike_cells_are_marked_and_a_poor_one_is_not(random):
 def test_a_mean_has_students_interval(random):
     values = random.standard_normal(4)
     low, high = stats.ttest_1samp(values, 0).confidence_interval()
-    assert over_seeds(values).half_width == pytest.approx((high - low) / 2)
-    assert over_seeds([0.8]).half_width is None
+    assert over_seeds(values).interval(-9, 9).half_width == pytest.approx((high - low) / 2)
+    assert over_seeds([0.8]).interval(0, 1) is None
 
 
 def test_two_cells_get_the_paired_t_test(random):

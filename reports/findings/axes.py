@@ -1,0 +1,214 @@
+"""Whether each axis of a controlled grid matters, and whether the grid needs another round."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from reports import wording
+from reports.findings.grid import Cells, controlled_cells
+from reports.inputs import GridLayout, Objective, Trial
+from reports.ranking import CEILING, direction, is_number, scored
+from reports.statistics import blocks, factorial
+from reports.statistics.seeds import USELESS_HALF_WIDTH
+
+SAME_TIME = 1.1  # training times within this factor count as equal, as machines vary that much
+UNRELIABLE = 0.25  # a value that loses more than this share of its trials is not recommended
+
+
+@dataclass(frozen=True)
+class AxisVerdict:
+    """One entry of `grid.axes` in summary.json. docs/report.md describes each attribute."""
+
+    name: str
+    verdict: blocks.Verdict = "inconclusive"
+    sentence: str = ""
+    effect: float | None = None
+    low: float | None = None
+    high: float | None = None
+    best: Any = None
+    worst: Any = None
+    cheapest: Any = None
+    as_good: list[Any] = field(default_factory=list)
+    interaction: bool = False
+    outlying_cells: list[dict[str, Any]] = field(default_factory=list)
+    unstable_cells: list[dict[str, Any]] = field(default_factory=list)
+    needs_seeds: bool = True
+
+    @property
+    def span(self) -> str:
+        """The effect's interval, as text."""
+        if self.low is None or self.high is None or self.effect is None:
+            return wording.MISSING
+        if not self.low and self.high - self.effect > USELESS_HALF_WIDTH:
+            return wording.TOO_WIDE
+        return f"{wording.gap(self.low)} to {wording.gap(self.high)}"
+
+    @property
+    def has_exceptions(self) -> bool:
+        return bool(self.interaction or self.outlying_cells or self.unstable_cells)
+
+
+def needs_another_round(
+    trials: Iterable[Trial], layout: GridLayout, objective: Objective, margin: float
+) -> bool:
+    """Whether a grid with `grid.seeds: auto` should run every cell once more.
+
+    It stops once every axis with several values has a verdict, when more seeds can't give one, or
+    after `layout.seeds` rounds. The report reaches the same verdicts from the same trials.
+    """
+    cells = controlled_cells(trials, layout)
+    if cells is None or not cells.rounds:
+        return True
+    undecided = any(axis.needs_seeds for axis in axis_verdicts(cells, objective, margin))
+    return undecided and cells.rounds < layout.seeds
+
+
+def axis_verdicts(cells: Cells, objective: Objective, margin: float) -> list[AxisVerdict]:
+    """A verdict for each axis that has several values, rows first. None for a search's grid."""
+    if not cells.controlled:
+        return []
+    last = cells.rounds >= cells.layout.seeds
+    analysis = factorial.analyse(cells.merits(objective), margin, cells.independent, last)
+    return [
+        _verdict(cells, analysis, axis, objective, margin)
+        for axis, count in enumerate(cells.shape)
+        if count > 1
+    ]
+
+
+def _verdict(
+    cells: Cells, analysis: factorial.Analysis, axis: int, objective: Objective, margin: float
+) -> AxisVerdict:
+    name, values = cells.layout.axes[axis]
+    effect = analysis.effects[axis]
+    if effect is None:
+        return _unmeasured(cells, analysis, axis)
+    absent = [value for value, mean in zip(values, effect.means, strict=True) if np.isnan(mean)]
+    found = AxisVerdict(
+        name=name,
+        # A value without a result can't have been shown equivalent to the others.
+        verdict="inconclusive" if absent and effect.verdict == "equivalent" else effect.verdict,
+        effect=effect.size,
+        low=effect.low,
+        high=min(effect.high, CEILING[objective]),
+        best=values[int(np.nanargmax(effect.means))],
+        worst=values[int(np.nanargmin(effect.means))],
+        cheapest=values[_cheapest(cells, analysis, axis, effect.as_good)],
+        as_good=[values[index] for index in effect.as_good],
+        interaction=analysis.interacts,
+        outlying_cells=[
+            {"cell": cells.at[position].params, "difference": direction(objective) * gap}
+            for position, gap in analysis.outlying.items()
+        ],
+        unstable_cells=[cells.at[position].params for position in _unstable(cells, analysis)],
+        needs_seeds=effect.verdict == "inconclusive",
+    )
+    sentences = [
+        _finding(found, cells, absent, wording.METRICS[objective], margin),
+        *_exceptions(cells, analysis, axis),
+    ]
+    return replace(found, sentence=" ".join(sentences))
+
+
+def _unmeasured(cells: Cells, analysis: factorial.Analysis, axis: int) -> AxisVerdict:
+    name = cells.layout.axes[axis][0]
+    with_result = int((~np.isnan(analysis.means)).any(axis=1 - axis).sum())
+    reason = "there are too few results to measure the noise between seeds"
+    if not cells.rounds:
+        reason = "not every cell has run yet"
+    elif with_result < 2:
+        reason = "fewer than two of its values have a result"
+    # One lost trial may be bad luck, but a value that loses several would go on losing them.
+    hopeless = with_result < 2 and cells.rounds * cells.shape[1 - axis] > 1
+    sentence = f"It is not known whether the choice of {name} matters: {reason}."
+    return AxisVerdict(name, sentence=sentence, needs_seeds=not hopeless)
+
+
+def _unstable(cells: Cells, analysis: factorial.Analysis) -> dict[factorial.Position, list[str]]:
+    """What happened to each trial that was ruined or diverged, by cell."""
+    events: dict[factorial.Position, list[str]] = {}
+    for position, cell in cells.at.items():
+        for number, trial in enumerate(cell.by_round):
+            if shortfall := analysis.ruined.get((*position, number)):
+                events.setdefault(position, []).append(f"fell {wording.gap(shortfall)} short")
+            elif trial.state == "diverged":
+                events.setdefault(position, []).append("diverged")
+    return events
+
+
+def _cheapest(cells: Cells, analysis: factorial.Analysis, axis: int, candidates: list[int]) -> int:
+    """The fewest parameters, then the least time, and then the smallest or first value."""
+    present, values = ~np.isnan(analysis.means), cells.layout.axes[axis][1]
+    trials = [scored(cell.by_round) for at, cell in cells.at.items() if present[at]]
+    costs = [np.mean([(t.parameters or 0, t.seconds) for t in own], axis=0) for own in trials]
+    averages = factorial.level_weights(present, axis) @ np.array(costs)
+    cost = dict(zip(np.flatnonzero(present.any(axis=1 - axis)), averages, strict=True))
+
+    lost = np.zeros(len(values))
+    for position, events in _unstable(cells, analysis).items():
+        lost[position[axis]] += len(events) / (cells.rounds * cells.shape[1 - axis])
+    candidates = [k for k in candidates if lost[k] <= UNRELIABLE] or candidates
+    fewest = min(cost[k][0] for k in candidates)
+    candidates = [k for k in candidates if cost[k][0] < fewest + 0.5]
+    quickest = min(cost[k][1] for k in candidates)
+    candidates = [k for k in candidates if cost[k][1] <= max(quickest, SAME_TIME * quickest)]
+    return min(candidates, key=values.__getitem__) if all(map(is_number, values)) else candidates[0]
+
+
+def _finding(axis: AxisVerdict, cells: Cells, absent: list[Any], metric: str, margin: float) -> str:
+    assert axis.effect is not None and axis.high is not None
+    size, high = f"{wording.gap(axis.effect)} {metric}", wording.gap(axis.high)
+    interval = wording.interval_in_words(axis.span)
+    best, worst, cheapest = map(wording.short, (axis.best, axis.worst, axis.cheapest))
+    choice = f"choice of {axis.name}"
+    missing = f"{axis.name} {wording.listed(map(wording.short, absent))} gave no result"
+    if axis.verdict == "equivalent":
+        return (
+            f"The {choice} does not matter{' on average' * axis.has_exceptions}: its values are "
+            f"at most {high} {metric} apart, within the margin of {margin:g}, and the cheapest "
+            f"is {cheapest}."
+        )
+    if axis.verdict == "differs":
+        advice = f"the cheapest value that is as good as the best is {cheapest}"
+        if axis.cheapest == axis.best:
+            advice = f"no cheaper value is shown to be as good as {best}"
+        return (
+            f"The {choice} matters: {best} beats {worst} by {size} ({interval}), and {advice}"
+            + (f"; {missing}." if absent else ".")
+        )
+    if not axis.needs_seeds:
+        return (
+            f"The {choice} can't be judged in full: {missing}, though the other values are at "
+            f"most {high} {metric} apart."
+        )
+    return (
+        f"It is not known whether the {choice} matters: after "
+        f"{wording.counted(cells.rounds, 'seed')} a cell, its values are {size} apart "
+        f"({interval}), against a margin of {margin:g}" + (f"; {missing}." if absent else ".")
+    )
+
+
+def _exceptions(cells: Cells, analysis: factorial.Analysis, axis: int) -> Iterator[str]:
+    """Sentences on what an average over the other axis would hide."""
+    if analysis.interacts:
+        other, values = cells.layout.axes[1 - axis]
+        spreads = np.fmax.reduce(analysis.means, axis) - np.fmin.reduce(analysis.means, axis)
+        widest = int(np.nanargmax(spreads))
+        yield (
+            f"Its effect depends on {other}: at {other} {wording.short(values[widest])}, its "
+            f"values are {wording.gap(spreads[widest])} apart."
+        )
+    for position, gap in analysis.outlying.items():
+        yield (
+            f"The cell at {cells.at[position].name} is {wording.gap(abs(gap))} "
+            f"{'better' if gap > 0 else 'worse'} than its row and column predict."
+        )
+    lost = [
+        f"a trial that {event} ({cells.at[position].name})"
+        for position, events in _unstable(cells, analysis).items()
+        for event in events
+    ]
+    if lost:
+        yield f"This leaves out {wording.listed(lost)}."
