@@ -1,10 +1,12 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/installed
+VENV := .venv
+CONSTRAINTS := constraints.txt
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
 # Tests of clusters run only where no network can be reached; elsewhere they are skipped.
 ISOLATED = $(shell tests/loopback-only true 2>/dev/null && echo tests/loopback-only)
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-oldest lint
 
 install: $(INSTALLED)
 
@@ -12,7 +14,11 @@ demo: $(INSTALLED)
 	$(BIN)/python -m study.run --space demo
 
 test: $(INSTALLED)
-	$(ISOLATED) $(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(ISOLATED) $(BIN)/python -m pytest --numprocesses 2 --dist worksteal -rfEs $(ARGS)
+
+# The same tests with the oldest torch, pandas and Ray that pyproject.toml allows.
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -20,7 +26,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-$(INSTALLED): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+$(INSTALLED): pyproject.toml $(CONSTRAINTS)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint $(CONSTRAINTS) --editable '.[dev]'
 	touch $@

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.scratch_cluster import ScratchCluster, scratch_cluster, wait_for
 from data.prepare import prepare
-from study.in_process import local_worker
+from study.scheduling.in_process import local_worker
 from study.store.folder import RunFolder
 from study.store.records import TrialSpec
 from study.training.messages import Job

@@ -1,4 +1,4 @@
-"""The public functions. The commands are thin shells round the same code."""
+"""The public functions. They run the same code as the commands."""
 
 import math
 import time
@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from study.launch import run_path, run_spec, train_spec
 from study.spec.load import load_spec
+from study.spec.single import single_trial
 from study.spec.study import StudySpec
 from study.store.folder import RunFolder
 
@@ -34,12 +34,34 @@ def run_study(
 ) -> "StudyResult":
     """Runs, resumes or extends a study, as `python -m study.run` does.
 
-    `space` is a study file, a shipped file's name, or the same keys as a dict. `overrides` has
-    dotted keys, like `--set`. `time_budget` is in seconds.
+    Args:
+        space: A study file's path, a shipped file's name, or a study file's keys as a dict.
+        data: A path or a DataFrame, in place of the study's `data.path`.
+        overrides: New values for keys of the study, with dots between the levels.
+        out: The run folder. By default it is `runs/NAME`.
+        time_budget: The seconds after which to stop, with the best so far confirmed.
+        address: A Ray cluster's HOST:PORT, or "auto". By default the study starts its own Ray.
+        in_process: Whether to run one trial at a time in this process, without starting Ray.
+        quiet: Whether to hide the progress.
+
+    Example:
+        >>> result = study.run_study("demo", overrides={"search.trials": 10})
+        >>> result.leaderboard
     """
+    from study.pipeline import conduct, run_path
+
     deadline = time.monotonic() + (math.inf if time_budget is None else time_budget)
     spec, frame = _spec_and_frame(space, data, overrides)
-    return run_spec(spec, run_path(spec, out), deadline, address, quiet, frame, in_process)
+    return conduct(
+        spec,
+        run_path(spec, out),
+        "run",
+        frame=frame,
+        deadline=deadline,
+        address=address,
+        in_process=in_process,
+        quiet=quiet,
+    )
 
 
 def train_model(
@@ -50,20 +72,46 @@ def train_model(
     out: str | Path | None = None,
     quiet: bool = False,
 ) -> "StudyResult":
-    """Trains one fixed configuration in this process, as `python -m study.train` does."""
+    """Trains one fixed configuration in this process, as `python -m study.train` does.
+
+    The arguments are those of `run_study`, but the study must have one model and nothing to
+    search. By default the run folder is `runs/NAME-train`.
+
+    Example:
+        >>> space = {"data": {"kind": "table", "label": "click"}, "models": {"fm": {}}}
+        >>> study.train_model(space, data=frame, out="runs/fm")
+    """
+    from study.pipeline import conduct, run_path
+
     spec, frame = _spec_and_frame(space, data, overrides)
-    return train_spec(spec, run_path(spec, out, "-train"), quiet, frame)
+    path = run_path(spec, out, "-train")
+    return conduct(single_trial(spec), path, "train", frame=frame, in_process=True, quiet=quiet)
 
 
 def load_run(path: str | Path) -> "StudyResult":
-    """Opens a run folder, finished or not. It needs no data, and runs no model's code."""
-    from study.results.result import StudyResult
+    """Opens a study, finished or not. It needs no data, and runs no model's code.
 
-    return StudyResult(RunFolder(path, warnings.warn))
+    Args:
+        path: A run folder, or a zip of one.
+
+    Example:
+        >>> study.load_run("runs/demo").trials
+    """
+    from study.pipeline import load_result
+
+    return load_result(RunFolder(path, warnings.warn))
 
 
 def load_model(path: str | Path, *, trust_code: bool = False) -> "SavedModel":
-    """Opens the winner of a run folder. `trust_code` allows someone else's own model to run."""
+    """Opens the winner of a study, to score rows with it.
+
+    Args:
+        path: A run folder, or the `model/` folder of one.
+        trust_code: Whether to run a custom model's Python file although someone else trained it.
+
+    Example:
+        >>> study.load_model("runs/clicks").predict(frame)
+    """
     from study.serving.saved_model import SavedModel
 
     return SavedModel(path, trust_code=trust_code)

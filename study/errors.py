@@ -1,4 +1,4 @@
-"""The two ways in which a study stops with a message in place of a traceback."""
+"""The two errors that commands show as a message, without a traceback."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ class StudyError(Exception):
 
 @contextmanager
 def input_errors() -> Iterator[None]:
-    """Give callers one public exception for bad input, whichever package found it."""
+    """Gives callers one public exception for bad input, whichever package found it."""
     try:
         yield
     except (DataError, ModelError) as error:

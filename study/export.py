@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from study.api import load_model
-    from study.serving.model_folder import find_model
+    from study.store.model_folder import find_model
 
     model = load_model(arguments.run, trust_code=arguments.trust_code)
     print(

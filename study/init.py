@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from study.commands.console import Console
     from study.commands.starter_file import starter_file
-    from study.display.console import Console
 
     reading = {"positive": arguments.positive, "encoding": arguments.encoding}
     with Console().preparing() as progress:

@@ -10,8 +10,10 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 SIBLINGS = ("data", "models", "reports")
+_ADVICE = "Rename yours, or run dcap-study in a process of its own."
 _STUDY = Path(__file__).resolve().parent
-# Ray unpacks each uploaded module into a folder of its own, so there the siblings travel inside.
+# Ray unpacks each uploaded package into a folder of its own. To keep ours together on a cluster,
+# the other three are uploaded inside `study`.
 _BUNDLED = "bundled"
 _ROOT = _STUDY / _BUNDLED if (_STUDY / _BUNDLED).is_dir() else _STUDY.parent
 
@@ -19,7 +21,24 @@ _ROOT = _STUDY / _BUNDLED if (_STUDY / _BUNDLED).is_dir() else _STUDY.parent
 class _SiblingFinder:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, [str(_ROOT)]) if name in SIBLINGS else None
+        package, _, inner = name.partition(".")
+        if package not in SIBLINGS or "." in inner:
+            return None
+        found = PathFinder.find_spec(name, [str(_ROOT / package if inner else _ROOT)])
+        if found is None and (theirs := _hidden_namesake(package)):
+            raise ModuleNotFoundError(
+                f"No module named {name!r}. Since `import study`, `{package}` means dcap-study's "
+                f"package and not {theirs}. {_ADVICE}"
+            )
+        return found
+
+
+def _hidden_namesake(package: str) -> Path | None:
+    folders = (Path(entry).resolve() for entry in sys.path)
+    paths = (
+        each / name for each in folders if each != _ROOT for name in (package, f"{package}.py")
+    )
+    return next(filter(Path.exists, paths), None)
 
 
 def claim_names() -> None:
@@ -30,14 +49,13 @@ def claim_names() -> None:
         if origin is None or Path(origin).resolve().parent != _ROOT / name:
             raise ImportError(
                 f"dcap-study has a package named `{name}`, but this process has already imported "
-                f"another ({origin or 'a folder of that name'}). Rename yours, or run dcap-study "
-                "in a process of its own."
+                f"another ({origin or 'a folder of that name'}). {_ADVICE}"
             )
     sys.meta_path.insert(0, _SiblingFinder)
 
 
 def bundle(folder: Path) -> Path:
-    """Copy all our code into one package under `folder`, for upload to a cluster."""
+    """Copies all our code into one package under `folder`, for upload to a cluster."""
     caches = shutil.ignore_patterns("__pycache__")
     package = shutil.copytree(_STUDY, folder / "study", ignore=caches)
     for name in SIBLINGS:

@@ -1,56 +1,85 @@
-"""A study from end to end: prepare the data, run the trials that are missing, report."""
+"""A study from end to end: prepare the data, run each stage's missing trials, save and report."""
 
 import math
-from collections.abc import Callable
+import re
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data.dataset import Dataset
 from data.prepare import prepare
-from study.display.console import Console
-from study.errors import StudyError, input_errors
-from study.results.notes import notes_on_plan
-from study.results.outputs import write_outputs
+from study.commands.console import Console
+from study.commands.progress import counts_text
+from study.errors import InputError, StudyError, input_errors
 from study.results.result import StudyResult
-from study.serving.model_folder import save_winner
+from study.results.writing import one_writer, write_results
+from study.scheduling import is_ray_job
+from study.scheduling.driver import Driver
 from study.spec.study import StudySpec
-from study.stages.driver import Driver
-from study.store.folder import Command, RunFolder
-from study.store.opening import facts_of, open_run
+from study.stages.clock import Clock
+from study.stages.confirm import ConfirmStage
+from study.stages.grid import GridStage
+from study.stages.plan import Plan
+from study.stages.search import SearchStage
+from study.store.folder import RunFolder
+from study.store.model_folder import save_model
+from study.store.records import Command
+from study.store.resuming import facts_of, open_run
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# Each stage works on the best configurations of the one before it.
+STAGES = (
+    SearchStage,  # Optuna proposes configurations, and ASHA stops the weak ones
+    GridStage,  # every cell of the grid is trained, to show which of its axes matter
+    ConfirmStage,  # the finalists are trained on fresh seeds, and scored on the test split
+)
+
 
 def conduct(
     spec: StudySpec,
-    folder: RunFolder,
+    path: Path,
     command: Command,
-    run_trials: Callable[[Driver], None],
-    console: Console,
-    deadline: float = math.inf,
+    *,
     frame: "pd.DataFrame | None" = None,
+    deadline: float = math.inf,
+    address: str | None = None,
+    in_process: bool = False,
+    quiet: bool = False,
 ) -> StudyResult:
+    if in_process and address:
+        raise InputError("a study runs either in this process or at a cluster's address, not both")
+    console = Console(quiet)
+    folder = RunFolder(path, console.warn)
     folder.require_ours_or_empty()
     dataset = trainable_data(spec, console, frame)
     with folder.claimed():
         records = open_run(folder, spec, facts_of(spec, dataset.summary(), command))
-        driver = Driver(spec, dataset, folder, records, console, deadline)
-        for note in notes_on_plan(spec):
+        plan = Plan(spec, STAGES, records, folder.unfinished(), folder.next_number())
+        for note in plan.notes():
             console.note(note)
         if records:
-            console.note(f"Going on in {folder.path}: {driver.progress().counts()}.")
+            console.note(f"Going on in {folder.path}: {counts_text(*plan.counts())}.")
+        driver = Driver(plan, Clock(plan, deadline, console.note), dataset, folder, console)
         try:
-            if not driver.plan.is_over():
+            if not plan.is_over():
                 with console.training():
-                    run_trials(driver)  # search, then grid, then confirm
+                    _run_trials(driver, address, in_process)
         except (KeyboardInterrupt, StudyError):
             with suppress(StudyError):  # a full disk fails here too, and the first error says more
-                _publish(driver, folder)
+                _save_and_report(plan, dataset, folder)
             raise
-        result = _publish(driver, folder)
-    driver.require_a_result()
+        result = _save_and_report(plan, dataset, folder)
+    require_a_result(plan)
     return result
+
+
+def run_path(spec: StudySpec, out: str | Path | None, suffix: str = "") -> Path:
+    name = re.sub(r"[^\w.+ -]+", "-", spec.settings.name).strip(". -")[:60] or "study"
+    path = Path(out).expanduser() if out else Path("runs", name + suffix)
+    # A Ray job runs in a temporary copy of its working folder, where results would vanish.
+    return (Path.home() / path if is_ray_job() else path).resolve()
 
 
 def trainable_data(spec: StudySpec, console: Console, frame: "pd.DataFrame | None") -> Dataset:
@@ -62,12 +91,54 @@ def trainable_data(spec: StudySpec, console: Console, frame: "pd.DataFrame | Non
             if "embedding_size" in space.dimensions and not space.is_custom:
                 dataset.require_embeddings_fit(space.largest("embedding_size"))
     for warning in dataset.warnings:
-        console.note(f"Warning: {warning}")
+        console.warn(warning)
     return dataset
 
 
-def _publish(driver: Driver, folder: RunFolder) -> StudyResult:
-    driver.tidy_up()
-    if warning := save_winner(folder, driver.plan.standings, driver.dataset):
-        driver.console.note(f"Warning: {warning}")
-    return write_outputs(folder)
+def _run_trials(driver: Driver, address: str | None, in_process: bool) -> None:
+    # Imported here, because the first needs no Ray, and the second no torch on the driver.
+    if in_process:
+        from study.scheduling.in_process import run_in_process
+
+        run_in_process(driver)
+    else:
+        from study.scheduling.ray_tune import run_on_ray
+
+        run_on_ray(driver, address)
+
+
+def _save_and_report(plan: Plan, dataset: Dataset, folder: RunFolder) -> StudyResult:
+    for number in plan.ledger.unfinished if plan.is_complete() else ():
+        folder.drop_unfinished(number)  # the study no longer wants it
+    winner = plan[ConfirmStage].winner()
+    if winner and (best := plan[ConfirmStage].best_seeds().get(winner.configuration)):
+        save_model(folder, best, dataset, plan.spec.spaces[best.model].code)
+    elif folder.model.exists():
+        folder.warn("model/ holds an earlier winner until the new one is confirmed.")
+    return report(folder)
+
+
+def require_a_result(plan: Plan) -> None:
+    trials, problem = plan.ledger.records, "no trial succeeded"
+    if winner := plan[ConfirmStage].winner():
+        own = (each for each in trials if each.configuration == winner.configuration)
+        trials = [each for each in own if each.stage == ConfirmStage.name]
+        problem = "the winner could not be confirmed"
+    if trials and plan.is_over() and not any(each.best for each in trials):
+        first = min(trials, key=lambda record: (record.state != "failed", record.trial))
+        raise StudyError(f"{problem}. Trial {first.trial} {first.state}: {first.error}")
+
+
+def load_result(folder: RunFolder) -> StudyResult:
+    with folder.readable() as source:
+        spec, facts = source.read_study()
+        plan = Plan(spec, STAGES, (each for each in source.records() if each.model in spec.spaces))
+        return StudyResult(plan, facts, source, folder.path)
+
+
+def report(folder: RunFolder) -> StudyResult:
+    """Rebuilds every output from the records."""
+    with one_writer(folder):
+        result = load_result(folder)
+        write_results(result)
+    return result

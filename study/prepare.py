@@ -15,8 +15,8 @@ def execute(arguments: argparse.Namespace) -> None:
     spec = spec_from(arguments)
 
     from data.prepare import prepare
-    from study.display.console import Console
-    from study.display.data_profile import profile_lines
+    from study.commands.console import Console
+    from study.commands.data_profile import profile_lines
 
     console = Console()
     with console.preparing() as progress:

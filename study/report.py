@@ -7,15 +7,15 @@ from study.commands.ending import print_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run folder")
+    parser.add_argument("run", metavar="RUN", help="a run folder, or a zip of one")
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from study.display.console import Console
-    from study.results.outputs import write_outputs
+    from study.commands.console import Console
+    from study.pipeline import report
     from study.store.folder import RunFolder
 
-    print_result(write_outputs(RunFolder(arguments.run, Console().note)))
+    print_result(report(RunFolder(arguments.run, Console().warn)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run a whole study. Run again, it resumes or extends."""
+"""Run a whole study. The same command resumes or extends it."""
 
 import argparse
 import math
@@ -6,7 +6,7 @@ import time
 
 from study.commands import shell
 from study.commands.arguments import add_study_flags, seconds, spec_from
-from study.commands.ending import print_result, print_way_on, resumable
+from study.commands.ending import print_how_to_resume, print_result, resumable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def execute(arguments: argparse.Namespace) -> None:
     deadline = time.monotonic() + arguments.time_budget
     spec = spec_from(arguments)
 
-    from study.launch import run_path, run_spec
+    from study.pipeline import conduct, run_path
 
     path = run_path(spec, arguments.out)
     if arguments.dry_run:
@@ -47,10 +47,17 @@ def execute(arguments: argparse.Namespace) -> None:
 
         keep_freed_memory()
     with resumable(path, arguments.command_line):
-        result = run_spec(spec, path, deadline, arguments.address, in_process=arguments.in_process)
+        result = conduct(
+            spec,
+            path,
+            "run",
+            deadline=deadline,
+            address=arguments.address,
+            in_process=arguments.in_process,
+        )
     print_result(result)
     if not result.finished:
-        print_way_on("The time budget is spent.", arguments.command_line)
+        print_how_to_resume("The time budget is spent.", arguments.command_line)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, treated alike."""
+"""Handles Ctrl-C and SIGTERM in the same way."""
 
 import signal
 import threading
@@ -23,7 +23,7 @@ def on_stop_signals(handler: Handler) -> Iterator[None]:
 
 
 class StopRequest:
-    """A handler for code that must not be cut off midway. A second signal cuts it off anyway."""
+    """A handler that only notes the first signal, so the work can end cleanly. A second raises."""
 
     def __init__(self) -> None:
         self.made = False

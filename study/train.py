@@ -13,15 +13,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    spec = spec_from(arguments)
+    from study.spec.single import single_trial
+
+    spec = single_trial(spec_from(arguments))
 
     from models.fast.allocator import keep_freed_memory
-    from study.launch import run_path, train_spec
+    from study.pipeline import conduct, run_path
 
-    keep_freed_memory()  # only here: a notebook's process is not ours to tune
+    keep_freed_memory()  # the Python API doesn't, since it would affect the caller's process
     path = run_path(spec, arguments.out, "-train")
     with resumable(path, arguments.command_line):
-        print_result(train_spec(spec, path))
+        print_result(conduct(spec, path, "train", in_process=True))
 
 
 if __name__ == "__main__":

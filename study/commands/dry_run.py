@@ -2,45 +2,40 @@
 
 import os
 from pathlib import Path
+from statistics import fmean
 
 import torch
 
 from data.dataset import Dataset
 from models.fast.allocator import keep_freed_memory
 from reports.wording import counted
-from study.display.console import Console
-from study.display.phrases import duration
-from study.in_process import local_worker
-from study.pipeline import trainable_data
-from study.results.notes import notes_on_plan
+from study.commands.console import Console
+from study.commands.progress import duration
+from study.pipeline import STAGES, trainable_data
+from study.scheduling.in_process import local_worker
 from study.scheduling.shares import Node, choose_share
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec
-from study.stages.standings import Standings
+from study.stages.plan import Plan
+from study.stages.search import SearchStage
 from study.store.folder import RunFolder
-from study.store.opening import comparable_records, facts_of
-from study.training.footprint import (
-    largest_trial_bytes,
-    mapped_bytes,
-    trials_per_card,
-    working_bytes,
-)
-from study.training.forecast import epoch_seconds, epochs_left
+from study.store.resuming import comparable_records, facts_of
+from study.training.memory import largest_trial_bytes, mapped_bytes, trials_per_card, working_bytes
+from study.training.step_timing import epoch_seconds
 from study.training.worker import describe
 
-# Python and torch in a worker; and starting Ray and its workers, and writing the report.
-WORKER_BYTES = 400 * 2**20
-FIXED_SECONDS = 15
+WORKER_BYTES = 400 * 2**20  # Python and torch
+FIXED_SECONDS = 15  # to start Ray and its workers, and to write the report
 
 
 def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
     console = Console()
-    folder = RunFolder(path, console.note)
+    folder = RunFolder(path, console.warn)
     folder.require_ours_or_empty()
     dataset = trainable_data(spec, console, None)
     summary = dataset.summary()
-    standings = Standings(spec, comparable_records(folder, spec, facts_of(spec, summary, "run")))
-    done, planned = standings.counts()
+    plan = Plan(spec, STAGES, comparable_records(folder, spec, facts_of(spec, summary, "run")))
+    done, planned = plan.counts()
 
     print(f"Study:   {spec.settings.name}, in {path}")
     print(
@@ -50,11 +45,13 @@ def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
     for space in spec.spaces.values():
         print(f"Model:   {_search_of(spec, space)}")
     stages = ", ".join(f"{count} {stage}" for stage, count in planned.items())
-    print(f"Trials:  {stages}" + (f"; {sum(done.values())} are done" if standings.records else ""))
-    for note in notes_on_plan(spec):
+    print(
+        f"Trials:  {stages}" + (f"; {sum(done.values())} are done" if plan.ledger.records else "")
+    )
+    for note in plan.notes():
         print(f"Note:    {note}")
-    if left := sum(planned.values()) - sum(done.values()):
-        _print_costs(standings, dataset, left, in_process)
+    if left := plan.trials_left():
+        _print_costs(plan, dataset, left, in_process)
 
 
 def _search_of(spec: StudySpec, space: ModelSpace) -> str:
@@ -66,8 +63,8 @@ def _search_of(spec: StudySpec, space: ModelSpace) -> str:
     return text
 
 
-def _print_costs(standings: Standings, dataset: Dataset, trials: int, in_process: bool) -> None:
-    spec, resources = standings.spec, standings.spec.settings.resources
+def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) -> None:
+    spec, resources = plan.spec, plan.spec.settings.resources
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     nodes = [Node(cores or 1, torch.cuda.device_count())]
     share = choose_share(resources, nodes, trials, lambda: trials_per_card(spec, dataset))
@@ -84,13 +81,13 @@ def _print_costs(standings: Standings, dataset: Dataset, trials: int, in_process
     # Trials that share a card take turns on it.
     pace = min(slots, nodes[0].gpus) if share.gpus and nodes[0].gpus else slots
     likely = most = 0.0
-    for space in spec.spaces.values():
+    for space in plan.ledger.active_spaces():
         try:
             seconds = epoch_seconds(spec, space, worker) / pace
         except Exception as error:
             print(f"Warning: {space.label} fails in its first steps: {describe(error)}")
             continue
-        epochs = epochs_left(standings, space)
+        epochs = _epochs_left(plan, space)
         likely, most = likely + seconds * epochs[0], most + seconds * epochs[1]
     print(
         f"Time:    about {duration(likely + FIXED_SECONDS)} on this machine, {slots} at a time; "
@@ -103,3 +100,24 @@ def _print_costs(standings: Standings, dataset: Dataset, trials: int, in_process
         f"Memory:  about {total / 2**30:.1f} GiB for the largest trial, "
         f"with {shared / 2**30:.1f} GiB of data that trials share"
     )
+
+
+def _epochs_left(plan: Plan, space: ModelSpace) -> tuple[float, float]:
+    """The likely and the greatest number of epochs in a model's remaining trials."""
+    spec = plan.spec
+    most = space.largest("max_epochs")
+    ended = [
+        r.epochs for r in plan.ledger.records if r.model == space.label and r.state == "complete"
+    ]
+    # Until a trial has shown where early stopping comes, the guess is halfway to max_epochs.
+    whole = fmean(ended) if ended else min(most, most / 2 + space.largest("patience"))
+
+    searching, survivors, previous = 0.0, 1.0, 0.0
+    for end in [*(rung for rung in spec.rungs(space) if rung < whole), whole]:
+        searching += survivors * (end - previous)
+        survivors /= spec.settings.search.asha.reduction_factor if spec.settings.search.asha else 1
+        previous = end
+
+    searches = plan[SearchStage].left(space)
+    later = sum(stage.left(space) for stage in plan.stages) - searches
+    return searches * searching + later * whole, (searches + later) * most

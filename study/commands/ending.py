@@ -13,18 +13,16 @@ if TYPE_CHECKING:
 
 
 def print_result(result: "StudyResult") -> None:
-    from study.display.phrases import configuration
+    from study.commands.progress import configuration_text, counts_text
 
     summary = result.summary
     for warning in summary["warnings"]:
         print(f"Warning: {warning}", file=sys.stderr)
     if not result.finished:
-        stages = [(stage, each) for stage, each in summary["progress"].items() if each["planned"]]
-        counts = (f"{stage} {each['done']}/{each['planned']}" for stage, each in stages)
-        print(f"So far:  {', '.join(counts)}")
+        print(f"So far:  {counts_text(*result._plan.counts())}")
     if best := summary["best"]:
         title = "Winner" if result.finished or best["test_auc"]["n"] else "Leader"
-        print(f"{title}:  {configuration(result._standings.spec, best['model'], best['params'])}")
+        print(f"{title}:  {configuration_text(result._plan.spec, best['model'], best['params'])}")
         if seeds := best["test_auc"]["n"]:
             auc, logloss = _figure(best["test_auc"]), _figure(best["test_logloss"])
             print(f"Test:    AUC {auc}, Logloss {logloss} ({counted(seeds, 'seed')})")
@@ -37,7 +35,7 @@ def _figure(estimate: Mapping[str, Any]) -> str:
     return score(estimate["mean"]) + (f" ± {gap(estimate['sd'])}" if estimate["n"] > 1 else "")
 
 
-def print_way_on(reason: str, command_line: str) -> None:
+def print_how_to_resume(reason: str, command_line: str) -> None:
     print(f"{reason} To go on:\n  {command_line}", file=sys.stderr)
 
 
@@ -48,5 +46,5 @@ def resumable(folder: Path, command_line: str) -> Iterator[None]:
     except KeyboardInterrupt:
         if (report := folder / "report.html").exists():
             print(f"Report:  {report}", flush=True)
-        print_way_on("Interrupted.", command_line)
+        print_how_to_resume("Interrupted.", command_line)
         raise

@@ -16,7 +16,7 @@ FAILED, BAD_INPUT, INTERRUPTED, READER_GONE = 1, 2, 130, 141
 
 
 def main(name: str, words: Sequence[str] | None = None, program: str | None = None) -> NoReturn:
-    """`study.<name>` is a module with a docstring, `add_arguments` and `execute`."""
+    """Runs the module `study.<name>`, which defines `add_arguments` and `execute`."""
     words = sys.argv[1:] if words is None else words
     program = program or f"python -m study.{name}"
     command = import_module(f"study.{name}")
@@ -33,7 +33,8 @@ def main(name: str, words: Sequence[str] | None = None, program: str | None = No
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-    except BrokenPipeError:  # as after `| head`; Python would flush, and complain, again on exit
+    except BrokenPipeError:  # as after `| head`
+        # Python flushes stdout once more on exit, and would print a second error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(READER_GONE)
     sys.exit(0)

@@ -1,1 +1,1 @@
-"""What is built from a run folder's records. Nothing here needs the data, torch or Ray."""
+"""Builds a study's results from its records. Nothing here needs the data, torch or Ray."""

@@ -1,64 +1,57 @@
-"""A run folder's contents in the terms of the `reports` package."""
+"""Converts a study and its records to what the `reports` package takes."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel
 
 from models import catalogue
-from reports.inputs import GridLayout, Searched, Study, Trial
+from reports.inputs import Searched, Study
+from study.spec.document import dump_yaml
 from study.spec.options import Option
-from study.spec.source import dump_yaml
 from study.spec.space import ModelSpace, Range
-from study.stages.standings import Standings
-from study.store.folder import RunFacts
+from study.stages.confirm import ConfirmStage
+from study.stages.grid import GridStage
+from study.stages.plan import Plan
+from study.store.records import RunFacts
 from study.training.options import Training
 
 
-def report_input(standings: Standings, facts: RunFacts, notes: list[str]) -> Study:
-    spec, settings = standings.spec, standings.spec.settings
-    done, planned = standings.counts()
-    winner = standings.winner()
-    devices = {each.device: None for each in standings.records if each.device}
-    threads = sorted({each.threads for each in standings.records if each.threads})
+def report_input(plan: Plan, facts: RunFacts, damaged: list[str]) -> Study:
+    spec, settings, ledger = plan.spec, plan.spec.settings, plan.ledger
+    done, planned = plan.counts()
+    winner, notes = plan[ConfirmStage].winner(), plan.notes()
+    if damaged:
+        notes.append(f"These records are damaged, and are left out: {', '.join(damaged)}.")
+    devices = {each.device: None for each in ledger.records if each.device}
+    threads = sorted({each.threads for each in ledger.records if each.threads})
     used = {"devices": ", ".join(devices), "threads per trial": ", ".join(map(str, threads))}
     hardware = facts.environment["hardware"] | {name: each for name, each in used.items() if each}
     return Study(
         name=settings.name,
         objective=settings.objective,
         margin=settings.margin,
-        trials=sorted(map(Trial.model_validate, standings.records), key=lambda each: each.trial),
+        trials=sorted(ledger.reported, key=lambda each: each.trial),
         searched={
             label: {name: _searched(space, name) for name in space.searched}
             for label, space in spec.spaces.items()
         },
         rungs={label: spec.rungs(space) for label, space in spec.spaces.items()},
         reduction_factor=settings.search.asha.reduction_factor if settings.search.asha else 1,
-        grid=_grid(standings),
+        grid=plan[GridStage].layout(),
         finalists={
-            label: [each.configuration for each in standings.finalists(space)]
+            label: [each.configuration for each in plan[ConfirmStage].leaders(space)]
             for label, space in spec.spaces.items()
         },
         winner=winner.configuration if winner else None,
-        planned=planned,
-        done=done,
+        planned=cast(Any, planned),
+        done=cast(Any, done),
         dataset=facts.dataset,
         environment=facts.environment | {"hardware": hardware},
         # A report is passed around, so it names files and no folders.
         study_yaml=dump_yaml(spec.written(lambda path: Path(path).name)),
         command=f"python -m study.{facts.command} --space study.yaml",
         notes=notes,
-    )
-
-
-def _grid(standings: Standings) -> GridLayout | None:
-    spec, grid = standings.spec, standings.spec.settings.grid
-    if spec.grid_space is None:
-        return None
-    rows, columns = spec.axis_values(spec.grid_space)
-    cells = [[cell.configuration for cell in row] for row in standings.grid_cells()]
-    return GridLayout(
-        spec.grid_space.label, grid.rows, grid.columns, rows, columns, grid.seeds, cells
     )
 
 

@@ -7,28 +7,35 @@ from typing import TYPE_CHECKING, Any
 
 from reports.inputs import Objective
 from study.errors import InputError
-from study.results.notes import notes_on_run
 from study.results.report_input import report_input
-from study.stages.standings import Standings
+from study.stages.plan import Plan
 from study.store.folder import RunFolder
+from study.store.records import RunFacts
 
 if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
+    from reports.findings.overview import Findings
+
 
 class StudyResult:
-    """A study as its records stood when it was loaded. Get one from `load_run` or `run_study`."""
+    """A study as its records stood when it was loaded. `run_study` and `load_run` return one.
 
-    def __init__(self, folder: RunFolder) -> None:
-        spec, facts = folder.read_study()
-        records = [record for record in folder.records() if record.model in spec.spaces]
-        self._standings = Standings(spec, records)
-        self._study = report_input(
-            self._standings, facts, notes_on_run(self._standings, folder.damaged())
-        )
-        self.folder: Path = folder.path
-        self.report: Path = folder.path / "report.html"
+    Attributes:
+        folder: The run folder, or the zip that was opened.
+        report: The path of report.html, which `study.run` and `study.report` write.
+
+    Example:
+        >>> result = study.load_run("runs/movielens")
+        >>> result.summary["best"]["test_auc"]["mean"]
+    """
+
+    def __init__(self, plan: Plan, facts: RunFacts, source: RunFolder, path: Path) -> None:
+        self._plan, self._source = plan, source
+        self._study = report_input(plan, facts, source.damaged())
+        self.folder: Path = path
+        self.report: Path = results_folder(path) / "report.html"
 
     def __repr__(self) -> str:
         return f"<StudyResult {self._study.name!r}, {len(self._study.trials)} trials>"
@@ -41,8 +48,16 @@ class StudyResult:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
-        summary: dict[str, Any] = json.loads(self._files["summary.json"])
+        from reports.exports.summary import summary_json
+
+        summary: dict[str, Any] = json.loads(summary_json(self._findings))
         return summary
+
+    @cached_property
+    def _findings(self) -> "Findings":
+        from reports.findings.overview import findings
+
+        return findings(self._study)
 
     @property
     def trials(self) -> "pd.DataFrame":
@@ -59,7 +74,14 @@ class StudyResult:
         return tables.leaderboard(self._study)
 
     def grid(self, metric: Objective = "auc") -> "pd.DataFrame":
-        """The validation grid of `auc` or `logloss`."""
+        """Returns the grid's validation scores, with the values of its two axes as labels.
+
+        Args:
+            metric: "auc" or "logloss".
+
+        Example:
+            >>> result.grid("auc").loc[2, 4]  # 2 layers, 4 heads
+        """
         from reports import tables
 
         if metric not in ("auc", "logloss"):
@@ -75,8 +97,7 @@ class StudyResult:
 
         return figures(self._study)
 
-    @cached_property
-    def _files(self) -> dict[str, str]:
-        from reports.outputs import render
 
-        return render(self._study)
+def results_folder(run: Path) -> Path:
+    """A zip is never written to, so its results go into a folder beside it."""
+    return run.with_name(f"{run.stem}-report") if run.is_file() else run

@@ -1,11 +1,8 @@
-"""Starts a Ray of the study's own, or joins a cluster."""
+"""Starts Ray on this machine, joins a cluster, or uses the Ray that the caller has started."""
 
 import logging
 import os
-import secrets
-import shlex
 import socket
-import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -13,16 +10,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants
-from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from study.errors import InputError, StudyError
 from study.packages import bundle
-from study.scheduling.jobs import is_ray_job
+from study.scheduling import is_ray_job
+from study.scheduling.ray_internals import local_ray
 
 CONNECT_SECONDS = 10
 _QUIET: dict[str, Any] = {"log_to_driver": False, "configure_logging": False}
@@ -32,7 +26,6 @@ _QUIET: dict[str, Any] = {"log_to_driver": False, "configure_logging": False}
 class Connection:
     scratch: Path
     is_local: bool  # one node, which sees our files and will never grow
-    is_ours: bool  # made for this study, so that its end ends every worker
 
 
 @contextmanager
@@ -47,17 +40,16 @@ def connected(address: str | None) -> Iterator[Connection]:
         parent = os.environ.get("RAY_TMPDIR") or ("/tmp" if os.name == "posix" else None)
         folder = tempfile.TemporaryDirectory(prefix="dcap", dir=parent, ignore_cleanup_errors=True)
         scratch = Path(stack.enter_context(folder))
-        if ray.is_initialized():
-            yield Connection(scratch, is_local=False, is_ours=False)
-            return
-        if address is None:
-            stack.enter_context(_kept_on_this_machine())
-        stack.callback(ray.shutdown)
-        if address is None:
-            _start(scratch)
-        else:
+        is_local = address is None and not ray.is_initialized()
+        if is_local:
+            try:
+                stack.enter_context(local_ray(scratch, num_cpus=_allotted_cpus(), **_QUIET))
+            except (OSError, RuntimeError, ValueError) as error:
+                raise StudyError(f"Ray did not start: {error}") from None
+        elif address and not ray.is_initialized():
+            stack.callback(ray.shutdown)
             _join(address, scratch)
-        yield Connection(scratch, is_local=address is None, is_ours=True)
+        yield Connection(scratch, is_local)
 
 
 @contextmanager
@@ -71,45 +63,10 @@ def _silenced() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _kept_on_this_machine() -> Iterator[None]:
-    """Listeners on loopback only, and no API server, which would probe cloud metadata addresses."""
-    settings = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would leave one in the home folder
-    }
-    with (
-        patch.dict(os.environ, settings),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        patch.object(Node, "start_api_server"),
-    ):
-        AuthenticationTokenLoader.instance().reset_cache()
-        try:
-            yield
-        finally:
-            AuthenticationTokenLoader.instance().reset_cache()
-
-
-def _start(scratch: Path) -> None:
-    # Ray heeds a container's quota, but not the cores that `taskset` or Slurm have allotted.
+def _allotted_cpus() -> int | None:
+    """Ray heeds a container's quota, but not the cores that `taskset` or Slurm have allotted."""
     allotted = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    cpus = None if allotted == os.cpu_count() else allotted
-    try:
-        with patch.object(sys, "executable", _python_for_a_shell(scratch)):
-            ray.init(
-                "local", num_cpus=cpus, include_dashboard=False, _temp_dir=str(scratch), **_QUIET
-            )
-    except (OSError, RuntimeError, ValueError) as error:
-        raise StudyError(f"Ray did not start: {error}") from None
-
-
-def _python_for_a_shell(scratch: Path) -> str:
-    """Ray hands the path to bash unquoted, so with a space in it no worker would ever start."""
-    if os.name != "posix" or shlex.quote(sys.executable) == sys.executable:
-        return sys.executable
-    (scratch / "python").symlink_to(sys.prefix)
-    return str(scratch / "python" / os.path.relpath(sys.executable, sys.prefix))
+    return None if allotted == os.cpu_count() else allotted
 
 
 def _join(address: str, scratch: Path) -> None:
@@ -122,7 +79,7 @@ def _join(address: str, scratch: Path) -> None:
 
 
 def _require_listener(address: str) -> None:
-    """Ray itself would try for minutes."""
+    """Fails quickly where Ray itself would keep trying for minutes."""
     host, _, port = address.rpartition(":")
     if "://" in address or not host or not port.isdecimal() or int(port) > 65535:
         raise InputError(

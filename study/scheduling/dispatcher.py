@@ -1,4 +1,4 @@
-"""Decides which job goes to a worker when, and what becomes of one that crashed."""
+"""Decides when a job goes to a Ray worker, and what happens to a job whose worker crashed."""
 
 import time
 from collections import deque
@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from study.errors import StudyError
+from study.scheduling.driver import Driver
 from study.scheduling.placement import Placement
-from study.scheduling.pruning import Pruner
-from study.scheduling.trainable import Parcel, SharedData
-from study.stages.driver import Driver
+from study.scheduling.trainable import SharedData, SingleUse
 from study.training.messages import Update
 
-# A worker takes seconds to start, so one without work waits for the next stage, for a while.
+# Starting a worker takes seconds, so an idle one is kept this long for the next stage.
 IDLE_SECONDS = 120
-# A trial that has had no worker for this long gets an idle one.
+# When a trial has waited this long for a worker, an idle worker is released for it.
 STALLED_SECONDS = 1
 FAILED_STARTS = 5
 SILENT_SECONDS = 90
@@ -25,18 +24,17 @@ class _Assignment:
     number: int
     slots: float
     has_gpu: bool
-    order: Parcel[Any]
+    payload: SingleUse[Any]
     since: float
     has_started: bool = False
 
 
 class Dispatcher:
-    """Trials go by Tune's ids here. One that has ended keeps its worker until it is released."""
+    """Knows trials by Tune's ids. An ended trial stays open in Tune, which keeps its worker alive,
+    until `release` names it."""
 
     def __init__(self, driver: Driver, placement: Placement, data: SharedData) -> None:
         self._driver, self._placement, self._data = driver, placement, data
-        records, unfinished = driver.plan.standings.records, driver.unfinished.values()
-        self._pruner = Pruner(driver.spec, records, unfinished)
         self._active: dict[str, _Assignment] = {}
         self._idle: deque[tuple[str, _Assignment]] = deque()
         self._failed_starts = 0
@@ -47,12 +45,12 @@ class Dispatcher:
         held = [*self._active.values(), *(assignment for _, assignment in self._idle)]
         if not self._has_room(held) or (job := self._driver.next_job()) is None:
             return None
-        share = self._placement.larger(self._driver.unfinished[job.spec.trial].doublings)
-        order, slots = Parcel((job, self._data)), share.weight(self._placement.share)
+        share = self._placement.larger(self._driver.unfinished(job.spec.trial).doublings)
+        payload, slots = SingleUse((job, self._data)), share.weight(self._placement.share)
         self._active[tune_id] = _Assignment(
-            job.spec.trial, slots, share.gpus > 0, order, time.monotonic()
+            job.spec.trial, slots, share.gpus > 0, payload, time.monotonic()
         )
-        return {"share": share, "order": order}
+        return {"share": share, "payload": payload}
 
     def _has_room(self, held: list[_Assignment]) -> bool:
         return sum(each.slots for each in held) + 0.5 < self._placement.wanted
@@ -60,10 +58,10 @@ class Dispatcher:
     def started(self, tune_id: str) -> None:
         assignment = self._active[tune_id]
         assignment.has_started, self._failed_starts = True, 0
-        assignment.order.take()
+        assignment.payload.take()
 
     def receive(self, tune_id: str, update: Update) -> bool:
-        """Whether the trial goes on."""
+        """Returns whether the trial goes on."""
         record = update.record
         on_cpu = record.device.startswith("CPU")
         if on_cpu and self._active[tune_id].has_gpu and not self._has_warned:
@@ -74,7 +72,7 @@ class Dispatcher:
             )
         if record.out_of_memory:
             self._out_of_memory(record.trial, update)
-        elif self._driver.receive(update, self._pruner.should_stop(record, record.curve)):
+        elif self._driver.receive(update):
             return True
         self._idle.append((tune_id, replace(self._active.pop(tune_id), since=time.monotonic())))
         return False
@@ -84,17 +82,24 @@ class Dispatcher:
             return
         if not assignment.has_started:
             # Not the trial's fault: the worker had died while idle, or cannot start at all.
-            self._driver.plan.put_back(assignment.number)
+            self._driver.plan.pause(assignment.number)
             self._failed_starts += 1
             if self._failed_starts >= FAILED_STARTS + 2 * self._placement.wanted:
                 raise StudyError(f"no worker can start: {why}")
         elif out_of_memory:
             self._out_of_memory(assignment.number, None)
         else:
-            self._driver.lose(assignment.number, "its worker died")
+            self._worker_died(assignment.number)
+
+    def _worker_died(self, number: int) -> None:
+        trial, why = self._driver.unfinished(number), "its worker died"
+        if trial.attempts - trial.doublings <= self._driver.plan.spec.settings.resources.retries:
+            self._driver.try_again(number, why)
+        else:
+            self._driver.fail(number, f"{why}, in the last of {trial.attempts} attempts")
 
     def _out_of_memory(self, number: int, update: Update | None) -> None:
-        doublings = self._driver.unfinished[number].doublings
+        doublings = self._driver.unfinished(number).doublings
         share, larger = (self._placement.larger(doublings + step) for step in (0, 1))
         why = f"it ran out of memory with {share}"
         if larger != share:
@@ -116,7 +121,7 @@ class Dispatcher:
             )
 
     def release(self) -> str | None:
-        """An ended trial whose worker is needed, or has idled for too long.
+        """Names an ended trial whose worker is needed, or has been idle for too long.
 
         Tune keeps only one spare worker for the next trial, so they are released one at a time.
         """

@@ -10,7 +10,8 @@ from study.spec.sections import Resources
 
 MOST_TRIALS_PER_GPU = 4
 MOST_THREADS = 4
-# Small models gain little from threads, but a search gains little from more trials at once.
+# Small models gain little from threads, so a trial gets several only on a node so large that it
+# still runs this many trials at once.
 TRIALS_PER_NODE = 16
 
 
@@ -37,7 +38,7 @@ class Share:
         return min(by_cpu, int(node.gpus) * _times(self.gpus, 1)) if self.gpus else by_cpu
 
     def doubled(self, times: int, nodes: Sequence[Node]) -> "Share":
-        """Up to a whole GPU, or a whole node. Threads stay, since they decide the numbers."""
+        """Stops at a whole GPU or node. The threads stay, since more would change the rounding."""
         if self.gpus:
             return replace(self, gpus=min(1, self.gpus * 2**times))
         most = max(self.cpus, *(node.cpus for node in nodes), 0)
@@ -51,7 +52,7 @@ class Share:
 def choose_share(
     resources: Resources, nodes: Sequence[Node], trials: int, fit_on_gpu: Callable[[], int]
 ) -> Share:
-    """`fit_on_gpu` says how many trials a card has the memory for. It is slow to ask."""
+    """`fit_on_gpu` returns how many trials fit a card's memory. It is slow to call."""
     cpus, gpus = resources.cpus_per_trial, resources.gpus_per_trial
     with_gpus = [node for node in nodes if node.gpus and node.cpus]
     if gpus == 0 or (gpus is None and not with_gpus):

@@ -1,4 +1,4 @@
-"""The worker's side: a Tune trial that runs one job, a validation per step."""
+"""The Tune trial that runs on a worker. Each of its steps trains up to the next validation."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,8 +20,12 @@ if TYPE_CHECKING:
 Content = TypeVar("Content")
 
 
-class Parcel(Generic[Content]):
-    """Tune copies and keeps every config and result. A parcel is never copied, and is emptied."""
+class SingleUse(Generic[Content]):
+    """Wraps large content, such as a checkpoint, inside a Tune config or result.
+
+    Tune deep-copies both, and keeps them. This wrapper is not copied, and `take` empties it, so
+    Tune never holds on to the content.
+    """
 
     def __init__(self, content: Content) -> None:
         self._content = [content]
@@ -30,7 +34,7 @@ class Parcel(Generic[Content]):
         return self
 
     def __repr__(self) -> str:
-        return "parcel"
+        return "SingleUse"
 
     def take(self) -> Content:
         return self._content.pop()
@@ -38,7 +42,8 @@ class Parcel(Generic[Content]):
 
 @dataclass(frozen=True)
 class SharedData:
-    """One copy per node: the cache's memory maps here, and Ray's object store on a cluster."""
+    """The splits, which a node's workers share: from the cache if Ray is local, and otherwise
+    through Ray's object store."""
 
     fields: Sequence[EncodedField]
     splits: Path | Mapping[str, "ray.ObjectRef[Split]"]
@@ -63,7 +68,7 @@ def _stored(split: Split) -> "ray.ObjectRef[Split]":
 
 
 class JobRunner(tune.Trainable):
-    """Its config holds a `share`, and an `order`: a parcel of the job and the shared data."""
+    """Its config holds the `share` of a node, and a `payload` of the job and the shared data."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -71,22 +76,22 @@ class JobRunner(tune.Trainable):
         return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
 
     def setup(self, config: dict[str, Any]) -> None:
-        job, data = config["order"].take()
+        job, data = config["payload"].take()
         self._worker = _new_worker(config["share"], data)
         self._start(job)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        job, _ = new_config["order"].take()
+        job, _ = new_config["payload"].take()
         self._start(job)
         return True
 
     def _start(self, job: Job) -> None:
-        # This drops a pruned trial's model.
+        # Replacing the generator frees the model of a trial that was pruned.
         self._updates: Iterator[Update] = self._worker.run(job)
         self._worker.free_memory()
 
     def step(self) -> dict[str, Any]:
-        return {"update": Parcel(next(self._updates))}
+        return {"update": SingleUse(next(self._updates))}
 
 
 def _new_worker(share: Share, data: SharedData) -> "Worker":

@@ -1,7 +1,6 @@
 """A trained model as an ONNX graph from ids to probabilities."""
 
 import logging
-import tempfile
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,10 +8,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from data.atomic import replacing
 from data.encoder import FILE_NAME, Encoder
 from models.inputs import Batch
 from study.errors import InputError, StudyError
-from study.store.atomic import PARTIAL
 
 _EXAMPLE_ROWS = 7  # above 1, or the exporter would take the batch size for a constant
 
@@ -37,13 +36,10 @@ def export(model: nn.Module, encoder: Encoder, file: Path) -> None:
         inputs["values"] = torch.zeros(_EXAMPLE_ROWS, scaled)
     program, folder = _traced(model, inputs), file.parent
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(PARTIAL, ".", folder) as scratch:
-            program.save(Path(scratch) / file.name)  # past 2 GB, the weights go beside it
-            encoder.save(scratch)
-            _require_no_other_vocabulary(Path(scratch), file)
-            for path in Path(scratch).iterdir():
-                path.replace(folder / path.name)
+        with replacing(file) as new:
+            program.save(new)  # past 2 GB, the weights go into a second file beside it
+            encoder.save(new.parent)
+            _require_no_other_vocabulary(new.parent, file)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
 

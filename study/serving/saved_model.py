@@ -12,15 +12,24 @@ from numpy.typing import NDArray
 from data.encoder import Encoder
 from data.scoring import PROBABILITY, best_rows, score_file
 from models.inputs import Batch
-from study.display.console import Console
+from study.commands.console import Console
 from study.errors import InputError, input_errors
-from study.serving.model_folder import find_model, read_card, read_code, read_weights
+from study.store.model_folder import WEIGHTS, find_model, read_card, read_code
 from study.training.batches import in_parts
 from study.training.building import build_model
 
 
 class SavedModel:
-    """A study's winner with its encoder, on the CPU. Get one from `load_model`."""
+    """A study's winner with its encoder. It scores raw rows on the CPU.
+
+    Attributes:
+        label: The model's label in the study file.
+        params: Its model and training options.
+
+    Example:
+        >>> model = study.load_model("runs/clicks")
+        >>> model.predict(frame)
+    """
 
     def __init__(self, path: str | Path, *, trust_code: bool = False) -> None:
         folder = find_model(path)
@@ -32,7 +41,7 @@ class SavedModel:
         with input_errors(), torch.random.fork_rng(devices=[]):
             self._encoder = Encoder.load(folder)
             self._module = build_model(card.architecture, code, self._encoder.fields, card.params)
-        self._module.load_state_dict(safetensors.torch.load(read_weights(folder, card)))
+        self._module.load_state_dict(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
         self._module.eval()
 
     def __repr__(self) -> str:
@@ -44,13 +53,29 @@ class SavedModel:
         return self._encoder.columns
 
     def predict(self, frame: pd.DataFrame) -> "pd.Series[float]":
-        """Each row's probability, under the frame's own index."""
+        """Returns each row's probability of a positive label, with the frame's own index.
+
+        Args:
+            frame: Raw rows with the columns in `columns`. Other columns are ignored.
+
+        Example:
+            >>> frame["probability"] = model.predict(frame)
+        """
         with input_errors():
             ids, values = self._encoder.encode(frame)
         return pd.Series(self._score(ids, values), frame.index, name=PROBABILITY)
 
     def rank(self, frame: pd.DataFrame, top: int, per: str | None = None) -> pd.DataFrame:
-        """The `top` likeliest rows with their `probability`, overall or for each value of `per`."""
+        """Returns the likeliest rows, with a new column `probability`.
+
+        Args:
+            frame: Raw rows, as for `predict`.
+            top: How many rows to keep.
+            per: A column, such as the user. If given, `top` rows are kept for each of its values.
+
+        Example:
+            >>> model.rank(candidates, top=10, per="user")
+        """
         if top < 1:
             raise InputError(f"top should be 1 or more, but is {top}")
         if per is not None and per not in frame.columns:
@@ -72,7 +97,19 @@ class SavedModel:
         encoding: str | None = None,
         quiet: bool = False,
     ) -> int:
-        """Streams a file of rows into `output`, and returns how many were written."""
+        """Scores a file without loading it whole, and returns the number of rows written.
+
+        Args:
+            input: Raw rows, in any format that training reads.
+            output: A .csv, .tsv or .parquet file for the same rows and their `probability`.
+            top: If given, only this many of the likeliest rows are written.
+            per: A column for each of whose values `top` rows are written.
+            encoding: The input's text encoding, if it differs from the training data's.
+            quiet: Whether to hide the progress bar.
+
+        Example:
+            >>> model.predict_file("new.csv", "scored.csv")
+        """
         with input_errors(), Console(quiet).preparing() as progress:
             return score_file(
                 self._encoder,
@@ -86,7 +123,14 @@ class SavedModel:
             )
 
     def export_onnx(self, output: str | Path) -> Path:
-        """Writes a .onnx file, or model.onnx in a folder, and encoder.json beside it."""
+        """Writes the model as ONNX, with encoder.json beside it, and returns the ONNX file's path.
+
+        Args:
+            output: A file that ends in .onnx, or a folder in which to write model.onnx.
+
+        Example:
+            >>> model.export_onnx("served")
+        """
         from study.serving.onnx import export
 
         path = Path(output).expanduser()

@@ -10,15 +10,15 @@ from pydantic import BaseModel, ValidationError
 from models import catalogue
 from models.errors import ModelError
 from study.errors import InputError
+from study.spec.document import Key, StudyDocument
 from study.spec.mistakes import Mistake, mistakes_in, unknown
 from study.spec.options import clashes, read_options, with_defaults
 from study.spec.sections import StudyFile
-from study.spec.source import Key, Source
 from study.spec.space import Dimension, ModelSpace, size
 from study.spec.study import MAX_AXIS_VALUES, StudySpec, absolute, respell, with_data_path
 from study.training.options import Training
 
-# A run folder's study.yaml adds these, and still serves as a study file.
+# A run folder's study.yaml has these keys too. They are ignored, so that it works as a study file.
 RUN_FOLDER_KEYS = ("format", "run")
 
 
@@ -28,23 +28,23 @@ def load_spec(
     assignments: Sequence[str] = (),
     overrides: Mapping[str, Any] | None = None,
 ) -> StudySpec:
-    source = Source.of(space) if isinstance(space, Mapping) else Source.read(space)
+    written = StudyDocument.of(space) if isinstance(space, Mapping) else StudyDocument.read(space)
     for assignment in assignments:
-        source.assign(assignment)
+        written.assign(assignment)
     for dotted, value in (overrides or {}).items():
-        source.set(dotted, value, "overrides")
+        written.set(dotted, value, "overrides")
     if data_path is not None:
-        source.set("data.path", str(data_path), "--data")
+        written.set("data.path", str(data_path), "--data")
 
     mistakes: list[Mistake] = []
-    spec = _checked(source, mistakes)
+    spec = _checked(written, mistakes)
     if spec is None or mistakes:
-        raise InputError("\n".join(source.describe(*each) for each in dict.fromkeys(mistakes)))
+        raise InputError("\n".join(written.describe(*each) for each in dict.fromkeys(mistakes)))
     return spec
 
 
-def _checked(source: Source, mistakes: list[Mistake]) -> StudySpec | None:
-    document = source.document
+def _checked(written: StudyDocument, mistakes: list[Mistake]) -> StudySpec | None:
+    document = written.content
     if all(key in document for key in RUN_FOLDER_KEYS):
         document = {key: value for key, value in document.items() if key not in RUN_FOLDER_KEYS}
     # A section whose lines have all been commented out reads as null.
@@ -56,7 +56,7 @@ def _checked(source: Source, mistakes: list[Mistake]) -> StudySpec | None:
     if isinstance(models := document.get("models"), dict):
         document["models"] = {label: each for label, each in models.items() if each is not False}
         for label in models.keys() - document["models"].keys():
-            if ("models", label) in source.added:
+            if ("models", label) in written.added:
                 mistakes.append(
                     Mistake(("models", label), unknown(label, document["models"], "label"))
                 )
@@ -69,9 +69,9 @@ def _checked(source: Source, mistakes: list[Mistake]) -> StudySpec | None:
     training = read_options(Training, settings.training, ("training",), mistakes)
     spaces = {}
     for label, block in settings.models.items():
-        if space := _model_space(source, label, dict(block or {}), training, mistakes):
+        if space := _model_space(written, label, dict(block or {}), training, mistakes):
             spaces[label] = space
-    spec = StudySpec(with_data_path(settings, _folder_for(source, ("data", "path"))), spaces)
+    spec = StudySpec(with_data_path(settings, _folder_for(written, ("data", "path"))), spaces)
     if not mistakes:
         mistakes += _grid_mistakes(spec)
         searches = any(map(spec.trials_for, spaces.values()))
@@ -81,13 +81,13 @@ def _checked(source: Source, mistakes: list[Mistake]) -> StudySpec | None:
     return spec
 
 
-def _folder_for(source: Source, key: Key) -> Path:
-    """A path starts at the study file, unless it was typed on the command line."""
-    return Path.cwd() if source.flag_for(key) else source.folder
+def _folder_for(written: StudyDocument, key: Key) -> Path:
+    """A relative path starts at the study file's folder, or, if a flag gave it, at the current."""
+    return Path.cwd() if written.flag_for(key) else written.folder
 
 
 def _model_space(
-    source: Source,
+    written: StudyDocument,
     label: str,
     block: dict[str, Any],
     shared_training: dict[str, Dimension],
@@ -95,7 +95,7 @@ def _model_space(
 ) -> ModelSpace | None:
     key = ("models", label)
     model_key = (*key, "model") if "model" in block else key
-    folder = _folder_for(source, model_key)
+    folder = _folder_for(written, model_key)
     architecture = respell(str(block.pop("model", label)), lambda path: absolute(path, folder))
     try:
         owner, code = _options_type(architecture)
@@ -113,9 +113,9 @@ def _model_space(
         del block[name]
     options = with_defaults(owner, read_options(owner, block, key, mistakes))
     training = shared_training | read_options(Training, own_training, (*key, "training"), mistakes)
-    # A flag beats the file, even where the file speaks of this model alone.
+    # `--set training.KEY` also overrides a model's own training block.
     for name, dimension in shared_training.items():
-        if source.flag_for(("training", name)) and not source.flag_for((*key, "training", name)):
+        if written.flag_for(("training", name)) and not written.flag_for((*key, "training", name)):
             training[name] = dimension
     if len(mistakes) == before:
         mistakes += clashes(owner, options, key)

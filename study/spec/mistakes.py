@@ -1,4 +1,4 @@
-"""Turns what pydantic finds into a key and the rule that it breaks."""
+"""Turns pydantic's errors into messages that name a key and the rule that it breaks."""
 
 import difflib
 import reprlib
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from study.spec.source import Key
+from study.spec.document import Key
 
 _UNQUOTED_TYPES = ("int_type", "float_type", "bool_type")
 
@@ -65,7 +65,7 @@ def mistakes_in(failure: ValidationError, model: type[BaseModel], document: Any)
 
 
 def _key_of(error: ErrorDetails, document: Any) -> Key:
-    """The error's location without the names of union members, which no file has."""
+    """The error's location. pydantic adds the names of union members, which are no keys."""
     key = []
     for part in error["loc"]:
         in_list = isinstance(document, list) and isinstance(part, int)

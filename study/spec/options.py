@@ -1,4 +1,4 @@
-"""Reads a block of options, each fixed, a choice or a range, against the type that they fill."""
+"""Reads a block of model or training options. Each is a fixed value, a choice or a range."""
 
 import itertools
 from collections.abc import Mapping
@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from study.spec.document import Key
 from study.spec.mistakes import Mistake, mistakes_in, rule_of, unknown
-from study.spec.source import Key
 from study.spec.space import Choice, Dimension, Range, size
 
+MAX_CHOICES = 1000
 MAX_COMBINATIONS_CHECKED = 5000
 
 
@@ -24,7 +25,7 @@ class Option:
         self.adapter = TypeAdapter(list[annotation], config=owner.model_config)
 
     def checked(self, value: Any) -> Any:
-        """The value as plain data in the option's own type, or a ValueError with the rule."""
+        """Converts a value to the option's type. Raises a ValueError with the broken rule."""
         try:
             valid = self.adapter.validate_python([value])
         except ValidationError as failure:
@@ -62,6 +63,11 @@ class Option:
     def _choice(self, listed: Any) -> Choice:
         if not isinstance(listed, list) or not listed:
             raise ValueError("a choice needs a list that is not empty")
+        if len(listed) > MAX_CHOICES:
+            raise ValueError(
+                f"a choice may list {MAX_CHOICES:,} values at most, but has {len(listed):,}; "
+                "for numbers, write a range such as {min: 1, max: 100}"
+            )
         values = [self.checked(value) for value in listed]
         for value in values:
             if values.count(value) > 1:
@@ -91,7 +97,7 @@ class Option:
 def read_options(
     owner: type[BaseModel], block: Mapping[str, Any], key: Key, mistakes: list[Mistake]
 ) -> dict[str, Dimension]:
-    """The dimensions that the block gives. What is wrong with it is added to `mistakes`."""
+    """Returns the block's valid options, and appends its invalid ones to `mistakes`."""
     dimensions = {}
     for name, written in block.items():
         if name not in owner.model_fields:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from data.options import DataOptions
 from study.training.options import Epochs
 
-# Each stage draws its seeds from a block of this size, so that no two stages share one.
+# Each stage takes its seeds from a range of this size, so that no two stages share a seed.
 MAX_SEEDS = 1000
 
 

@@ -1,4 +1,4 @@
-"""A study cut down to the one trial that `study.train` runs."""
+"""Reduces a study to the one trial that `study.train` runs, or says which flags would."""
 
 import json
 import shlex

@@ -3,9 +3,12 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from study.spec.later_options import later_defaults
 
 Params = dict[str, Any]
 
@@ -20,7 +23,7 @@ class Choice:
         return value in self.values
 
     def written(self) -> Any:
-        # `choice` is spelt out so that the resolved file reads the same without the option types.
+        # With `choice` spelt out, a stored study can be read without knowing the options' types.
         if len(self.values) > 1 or isinstance(self.values[0], dict):
             return {"choice": list(self.values)}
         return self.values[0]
@@ -53,7 +56,7 @@ Dimension = Choice | Range
 
 
 def from_written(value: Any) -> Dimension:
-    """The inverse of `written`, for a file that has been checked before."""
+    """Reads what a dimension's `written` gave. It checks nothing."""
     if not isinstance(value, dict):
         return Choice([value])
     if "choice" in value:
@@ -77,7 +80,7 @@ def covers(wide: Dimension, narrow: Dimension) -> bool:
 
 
 def digest(*parts: Any) -> str:
-    """A stable key for plain data, in which 30 and 30.0 are the same number."""
+    """A stable hash of JSON values. 30 and 30.0 count as the same number."""
     as_floats = json.loads(json.dumps(parts), parse_int=float)
     return hashlib.sha256(json.dumps(as_floats, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -108,9 +111,22 @@ class ModelSpace:
             for name, each in self.dimensions.items()
         }
 
+    def spread(self, count: int) -> Iterator[Params]:
+        """Configurations that take each value of a list about equally often."""
+        draw, columns = random.Random(0), {}
+        for name, dimension in self.searched.items():
+            if values := dimension.values:
+                evenly = [values[(2 * i + 1) * len(values) // (2 * count)] for i in range(count)]
+                columns[name] = draw.sample(evenly, count)
+        for index in range(int(min(count, self.size))):
+            yield self.params({name: column[index] for name, column in columns.items()})
+
     def largest(self, name: str) -> Any:
         dimension = self.dimensions[name]
         return dimension.high if isinstance(dimension, Range) else max(dimension.values)
 
     def configuration(self, params: Params) -> str:
-        return digest(self.label, params)
+        """The identity of a configuration, which stays the same when options are added."""
+        later = later_defaults(self.architecture)
+        kept = {k: v for k, v in params.items() if k not in later or v != later[k]}
+        return digest(self.label, kept)

@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from study.spec.sections import MAX_SEEDS, StudyFile
+from study.spec.later_options import with_later_defaults
+from study.spec.sections import StudyFile
 from study.spec.space import Choice, ModelSpace, Params, from_written
 from study.training.options import Training
 
@@ -18,7 +19,7 @@ MAX_AXIS_VALUES = 64
 class StudySpec:
     """Paths in a spec are absolute. They are made relative again when it is written."""
 
-    settings: StudyFile  # its `models` and `training` are superseded by `spaces`
+    settings: StudyFile  # use `spaces` in place of its unchecked `models` and `training`
     spaces: Mapping[str, ModelSpace]
 
     def trials_for(self, space: ModelSpace) -> int:
@@ -42,16 +43,6 @@ class StudySpec:
                 return space
         return None
 
-    @property
-    def confirm_seeds(self) -> range:
-        first = self.settings.search.seed + 1
-        return range(first, first + self.settings.confirm.seeds)
-
-    @property
-    def grid_seeds(self) -> range:
-        first = self.settings.search.seed + 1 + MAX_SEEDS
-        return range(first, first + self.settings.grid.seeds)
-
     def rungs(self, space: ModelSpace) -> list[float]:
         asha = self.settings.search.asha
         if asha is None or not self.trials_for(space):
@@ -71,7 +62,7 @@ class StudySpec:
         return replace(self, spaces={label: replace(self.spaces[label], dimensions=dimensions)})
 
     def written(self, spell_path: Callable[[str], str]) -> dict[str, Any]:
-        """The study as a study file that leaves nothing to a default."""
+        """The study as a study file, with every default written out."""
         document = self.settings.model_dump(mode="json", exclude={"training"}, by_alias=True)
         if document["data"].get("path"):
             document["data"]["path"] = spell_path(document["data"]["path"])
@@ -85,13 +76,14 @@ class StudySpec:
 
     @classmethod
     def from_written(cls, document: Mapping[str, Any], folder: Path) -> "StudySpec":
-        """The inverse of `written`. It loads no model's code."""
+        """Reads what `written` gave, in this release or an earlier one. It runs no model's code."""
         settings = with_data_path(StudyFile.model_validate(document), folder)
         spaces = {}
         for label, block in document["models"].items():
             options = {**block, **block["training"]}
             architecture = respell(options.pop("model"), lambda path: absolute(path, folder))
             del options["training"]
+            options = with_later_defaults(architecture, options)
             dimensions = {name: from_written(value) for name, value in options.items()}
             spaces[label] = ModelSpace(label, architecture, dimensions)
         return cls(settings, spaces)

@@ -1,1 +1,1 @@
-"""Which trial runs next, worked out from the records alone."""
+"""Decides which trial runs next, from the records alone. Test figures play no part in it."""

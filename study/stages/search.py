@@ -1,135 +1,119 @@
-"""Proposes one model's configurations: the grid's cells first, then TPE's, and none twice."""
+"""The search stage: Optuna proposes configurations, and ASHA stops the weak ones early."""
 
-import itertools
-import math
 import random
-from collections import Counter
-from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-import optuna
-from optuna.distributions import BaseDistribution
-from optuna.samplers import BaseSampler, RandomSampler, TPESampler
-from optuna.trial import FrozenTrial, TrialState
+from reports.wording import counted
+from study.spec.space import ModelSpace
+from study.stages.ledger import Ledger
+from study.stages.stage import Candidate, Stage, Wanted
+from study.store.records import TrialRecord
 
-from study.spec.space import ModelSpace, Params, digest
-from study.spec.study import MAX_AXIS_VALUES, StudySpec
-from study.stages.distributions import direction, distributions, from_optuna, to_optuna
-from study.store.records import Origin, TrialRecord, TrialSpec
-
-RANDOM_START = 10
-# TPE returns the best of this many draws. When that has been run already, fewer draws make it
-# bolder, while it still samples from the good region.
-CANDIDATES = (24, 8, 3, 1, 1, 1)
-RANDOM_DRAWS = 20
-
-Cell = tuple[int, int]
+# Optuna and Ray are imported on first use, since reading a run folder needs neither.
+if TYPE_CHECKING:
+    from study.scheduling.asha import RayAsha
+    from study.stages.proposals import Proposer
 
 
-def spread_order(rows: int, columns: int) -> Iterable[Cell]:
-    """Every cell, such that any first few have used rows and columns evenly and lie far apart."""
-    used: Counter[tuple[str, int]] = Counter()
-    distance = dict.fromkeys(itertools.product(range(rows), range(columns)), math.inf)
+class SearchStage(Stage):
+    """Its trials can't be listed in advance, so it counts them and proposes one at a time."""
 
-    def crowding(cell: Cell) -> tuple[int, float]:
-        return used["row", cell[0]] + used["column", cell[1]], -distance[cell]
+    name = "search"
 
-    while distance:
-        chosen = min(distance, key=crowding)
-        del distance[chosen]
-        used.update([("row", chosen[0]), ("column", chosen[1])])
-        for cell, nearest in distance.items():
-            distance[cell] = min(nearest, math.dist(cell, chosen))
-        yield chosen
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger)
+        self._proposers: dict[str, Proposer] = {}
+        self._leaders: dict[str, list[Candidate]] = {}
 
+    def reconsider(self) -> None:
+        self._leaders.clear()
 
-class _KnownSpaceTPE(TPESampler):
-    """A new TPESampler would scan every past trial to learn the space."""
+    def done(self, space: ModelSpace) -> int:
+        return len(self.ledger.finished(self.name, space))
 
-    def __init__(self, space: dict[str, BaseDistribution], candidates: int, seed: int) -> None:
-        super().__init__(n_startup_trials=1, n_ei_candidates=candidates, seed=seed)
-        self._known_space = dict(sorted(space.items()))
+    def left(self, space: ModelSpace) -> int:
+        return max(0, self.spec.trials_for(space) - self.done(space))
 
-    def infer_relative_search_space(
-        self, study: optuna.Study, trial: FrozenTrial
-    ) -> dict[str, BaseDistribution]:
-        return self._known_space
+    def leaders(self, space: ModelSpace) -> list[Candidate]:
+        """Without a search, a model's only leader has the first value of each list and range."""
+        if not self.done(space) and not self.spec.trials_for(space):
+            return [Candidate.of(space, {})]
+        if space.label not in self._leaders:
+            scored = [each for each in self.ledger.finished(self.name, space) if each.best]
+            scored.sort(
+                key=lambda each: self.ledger.rank(self.name, each.configuration), reverse=True
+            )
+            self._leaders[space.label] = [
+                Candidate(each.model, each.params, each.configuration)
+                for each in scored[: self.settings.confirm.top]
+            ]
+        return self._leaders[space.label]
 
+    def leaders_are_final(self, space: ModelSpace) -> bool:
+        return self.cut_short or not self.left(space)
 
-class Search:
-    """Each proposal is seeded by its number, so a resumed search proposes what it would have."""
+    def leaders_expected(self, space: ModelSpace) -> int:
+        return min(self.settings.confirm.top, len(self.leaders(space)) + self.left(space))
 
-    def __init__(self, spec: StudySpec, space: ModelSpace) -> None:
-        self._spec, self._space = spec, space
-        self._study = optuna.create_study(direction=direction(spec.settings.objective))
-        self._distributions = distributions(space)
-        self._taken: dict[str, Params] = {}
-        self._covering = 0
-        self._scored = 0
-        self._asked: dict[str, optuna.Trial] = {}  # open in Optuna, which steers clear of them
-        self._cells: list[Params] = []
-        if spec.has_axes(space) and spec.grid_space is not None and self._axes_are_lists():
-            grid, (rows, columns) = spec.settings.grid, spec.axis_values(space)
-            order = spread_order(len(rows), len(columns))
-            self._cells = [{grid.rows: rows[i], grid.columns: columns[j]} for i, j in order]
+    def next_round(self, space: ModelSpace) -> int | None:
+        running = self._running(space)
+        return self.done(space) + running if self.left(space) > running else None
 
-    def _axes_are_lists(self) -> bool:
-        return all(
-            0 < len(values) <= MAX_AXIS_VALUES for values in self._spec.axis_values(self._space)
-        )
+    def next_trial(self, space: ModelSpace) -> Wanted:
+        search, started = self.settings.search, self.done(space) + self._running(space)
+        for trial in self.ledger.paused():
+            if (trial.stage, trial.model) == (self.name, space.label):
+                candidate = Candidate(trial.model, trial.params, trial.configuration)
+                return Wanted(candidate, trial.seed, started)
+        params, origin = self._proposer(space).propose()
+        candidate = Candidate.of(space, params)
+        draw = random.Random(f"{search.seed} {candidate.configuration}").random()
+        audited = bool(search.asha and self.spec.rungs(space) and draw < search.asha.audit)
+        return Wanted(candidate, search.seed, started, origin, audited)
 
-    def note_started(self, trial: TrialSpec | TrialRecord) -> None:
-        if trial.configuration not in self._taken:
-            self._taken[trial.configuration] = trial.params
-            self._covering += trial.origin == "cover"
-            self._cells = [cell for cell in self._cells if not cell.items() <= trial.params.items()]
+    def should_stop(self, record: TrialRecord) -> bool:
+        if not self.spec.rungs(self.spec.spaces[record.model]):
+            return False
+        return self._asha.should_stop(record, record.curve) and not record.audited
 
-    def note_finished(self, record: TrialRecord) -> None:
-        self.note_started(record)
-        if asked := self._asked.pop(record.configuration, None):
-            self._study.tell(asked, state=TrialState.FAIL)
-        trial = to_optuna(self._space, record)
-        if record.state == "diverged" or record.out_of_memory:
-            trial.state = TrialState.PRUNED  # TPE ignores a failure, but ranks this last
-        self._scored += trial.state != TrialState.FAIL
-        self._study.add_trial(trial)
+    def notes(self) -> list[str]:
+        spec, search, notes = self.spec, self.settings.search, []
+        for label, space in spec.spaces.items():
+            trials = spec.trials_for(space)
+            if 0 < trials < search.trials:
+                notes.append(
+                    f"The space of {label} runs out after {trials} configurations, so its search "
+                    f"ends there and not at {search.trials} trials."
+                )
+            if trials and search.asha and not spec.rungs(space):
+                notes.append(
+                    f"ASHA is off for {label}: its grace period of "
+                    f"{counted(search.asha.grace_epochs, 'epoch')} is not below max_epochs."
+                )
+            if space.searched and not trials and space is not spec.grid_space:
+                notes.append(
+                    f"With no search trials, {label} takes the first value of each list and range."
+                )
+        if search.asha is None and any(map(spec.trials_for, spec.spaces.values())):
+            notes.append("ASHA is off, since `search.asha` is null or empty.")
+        return notes
 
-    def propose(self) -> tuple[Params, Origin]:
-        half = self._spec.settings.search.trials // 2
-        if self._cells and self._covering < half:
-            return self._draw(RandomSampler(self._seed(0)), self._cells[0]) or {}, "cover"
-        if self._scored >= 2 and len(self._taken) >= min(RANDOM_START, half):
-            for attempt, count in enumerate(CANDIDATES):
-                seed = self._seed(attempt)
-                tpe = _KnownSpaceTPE(self._distributions, count, seed)
-                if params := self._draw(tpe, {}):
-                    return params, "tpe"
-        for attempt in range(RANDOM_DRAWS):
-            if params := self._draw(RandomSampler(self._seed(attempt)), {}):
-                return params, "random"
-        return random.Random(self._seed(0)).choice(self._untried()), "random"
+    def _running(self, space: ModelSpace) -> int:
+        running = self.ledger.running.values()
+        return sum((each.stage, each.model) == (self.name, space.label) for each in running)
 
-    def _seed(self, attempt: int) -> int:
-        key = digest(self._spec.settings.search.seed, self._space.label, len(self._taken), attempt)
-        return int(key[:8], 16)
+    def _proposer(self, space: ModelSpace) -> "Proposer":
+        from study.stages.proposals import Proposer
 
-    def _draw(self, sampler: BaseSampler, cell: Params) -> Params | None:
-        self._study.sampler = sampler
-        asked = self._study.ask(self._distributions)
-        params = from_optuna(self._space, asked.params) | cell
-        configuration = self._space.configuration(params)
-        is_new = configuration not in self._taken
-        if is_new and not cell:
-            self._asked[configuration] = asked
-        else:
-            self._study.tell(asked, state=TrialState.FAIL)
-        return params if is_new else None
+        if space.label not in self._proposers:
+            self._proposers[space.label] = Proposer(self.ledger, space)
+        return self._proposers[space.label]
 
-    def _untried(self) -> list[Params]:
-        """Random draws keep hitting old trials only in a space that is nearly used up."""
-        searched = self._space.searched
-        combinations = itertools.product(*(each.values or [] for each in searched.values()))
-        every = (
-            self._space.params(dict(zip(searched, each, strict=True))) for each in combinations
-        )
-        untried = (each for each in every if self._space.configuration(each) not in self._taken)
-        return list(itertools.islice(untried, 100))
+    @cached_property
+    def _asha(self) -> "RayAsha":
+        from study.scheduling.asha import RayAsha
+
+        past = [(each, each.curve) for each in self.ledger.records]
+        begun = [(each.spec, each.curve) for each in self.ledger.unfinished.values()]
+        return RayAsha(self.spec, [each for each in (*past, *begun) if each[0].stage == self.name])

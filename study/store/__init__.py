@@ -1,1 +1,1 @@
-"""The run folder: its records, and the outputs that are built from them."""
+"""The run folder and the saved model: what they store, and how it is read and written."""

@@ -1,57 +1,65 @@
 """Reads and writes the files of a run folder."""
 
+import hashlib
+import io
 import json
 import os
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TypeVar
 
 import filelock
 
-from study import __version__
+from data.atomic import SCRATCH_SUFFIX, remove, remove_abandoned_scratch, replacing
 from study.errors import InputError, StudyError
-from study.spec.source import dump_yaml, parse_yaml
+from study.spec.document import dump_yaml, parse_yaml
 from study.spec.study import StudySpec
-from study.store.atomic import PARTIAL, remove, write_file
-from study.store.records import FORMAT, Stored, TrialRecord, Unfinished
+from study.store.formats import FORMAT, Damaged, Document
+from study.store.records import RunFacts, StoredStudy, TrialRecord, Unfinished
 
-Command = Literal["run", "train"]
-_Stored = TypeVar("_Stored", bound=Stored)
+MAX_UNZIPPED_BYTES = 2**30
 _LOCK = ".lock"
 _HEADER = "# The study as it was run, with every default filled in. dcap-study writes this file.\n"
+_TrialFile = TypeVar("_TrialFile", TrialRecord, Unfinished)
 
 
-class RunFacts(Stored):
-    """What study.yaml holds besides the study itself."""
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """`replacing`, with a message for a full disk or a folder that can't be written to."""
+    try:
+        with replacing(path) as scratch:
+            yield scratch
+    except OSError as error:
+        raise StudyError(
+            f"cannot write {path}: {error.strerror or error}. Finished trials are safe: "
+            "once the folder can be written to, run the same command again."
+        ) from None
 
-    version: str = __version__
-    command: Command
-    dataset: dict[str, Any]
-    code: dict[str, str]  # label -> digest of a user's model file
-    environment: dict[str, dict[str, str]]
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with writing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def require_known_format(
-    stored: Mapping[str, Any], version: object, path: Path, known: int = FORMAT
-) -> None:
-    if stored["format"] > known:
-        raise InputError(
-            f"{path} has format {stored['format']}, and dcap-study {__version__} reads formats up "
-            f"to {known}. It needs dcap-study {version or 'of a later version'} or newer."
-        )
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 class RunFolder:
-    def __init__(self, path: str | Path, say: Callable[[str], None] = lambda note: None) -> None:
+    """`warn` is told of any damage that is found."""
+
+    def __init__(self, path: str | Path, warn: Callable[[str], None] = lambda text: None) -> None:
         self.path = Path(path).expanduser().resolve()
         self.study_file = self.path / "study.yaml"
         self.model = self.path / "model"
+        self.warn = warn
         self._trials = self.path / "trials"
         self._running = self.path / "running"
         self._weights = self.path / "weights"
-        self._say = say
         self._is_claimed = False
         self._skipped: set[str] = set()
 
@@ -68,44 +76,36 @@ class RunFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Holds the folder for one driver. The system frees the lock if the driver is killed."""
-        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        """Locks the folder for one driver. The system frees the lock if the driver is killed."""
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
+            lock = filelock.FileLock(self.path / _LOCK, blocking=False).acquire()
         except filelock.Timeout:
             raise InputError(
                 f"another study is running in {self.path}. Wait for it, or choose another --out."
             ) from None
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
-        try:
-            self._remove_partial_files()
+        with lock:
+            # Younger scratch files may belong to a `study.report` that is running now.
+            remove_abandoned_scratch(self.path, older_than_seconds=60)
             self._is_claimed = True
-            yield
-        finally:
-            self._is_claimed = False
-            lock.release()
+            try:
+                yield
+            finally:
+                self._is_claimed = False
 
     @contextmanager
-    def writing_outputs(self) -> Iterator[None]:
-        """One at a time, so that a slow `study.report` can't overwrite the driver's last word."""
-        lock = filelock.FileLock(self.path / ".outputs.lock")
-        try:
-            lock.acquire()
-        except OSError as error:
-            raise StudyError(f"cannot write to {self.path}: {error.strerror}") from None
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def _remove_partial_files(self) -> None:
-        for path in list(self.path.rglob(f".*{PARTIAL}")):
-            # A fresh one may belong to a `study.report` that is running now.
-            with suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > 60:
-                    remove(path)
+    def readable(self) -> Iterator["RunFolder"]:
+        """This folder or, if the path is a zip of one, a temporary copy of its records."""
+        if not self.path.is_file():
+            yield self
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                unpacked = _unzip_records(self.path, Path(scratch))
+            except (OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+                raise InputError(f"{self.path} is no run folder or zip of one: {error}") from None
+            yield RunFolder(unpacked, self.warn)
 
     def relative(self, path: str) -> str:
         return os.path.relpath(path, self.path)
@@ -117,17 +117,20 @@ class RunFolder:
     def read_study(self) -> tuple[StudySpec, RunFacts]:
         if not self.study_file.is_file():
             raise InputError(f"{self.path} is not a run folder: it has no study.yaml")
-        document = parse_yaml(self.study_file.read_bytes(), str(self.study_file))
         try:
-            facts = document.pop("run")
-            require_known_format(document, facts.get("version"), self.study_file)
-            del document["format"]
-            return StudySpec.from_written(document, self.path), RunFacts.model_validate(facts)
-        except (AttributeError, KeyError, TypeError, ValueError):
+            stored = StoredStudy.read(self.study_file, self._parse_study)
+            return StudySpec.from_written(stored.settings, self.path), stored.run
+        except (Damaged, KeyError, TypeError, ValueError):
             raise InputError(
                 f"{self.study_file} is damaged, or was not written by dcap-study. "
                 "Restore it from a copy, or choose another folder with --out."
             ) from None
+
+    def _parse_study(self, content: bytes) -> Document:
+        """The settings stand at the top level of the file, so that it works as a study file."""
+        settings = parse_yaml(content, str(self.study_file))
+        number, run = settings.pop("format"), settings.pop("run")
+        return {"format": number, "version": run["version"], "settings": settings, "run": run}
 
     def records(self) -> list[TrialRecord]:
         return self._read_all(self._trials, TrialRecord)
@@ -135,33 +138,30 @@ class RunFolder:
     def unfinished(self) -> list[Unfinished]:
         return self._read_all(self._running, Unfinished)
 
-    def _read_all(self, folder: Path, kind: type[_Stored]) -> list[_Stored]:
+    def _read_all(self, folder: Path, kind: type[_TrialFile]) -> list[_TrialFile]:
         found = []
         for path in sorted(folder.glob("[!.]*.json")):
             try:
-                stored = json.loads(path.read_bytes())
-                require_known_format(stored, stored.get("version"), path)
-                item = kind.model_validate(stored)
-                number = stored.get("spec", stored)["trial"]
-                if path.name != _name(number, "json"):
-                    raise ValueError("a copy would count its trial twice")
+                item = kind.read(path, json.loads)
+                if path.name != _name(item.trial, "json"):
+                    raise Damaged(path)  # a copy would count its trial twice
                 found.append(item)
             except FileNotFoundError:
                 continue  # a running study has just moved it
-            except (AttributeError, KeyError, TypeError, ValueError):
+            except Damaged:
                 self._pass_over(path)
             except OSError as error:
                 raise InputError(f"cannot read {path}: {error.strerror}") from None
         return found
 
     def _pass_over(self, damaged: Path) -> None:
-        """Only the driver changes the records."""
+        """Only the driver, which has claimed the folder, may move a record."""
         name = f"{damaged.parent.name}/{damaged.name}"
         if self._is_claimed:
-            self._say(f"{name} is damaged, and moves to trials/damaged/.")
+            self.warn(f"{name} is damaged, and moves to trials/damaged/.")
             self._set_aside(damaged, "damaged")
         else:
-            self._say(f"{name} is damaged, and is left out. The study's next run makes up for it.")
+            self.warn(f"{name} is damaged, and is left out. The study's next run replaces it.")
             self._skipped.add(damaged.name)
 
     def _set_aside(self, path: Path, reason: str) -> None:
@@ -172,8 +172,9 @@ class RunFolder:
         return sorted(self._skipped | {path.name for path in self._trials.glob("damaged/*.json")})
 
     def next_number(self) -> int:
-        paths = [*self._trials.rglob("*.json"), *self._running.glob("*.json")]
-        return max((int(path.stem) for path in paths if path.stem.isdecimal()), default=0) + 1
+        patterns = ("trials/*.json", "trials/[!.]*/*.json", "running/*.json")
+        names = (path.stem for pattern in patterns for path in self.path.glob(pattern))
+        return max((int(name) for name in names if name.isdecimal()), default=0) + 1
 
     def add_record(self, record: TrialRecord, weights: bytes | None = None) -> None:
         if weights is not None:
@@ -182,18 +183,27 @@ class RunFolder:
         self.drop_unfinished(record.trial)
 
     def retire(self, record: TrialRecord) -> None:
-        """Keeps a failed trial's record out of the study, so that it can be tried again."""
+        """Moves a failed trial's record out of the study, so that the trial can be tried again."""
         self._set_aside(self._trials / _name(record.trial, "json"), "retried")
 
     def save_unfinished(self, unfinished: Unfinished, checkpoint: bytes | None = None) -> None:
-        number = unfinished.spec.trial
-        write_file(self._running / _name(number, "json"), unfinished.model_dump_json())
+        write_file(self._running / _name(unfinished.trial, "json"), unfinished.model_dump_json())
         if checkpoint is not None:
-            write_file(self._running / _name(number, "checkpoint"), checkpoint)
+            write_file(self._running / _name(unfinished.trial, "checkpoint"), checkpoint)
 
     def checkpoint(self, number: int) -> bytes | None:
+        """torch saves a checkpoint as a zip, whose checksums show any damage."""
         path = self._running / _name(number, "checkpoint")
-        return path.read_bytes() if path.exists() else None
+        if not path.exists():
+            return None
+        content = path.read_bytes()
+        try:
+            if zipfile.ZipFile(io.BytesIO(content)).testzip() is None:
+                return content
+        except (RuntimeError, ValueError, zipfile.BadZipFile):
+            pass
+        self.warn(f"running/{path.name} is damaged, so trial {number} starts from the beginning.")
+        return None
 
     def drop_unfinished(self, number: int) -> None:
         for suffix in ("checkpoint", "json"):
@@ -207,9 +217,23 @@ class RunFolder:
             remove(path)
 
 
+def _unzip_records(path: Path, scratch: Path) -> Path:
+    with zipfile.ZipFile(path) as archive:
+        members = [
+            each for each in archive.infolist() if each.filename.endswith((".yaml", ".json"))
+        ]
+        if sum(each.file_size for each in members) > MAX_UNZIPPED_BYTES:
+            raise ValueError("its records exceed the limit of 1 GiB, so unpack it first")
+        archive.extractall(scratch, members)
+    studies = list(scratch.rglob("study.yaml"))
+    if len(studies) != 1:
+        raise ValueError(f"it should hold one study.yaml, but holds {len(studies)}")
+    return studies[0].parent
+
+
 def _name(number: int, suffix: str) -> str:
     return f"{number:05d}.{suffix}"
 
 
 def _is_leftover(path: Path) -> bool:
-    return path.name == _LOCK or path.name.endswith(PARTIAL)
+    return path.name == _LOCK or path.name.endswith(SCRATCH_SUFFIX)

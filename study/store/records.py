@@ -1,18 +1,30 @@
-"""The stored forms of a trial. A change to any of them needs a new format number."""
+"""The stored types of a run folder. docs/run-folder.md describes their keys."""
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ValidationInfo, field_validator
 
-from reports.inputs import Objective, Stage, State
-from study import __version__
+from reports.inputs import Objective, State
+from study.spec.later_options import with_later_defaults
+from study.store.formats import Stored, StoredFile
 
-FORMAT = 1
 Origin = Literal["cover", "random", "tpe", "planned"]
+Command = Literal["run", "train"]
 
 
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+class RunFacts(Stored):
+    """The circumstances of a run, which study.yaml holds under `run`."""
+
+    version: str
+    command: Command
+    dataset: dict[str, Any]
+    code: dict[str, str]  # label -> digest of a user's model file
+    environment: dict[str, dict[str, str]]
+
+
+class StoredStudy(StoredFile):
+    settings: dict[str, Any]  # the keys of a study file
+    run: RunFacts
 
 
 class Validation(Stored):
@@ -54,10 +66,10 @@ class CrossWeight(Stored):
 
 
 class TrialSpec(Stored):
-    """Enough to replay a trial alone, given the data."""
+    """All that is needed to train a trial again, given the data."""
 
     trial: int
-    stage: Stage
+    stage: str
     model: str
     architecture: str  # a built-in model's name, or `file.py:Class` without its folder
     seed: int
@@ -67,10 +79,13 @@ class TrialSpec(Stored):
     origin: Origin = "planned"
     audited: bool = False
 
+    @field_validator("params")
+    @classmethod
+    def _complete(cls, params: dict[str, Any], trial: ValidationInfo) -> dict[str, Any]:
+        return with_later_defaults(trial.data.get("architecture", ""), params)
 
-class TrialRecord(TrialSpec):
-    format: int = FORMAT
-    version: str = __version__
+
+class TrialRecord(TrialSpec, StoredFile):
     state: State
     error: str | None = None
     curve: list[Validation] = []
@@ -86,6 +101,7 @@ class TrialRecord(TrialSpec):
     shuffle_loss: dict[str, float] = {}  # field -> validation AUC lost when it is shuffled
     attention: list[list[list[list[float]]]] | None = None  # layer, head, from field, to field
     crosses: list[CrossWeight] = []
+    weights_sha256: str | None = None  # format 1 kept none
     # A seed can repeat exactly only on the same kind of device and number of threads.
     device: str = ""
     threads: int = 0
@@ -98,15 +114,17 @@ class TrialRecord(TrialSpec):
         return self.curve[-1].epoch if self.curve else 0.0
 
 
-class Unfinished(Stored):
+class Unfinished(StoredFile):
     """A trial that has started. It is run again, from its checkpoint, until it has a record."""
 
-    format: int = FORMAT
-    version: str = __version__
     spec: TrialSpec
-    curve: list[Validation] = Field(default_factory=list)  # what ASHA has seen of it
+    curve: list[Validation] = []  # the validations that the pruner has seen
     attempts: int = 1
     doublings: int = 0  # how often its share of the hardware was doubled for lack of memory
+
+    @property
+    def trial(self) -> int:
+        return self.spec.trial
 
 
 def merit(point: Validation, objective: Objective) -> float:

@@ -1,1 +1,1 @@
-"""One trial, from its spec to its record. Nothing here knows of Ray."""
+"""Trains one trial, and gives its record. Nothing here imports Ray."""

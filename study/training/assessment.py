@@ -42,7 +42,7 @@ def assess(
 def shuffle_loss(
     model: nn.Module, fields: Sequence[EncodedField], batch: Batch, labels: np.ndarray
 ) -> dict[str, float]:
-    """The AUC that is lost when a field's values are dealt out to other rows."""
+    """For each field, the AUC that is lost when its values are shuffled among the rows."""
     if labels.min() == labels.max():
         return {}
     whole = metrics.auc(labels, logits_of(model, in_parts(batch)))

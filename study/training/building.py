@@ -1,4 +1,4 @@
-"""From a configuration to a model and its training options."""
+"""Builds the model and the training options that a configuration describes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict

@@ -12,8 +12,8 @@ CALIBRATION_BINS = 10
 REPLICATES = 1000
 FEWEST_REPLICATES = 250
 REPLICATED_ROWS = 10**9  # rows × replicates beyond which a large split gets fewer replicates
-# More units than this are dealt at random into as many bundles. Bundles of independent units are
-# independent, so resampling them has the same variance, and their weights stay in the CPU's cache.
+# Beyond this many rows or users, they are grouped at random into this many bundles, and the bundles
+# are resampled. That gives the same variance, and the weights fit into the CPU's cache.
 MOST_BUNDLES = 8192
 FEWEST_GROUPS = 10  # fewer users than this say nothing about other users
 DECIMALS = 7

@@ -1,4 +1,4 @@
-"""What travels between the driver and a worker. Neither needs to see the other's files."""
+"""The messages between the driver and a worker. They hold bytes, so the two share no files."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Update:
-    # Until the trial has ended, this is the record that stands if ASHA stops it here.
+    # Before the trial has ended, this is the record to store if it is pruned at this point.
     record: TrialRecord
     ended: bool
     checkpoint: bytes | None = field(default=None, repr=False)

@@ -46,7 +46,7 @@ class Worker:
         return self._rows[name]
 
     def run(self, job: Job) -> Iterator[Update]:
-        """An update after each validation. The last has `ended` set, whatever went wrong."""
+        """Yields an update after each validation. The last has `ended` set, also after an error."""
         run = _TrialRun(self, job)
         try:
             yield from run.updates()
@@ -75,9 +75,9 @@ class _TrialRun:
         job, worker = self._job, self._worker
         trainer = self._trainer = self._new_trainer()
         saved_at = trainer.seconds
-        self._seed_others(1 + len(trainer.curve))
+        self._seed_numpy_and_python(1 + len(trainer.curve))
         for _ in trainer.run(worker.rows("validation")):
-            self._seed_others(1 + len(trainer.curve))
+            self._seed_numpy_and_python(1 + len(trainer.curve))
             if trainer.stopped:
                 break
             checkpoint = None
@@ -98,16 +98,17 @@ class _TrialRun:
         weights = safetensors.torch.save(tensors)
         yield Update(self.record("complete", **measures), True, weights=weights, crosses=crosses)
 
-    def _seed_others(self, stretch: int) -> None:
-        """A user's model may draw from these too. Seeded by stretch, they need no checkpoint."""
-        np.random.seed([self._job.spec.seed, stretch])  # noqa: NPY002
-        random.seed(f"{self._job.spec.seed} {stretch}")
+    def _seed_numpy_and_python(self, validations: int) -> None:
+        """Seeds NumPy's and Python's generators, which a user's model may use. They are seeded
+        again after every validation, so a checkpoint need not store their state."""
+        np.random.seed([self._job.spec.seed, validations])  # noqa: NPY002
+        random.seed(f"{self._job.spec.seed} {validations}")
 
     def _new_trainer(self) -> Trainer:
         spec, worker = self._job.spec, self._worker
         train = worker.rows("train")
         torch.manual_seed(spec.seed)
-        self._seed_others(0)
+        self._seed_numpy_and_python(0)
         model = build_model(spec.architecture, self._job.code, worker.fields, spec.params)
         if fit := getattr(model, "fit", None):
             fit(train.split.ids)

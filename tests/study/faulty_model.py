@@ -42,6 +42,9 @@ class Faulty(nn.Module):
             raise ValueError("the model is broken")
         if fault == "crash":
             os._exit(1)
+        if fault == "hang":
+            Path(self.options.marker).touch()
+            time.sleep(3600)
         if fault == "crash once":
             marker = Path(self.options.marker)
             with marker.open("a") as steps:

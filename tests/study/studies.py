@@ -1,6 +1,7 @@
 """Small studies, and ways to run them: by command, in this process, or with made-up scores."""
 
 import json
+import math
 import subprocess
 import sys
 import time
@@ -9,13 +10,15 @@ from pathlib import Path
 import study
 from data.prepare import prepare
 from study.commands import shell
-from study.display.console import Console
+from study.commands.console import Console
+from study.pipeline import STAGES
+from study.scheduling.driver import Driver
 from study.spec.load import load_spec
-from study.stages.driver import Driver
+from study.stages.clock import Clock
 from study.stages.plan import Plan
 from study.store.folder import RunFolder
-from study.store.opening import facts_of, open_run
 from study.store.records import TrialRecord, Validation, best_point
+from study.store.resuming import facts_of, open_run
 from study.training.messages import Job, Update
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -76,7 +79,7 @@ def run_here(document, run):
 
 def trial_of(model="dcap", objective="auc", params=None, **training):
     document = tiny({model: params or {}}, training=TRAINING | training, objective=objective)
-    return Plan(load_spec(document), [], [], 1).start_next()
+    return Plan(load_spec(document), STAGES).start_next()
 
 
 def updates(worker, trial, checkpoint=None):
@@ -87,11 +90,12 @@ def curve(worker, trial):
     return updates(worker, trial.model_copy(update={"stage": "grid"}))[-1].record.curve
 
 
-def driver_for(document, run, **options):
+def driver_for(document, run, deadline=math.inf):
     spec, folder = load_spec(document), RunFolder(run)
     dataset = prepare(spec.settings.data)
     records = open_run(folder, spec, facts_of(spec, dataset.summary(), "run"))
-    return Driver(spec, dataset, folder, records, Console(quiet=True), **options)
+    plan = Plan(spec, STAGES, records, folder.unfinished(), folder.next_number())
+    return Driver(plan, Clock(plan, deadline), dataset, folder, Console(quiet=True))
 
 
 def made_up(trial, aucs, state="complete", **details):
@@ -111,7 +115,7 @@ def deeper_is_better(trial):
 def simulate(driver, score=deeper_is_better, trials=None):
     """Ends each job at once with its score; a text is an error. Returns the trials in order."""
     ran = []
-    while len(ran) != trials and not driver.is_over():
+    while len(ran) != trials and not driver.clock.is_over():
         trial = driver.next_job().spec
         result = score(trial)
         failed = isinstance(result, str)

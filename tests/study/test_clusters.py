@@ -9,7 +9,8 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from benchmarks.chaos import chaos
 from benchmarks.scratch_cluster import free_port, is_isolated, scratch_cluster, wait_for
-from study.spec.source import parse_yaml
+from study.spec.document import parse_yaml
+from tests.programs import require, unavailable
 from tests.study.studies import (
     CHECKOUT,
     FAULTY,
@@ -21,13 +22,15 @@ from tests.study.studies import (
     tiny,
 )
 
-isolated = pytest.mark.skipif(
-    not is_isolated() or " " in sys.executable,
-    reason="`ray start` needs tests/loopback-only, and a Python with no space in its path",
-)
+
+@pytest.fixture
+def isolated():
+    require(ip="iproute2", unshare="util-linux", mount="mount")
+    if not is_isolated() or " " in sys.executable:
+        unavailable("run it through tests/loopback-only, with no space in Python's path")
 
 
-@isolated
+@pytest.mark.usefixtures("isolated")
 @pytest.mark.ray
 def test_gpus_are_shared_and_a_late_node_gets_trials(tmp_path, shared_cache):
     run = tmp_path / "run"
@@ -64,7 +67,7 @@ def test_gpus_are_shared_and_a_late_node_gets_trials(tmp_path, shared_cache):
         assert (run / "model/weights.safetensors").exists()
 
 
-@isolated
+@pytest.mark.usefixtures("isolated")
 @pytest.mark.ray
 def test_no_kill_costs_a_finished_trial(tmp_path, shared_cache):
     outcome = chaos(kills=3, seed=0, folder=tmp_path, hidden=[shared_cache])
@@ -74,9 +77,10 @@ def test_no_kill_costs_a_finished_trial(tmp_path, shared_cache):
         assert outcome[count] == 0, outcome
 
 
-@isolated
+@pytest.mark.usefixtures("isolated")
 @pytest.mark.ray
 def test_the_manual_leads_from_ray_up_to_a_report(tmp_path):
+    require(sshd="openssh-server", ssh="openssh-client", rsync="rsync")
     script = CHECKOUT / "tests/study/launcher_scenario.py"
     ran = subprocess.run(
         [CHECKOUT / "tests/loopback-only", sys.executable, script, tmp_path],

@@ -119,6 +119,17 @@ def test_another_models_package_gets_one_clear_error(tmp_path):
     assert "has already imported another" in error
 
 
+@pytest.mark.parametrize(
+    ("file", "statement"),
+    [("models/mine.py", "import models.mine"), ("data.py", "from data import load")],
+)
+def test_a_users_own_package_imported_after_ours_gets_the_cause(tmp_path, file, statement):
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("load = None")
+    error = python("-c", f"import study; {statement}", cwd=tmp_path).stderr.splitlines()[-1]
+    assert f"means dcap-study's package and not {tmp_path}" in error
+
+
 def test_the_wheel_holds_the_kernels_the_page_and_the_shipped_files(tmp_path):
     built = python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=CHECKOUT)
     site = tmp_path / "site packages"

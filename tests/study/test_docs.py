@@ -15,9 +15,9 @@ import study
 from data import options
 from study import InputError
 from study.spec import sections
+from study.spec.document import parse_yaml, shipped_files
 from study.spec.load import load_spec
 from study.spec.schema import schema
-from study.spec.source import parse_yaml, shipped_files
 from study.store.records import TrialRecord
 from study.training.options import Training
 from tests.study.studies import CHECKOUT, tiny
@@ -34,7 +34,7 @@ SECTIONS = {
 PUBLISHED_WITH = {"movielens-grid": ["models.dcap.embedding_size=16"]}
 
 published_runs = pytest.mark.parametrize(
-    "folder", sorted(DOCS.glob("results/*")), ids=lambda folder: folder.name
+    "archive", sorted(DOCS.glob("results/*.zip")), ids=lambda archive: archive.stem
 )
 
 
@@ -82,21 +82,23 @@ def test_every_data_key_record_key_and_public_name_is_documented():
 
 
 @published_runs
-def test_published_records_belong_to_the_shipped_file(folder):
+def test_published_records_belong_to_the_shipped_file(archive):
     def configurations(spec):
         return {label: space.dimensions for label, space in spec.spaces.items()}
 
-    published = study.load_run(folder)._standings.spec
-    shipped = load_spec(folder.name, assignments=PUBLISHED_WITH.get(folder.name, []))
+    published = study.load_run(archive)._plan.spec
+    shipped = load_spec(archive.stem, assignments=PUBLISHED_WITH.get(archive.stem, []))
     assert configurations(published) == configurations(shipped)
     assert published.settings.search == shipped.settings.search
 
 
 @published_runs
-def test_the_results_page_gives_the_figures_of_the_records(folder):
-    leaderboard = study.load_run(folder).summary["leaderboard"]
+def test_the_results_page_gives_the_figures_of_the_records(archive):
+    leaderboard = study.load_run(archive).summary["leaderboard"]
     assert leaderboard
     for row in leaderboard:
+        if row["model"] == "dcap" and len(leaderboard) > 1 and "baselines" not in archive.name:
+            continue  # DCAP at the paper's settings is given once, among the baselines
         auc, logloss = row["test_auc"], row["test_logloss"]
         figures = f"| {auc['mean']:.4f} ± {auc['sd']:.4f} | {logloss['mean']:.4f} |"
         assert re.search(rf"\| `{row['model']}`[^|]*{re.escape(figures)}", page("results"))

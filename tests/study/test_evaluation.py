@@ -3,7 +3,8 @@ import pytest
 from scipy import special
 from sklearn.metrics import log_loss, roc_auc_score
 
-from reports import evaluation, metrics
+from reports import metrics
+from study.training import evaluation
 from study.training.evaluation import evaluate
 
 

@@ -15,6 +15,7 @@ import psutil
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+import study
 from benchmarks.chaos import unlike_unbroken
 from benchmarks.scratch_cluster import wait_for
 from study.store.folder import RunFolder
@@ -141,6 +142,20 @@ def test_crashes_are_retried_from_a_checkpoint_and_stop_no_other_model(tmp_path)
     assert (error.state, error.attempts) == ("failed", 1)
     assert nan.state == "diverged"
     assert not list(tmp_path.glob("runs/tiny/running/*"))
+
+
+def test_a_time_budget_ends_the_search_and_confirms_the_best_so_far(tmp_path):
+    models = {"mine": {"model": FAULTY, "width": {"min": 1, "max": 999}, "pause": 0.01}}
+    space = saved(tmp_path, tiny(models, search={"trials": 999}, resources=ONE_WORKER))
+    output = finish(start("run", "--space", space, "--time-budget", "45s", cwd=tmp_path))
+    assert "The time budget is spent. To go on:" in output
+    searches, confirms = (
+        [each for each in records_of(tmp_path / "runs/tiny") if each.stage == stage]
+        for stage in ("search", "confirm")
+    )
+    assert 0 < len(searches) < 999
+    winner = study.load_model(tmp_path / "runs/tiny")
+    assert [each.params for each in confirms].count(winner.params) == 2
 
 
 def test_a_request_that_no_node_can_meet_is_refused(tmp_path):

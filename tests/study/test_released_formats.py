@@ -1,6 +1,10 @@
 """Run folders of past releases. Add one for each new format, and never rewrite one."""
 
+import os
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +16,18 @@ from safetensors.torch import load_file
 import study
 from data.prepare import prepare
 from reports import metrics
-from study.serving import model_folder
-from study.spec.source import parse_yaml
+from study.spec.document import parse_yaml
 from study.store.folder import RunFolder
-from study.store.records import FORMAT
 from study.training.batches import Rows, logits_of
 from study.training.building import build_model
-from tests.study.studies import call, records_of, run_here
+from tests.study.studies import CHECKOUT, call, records_of, run_here
 
 RELEASED = Path(__file__).with_name("released")
 
 
-@pytest.fixture(params=range(1, max(FORMAT, model_folder.FORMAT) + 1))
+@pytest.fixture(params=sorted(each.name for each in RELEASED.glob("format-*")))
 def run(request, tmp_path):
-    return shutil.copytree(RELEASED, tmp_path / "released") / f"format-{request.param}"
+    return shutil.copytree(RELEASED, tmp_path / "released") / request.param
 
 
 def test_it_opens_whole(run):
@@ -52,6 +54,13 @@ def test_every_models_weights_still_fit_it_and_score_as_they_did(run):
         assert logloss == pytest.approx(record.test.logloss, abs=1e-5), record.model
 
 
+def test_it_trains_nothing_when_run_again(run):
+    before = {path: path.read_bytes() for path in run.glob("trials/*")}
+    assert call("run", "--space", run / "study.yaml", "--out", run, "--in-process") == 0
+    assert {path: path.read_bytes() for path in run.glob("trials/*")} == before
+    test_its_model_gives_the_probabilities_that_it_gave(run)
+
+
 def test_it_extends(run, monkeypatch):
     monkeypatch.chdir(run)
     before, document = records_of(run), parse_yaml((run / "study.yaml").read_bytes(), "study")
@@ -61,3 +70,39 @@ def test_it_extends(run, monkeypatch):
     assert after[: len(before)] == before
     added = [(each.stage, each.state) for each in after[len(before) :]]
     assert added == [("confirm", "complete")] * len(document["models"])
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(CHECKOUT.glob("docs/results/*.zip")), ids=lambda p: p.stem
+)
+def test_every_trial_of_a_published_study_still_counts(archive):
+    result = study.load_run(archive)
+    assert result.finished
+    assert sum(each["done"] for each in result.summary["progress"].values()) == len(result.trials)
+
+
+NEW_OPTIONS = {
+    "study/training/options.py": ["Training"],
+    "models/options.py": ["EmbeddingOptions"],
+    "data/options.py": ["TableOptions", "MovieLensOptions"],
+}
+
+
+def test_all_of_this_holds_after_options_are_added(tmp_path):
+    """Adds an option to the training, the models and the data, in a copy of the source."""
+    for name in ("study", "models", "data", "reports", "tests", "docs/results"):
+        shutil.copytree(CHECKOUT / name, tmp_path / name)
+    shutil.copy(CHECKOUT / "pyproject.toml", tmp_path)
+    for number, (file, classes) in enumerate(NEW_OPTIONS.items()):
+        heading, option = rf"^class ({'|'.join(classes)})\(.*\n", f"    new_{number}: float = 0.5\n"
+        text, added = re.subn(heading, rf"\g<0>{option}", (tmp_path / file).read_text(), flags=re.M)
+        assert added == len(classes)
+        (tmp_path / file).write_text(text)
+    ran = subprocess.run(
+        [sys.executable, "-m", "pytest", Path(__file__).relative_to(CHECKOUT), "-k", "not added"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert ran.returncode == 0, ran.stdout

@@ -2,17 +2,24 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import study
 from benchmarks.scratch_cluster import is_isolated
+from data.options import SyntheticOptions
+from data.sources.synthetic import generate_clicks
 from study import InputError, StudyError
 from study.spec.load import load_spec
 from study.store.folder import RunFolder
+from study.store.formats import FORMAT
+from tests.programs import require, unavailable
 from tests.study.studies import (
     CHECKOUT,
     DATA,
@@ -20,10 +27,12 @@ from tests.study.studies import (
     TRAINING,
     call,
     driver_for,
+    finish,
     records_of,
     run_here,
     saved,
     simulate,
+    start,
     tiny,
 )
 
@@ -88,7 +97,7 @@ def test_no_file_names_a_folder_and_no_report_runs_a_models_code(tmp_path):
     marker.unlink()
     assert call("report", run) == 0
     assert len(study.load_run(run).leaderboard) >= 1
-    with pytest.raises(InputError, match="--trust-code"):
+    with pytest.raises(InputError, match=r"code\.py is missing or damaged"):
         study.load_model(run)
     assert not marker.exists()
 
@@ -111,6 +120,8 @@ def test_a_change_that_voids_old_trials_is_refused(run, tmp_path, capsys, change
     assert difference in error
     assert "start a new study with --out" in error
     assert (run / "study.yaml").read_text() == before
+    if "data" not in change:  # the last line is the command that goes on with the old study
+        assert call("run", *shlex.split(error.splitlines()[-1])[3:]) == 0
 
 
 def test_changed_data_is_noticed_and_moved_data_is_not(tmp_path):
@@ -123,7 +134,7 @@ def test_changed_data_is_noticed_and_moved_data_is_not(tmp_path):
         return driver_for(tiny(data=data), tmp_path / "run")
 
     simulate(on("a.csv"))
-    assert on("moved.csv").is_over()
+    assert on("moved.csv").plan.is_over()
     with pytest.raises(InputError, match="the data has changed: its fingerprint was"):
         on("changed.csv")
 
@@ -155,7 +166,7 @@ def test_a_damaged_record_is_named_set_aside_and_made_up_for(run, capsys, conten
 def test_a_newer_format_is_refused_with_the_version_it_needs(run, name):
     text = (run / name).read_text().replace(study.__version__, "9.1.0")
     for spelling in ('"format":', '"format": ', "format: "):
-        text = text.replace(f"{spelling}1", f"{spelling}99")
+        text = text.replace(f"{spelling}{FORMAT}", f"{spelling}99")
     (run / name).write_text(text)
     with pytest.raises(InputError, match=r"has format 99.*needs dcap-study 9\.1\.0"):
         (study.load_model if name.startswith("model") else study.load_run)(run)
@@ -168,17 +179,20 @@ def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, capsys):
     assert list(tmp_path.iterdir()) == [space]
 
 
-def test_a_finished_study_needs_no_ray_to_run_again(run, tmp_path, capsys):
+def test_a_finished_study_needs_no_ray_to_run_again(run, tmp_path):
     before = records_of(run)
     shutil.rmtree(run / "model")
-    assert call("run", "--space", run / "study.yaml", "--out", run) == 0
-    assert "Winner:  dcap" in capsys.readouterr().out
+    (tmp_path / "ray.py").write_text("raise ImportError('Ray is not installed')")
+    output = finish(start("run", "--space", run / "study.yaml", "--out", run, cwd=tmp_path))
+    assert "Winner:  dcap" in output
     assert records_of(run) == before
     assert study.load_model(run).label == "dcap"
 
 
-@pytest.mark.skipif(not is_isolated(), reason="mounts a small disk, so needs tests/loopback-only")
 def test_a_full_disk_gives_a_clear_error_and_a_folder_that_resumes(tmp_path, finished):
+    require(mount="mount")
+    if not is_isolated():
+        unavailable("it mounts a small disk, so run it through tests/loopback-only")
     page = os.sysconf("SC_PAGE_SIZE")
     subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={5 * page}", "none", tmp_path], check=True)
     try:
@@ -208,10 +222,44 @@ def test_a_flag_overrides_best_yaml(run):
     assert spec.spaces["dcap"].largest("max_epochs") == 1
 
 
-def test_missing_weights_are_named(run, capsys):
-    shutil.rmtree(run / "weights")
-    assert call("run", "--space", run / "study.yaml", "--out", run) == 0
-    assert "are gone from weights/" in capsys.readouterr().err
+@pytest.mark.parametrize("inner", [".", "copy"])
+def test_a_zip_of_a_run_opens_and_reports_beside_itself(run, tmp_path, capsys, inner):
+    root = run if inner == "." else tmp_path
+    archive = Path(shutil.make_archive(tmp_path / "my run", "zip", root, inner))
+    before = archive.read_bytes()
+    assert study.load_run(archive).summary == study.load_run(run).summary
+    assert call("report", archive) == 0
+    assert f"Report:  {tmp_path / 'my run-report/report.html'}" in capsys.readouterr().out
+    assert (tmp_path / "my run-report/trials.csv").read_text() == (run / "trials.csv").read_text()
+    assert archive.read_bytes() == before
+
+    archive.write_bytes(before[:-100])
+    with pytest.raises(InputError, match="is no run folder or zip of one"):
+        study.load_run(archive)
+
+
+def test_a_summary_renders_no_page(run):
+    code = "import sys, study; study.load_run(sys.argv[1]).summary; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, run], text=True).split()
+    assert "reports.exports.summary" in loaded
+    assert not {"plotly", "jinja2"} & set(loaded)
+
+
+def test_someone_elses_model_runs_only_with_trust_code(tmp_path, monkeypatch, capsys):
+    run = run_here(tiny({"mine": {"model": FAULTY}}), tmp_path / "run").folder
+    generate_clicks(SyntheticOptions(rows=10)).to_csv(tmp_path / "in.csv", index=False)
+
+    def predict(output, *flags):
+        files = ["--input", tmp_path / "in.csv", "--output", tmp_path / output]
+        return call("predict", run, *files, *flags)
+
+    assert predict("own.csv") == 0
+    monkeypatch.setenv("DCAP_STUDY_CACHE", str(tmp_path / "another user"))
+    assert predict("refused.csv") == 2
+    assert "pass --trust-code" in capsys.readouterr().err
+    assert not (tmp_path / "refused.csv").exists()
+    assert predict("trusted.csv", "--trust-code") == 0
+    assert (tmp_path / "trusted.csv").read_text() == (tmp_path / "own.csv").read_text()
 
 
 def test_settings_under_which_all_diverged_may_be_changed(tmp_path):

@@ -133,6 +133,6 @@ def test_a_dataframe_trains_and_a_run_loads_as_frames_and_figures(rows, tmp_path
 def test_the_report_lists_the_strongest_crosses_by_their_raw_values(tmp_path):
     models = {"wide_deep": {"crosses": [["device", "placement"]]}}
     result = run_here(tiny(models, training=TRAINING | {"max_epochs": 5}), tmp_path)
-    strongest = result._standings.records[0].crosses[0].values
+    strongest = result._plan.ledger.records[0].crosses[0].values
     assert strongest["device"] in {"phone", "tablet", "desktop", "tv"}
     assert strongest["placement"] in result.report.read_text()

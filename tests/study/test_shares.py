@@ -1,10 +1,16 @@
+import tracemalloc
+
+import numpy as np
 import pytest
+import torch
 
 from data.prepare import prepare
 from study.scheduling.shares import Node, choose_share
 from study.spec.load import load_spec
 from study.spec.sections import Resources
-from study.training.footprint import mapped_bytes, trials_per_card, working_bytes
+from study.training.batches import Rows
+from study.training.evaluation import evaluate
+from study.training.memory import mapped_bytes, trials_per_card, working_bytes
 from tests.study.studies import tiny
 
 
@@ -46,7 +52,17 @@ def test_the_largest_trial_decides_how_many_share_a_card():
     assert packed(batch_size=4096) > 4 > packed(batch_size=[4096, 2**20])
 
 
-def test_the_memory_estimate_counts_the_rows():
-    dataset = prepare(load_spec(tiny()).settings.data)
-    assert mapped_bytes(dataset) == 3000 * (len(dataset.fields) + 1)  # a byte per id and label
-    assert working_bytes(dataset) == 2400 * 8 + 300 * 96
+def test_the_memory_estimate_covers_the_cached_rows_and_what_scoring_allocates():
+    dataset = prepare(load_spec(tiny(data={"kind": "synthetic", "rows": 400_000})).settings.data)
+    arrays = [each for each in dataset.folder.glob("*.npy") if "groups" not in each.name]
+    assert mapped_bytes(dataset) == pytest.approx(sum(f.stat().st_size for f in arrays), rel=0.01)
+
+    train, labels = Rows(dataset.train, torch.device("cpu")), dataset.validation.labels
+    tracemalloc.start()
+    orders = [train.order(0, epoch) for epoch in (0, 1)]
+    logits = np.random.default_rng(0).normal(size=len(labels)).astype(np.float32)
+    evaluate(labels, logits, None, seed=0, replicates=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(orders[0]) == len(dataset.train)
+    assert working_bytes(dataset) == pytest.approx(peak, rel=0.3)

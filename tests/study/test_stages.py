@@ -5,10 +5,9 @@ from collections import Counter
 
 import pytest
 
-from study import StudyError
-from study.results.notes import notes_on_plan
-from study.scheduling.pruning import Pruner
-from study.spec.load import load_spec
+from study import StudyError, load_run
+from study.pipeline import require_a_result
+from study.stages.confirm import ConfirmStage
 from study.training.messages import Update
 from tests.study.studies import deeper_is_better, driver_for, made_up, simulate, tiny
 
@@ -48,7 +47,7 @@ def test_a_space_that_runs_out_ends_the_search_with_a_note(tmp_path):
     driver = driver_for(tiny(search={"trials": 50, "asha": {"grace_epochs": 3}}), tmp_path)
     searches = of_stage(simulate(driver), "search")
     assert len(searches) == len({each.configuration for each in searches}) == 8
-    runs_out, no_asha = notes_on_plan(driver.spec)
+    runs_out, no_asha = driver.plan.notes()
     assert "runs out after 8" in runs_out
     assert "ASHA is off" in no_asha
 
@@ -84,6 +83,18 @@ def test_without_a_search_the_grid_chooses_the_finalist(tmp_path):
     assert cell(trials[-1]) == (2, 2)
 
 
+def test_a_cell_that_diverged_on_a_seed_does_not_win(tmp_path):
+    driver = driver_for(tiny(search={"trials": 0}, grid={"seeds": 3}), tmp_path)
+    while job := driver.next_job():
+        trial = job.spec
+        record = made_up(trial, [deeper_is_better(trial)])
+        if cell(trial) == (2, 2) and trial.trial > 4:
+            record = made_up(trial, [], "diverged")
+        driver.receive(Update(record, ended=True))
+    assert cell(driver.plan[ConfirmStage].winner()) == (2, 1)
+    assert load_run(tmp_path).summary["grid"]["best"] == {"layers": 2, "heads": 1}
+
+
 def test_models_get_equal_trials_and_one_added_later_extends_the_study(tmp_path):
     sizes = {"embedding_size": {"min": 1, "max": 64}}
     first = simulate(driver_for(tiny({"fm": sizes, "mlp": sizes}), tmp_path))
@@ -105,7 +116,9 @@ def test_a_new_winner_is_confirmed_apart_from_the_old(tmp_path):
     trials = simulate(driver, later_is_better)
     assert [each.stage for each in trials] == ["search"] * 2 + ["confirm"] * 2
     assert (
-        driver.plan.standings.winner().configuration == trials[1].configuration != old.configuration
+        driver.plan[ConfirmStage].winner().configuration
+        == trials[1].configuration
+        != old.configuration
     )
 
 
@@ -115,7 +128,7 @@ def test_the_winner_is_chosen_on_fresh_seeds(tmp_path):
 
     driver = driver_for(tiny(confirm={"top": 2, "seeds": 2}), tmp_path)
     simulate(driver, lucky_in_the_search)
-    assert cell(driver.plan.standings.winner()) == (2, 1)
+    assert cell(driver.plan[ConfirmStage].winner()) == (2, 1)
 
 
 def test_a_broken_model_is_given_up_and_the_others_go_on(tmp_path):
@@ -123,7 +136,7 @@ def test_a_broken_model_is_given_up_and_the_others_go_on(tmp_path):
     driver = driver_for(study, tmp_path)
     trials = simulate(driver, lambda trial: "broken" if trial.model == "dcap" else 0.7)
     assert Counter(each.model for each in trials) == {"dcap": 5, "fm": 4}
-    driver.require_a_result()
+    require_a_result(driver.plan)
 
 
 def test_when_every_trial_fails_the_first_error_is_given_and_a_new_run_tries_again(tmp_path):
@@ -131,7 +144,7 @@ def test_when_every_trial_fails_the_first_error_is_given_and_a_new_run_tries_aga
     driver = driver_for(study, tmp_path)
     assert len(simulate(driver, lambda trial: f"error {trial.trial}")) == 5
     with pytest.raises(StudyError, match="Trial 1 failed: error 1"):
-        driver.require_a_result()
+        require_a_result(driver.plan)
     assert len(simulate(driver_for(study, tmp_path), trials=6)) == 6
 
 
@@ -140,11 +153,11 @@ def test_a_time_budget_keeps_time_back_to_confirm(tmp_path):
     driver = driver_for(study, tmp_path, deadline=time.monotonic() + 3600)
     slow, running = driver.next_job().spec, driver.next_job().spec
     driver.receive(Update(made_up(slow, [0.7], seconds=1500), ended=True))
-    assert not driver.is_over()
+    assert not driver.clock.is_over()
     assert not driver.receive(Update(made_up(running, [0.6], "pruned"), ended=False))
     confirms = simulate(driver, trials=2)
     assert [(t.stage, t.configuration) for t in confirms] == [("confirm", slow.configuration)] * 2
-    assert not driver.is_over()  # they took no time, so the search goes on
+    assert not driver.clock.is_over()  # they took no time, so the search goes on
     assert driver.next_job().spec == running
 
 
@@ -155,8 +168,8 @@ def test_a_second_budget_keeps_time_back_though_the_leader_is_confirmed(tmp_path
     longer = tiny({"dcap": PAPER}, search={"trials": 50})
     for slots, is_over in ((1, True), (2, False)):
         driver = driver_for(longer, tmp_path, deadline=time.monotonic() + 1200)
-        driver.slots = slots
-        assert driver.is_over() == is_over
+        driver.clock.slots = slots
+        assert driver.clock.is_over() == is_over
 
 
 def test_a_confirmed_baseline_does_not_beat_a_better_model_that_waits_for_its_seeds(tmp_path):
@@ -166,70 +179,19 @@ def test_a_confirmed_baseline_does_not_beat_a_better_model_that_waits_for_its_se
     simulate(driver_for(tiny({"dcap": PAPER, "lr": {}}, search={"trials": 2}), tmp_path), score)
     driver = driver_for(tiny({"dcap": PAPER, "lr": {}}, search={"trials": 9}), tmp_path)
     [better] = simulate(driver, score, trials=1)
-    assert driver.plan.standings.winner().configuration == better.configuration
+    assert driver.plan[ConfirmStage].winner().configuration == better.configuration
 
 
 def test_a_winner_whose_confirm_trials_all_fail_is_an_error(tmp_path):
     driver = driver_for(tiny(), tmp_path)
     simulate(driver, lambda trial: "no test split" if trial.stage == "confirm" else 0.7)
     with pytest.raises(StudyError, match=r"could not be confirmed\. Trial 5 failed: no test split"):
-        driver.require_a_result()
+        require_a_result(driver.plan)
 
 
 def test_a_study_whose_grid_model_is_given_up_still_finishes(tmp_path):
     study = tiny({"dcap": PAPER, "lr": {}}, search={"trials": 0}, grid={"seeds": 2})
     driver = driver_for(study, tmp_path)
     simulate(driver, lambda trial: "broken" if trial.model == "dcap" else 0.7)
-    done, planned = driver.plan.standings.counts()
+    done, planned = driver.plan.counts()
     assert done == planned == {"search": 0, "grid": 5, "confirm": 2}
-
-
-class TestPruning:
-    @pytest.fixture
-    def study(self):
-        sizes = {"embedding_size": {"min": 1, "max": 64}}
-        search = {"trials": 9, "asha": {"grace_epochs": 2, "reduction_factor": 2}}
-        return tiny({"fm": sizes, "mlp": sizes}, search=search, training={"max_epochs": 8})
-
-    @pytest.fixture
-    def trials(self, study, tmp_path):
-        driver = driver_for(study, tmp_path)
-        return [driver.next_job().spec for _ in range(6)]  # fm, mlp, fm, ...
-
-    def stopped_at(self, pruner, trial, aucs):
-        curve = made_up(trial, aucs).curve
-        return next(
-            (n for n in range(1, len(aucs) + 1) if pruner.should_stop(trial, curve[:n])), None
-        )
-
-    def test_each_model_has_rungs_of_its_own(self, study, trials):
-        pruner = Pruner(load_spec(study), [made_up(trials[0], [0.8] * 5)], [])
-        assert self.stopped_at(pruner, trials[1], [0.6] * 5) is None
-        assert self.stopped_at(pruner, trials[2], [0.6] * 5) == 2
-
-    def test_a_trial_is_judged_by_its_best_epoch(self, study, trials):
-        pruner = Pruner(load_spec(study), [made_up(trials[0], [0.7, 0.7, 0.9, 0.9])], [])
-        assert self.stopped_at(pruner, trials[2], [0.8, 0.5, 0.5, 0.5, 0.5]) == 4
-
-    @pytest.mark.parametrize("change", [{"audited": True}, {"stage": "grid"}, {"stage": "confirm"}])
-    def test_only_unaudited_search_trials_are_stopped(self, study, trials, change):
-        pruner = Pruner(load_spec(study), [made_up(trials[0], [0.8] * 5)], [])
-        assert self.stopped_at(pruner, trials[2].model_copy(update=change), [0.6] * 5) is None
-
-    def test_a_resumed_trial_is_not_judged_twice(self, study, tmp_path):
-        driver = driver_for(study, tmp_path)
-        weak, _, strong = (driver.next_job().spec for _ in range(3))
-        driver.receive(Update(made_up(weak, [0.6, 0.6], "pruned"), ended=False))
-        driver.receive(Update(made_up(strong, [0.8] * 5), ended=True))
-        again = driver_for(study, tmp_path)
-        pruner = Pruner(again.spec, again.plan.standings.records, again.unfinished.values())
-        assert self.stopped_at(pruner, weak, [0.6] * 5) == 4
-
-    def test_rungs_may_be_fractions_of_an_epoch(self, study, trials):
-        study["search"]["asha"] = {"grace_epochs": 0.1, "reduction_factor": 3}
-        pruner = Pruner(load_spec(study), [], [])
-        for trial, last in ((trials[0], 0.8), (trials[2], 0.7)):
-            points = zip(made_up(trial, [0.6, 0.6, last]).curve, [0.1, 0.2, 0.3], strict=True)
-            curve = [point.model_copy(update={"epoch": epoch}) for point, epoch in points]
-            decisions = [pruner.should_stop(trial, curve[:n]) for n in (1, 2, 3)]
-        assert decisions == [False, False, True]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from study import InputError
+from study.spec.document import shipped_files
 from study.spec.load import load_spec
-from study.spec.source import shipped_files
 from study.spec.space import Choice, Range
 from tests.study.studies import call, tiny
 
@@ -26,6 +26,7 @@ HEAD = "data: {kind: synthetic}\nmodels:\n  dcap:\n"
         (HEAD + "    product: iner", ["line 4", "'inner'"]),
         (HEAD + "    layers: []", ["line 4", "not empty"]),
         (HEAD + "    layers: [1, 1]", ["line 4", "repeated"]),
+        pytest.param(HEAD + f"    heads: {[*range(1, 1002)]}", ["line 4", "1,000"], id="many"),
         (HEAD + "    layers: {min: 5, max: 1}", ["line 4", "reversed"]),
         (HEAD + "    layers: {min: 1}", ["line 4", "both `min` and `max`"]),
         (HEAD + "    dropout: {min: 0, max: 0.5, log: true}", ["line 4", "above 0"]),

@@ -2,17 +2,21 @@
 
 import pytest
 
-from study.stages.budget import seconds_left
-from study.stages.standings import Standings
+from study.pipeline import STAGES
+from study.stages.clock import Clock
+from study.stages.plan import Plan
 from tests.study.studies import driver_for, made_up, simulate, tiny
 
 SECONDS = {"fm": 1, "afn": 1000}
 
 
-def standings_after(ended, study, run):
+def seconds_left(ended, study, run, slots):
     driver = driver_for(study, run)
     trials = simulate(driver, trials=ended)
-    return Standings(driver.spec, [made_up(t, [0.7], seconds=SECONDS[t.model]) for t in trials])
+    records = [made_up(each, [0.7], seconds=SECONDS[each.model]) for each in trials]
+    clock = Clock(Plan(driver.plan.spec, STAGES, records))
+    clock.slots = slots
+    return clock.seconds_left()
 
 
 @pytest.mark.parametrize(
@@ -21,10 +25,10 @@ def standings_after(ended, study, run):
 )
 def test_a_seed_takes_as_long_as_its_configuration_did(tmp_path, ended, slots, left):
     study = tiny({"fm": {}, "afn": {}}, confirm={"seeds": 3})
-    assert seconds_left(standings_after(ended, study, tmp_path), slots) == left
+    assert seconds_left(ended, study, tmp_path, slots) == left
 
 
 def test_a_search_trial_takes_as_long_as_its_models_did(tmp_path):
     sizes = {"embedding_size": {"min": 1, "max": 64}}
     study = tiny({"fm": sizes, "afn": sizes}, confirm={"seeds": 0})
-    assert seconds_left(standings_after(5, study, tmp_path), 1) == 1 + 2 * 1000
+    assert seconds_left(5, study, tmp_path, 1) == 1 + 2 * 1000

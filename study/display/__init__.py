@@ -1,1 +1,0 @@
-"""What a study prints while it runs."""

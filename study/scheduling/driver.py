@@ -1,0 +1,91 @@
+"""Turns the plan's trials into jobs for workers, and stores what the workers send back."""
+
+import time
+from dataclasses import dataclass
+
+from data.dataset import Dataset
+from study.commands.console import Console
+from study.stages.clock import Clock
+from study.stages.confirm import ConfirmStage
+from study.stages.plan import Plan
+from study.store.folder import RunFolder, sha256
+from study.store.records import CrossWeight, TrialRecord, Unfinished
+from study.training.messages import Job, Update
+
+
+@dataclass(frozen=True)
+class Driver:
+    plan: Plan
+    clock: Clock
+    dataset: Dataset
+    folder: RunFolder
+    console: Console
+
+    def unfinished(self, number: int) -> Unfinished:
+        return self.plan.ledger.unfinished[number]
+
+    def next_job(self) -> Job | None:
+        if (trial := self.plan.start_next()) is None:
+            return None
+        self._save(trial.trial)
+        return Job(
+            spec=trial,
+            code=self.plan.spec.spaces[trial.model].code,
+            checkpoint=self.folder.checkpoint(trial.trial),
+            checkpoint_seconds=self.plan.spec.settings.resources.checkpoint_seconds,
+        )
+
+    def receive(self, update: Update) -> bool:
+        """Stores a worker's update, and returns whether its trial should go on."""
+        record, stage = update.record, self.plan.stage_of(update.record)
+        if stage.should_stop(record) or update.ended:
+            crosses = [self._in_raw_values(*cross) for cross in update.crosses]
+            self._finish(record.model_copy(update={"crosses": crosses}), update.weights)
+            return False
+        # After a crash, a trial repeats the epochs since its checkpoint.
+        curve = max(record.curve, self.unfinished(record.trial).curve, key=len)
+        self._save(record.trial, update.checkpoint, curve=curve)
+        self.console.validated(record)
+        if stage.cut_short:
+            self.plan.pause(record.trial)
+        return not stage.cut_short
+
+    def try_again(self, number: int, why: str, *, larger: bool = False) -> None:
+        before = self.unfinished(number)
+        self._save(number, attempts=before.attempts + 1, doublings=before.doublings + larger)
+        self.plan.pause(number)
+        self.console.note(f"Trial {number} will be tried again: {why}.")
+
+    def fail(self, number: int, why: str, *, out_of_memory: bool = False) -> None:
+        """Writes the record of a trial whose worker could not send one."""
+        record = TrialRecord(
+            **self.unfinished(number).spec.model_dump(),
+            state="failed",
+            error=why,
+            out_of_memory=out_of_memory,
+            curve=self.unfinished(number).curve,
+            started=time.time(),
+            finished=time.time(),
+        )
+        self._finish(record, None)
+
+    def _save(self, number: int, checkpoint: bytes | None = None, **changes: object) -> None:
+        unfinished = self.unfinished(number).model_copy(update=changes)
+        self.folder.save_unfinished(unfinished, checkpoint)
+        self.plan.ledger.unfinished[number] = unfinished
+        self.console.show(self.plan, self.clock)
+
+    def _finish(self, record: TrialRecord, weights: bytes | None) -> None:
+        attempts, checksum = self.unfinished(record.trial).attempts, weights and sha256(weights)
+        record = record.model_copy(update={"attempts": attempts, "weights_sha256": checksum})
+        self.folder.add_record(record, weights)
+        self.plan.finish(record)
+        if weights is not None:
+            kept = self.plan[ConfirmStage].best_seeds().values()
+            self.folder.keep_weights_of({each.trial for each in kept})
+        self.console.show(self.plan, self.clock)
+        self.console.finished(record)
+
+    def _in_raw_values(self, ids: dict[str, int], weight: float, rows: int) -> CrossWeight:
+        values = {name: self.dataset.encoder.decode(name, index) for name, index in ids.items()}
+        return CrossWeight(values=values, weight=weight, rows=rows)

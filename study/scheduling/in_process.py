@@ -1,0 +1,45 @@
+"""Runs a study's trials here, one at a time, without starting Ray."""
+
+import math
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from data.dataset import Dataset
+from study.scheduling.driver import Driver
+from study.spec.sections import Resources
+from study.training.worker import Worker
+
+
+def local_worker(dataset: Dataset, resources: Resources) -> Worker:
+    if resources.cpus_per_trial is not None:
+        torch.set_num_threads(math.ceil(resources.cpus_per_trial))
+    on_gpu = resources.gpus_per_trial != 0 and torch.cuda.is_available()
+    device = torch.device("cuda" if on_gpu else "cpu")
+    return Worker("this process", dataset.fields, lambda name: getattr(dataset, name), device)
+
+
+def run_in_process(driver: Driver) -> None:
+    with _callers_state_kept():
+        worker = local_worker(driver.dataset, driver.plan.spec.settings.resources)
+        while not driver.clock.is_over() and (job := driver.next_job()):
+            for update in worker.run(job):
+                if not driver.receive(update) or driver.clock.is_over():
+                    break
+            worker.free_memory()
+
+
+@contextmanager
+def _callers_state_kept() -> Iterator[None]:
+    """Trials set the thread count and seed the generators. A notebook gets its own back."""
+    threads, python, numpy = torch.get_num_threads(), random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002

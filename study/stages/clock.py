@@ -1,0 +1,85 @@
+"""Estimates a study's time from its finished trials, and shares a time budget among its stages."""
+
+import math
+import time
+from collections.abc import Callable
+from statistics import fmean
+
+from study.stages.plan import Plan
+from study.stages.stage import Stage
+from study.store.records import TrialRecord
+
+SLACK = 1.3  # another seed may train for more epochs than the one that was timed
+REPORT_SECONDS = 10
+RECENT_TRIALS = 100  # a search drifts towards cheaper or dearer configurations
+
+
+class Clock:
+    def __init__(
+        self, plan: Plan, deadline: float = math.inf, say: Callable[[str], None] = print
+    ) -> None:
+        self.slots = 1  # trials that can run at once
+        self._plan, self._ledger, self._say = plan, plan.ledger, say
+        self._deadline = deadline  # on the monotonic clock
+        self._needs: tuple[object, list[float]] = None, []
+
+    def is_over(self) -> bool:
+        """Also cuts stages short, once the time that is left is needed by the later ones."""
+        remaining = self._deadline - time.monotonic()
+        if math.isfinite(remaining) and self._ledger.best_trial:
+            self._share_out(remaining)
+        return remaining <= 0 or self._plan.is_over()
+
+    def end(self) -> float:
+        """When the study is likely to end, on the monotonic clock. Infinite if that is unknown."""
+        left = self.seconds_left()
+        return min(self._deadline, math.inf if left is None else time.monotonic() + left)
+
+    def seconds_left(self) -> float | None:
+        """One model may be a hundred times slower than the next, so each goes by its own trials."""
+        if (overall := _recent_seconds(self._ledger.records)) is None:
+            return None
+        complete = [each for each in self._ledger.records if each.state == "complete"]
+        timed = {each.configuration: each.seconds for each in complete}
+        total = longest = 0.0
+        for stage in self._plan.stages:
+            for space in self._ledger.active_spaces():
+                missing = [each.candidate.configuration for each in stage.missing(space)]
+                known = [timed[each] for each in missing if each in timed]
+                own = self._ledger.finished(stage.name, space)
+                typical = _recent_seconds(own) or _recent_seconds(complete) or overall
+                total += sum(known) + (stage.left(space) - len(known)) * typical
+                longest = max([longest, *known])
+        return max(total / self.slots, longest)
+
+    def _share_out(self, remaining: float) -> None:
+        plan, basis = self._plan, (len(self._ledger.records), self.slots)
+        if self._needs[0] != basis:
+            self._needs = basis, [self._essential_seconds(stage) for stage in plan.stages]
+        *earlier, _ = plan.stages
+        reserve = SLACK * self._needs[1][-1] + REPORT_SECONDS
+        spaces = self._ledger.active_spaces()
+        if remaining < reserve:
+            if any(not each.cut_short and each.left(space) for each in earlier for space in spaces):
+                self._say("The time budget is nearly spent: confirming the best so far.")
+                for stage in earlier:
+                    stage.cut_short = True
+        elif remaining > 2 * reserve and plan.is_over():  # the last stage was quicker than feared
+            for stage in earlier:
+                stage.cut_short = False
+
+    def _essential_seconds(self, stage: Stage) -> float:
+        spaces = self._ledger.active_spaces()
+        trials = [w for each in spaces for w in stage.essential(each) if not stage.is_finished(w)]
+        if not trials:  # but a search that goes on may yet find a new leader
+            searching = [each for each in spaces if self._plan.stages[0].left(each)]
+            trials = stage.essential(searching[0]) if searching else []
+        timed = {each.configuration: each.seconds for each in self._ledger.records if each.best}
+        typical = fmean(timed.values())
+        costs = [timed.get(each.candidate.configuration, typical) for each in trials] or [0.0]
+        return max(max(costs), math.ceil(len(costs) / self.slots) * fmean(costs))
+
+
+def _recent_seconds(records: list[TrialRecord]) -> float | None:
+    seconds = [record.seconds for record in records[-RECENT_TRIALS:] if record.best]
+    return fmean(seconds) if seconds else None

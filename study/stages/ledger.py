@@ -1,0 +1,71 @@
+"""Every trial that a study knows of: finished, running, or paused and waiting to go on."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from reports.inputs import Trial
+from reports.ranking import rank_key
+from study.spec.space import ModelSpace
+from study.spec.study import StudySpec
+from study.store.records import TrialRecord, TrialSpec, Unfinished, merit
+
+# A model whose first trials all fail is broken, and more of them would only repeat the error.
+FAILURES_TO_GIVE_UP = 5
+DIVERGENCES_TO_GIVE_UP = 15  # more, since a wide range of learning rates makes some diverge
+
+
+class Ledger:
+    def __init__(
+        self, spec: StudySpec, records: Iterable[TrialRecord], unfinished: Iterable[Unfinished]
+    ) -> None:
+        self.spec = spec
+        self.records: list[TrialRecord] = []  # in the order in which they finished
+        self.reported: list[Trial] = []  # the same, as the `reports` package takes them
+        self.best_trial: TrialRecord | None = None
+        self.unfinished = {each.trial: each for each in unfinished}  # running or paused
+        self.running: dict[int, TrialSpec] = {}
+        self._by_model: dict[tuple[str, str], list[TrialRecord]] = defaultdict(list)
+        self._by_seed: dict[tuple[str, str], dict[int, Trial]] = defaultdict(dict)
+        for record in sorted(records, key=lambda record: record.finished):
+            self.add(record)
+
+    def add(self, record: TrialRecord) -> None:
+        self.records.append(record)
+        self.reported.append(Trial.model_validate(record))
+        self._by_model[record.stage, record.model].append(record)
+        self._by_seed[record.stage, record.configuration][record.seed] = self.reported[-1]
+        if record.best:
+            self.best_trial = max(self.best_trial or record, record, key=_merit)
+
+    def finished(self, stage: str, space: ModelSpace) -> list[TrialRecord]:
+        return self._by_model[stage, space.label]
+
+    def seeds(self, stage: str, configuration: str) -> dict[int, Trial]:
+        """A configuration's finished trials in a stage, by their seeds."""
+        return self._by_seed[stage, configuration]
+
+    def rank(self, stage: str, configuration: str) -> tuple[bool, bool, float]:
+        """Higher is better. The first item says whether any of its trials has a score."""
+        trials = list(self.seeds(stage, configuration).values())
+        return rank_key(trials, self.spec.settings.objective)
+
+    def paused(self) -> list[TrialSpec]:
+        return [each.spec for each in self.unfinished.values() if each.trial not in self.running]
+
+    def given_up(self, space: ModelSpace) -> bool:
+        errors = divergences = 0
+        for record in self.records:
+            if record.model == space.label:
+                if record.best:
+                    return False
+                errors += record.state == "failed" and not record.out_of_memory
+                divergences += record.state == "diverged"
+        return errors >= FAILURES_TO_GIVE_UP or divergences >= DIVERGENCES_TO_GIVE_UP
+
+    def active_spaces(self) -> list[ModelSpace]:
+        return [space for space in self.spec.spaces.values() if not self.given_up(space)]
+
+
+def _merit(record: TrialRecord) -> float:
+    assert record.best
+    return merit(record.best, record.objective)

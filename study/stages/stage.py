@@ -1,0 +1,105 @@
+"""What all stages share. A stage takes the best configurations of the stage before it, says which
+trials it wants for them, and hands its own best configurations on."""
+
+from typing import ClassVar, NamedTuple, Self
+
+from study.spec.space import ModelSpace, Params
+from study.stages.ledger import Ledger
+from study.store.records import Origin, TrialRecord
+
+
+class Candidate(NamedTuple):
+    model: str
+    params: Params
+    configuration: str
+
+    @classmethod
+    def of(cls, space: ModelSpace, chosen: Params) -> Self:
+        params = space.params(chosen)
+        return cls(space.label, params, space.configuration(params))
+
+
+class Wanted(NamedTuple):
+    candidate: Candidate
+    seed: int
+    round: int  # earlier rounds start first, so a study that is cut short has treated all alike
+    origin: Origin = "planned"
+    audited: bool = False
+
+
+class Stage:
+    """A new stage sets `name` and overrides `plan_trials`. If it chooses among configurations, it
+    also overrides the three methods on leaders. Every method speaks of one model."""
+
+    name: ClassVar[str]
+    previous: "Stage"  # the first stage has none
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.spec, self.settings = ledger, ledger.spec, ledger.spec.settings
+        self.cut_short = False  # set when the rest of a time budget belongs to later stages
+        self._wanted: dict[str, list[Wanted]] = {}
+
+    def plan_trials(self, space: ModelSpace) -> list[Wanted]:
+        """Every trial that the stage wants as the records stand now, finished or not."""
+        return []
+
+    def leaders(self, space: ModelSpace) -> list[Candidate]:
+        """The configurations that go on to the next stage, the best first."""
+        return self.previous.leaders(space)
+
+    def leaders_are_final(self, space: ModelSpace) -> bool:
+        return self.previous.leaders_are_final(space)
+
+    def leaders_expected(self, space: ModelSpace) -> int:
+        """How many leaders there will be once they are final."""
+        return self.previous.leaders_expected(space)
+
+    def left(self, space: ModelSpace) -> int:
+        """How many trials are still to finish, including any that can't be named yet."""
+        return len(self.missing(space))
+
+    def done(self, space: ModelSpace) -> int:
+        return len(self.wanted(space)) - len(self.missing(space))
+
+    def next_round(self, space: ModelSpace) -> int | None:
+        """The round of the trial that could start now, or None if none could."""
+        return next((each.round for each in self._startable(space)), None)
+
+    def next_trial(self, space: ModelSpace) -> Wanted:
+        return self._startable(space)[0]
+
+    def essential(self, space: ModelSpace) -> list[Wanted]:
+        """The trials for which a time budget keeps time back."""
+        return self.wanted(space)
+
+    def should_stop(self, record: TrialRecord) -> bool:
+        """Whether to prune a trial, given its record up to its latest validation."""
+        return False
+
+    def notes(self) -> list[str]:
+        """Where the stage does something other than the study file seems to ask."""
+        return []
+
+    def wanted(self, space: ModelSpace) -> list[Wanted]:
+        if space.label not in self._wanted:
+            self._wanted[space.label] = self.plan_trials(space)
+        return self._wanted[space.label]
+
+    def reconsider(self) -> None:
+        """Called after each new record."""
+        self._wanted.clear()
+
+    def missing(self, space: ModelSpace) -> list[Wanted]:
+        return [each for each in self.wanted(space) if not self.is_finished(each)]
+
+    def is_finished(self, wanted: Wanted) -> bool:
+        return wanted.seed in self.ledger.seeds(self.name, wanted.candidate.configuration)
+
+    def _startable(self, space: ModelSpace) -> list[Wanted]:
+        if not self.previous.leaders_are_final(space):
+            return []
+        own = (each for each in self.ledger.running.values() if each.stage == self.name)
+        running = {(each.configuration, each.seed) for each in own}
+        return [
+            w for w in self.missing(space) if (w.candidate.configuration, w.seed) not in running
+        ]

@@ -1,0 +1,148 @@
+"""Starts a run folder, or checks that a study is compatible with the trials already in it."""
+
+import json
+import os
+import platform
+import shlex
+from collections.abc import Collection, Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from study import __version__
+from study.errors import InputError
+from study.spec.space import covers, digest
+from study.spec.study import StudySpec, respell
+from study.store.folder import RunFolder
+from study.store.records import Command, RunFacts, TrialRecord
+
+_LIBRARIES = ("torch", "ray", "optuna", "numpy", "duckdb", "scipy")
+
+
+def facts_of(spec: StudySpec, dataset: Mapping[str, Any], command: Command) -> RunFacts:
+    installed = {name: list(metadata.distributions(name=name)) for name in _LIBRARIES}
+    versions = {"dcap-study": __version__, "python": platform.python_version()}
+    versions |= {name: found[0].version for name, found in installed.items() if found}
+    hardware = {"system": f"{platform.system()} {platform.machine()}", "cores": str(os.cpu_count())}
+    return RunFacts(
+        version=__version__,
+        command=command,
+        dataset=dict(dataset),
+        code={label: digest(each.code) for label, each in spec.spaces.items() if each.code},
+        environment={"versions": versions, "hardware": hardware},
+    )
+
+
+def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:
+    """The folder's records that count towards `spec`. Refuses a study that any would not fit."""
+    if not folder.study_file.exists():
+        return []
+    old, old_facts = folder.read_study()
+    if (old_facts.command, facts.command) == ("run", "train"):
+        raise InputError(f"{folder.path} holds a whole study. Choose another folder with --out.")
+    records = folder.records()
+    trained = {record.model: None for record in records if record.best}
+    changed_keys = _conflicts(old, spec, trained) if trained else []
+    found = changed_keys + [
+        f"models.{label}: the code in its file has changed"
+        for label in trained
+        if label in spec.spaces and old_facts.code.get(label) != facts.code.get(label)
+    ]
+    before, after = old_facts.dataset["fingerprint"], facts.dataset["fingerprint"]
+    if trained and before != after:
+        found += _data_differences(old, spec)
+        found.append(f"the data has changed: its fingerprint was {before}, and is now {after}")
+    if found:
+        paths = shlex.quote(str(folder.study_file)), shlex.quote(str(folder.path))
+        as_before = (
+            "\nTo go on with the study that is in the folder:\n"
+            f"  python -m study.{old_facts.command} --space {paths[0]} --out {paths[1]}"
+        )
+        raise InputError(
+            f"the trials in {folder.path} cannot be compared with those of this study:\n"
+            + "".join(f"  {line}\n" for line in found)
+            + "Undo the change, or start a new study with --out. In the same folder you can raise "
+            "trials and seeds, widen a range, and add a model under a new label."
+            + (as_before if changed_keys else "")
+        )
+    # A failed search trial tells of its configuration. Other failed trials are tried again.
+    return [
+        record
+        for record in records
+        if record.model in trained and (record.state != "failed" or record.stage == "search")
+    ]
+
+
+def open_run(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:
+    records = comparable_records(folder, spec, facts)
+    kept = {record.trial for record in records}
+    for record in folder.records():
+        if record.trial not in kept:
+            folder.retire(record)
+    if folder.study_file.exists():
+        _drop_outdated_unfinished(folder, spec, facts, kept)
+    folder.write_study(spec, facts)
+    return records
+
+
+def _drop_outdated_unfinished(
+    folder: RunFolder, spec: StudySpec, facts: RunFacts, finished: set[int]
+) -> None:
+    """A model with no finished trial may be changed, and its checkpoints then no longer fit it."""
+    old, old_facts = folder.read_study()
+    same_data = old_facts.dataset["fingerprint"] == facts.dataset["fingerprint"]
+    valid = {
+        label
+        for label in old.spaces
+        if same_data
+        and not _conflicts(old, spec, [label])
+        and old_facts.code.get(label) == facts.code.get(label)
+    }
+    for unfinished in folder.unfinished():
+        if unfinished.spec.model not in valid or unfinished.trial in finished:
+            folder.drop_unfinished(unfinished.trial)
+
+
+def _conflicts(old: StudySpec, new: StudySpec, trained: Collection[str]) -> list[str]:
+    """The differences that make old trials incomparable. `trained` are the labels that have any.
+
+    Counts may change, models may be added and ranges may be widened: every old trial is then
+    still a trial of the new study.
+    """
+    found = [
+        _difference("objective", old.settings.objective, new.settings.objective),
+        _difference("search.seed", old.settings.search.seed, new.settings.search.seed),
+    ]
+    for label in trained:
+        if label in new.spaces:
+            found += _model_conflicts(old, new, label)
+        else:
+            found.append(f"models.{label}: has trials, but is no longer in the file")
+    return [line for line in dict.fromkeys(found) if line]
+
+
+def _data_differences(old: StudySpec, new: StudySpec) -> list[str]:
+    before, after = (spec.settings.data.model_dump(mode="json") for spec in (old, new))
+    keys = [key for key in before | after if key != "path"]
+    found = (_difference(f"data.{key}", before.get(key), after.get(key)) for key in keys)
+    return [line for line in found if line]
+
+
+def _model_conflicts(old: StudySpec, new: StudySpec, label: str) -> Iterator[str]:
+    before, after = old.spaces[label], new.spaces[label]
+    names = (respell(space.architecture, lambda path: Path(path).name) for space in (before, after))
+    if difference := _difference(f"models.{label}.model", *names):
+        yield difference
+        return
+    for name, dimension in before.dimensions.items():
+        wider = after.dimensions.get(name)
+        if wider is None or not covers(wider, dimension):
+            yield _difference(f"{name} of {label}", dimension.written(), wider and wider.written())
+    if old.trials_for(before) and old.rungs(before) + new.rungs(after):
+        rules = (spec.settings.search.asha for spec in (old, new))
+        kept = (rule and rule.model_dump(exclude={"audit"}) for rule in rules)
+        yield _difference("search.asha", *kept)
+
+
+def _difference(key: str, before: Any, after: Any) -> str:
+    return "" if before == after else f"{key}: was {json.dumps(before)}, is now {json.dumps(after)}"

@@ -1,0 +1,81 @@
+"""Which search trials ASHA stops, on made-up curves."""
+
+import pytest
+
+from study.training.messages import Update
+from tests.study.studies import driver_for, made_up, tiny
+
+SIZES = {"embedding_size": {"min": 1, "max": 64}}
+
+
+def two_models(**asha):
+    search = {"trials": 9, "asha": {"grace_epochs": 2, "reduction_factor": 2} | asha}
+    return tiny({"fm": SIZES, "mlp": SIZES}, search=search, training={"max_epochs": 8})
+
+
+def stopped_at(driver, trial, aucs):
+    """Sends the validations one by one. Returns the epoch at which the trial was pruned, if any."""
+    for epoch in range(1, len(aucs) + 1):
+        if not driver.receive(Update(made_up(trial, aucs[:epoch], "pruned"), ended=False)):
+            return epoch
+    driver.receive(Update(made_up(trial, aucs), ended=True))
+    return None
+
+
+def run(driver, aucs):
+    return stopped_at(driver, driver.next_job().spec, aucs)
+
+
+def test_each_model_has_rungs_of_its_own(tmp_path):
+    driver = driver_for(two_models(), tmp_path)
+    assert [run(driver, [auc] * 5) for auc in (0.8, 0.6, 0.6)] == [None, None, 2]  # fm, mlp, fm
+
+
+def test_a_trial_is_judged_by_its_best_epoch_also_after_a_restart(tmp_path):
+    driver = driver_for(two_models(), tmp_path)
+    run(driver, [0.7, 0.7, 0.9, 0.9])
+    run(driver, [0.7])
+    assert run(driver_for(two_models(), tmp_path), [0.8, 0.5, 0.5, 0.5, 0.5]) == 4
+
+
+def test_only_search_trials_are_stopped(tmp_path):
+    driver = driver_for(two_models() | {"models": {"fm": {"embedding_size": [1, 2]}}}, tmp_path)
+    assert [run(driver, [auc] * 5) for auc in (0.8, 0.6, 0.6)] == [None, 2, None]
+
+
+def test_the_audit_spares_its_share_and_draws_the_same_trials_again(tmp_path):
+    def audited(folder, share):
+        study = two_models(audit=share) | {"models": {"fm": SIZES}}
+        study["search"]["trials"] = 64
+        driver = driver_for(study, tmp_path / folder)
+        trials = [driver.next_job().spec for _ in range(64)]
+        stopped_at(driver, trials[0], [0.9] * 2)
+        for each in trials[1:9]:
+            assert (stopped_at(driver, each, [0.9 - each.trial / 100] * 2) is None) == each.audited
+        return {each.params["embedding_size"] for each in trials if each.audited}
+
+    quarter = audited("a", 0.25)
+    assert len(quarter) == pytest.approx(16, abs=7)  # two standard deviations
+    assert audited("b", 0.25) == quarter < audited("c", 0.75)
+
+
+def test_a_resumed_trial_is_not_judged_twice(tmp_path):
+    driver = driver_for(two_models(), tmp_path)
+    weak, _, strong = (driver.next_job().spec for _ in range(3))
+    driver.receive(Update(made_up(weak, [0.6, 0.6], "pruned"), ended=False))
+    stopped_at(driver, strong, [0.8] * 5)
+    again = driver_for(two_models(), tmp_path)
+    assert weak in [again.next_job().spec for _ in range(2)]
+    assert stopped_at(again, weak, [0.6] * 5) == 4
+
+
+def test_rungs_may_be_fractions_of_an_epoch(tmp_path):
+    driver = driver_for(two_models(grace_epochs=0.1, reduction_factor=3), tmp_path)
+    strong, _, weak = (driver.next_job().spec for _ in range(3))
+    for trial, last in ((strong, 0.8), (weak, 0.7)):
+        record = made_up(trial, [0.6, 0.6, last], "pruned")
+        points = zip(record.curve, [0.1, 0.2, 0.3], strict=True)
+        curve = [point.model_copy(update={"epoch": epoch}) for point, epoch in points]
+        partial = (record.model_copy(update={"curve": curve[:n]}) for n in (1, 2, 3))
+        goes_on = [driver.receive(Update(each, ended=False)) for each in partial]
+    assert goes_on == [True, True, False]
