@@ -39,7 +39,15 @@ def dcap_features(embeddings: Tensor, modules: Iterable[Any]) -> Tensor:
     product = _PRODUCTS.index(products.product)
     network = _TileKernel(
         "dcap",
-        (fields, size, len(layers), attention.heads, attention.triangular, product),
+        (
+            fields,
+            size,
+            len(layers),
+            attention.heads,
+            attention.triangular,
+            product,
+            products.outer_mean,
+        ),
         outputs=fields * size + len(layers) * products.count,
         masks=[layer.attention.dropout.draw() for layer in layers],
     )

@@ -17,11 +17,15 @@ class PairProducts(nn.Module):
     second: Tensor
 
     def __init__(
-        self, fields: int, size: int, product: Literal["inner", "outer", "kernel"] = "inner"
+        self,
+        fields: int,
+        size: int,
+        product: Literal["inner", "outer", "kernel"] = "inner",
+        outer_mean: bool = False,
     ) -> None:
         super().__init__()
         require_pairs(fields)
-        self.product = product
+        self.product, self.outer_mean = product, outer_mean
         self.count = fields * (fields - 1) // 2
         first, second = torch.triu_indices(fields, fields, 1)
         self.register_buffer("first", first.clone(), persistent=False)
@@ -36,7 +40,7 @@ class PairProducts(nn.Module):
         """Two of rows × fields × size to rows × pairs × size."""
         left = left.index_select(1, self.first)
         if self.product == "outer":
-            right = right.sum(2, keepdim=True)
+            right = right.mean(2, keepdim=True) if self.outer_mean else right.sum(2, keepdim=True)
         if self.kernel is not None:
             left = torch.bmm(left.transpose(0, 1), self.kernel).transpose(0, 1)
         return left * right.index_select(1, self.second)

@@ -29,7 +29,13 @@ class MultiHeadProducts(nn.Module):
             triangular=options.triangular_mask,
         )
         self.output = nn.Linear(self.attention.outputs, size)
-        self.products = PairProducts(fields, size, options.product)
+        self.products = PairProducts(fields, size, options.product, options.outer_mean)
+        if options.identity_start is not None:
+            # Each z_i then starts as a multiple of the fields' mean, so the products match fields
+            # from the first step, as in a factorization machine.
+            for linear in filter(None, (self.attention.value, self.output)):
+                nn.init.eye_(linear.weight).data.mul_(options.identity_start)
+                nn.init.zeros_(linear.bias)
 
     def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:
         products: Tensor = self.products(self.output(self.attention(x)), embeddings)
@@ -41,7 +47,9 @@ class AFMProducts(nn.Module):
 
     def __init__(self, fields: int, options: DCAPOptions, dropout: float) -> None:
         super().__init__()
-        self.products = PairProducts(fields, options.embedding_size, options.product)
+        self.products = PairProducts(
+            fields, options.embedding_size, options.product, options.outer_mean
+        )
         self.attention = PairAttention(options.embedding_size, options.attention_size, dropout)
 
     def forward(self, x: Tensor, embeddings: Tensor) -> Tensor:

@@ -36,6 +36,18 @@ class DCAPOptions(DenseOptions):
         "multi_head", description="Self-attention over fields, or AFM's attention over pairs."
     )
     attention_size: Width = Field(64, description="Hidden width of AFM's attention.")
+    outer_mean: bool = Field(
+        False,
+        description="Whether the outer product takes the mean of x_j in place of its sum, which "
+        "grows from layer to layer at high learning rates.",
+    )
+    identity_start: float | None = Field(
+        None,
+        gt=0,
+        le=100,
+        description="Start the value and output projections as this multiple of the identity; "
+        "null starts them at random.",
+    )
 
     @model_validator(mode="after")
     def _heads_share_unprojected_values(self) -> Self:

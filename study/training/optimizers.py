@@ -52,16 +52,19 @@ class Updater:
         groups: list[tuple[Sequence[Tensor], float]] = [(dense, options.weight_decay)]
         if not self._sparse_tables:
             groups.append((tables, self._table_decay))
+        settings: dict[str, Any] = {"lr": options.learning_rate}
+        if options.optimizer != "adagrad":
+            settings["betas"] = options.adam_beta1, options.adam_beta2
         self._scheduled: list[torch.optim.Optimizer] = []
         if filled := [{"params": each, "weight_decay": decay} for each, decay in groups if each]:
             fused = options.optimizer != "adagrad" or free[0].is_cpu
             kind = _KINDS[options.optimizer]
-            self._scheduled.append(kind(filled, lr=options.learning_rate, fused=fused))
+            self._scheduled.append(kind(filled, **settings, fused=fused))
         if self._sparse_tables:
             for module in modules:
                 module.sparse = True
             kind = torch.optim.Adagrad if options.optimizer == "adagrad" else torch.optim.SparseAdam
-            self._scheduled.append(kind(tables, lr=options.learning_rate))
+            self._scheduled.append(kind(tables, **settings))
         self._optimizers = self._scheduled + own
         # Sparse gradients change their shape, and a model's own optimizer may read its state.
         self.suits_cuda_graph = not self._sparse_tables and not own

@@ -12,6 +12,12 @@ Epochs = Annotated[int | float, Field(ge=0.0001, le=100_000)]
 class Training(ModelOptions):
     optimizer: Literal["adam", "adamw", "adagrad"] = Field("adam", description="The update rule.")
     learning_rate: float = Field(1e-3, gt=0, description="The step size.")
+    adam_beta1: float = Field(
+        0.9, ge=0, lt=1, description="Decay per step of Adam's and AdamW's average gradient."
+    )
+    adam_beta2: float = Field(
+        0.999, ge=0, lt=1, description="Decay per step of their average squared gradient."
+    )
     weight_decay: float = Field(
         1e-6, ge=0, description="L2 added to the gradient; decoupled with `adamw`."
     )

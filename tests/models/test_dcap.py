@@ -45,7 +45,11 @@ def naive_features(model, embeddings, options):
             if options.product == "inner":
                 products.append(z[i] * embeddings[j])
             elif options.product == "outer":
-                products.append(torch.outer(z[i], embeddings[j]).sum(1))
+                products.append(
+                    (torch.mean if options.outer_mean else torch.sum)(
+                        torch.outer(z[i], embeddings[j]), 1
+                    )
+                )
             else:
                 products.append((z[i] @ layer.products.kernel[pair]) * embeddings[j])
         if options.attention == "afm":
@@ -70,6 +74,8 @@ def naive_features(model, embeddings, options):
         (5, {"heads": 16, "layers": 1}),
         (6, {"heads": 2, "project_values": False, "triangular_mask": True}),
         (4, {"attention": "afm", "layers": 3}),
+        (4, {"outer_mean": True}),
+        (4, {"outer_mean": True, "attention": "afm"}),
     ],
 )
 @torch.no_grad()
@@ -140,6 +146,27 @@ def test_the_benchmarks_baseline_is_the_same_model(product):
             target.copy_(source)
     batch = random_batch(fields, 20)
     assert_close(plain(batch.ids), ours(batch), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("params", "gain"),
+    [({"heads": 2}, 9), ({"heads": 4}, 9), ({"heads": 2, "project_values": False}, 3)],
+)
+@torch.no_grad()
+def test_an_identity_start_passes_on_a_vector_that_all_fields_share(params, gain):
+    options = DCAPOptions(embedding_size=6, identity_start=3.0, **params)
+    x = torch.randn(2, 1, 6).expand(-1, 4, -1)
+    for layer in DCAP(plain_fields(4), options).eval().layers:
+        assert_close(layer.output(layer.attention(x)), gain * x)
+
+
+@pytest.mark.parametrize(("outer_mean", "growth"), [(False, 64 * 0.3), (True, 0.3)])
+def test_outer_mean_keeps_deep_layers_from_growing(outer_mean, growth, either_path):
+    """Adam moves all of a vector's elements the same way, since they share the sum's gradient."""
+    params = {"product": "outer", "outer_mean": outer_mean, "identity_start": 1.0}
+    model = DCAP(plain_fields(5), DCAPOptions(embedding_size=64, layers=5, **params)).eval()
+    by_layer = model.features(torch.full((1, 5, 64), 0.3))[0, 5 * 64 :].view(5, -1)
+    assert_close(by_layer[1:] / by_layer[:-1], torch.full((4, 10), growth), rtol=1e-4, atol=0)
 
 
 def test_unprojected_values_need_heads_that_divide_the_size():

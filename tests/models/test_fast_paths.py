@@ -72,11 +72,13 @@ def test_dcap(rows, fields, size, heads, layers, product, rate, project_values, 
         dropout=rate,
         project_values=project_values or size % heads != 0,
         triangular_mask=triangular,
+        outer_mean=heads % 2 == 0,
     )
     model = dcap.DCAP(plain_fields(fields), options)
     del model.embedding, model.dense
     x = torch.randn(rows, fields, size) * (size**-0.5 if product == "outer" else 1)
-    assert_paths_agree(scramble(model, size**-0.5), x, dcap.DCAP.features)
+    # Scaled by the widest layer's inputs, or deep models overflow and compare only rounding.
+    assert_paths_agree(scramble(model, max(size, heads) ** -0.5), x, dcap.DCAP.features)
 
 
 @SEEDED

@@ -20,6 +20,8 @@ OPTIONS = [
     {},
     {"optimizer": "adamw", "weight_decay": 0.1},
     {"optimizer": "adagrad"},
+    {"adam_beta1": 0.5},
+    {"adam_beta2": 0.9},
     {"embedding_decay": 0.01},
     {"plateau_factor": 0.1, "plateau_patience": 0.25},
     {"clip_norm": 0.01},

@@ -7,7 +7,7 @@ struct Dcap {
   enum { INNER, OUTER, KERNEL };
   enum { QUERY, KEY, VALUE, OUTPUT, KERNELS, PROJECTIONS_PER_LAYER };
 
-  Index fields, size, layers, heads, triangular, product;
+  Index fields, size, layers, heads, triangular, product, outer_mean;
   const Projection* projections;
   const Mask* masks;
   Index pairs, attended, saved_per_layer;
@@ -15,7 +15,8 @@ struct Dcap {
 
   Dcap(const Index* settings, const Projection* projections, const Mask* masks)
       : fields(settings[0]), size(settings[1]), layers(settings[2]), heads(settings[3]),
-        triangular(settings[4]), product(settings[5]), projections(projections), masks(masks) {
+        triangular(settings[4]), product(settings[5]), outer_mean(settings[6]),
+        projections(projections), masks(masks) {
     pairs = fields * (fields - 1) / 2;
     attended = attention(0).size();
     inputs = fields * size;
@@ -134,7 +135,8 @@ struct Dcap {
   }
 
   void sum_each_field(const Lanes* x, Lanes* sums) const {
-    for (Index j = 0; j < fields; j++) fill(sums + j * size, size, sum(x + j * size, size));
+    float share = outer_mean ? 1.f / size : 1;
+    for (Index j = 0; j < fields; j++) fill(sums + j * size, size, sum(x + j * size, size) * share);
   }
 
   // A pair lies in one pooling window or in two neighbours. A share is 1 / the window's length.
