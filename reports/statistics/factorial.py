@@ -17,6 +17,7 @@ from reports.statistics.seeds import ALPHA, ROUNDING, Floats, look_level, t_quan
 Position = tuple[int, int]  # row, column
 
 RUINED_MARGINS, RUINED_SDS = 3, 8  # a ruined trial falls short by more than both
+RUINED_LEVEL = 0.001
 MOST_LACK_OF_FIT = 3  # an interaction counts as noise up to this many within-cell variances
 
 
@@ -131,7 +132,8 @@ def _effect(
     if independent:
         means = weights @ np.nanmean(kept, axis=1)
         noise = _independent_noise(kept, _additive(present), weights)
-        lower_level = upper_level = look_level(rounds)
+        # `differs` takes half of its level: it costs little power, and allows for uneven noise.
+        lower_level, upper_level = look_level(rounds) / 2, look_level(rounds)
     elif rounds > 1:
         # What the cells of a row share on a seed stays in the row's mean, and so in its spread.
         by_seed = weights @ _filled(kept)
@@ -243,7 +245,8 @@ def _outliers(
             break
         removed.append(k)
         noise = max(residuals @ residuals - scaled[k] ** 2 + within[0], 0.0) / degrees
-        critical = t_quantile(1 - ALPHA / 2 / len(values) / len(removed) ** 2, degrees)
+        level = (RUINED_LEVEL if ruined else ALPHA / 2) / len(values) / len(removed) ** 2
+        critical = t_quantile(1 - level, degrees)
         if scaled[k] ** 2 > max(critical, RUINED_SDS * ruined) ** 2 * noise:
             count = len(removed)
         direction = (np.arange(len(values)) == k) - basis @ basis[k]

@@ -64,10 +64,11 @@ def over_seeds(values: Iterable[float]) -> OverSeeds:
 def look_level(look: int) -> float:
     """The level of the test after round `look`, such that all looks together stay within ALPHA.
 
-    The levels add up to more than ALPHA, because successive looks share most of their data. They
-    don't depend on the number of looks planned, so raising that number changes no verdict.
+    The first six levels add up to less than ALPHA, and later looks add little to the error, because
+    they share most of their data. The levels don't depend on the number of looks planned, so a user
+    may raise that number later.
     """
-    return 0.8 * ALPHA / (look + 1)
+    return 0.4 * ALPHA / look
 
 
 def t_quantile(probability: float, degrees: float) -> float:

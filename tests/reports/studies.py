@@ -79,14 +79,23 @@ def study(trials: Sequence[Trial] = (), **fields: Any) -> Study:
     return replace(empty, **fields)
 
 
-def grid_study(aucs: np.ndarray, fixed: dict[str, Any] | None = None, **fields: Any) -> Study:
-    """A controlled grid of rows × columns × seeds."""
+def grid_study(
+    aucs: np.ndarray,
+    fixed: dict[str, Any] | None = None,
+    max_seeds: int | None = None,
+    **fields: Any,
+) -> Study:
+    """A controlled grid of rows × columns × seeds, sequential if it has `max_seeds`.
+
+    A NaN is a trial that diverged.
+    """
     rows, columns, seeds = aucs.shape
     trials = {
         (s, i, j): trial(
-            float(aucs[i, j, s]),
+            None if np.isnan(aucs[i, j, s]) else float(aucs[i, j, s]),
+            state="diverged" if np.isnan(aucs[i, j, s]) else "complete",
             stage="grid",
-            seed=100 + s,
+            seed=100 + ((s * rows + i) * columns + j if max_seeds else s),
             params=(fixed or {}) | {"layers": LAYERS[i], "heads": HEADS[j]},
             parameters=40000 + 2000 * i,
             seconds=10.0 + 4 * i + j,
@@ -97,6 +106,8 @@ def grid_study(aucs: np.ndarray, fixed: dict[str, Any] | None = None, **fields: 
     axes = GridLayout(
         "dcap", "layers", "heads", LAYERS[:rows], HEADS[:columns], seeds, configurations
     )
+    if max_seeds:
+        axes = replace(axes, seeds=max_seeds, sequential=True)
     return study(list(trials.values()), grid=axes, **fields)
 
 
@@ -291,6 +302,8 @@ def named_study(name: str) -> Study:
         environment={"versions": {name: name}, "hardware": {name: name}},
         study_yaml=name,
         notes=[name],
+        decisions=[name],
+        reference=name,
     )
 
 

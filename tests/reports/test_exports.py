@@ -153,3 +153,11 @@ def test_reports_loads_no_torch_ray_or_sibling_package():
     root = Path(reports.__file__).parents[1]
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
     assert not {"torch", "ray", "study", "models", "data"} & set(loaded)
+
+
+def test_the_summary_and_the_stopping_rules_load_no_pandas_and_no_plotly():
+    modules = "reports.exports.summary, reports.findings.axes, reports.findings.contest"
+    code = f"import sys, {modules}; print(*sys.modules)"
+    root = Path(reports.__file__).parents[1]
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
+    assert not {"pandas", "plotly", "jinja2", "reports.page", "reports.figures"} & set(loaded)

@@ -1,13 +1,17 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from reports import tables
+from reports.exports.summary import summary_json
 from reports.findings.answer import answer, winners_curse
+from reports.findings.contest import still_in_doubt
 from reports.findings.finalists import calibration
 from reports.findings.overview import findings
 from reports.inputs import HeldOutScores, RateBin
+from reports.outputs import render
 from tests.reports.studies import study, trial
 
 
@@ -117,3 +121,76 @@ def test_calibration_weights_each_bin_by_its_rows():
     figures = calibration(findings(contest(confirmed("dcap", [0.8]))).winner)
     assert figures.predicted_over_observed == pytest.approx((60 + 50) / (30 + 70))
     assert figures.error == pytest.approx(0.75 * 0.1 + 0.25 * 0.2)
+
+
+def ladder(seeds):
+    """Finalists 0.002 apart on test, the best first, each with so many seeds."""
+    random = np.random.default_rng(0)
+    return [
+        confirmed(f"m{k}", random.normal(0.81 - 0.002 * k, 0.0003, n), validation=0.81 - k / 100)
+        for k, n in enumerate(seeds)
+    ]
+
+
+@pytest.mark.parametrize(("label", "first"), [(None, "m0"), ("m2", "m2"), ("unconfirmed", "m0")])
+def test_the_reference_is_compared_with_each_other_finalist(label, first):
+    summary = json.loads(summary_json(findings(contest(*ladder([3] * 6), reference=label))))
+    rivals = {pair["second"]: pair for pair in summary["against_reference"]}
+    assert summary["reference"] == first
+    assert {name: pair["outcome"] for name, pair in rivals.items()} == {
+        f"m{k}": "worse" if f"m{k}" < first else "better" for k in range(6) if f"m{k}" != first
+    }
+    assert ("the reference, m2," in summary["answer"][1]) == (label == "m2")
+    among_all = {(p["first"], p["second"]): p["test_auc"] for p in summary["comparisons"]}
+    assert len(among_all) == 15
+    assert among_all[first, "m5"]["difference"] == rivals["m5"]["test_auc"]["difference"]
+    assert among_all[first, "m5"]["low"] < rivals["m5"]["test_auc"]["low"]
+
+
+def test_finalists_that_stopped_early_still_pool_their_noise():
+    rivals = findings(contest(*ladder([5, 5, 2, 2, 2, 2]))).against_reference
+    assert [pair.differences["auc"].seeds for pair in rivals] == [5, 2, 2, 2, 2]
+    assert {pair.outcome for pair in rivals} == {"better"}
+
+
+def test_an_interval_that_says_nothing_stays_in_range_and_is_put_in_words():
+    wild = contest(confirmed("dcap", [0.81, 0.811]), confirmed("nfm", [0.8, 0.5]))
+    files = render(wild)
+    summary = json.loads(files["summary.json"])
+    for pair in (*summary["comparisons"], *summary["against_reference"]):
+        for gap in (pair["test_auc"], pair["test_logloss"]):
+            assert gap["too_wide"]
+            assert -1 <= gap["low"] < gap["difference"] < gap["high"] <= 1
+    assert summary["answer"][1].endswith("(+0.1605 AUC, too noisy to bound).")
+    assert "+0.1605 (too noisy to bound)" in files["tables.md"]
+
+
+def seeded(**scores):
+    return {
+        name: [
+            trial(auc, seed=seed, state="complete" if auc else "diverged")
+            for seed, auc in enumerate(aucs, start=1)
+        ]
+        for name, aucs in scores.items()
+    }
+
+
+@pytest.mark.parametrize("objective", ["auc", "logloss"])
+@pytest.mark.parametrize(
+    ("rival", "in_doubt"),
+    [
+        ([0.8000, 0.8002, 0.8001], set()),  # worse
+        ([0.8099, 0.8101, 0.8098], set()),  # within the margin
+        ([0.8120, 0.8070, 0.8095], {"leader", "rival"}),
+        ([0.9000, None], set()),  # diverged
+        ([0.7000], {"leader", "rival"}),
+    ],
+)
+def test_only_a_rival_that_may_be_better_keeps_the_contest_open(objective, rival, in_doubt):
+    trials = seeded(poor=[0.7001, 0.7], leader=[0.8101, 0.8102, 0.81], rival=rival)
+    assert still_in_doubt(trials, objective, 0.001, max_seeds=5) == in_doubt
+
+
+@pytest.mark.parametrize("scores", [{}, {"only": [0.8, 0.7]}, {"a": [None] * 2, "b": [None] * 2}])
+def test_a_contest_without_two_results_is_settled(scores):
+    assert still_in_doubt(seeded(**scores), "auc", 0.001, max_seeds=5) == set()

@@ -1,8 +1,10 @@
 import csv
 import io
+import json
 import os
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -172,6 +174,41 @@ def test_a_running_study_fits_paper_and_a_phone(show):
     assert overflow(page) <= 0
     assert shown.complaints == []
     page.close()
+
+
+def test_the_page_opens_with_the_verdict_on_each_axis(show):
+    aucs = np.random.default_rng(0).normal(0.81, 0.0002, (5, 5, 1))
+    aucs[0] -= 0.003
+    aucs[3, 3] = np.nan
+    decisions = ["The search ended after 14 trials."]
+    files = render(studies.grid_study(aucs, max_seeds=4, decisions=decisions))
+    summary, shown = json.loads(files["summary.json"]), show(files["report.html"], width=390)
+    page, axes = shown.page, summary["grid"]["axes"]
+    assert [" ".join(text.split()) for text in page.locator(".axes h3").all_text_contents()] == [
+        "layers differs with exceptions",
+        "heads equivalent with exceptions",
+    ]
+    assert page.locator(".axes p").all_text_contents() == summary["answer"][:2]
+    assert page.locator(".axes").bounding_box()["y"] < page.locator(".answer").bounding_box()["y"]
+    assert page.locator(".decisions li").all_text_contents() == summary["decisions"] == decisions
+    assert decisions[0] not in page.locator(".warnings").text_content()
+    for row in table(page, "axes"):
+        own = axes[row["Axis"]]
+        assert row["95% interval"] == f"{own['low']:.4f} to {own['high']:.4f}"
+    assert overflow(page) <= 0
+    assert shown.complaints == []
+    page.close()
+
+
+def test_the_comparisons_lead_with_the_winner_and_fold_the_other_pairs(page):
+    rivals = table(page, "against_reference")
+    assert [(row["First"], row["Second"]) for row in rivals] == [
+        ("dcap", "wide_deep"),
+        ("dcap", "fm"),
+    ]
+    assert page.locator("#table-against_reference").is_visible()
+    assert len(table(page, "pairs")) == 3
+    assert page.locator("#table-pairs").is_hidden()
 
 
 def test_a_study_without_trials_opens(show):

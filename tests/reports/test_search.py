@@ -98,3 +98,10 @@ def test_the_timeline_cuts_a_pause_short():
     night = [trial(started=100, finished=110), trial(started=50_000, finished=50_020)]
     spans = [(span.start, span.end) for span in busy_spans(night)]
     assert spans == [(0, 10), (10 + LONGEST_PAUSE, 30 + LONGEST_PAUSE)]
+
+
+def test_a_trial_pruned_between_rungs_counts_towards_the_last_that_it_passed():
+    stopped = [trial([0.7] * epochs, state="pruned") for epochs in (1, 2, 3, 4, 5, 7)]
+    (audit,) = findings(study([trial([0.8] * 9), *stopped], rungs={"dcap": [2.0, 4.0]})).audits
+    assert [(rung.reached, rung.pruned) for rung in audit.rungs] == [(6, 3), (4, 3)]
+    assert audit.epochs_saved == 6 * 9 - 22

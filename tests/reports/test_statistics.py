@@ -2,13 +2,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks import statistics as simulation
+from benchmarks.statistics import axes, cells
+from benchmarks.statistics import finalists as simulation
 from reports.statistics import blocks, paired
-from reports.statistics.seeds import over_seeds
+from reports.statistics.seeds import look_level, over_seeds
 
 RUNS = 200
 # Marking 25 cells needs many of Tukey's quantiles, which are slow; a small grid is tested below.
-QUICK = [c for c in simulation.checks() if c.cost == 1 and "marked" not in c.name]
+QUICK = [
+    c for c in (*cells.checks(), *simulation.checks()) if c.cost == 1 and "marked" not in c.name
+]
 
 
 @pytest.fixture
@@ -18,9 +21,41 @@ def random():
 
 @pytest.mark.parametrize("check", QUICK, ids=lambda check: check.name)
 def test_simulated_rates_are_consistent_with_their_targets(check):
-    """A quick run of benchmarks/statistics.py, with room for its own sampling error."""
+    """A quick run of benchmarks.statistics, with room for its own sampling error."""
     least, most = stats.binom.ppf([0.001, 0.999], RUNS, [check.low, check.high]) / RUNS
     assert least <= check.rates(RUNS).item() <= most
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "alike, noise 0.0012, very noisy cell",
+        "a margin apart, noise 0.0001, noisy cell",
+        "an interaction of 0.0012",
+        "3 shared seeds: alike, rows share 0.0006",
+    ],
+)
+def test_the_axes_error_rates_are_consistent_with_their_target(name):
+    (scenario,) = (each for each in axes.scenarios() if each.name == name)
+    rates, most = scenario.rates(RUNS), stats.binom.ppf(0.999, RUNS, 0.05) / RUNS
+    assert max(rates.false_differs, rates.false_equivalent, rates.hidden) <= most
+
+
+def test_a_tuned_grid_is_mostly_decided_in_one_round():
+    rates = next(axes.scenarios()).rates(RUNS)
+    assert rates.decided > 0.98
+    assert rates.rounds < 1.3
+
+
+def test_a_hundred_looks_together_keep_the_level(random):
+    looks = np.arange(1, 101)
+    scores = random.standard_normal((10_000, 100)).cumsum(axis=1) / np.sqrt(looks)
+    assert 0.03 < (scores > stats.norm.isf(list(map(look_level, looks)))).any(axis=1).mean() < 0.05
+
+
+def test_the_contest_seldom_drops_the_best(random):
+    drops = simulation.drops_the_best(np.full(3, 0.01))
+    assert sum(drops(random) for _ in range(RUNS)) <= stats.binom.ppf(0.999, RUNS, 0.05)
 
 
 def test_intervals_from_raw_predictions_cover_the_truth(random):

@@ -1,0 +1,54 @@
+"""Check the report's statistics on simulated grids and predictions whose truth is known.
+
+    python -m benchmarks.statistics
+
+Exits with status 1 if a rate misses its target.
+"""
+
+import argparse
+import sys
+
+from benchmarks.statistics import Check, axes, cells, finalists
+
+
+def run_scenario(scenario: axes.Scenario, runs: int) -> bool:
+    rates = scenario.rates(runs)
+    *shares, rounds = rates
+    met = scenario.is_met_by(rates)
+    row = [scenario.name, *(f"{share:.1%}" for share in shares), f"{rounds:.2f}"]
+    print(f"| {' | '.join(row)} |{'' if met else ' MISSED'}", flush=True)
+    return met
+
+
+def run_check(check: Check, runs: int) -> bool:
+    runs = max(1, runs // check.cost)
+    rates = check.rates(runs)
+    met = bool(check.low <= rates.min() and rates.max() <= check.high)
+    shown = ", ".join(f"{rate:.1%}" for rate in rates) + ("" if met else " MISSED")
+    print(f"| {check.name} | {runs} | {shown} | {check.low:.0%} to {check.high:.0%} |", flush=True)
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=4000, help="simulated studies per check")
+    parser.add_argument("--only", default="", help="run the checks whose name holds this text")
+    parser.add_argument("--part", choices=["axes", "cells", "finalists"], help="run this part only")
+    options = parser.parse_args()
+    met = []
+    if options.part in (None, "axes"):
+        headers = ["grid", *(name.replace("_", " ") for name in axes.Rates._fields)]
+        print(f"\n| {' | '.join(headers)} |\n{'|---' * len(headers)}|")
+        chosen = (scenario for scenario in axes.scenarios() if options.only in scenario.name)
+        met += [run_scenario(scenario, max(1, options.runs // 2)) for scenario in chosen]
+    for part, checks in (("cells", cells.checks()), ("finalists", finalists.checks())):
+        if options.part in (None, part):
+            print("\n| check | runs | rate | target |\n|---|---|---|---|")
+            met += [
+                run_check(check, options.runs) for check in checks if options.only in check.name
+            ]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
