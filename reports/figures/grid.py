@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reports import wording
 from reports.figures.chart import (
@@ -29,8 +30,8 @@ from reports.findings.verdict import GridVerdict, can_compare, rectangle, tied_w
 from reports.inputs import Objective
 from reports.ranking import CEILING
 from reports.statistics import blocks
-from reports.statistics.factorial import Position
-from reports.statistics.seeds import OverSeeds, over_seeds
+from reports.statistics.factorial import Position, level_weights
+from reports.statistics.seeds import over_seeds
 
 SPAN_OF_UNKNOWN_NOISE = 0.01
 CELL_WIDTH, CELL_HEIGHT = 54, 54
@@ -168,17 +169,17 @@ def _names(values: list[Any]) -> list[str]:
 
 def profiles(cells: Cells) -> list[Exhibit]:
     """AUC and Logloss against each axis, unless pruned cells would decide the lines' shape."""
-    grid, (rows, columns) = cells.layout, rectangle(cells)
-    if any(cells.at[i, j].all_pruned for i in rows for j in columns):
+    compared = np.reshape([position in cells.compared for position in cells.at], cells.shape)
+    if not cells.controlled:
+        # A search leaves too many holes to fill from the other cells.
+        compared = np.zeros_like(compared)
+        compared[np.ix_(*rectangle(cells))] = True
+    if any(cell.all_pruned for position, cell in cells.at.items() if compared[position]):
         return []
-    by_column = {j: [(i, j) for i in rows] for j in columns}
-    by_row = {i: [(i, j) for j in columns] for i in rows}
     exhibits = []
-    for name, other, values, levels in (
-        (grid.columns, grid.rows, grid.column_values, by_column),
-        (grid.rows, grid.columns, grid.row_values, by_row),
-    ):
-        if len(levels) < 2 or not all(levels.values()):
+    for axis in (1, 0):
+        name, other = cells.layout.axes[axis][0], cells.layout.axes[1 - axis][0]
+        if compared.any(axis=1 - axis).sum() < 2:
             continue
         doubt = "it has no interval, as each cell has one seed"
         if cells.seeds > 1:
@@ -187,20 +188,21 @@ def profiles(cells: Cells) -> list[Exhibit]:
             Exhibit(
                 f"AUC and Logloss against {name}",
                 f"Grey dots are cells, and the line is their mean over {other}; {doubt}.",
-                [_profile(cells, name, values, levels, metric) for metric in wording.METRICS],
+                [_profile(cells, compared, axis, metric) for metric in wording.METRICS],
                 columns=2,
             )
         )
     return exhibits
 
 
-def _profile(
-    cells: Cells, name: str, values: list[Any], levels: dict[int, list[Position]], metric: Objective
-) -> Chart:
+def _profile(cells: Cells, compared: NDArray[np.bool_], axis: int, metric: Objective) -> Chart:
+    name, values = cells.layout.axes[axis]
     names, label = _names(values), wording.METRICS[metric]
-    means = {level: _level_mean(cells, members, metric) for level, members in levels.items()}
+    scores = cells.scores(metric) if cells.controlled else cells.means(metric)[compared][:, None]
+    levels = np.flatnonzero(compared.any(axis=1 - axis)).tolist()
+    means = dict(zip(levels, map(over_seeds, level_weights(compared, axis) @ scores), strict=True))
     intervals = {level: mean.interval(0.0, CEILING[metric]) for level, mean in means.items()}
-    placed = [(level, position) for level, members in levels.items() for position in members]
+    placed = [(position[axis], position) for position in cells.at if compared[position]]
     dots = points(
         (level + 0.12 for level, _ in placed),
         (cells.figure(position, metric).mean for _, position in placed),
@@ -224,10 +226,3 @@ def _profile(
         "yaxis": figure_axis(f"validation {label}", shown),
     }
     return Chart(f"{metric}_against/{name}", label, [dots, line], layout, height=250)
-
-
-def _level_mean(cells: Cells, members: list[Position], metric: Objective) -> OverSeeds:
-    if not cells.controlled:
-        return over_seeds([float(np.mean([cells.means(metric)[at] for at in members]))])
-    rows = [cells.compared.index(position) for position in members]
-    return over_seeds(cells.scores(metric)[rows].mean(axis=0))

@@ -176,9 +176,9 @@ def recommendation(found: Findings) -> str | None:
     if len(grid.tied) == 1:
         return f"The cell at {best} is shown to beat every other."
     others = wording.counted(len(grid.tied) - 1, "other cell")
-    choice = "it is also the cheapest of them"
+    choice = "it is also the cheapest good choice among them"
     if grid.best != grid.recommended:
-        choice = f"the cheapest of them is {cheapest}"
+        choice = f"the cheapest that comes close to it is {cheapest}"
     return f"The best cell ({best}) can't be told from {others}, and {choice}."
 
 

@@ -132,7 +132,9 @@ def _unstable(cells: Cells, analysis: factorial.Analysis) -> dict[factorial.Posi
     for position, cell in cells.at.items():
         for number, trial in enumerate(cell.by_round):
             if shortfall := analysis.ruined.get((*position, number)):
-                events.setdefault(position, []).append(f"fell {wording.gap(shortfall)} short")
+                events.setdefault(position, []).append(
+                    f"scored {wording.gap(shortfall)} worse than expected"
+                )
             elif trial.state == "diverged":
                 events.setdefault(position, []).append("diverged")
     return events
@@ -175,13 +177,18 @@ def _finding(axis: AxisVerdict, cells: Cells, absent: list[Any], metric: str, ma
         if axis.cheapest == axis.best:
             advice = f"no cheaper value is shown to be as good as {best}"
         return (
-            f"The {choice} matters: {best} beats {worst} by {size} ({interval}), and {advice}"
-            + (f"; {missing}." if absent else ".")
+            f"The {choice} matters: {axis.name} {best} beats {worst} by {size} ({interval}), "
+            f"and {advice}" + (f"; {missing}." if absent else ".")
         )
     if not axis.needs_seeds:
         return (
             f"The {choice} can't be judged in full: {missing}, though the other values are at "
             f"most {high} {metric} apart."
+        )
+    if axis.high < margin:
+        return (
+            f"The {choice} seems not to matter, as its values are at most {high} {metric} apart, "
+            "but only a second round can show whether a ruined trial was bad luck or a bad cell."
         )
     return (
         f"It is not known whether the {choice} matters: after "

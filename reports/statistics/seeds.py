@@ -26,8 +26,10 @@ class Interval:
 
     @property
     def is_too_wide(self) -> bool:
-        """Whether it says nothing: it is wide, and may hide even the sign, or is wider still."""
-        return self.half_width > USELESS_HALF_WIDTH * (1 if self.low <= 0 <= self.high else 4)
+        """Whether it says nothing, so that the report gives words in place of its ends."""
+        if self.limits[0] == 0:  # a score, whose interval also covers the test set's noise
+            return self.half_width > 4 * USELESS_HALF_WIDTH
+        return self.half_width > USELESS_HALF_WIDTH and self.low <= 0 <= self.high
 
     @property
     def low(self) -> float:

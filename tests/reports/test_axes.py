@@ -104,7 +104,7 @@ def test_noise_that_a_row_shares_is_not_taken_for_an_effect():
 
 
 @pytest.mark.parametrize(("rounds", "max_seeds"), [(1, 1), (2, 4), (3, 4), (3, None)])
-@pytest.mark.parametrize(("score", "words"), [(0.5, "that fell 0.3"), (np.nan, "that diverged")])
+@pytest.mark.parametrize(("score", "words"), [(0.5, "that scored 0.3"), (np.nan, "that diverged")])
 def test_one_lost_trial_is_named_and_voids_nothing(rounds, max_seeds, score, words):
     aucs = noisy((5, 5, rounds))
     aucs[4] += 0.003
@@ -120,6 +120,7 @@ def test_a_second_round_tells_a_bad_cell_from_a_ruined_trial():
     aucs = noisy((5, 5, 2))
     aucs[2, 2] -= 0.05
     assert goes_on(grid_study(aucs[..., :1], max_seeds=4))
+    assert "only a second round" in axes(aucs[..., :1], max_seeds=4)["heads"]["sentence"]
     for axis in axes(aucs, max_seeds=4).values():
         (outlying,) = axis["outlying_cells"]
         assert axis["verdict"] == "differs"

@@ -135,3 +135,10 @@ def test_configurations_rank_by_score_then_divergence_then_mean(objective):
     worst_first = [[failed], [trial(0.9), diverged], [trial(0.9), trial(0.6)], [trial(0.8), failed]]
     keys = [rank_key(own, objective) for own in worst_first]
     assert keys == sorted(set(keys))
+
+
+def test_a_hole_takes_no_value_out_of_the_lines_against_an_axis():
+    aucs = 0.8 + np.add.outer([0, 0.002, 0.004], [0, 0.01, 0.03])[..., None] * np.ones(2)
+    whole = aucs.mean(axis=(1, 2))
+    aucs[1, 2] = np.nan
+    assert figures(grid_study(aucs))["auc_against/layers"].data[1].y == pytest.approx(whole)
