@@ -1,10 +1,10 @@
-"""A MovieLens search beside a textbook script: the time to the same validation AUC.
+"""Live searches, ours and the textbook script's, beside what `benchmarks.replay` makes of them.
 
     tests/loopback-only python -m benchmarks.whole_study --data ml-100k
 
-Both run the same number of trials, in turns. A seed's target is the lower of their two best AUCs,
-and the clock runs from the command's start, with an empty cache, to the end of the first trial that
-reaches it.
+Each starts with empty caches, and has both cores to itself. The replay's time is that of the live
+run's own trials and epochs, so it checks the replay's clock. The replay's AUC is the range of
+90% of replayed searches, since a live search trains on its own seed and not on the recorded one.
 """
 
 import argparse
@@ -15,22 +15,16 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
+import numpy as np
+
+from benchmarks import replay
+from benchmarks.record_curves import STUDY, read_curves
+from benchmarks.timing import Table
 from study.store.folder import RunFolder
 
-Ending = tuple[float, float]  # seconds since the start, and the trial's best AUC
-
-
-# The textbook script's search. Training and ASHA keep their defaults, which are its values.
-STUDY = """
-data: {kind: movielens}
-models:
-  dcap:
-    heads: [1, 2, 4, 8, 16]
-    layers: {min: 1, max: 5}
-    embedding_size: [16, 32, 64]
-    product: [inner, outer, kernel]
-"""
+REPLAYS = 100
 
 
 def run(module: str, words: list, scratch: str) -> tuple[float, str]:
@@ -43,40 +37,63 @@ def run(module: str, words: list, scratch: str) -> tuple[float, str]:
     return started, ran.stdout
 
 
-def ours(data: str, trials: int, seed: int) -> list[Ending]:
-    settings = [f"search.trials={trials}", f"search.seed={seed}", "confirm.seeds=0"]
+def ours(data: str, trials: int, seed: int) -> tuple[float, list[dict]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, space = Path(scratch, "run"), Path(scratch, "space.yaml")
-        space.write_text(STUDY)
+        space.write_text(json.dumps(STUDY))
+        settings = replay.settings(seed, trials, replay.NEW_KEYS).items()
         flags = ["--space", space, "--data", data, "--out", folder]
-        started, _ = run("study.run", [*flags, *(f"--set={each}" for each in settings)], scratch)
-        return [(r.finished - started, r.best.auc) for r in RunFolder(folder).records() if r.best]
+        started, _ = run("study.run", [*flags, *(f"--set={k}={v}" for k, v in settings)], scratch)
+        return started, [
+            {"params": each.params, "epochs": int(each.epochs), "auc": each.best.auc}
+            | {"started": each.finished - each.seconds, "finished": each.finished}
+            for each in RunFolder(folder).records()
+        ]
 
 
-def textbook(data: str, trials: int, seed: int) -> list[Ending]:
+def textbook(data: str, trials: int, seed: int) -> tuple[float, list[dict]]:
     with tempfile.TemporaryDirectory() as scratch:
         started, printed = run("benchmarks.textbook_study", [data, trials, seed], scratch)
-    lines = [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
-    return [(line["finished"] - started, line["auc"]) for line in lines]
+    return started, [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+
+
+def replayed_seconds(side: str, trials: list[dict], lines: list[dict]) -> float:
+    epoch = {replay.key(line["params"]): line["epoch_seconds"][side] for line in lines}
+    start_up, between = replay.OVERHEADS[side]
+    free = [start_up] * replay.WORKERS
+    for trial in trials:
+        free[free.index(min(free))] += (
+            trial["epochs"] * epoch[replay.key(trial["params"])] + between
+        )
+    return max(free) - between
 
 
 def main(data: str, trials: int, seeds: int) -> None:
-    to_target, to_end = [0.0, 0.0], [0.0, 0.0]
-    for seed in range(seeds):
-        sides = [side(data, trials, seed) for side in (textbook, ours)]
-        target = min(max(auc for _, auc in endings) for endings in sides)
-        for index, (name, endings) in enumerate(zip(("textbook", "ours"), sides, strict=True)):
-            reached = min(seconds for seconds, auc in endings if auc >= target)
-            last, best = map(max, zip(*endings, strict=True))
-            to_target[index] += reached
-            to_end[index] += last
-            print(
-                f"seed {seed}, {name}: AUC {target:.4f} after {reached:.0f} s; "
-                f"{len(endings)} trials in {last:.0f} s, the best {best:.4f}",
-                flush=True,
+    lines = read_curves()
+    table = Table(
+        "search".ljust(16),
+        *("trials", "start-up s", "s between trials", "s to its end", "in the replay"),
+        *("best AUC", "in the replay".ljust(16)),
+    )
+    for side, live, search in (
+        ("ours", ours, lambda seed: replay.OurSearch(seed, trials, replay.NEW_KEYS)),
+        ("textbook", textbook, lambda seed: replay.TextbookSearch(seed, trials)),
+    ):
+        bests = [replay.best(replay.replay(search(seed), lines)) for seed in range(REPLAYS)]
+        for seed in range(seeds):
+            began, ran = live(data, trials, seed)
+            ran.sort(key=lambda each: each["started"])
+            starts, ends = [each["started"] for each in ran], sorted(t["finished"] for t in ran)
+            table.row(
+                f"{side}, seed {seed}",
+                str(len(ran)),
+                f"{starts[0] - began:.1f}",
+                f"{median(np.subtract(starts[replay.WORKERS :], ends[: -replay.WORKERS])):.1f}",
+                f"{ends[-1] - began:.0f}",
+                f"{replayed_seconds(side, ran, lines):.0f}",
+                f"{max(each['auc'] for each in ran):.4f}",
+                "{:.4f} to {:.4f}".format(*np.quantile(bests, [0.05, 0.95])),
             )
-    print(f"to the same AUC: {to_target[0] / to_target[1]:.1f}×")
-    print(f"to the last trial: {to_end[0] / to_end[1]:.1f}×")
 
 
 if __name__ == "__main__":

@@ -28,15 +28,19 @@ training:
   max_epochs: 3
 
 search:
-  trials: 50                 # the first 25 cover the layer × head cells, then TPE proposes
+  trials: 50
+  stop_early: true           # it ends once more trials are unlikely to gain the margin
   seed: 0
-  asha: {grace_epochs: 0.25, reduction_factor: 3}   # the best third goes on at 0.25, 0.75 and 2.25
+  asha: {grace_epochs: auto, reduction_factor: 3}   # stops the trials that are clearly behind
 
 grid:
   rows: layers
   columns: heads
-  seeds: 0                   # 3 or more retrains every cell, and tests whether the cells differ
+  seeds: auto                # rounds of seeds are added until both axes have a verdict
+  max_seeds: 4
+  at: cheapest               # the cheapest settings that the search found within the margin
 
-confirm:
+confirm:                     # finalists are retrained on fresh seeds; only these see the test split
   top: 1
-  seeds: 3                   # the winner is retrained on fresh seeds; only these see the test split
+  seeds: auto                # two each, and more for any that are still in doubt
+  max_seeds: 4

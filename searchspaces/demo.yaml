@@ -29,8 +29,14 @@ margin: 0.01                 # 3,000 validation rows can't resolve the usual 0.0
 
 search:
   trials: 18
-  asha: {grace_epochs: 5, reduction_factor: 2}
+  stop_early: true           # it ends once more trials are unlikely to gain the margin
+  asha: {grace_epochs: auto, reduction_factor: 2}
 
-grid: {rows: layers, columns: heads, seeds: 5}   # every cell on the same five seeds
+grid:
+  rows: layers
+  columns: heads
+  seeds: auto                # rounds of seeds are added until both axes have a verdict
+  max_seeds: 5
+  at: cheapest
 
-confirm: {top: 1, seeds: 3}
+confirm: {top: 1, seeds: auto, max_seeds: 3}

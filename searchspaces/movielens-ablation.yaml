@@ -19,3 +19,4 @@ models:
 
 confirm:
   seeds: 5
+  reference: dcap            # every other model is compared with this one

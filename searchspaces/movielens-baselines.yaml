@@ -31,3 +31,4 @@ training:
 
 confirm:
   seeds: 3
+  reference: dcap            # every other model is compared with this one

@@ -1,5 +1,5 @@
 # The DCAP paper's Tables 3 and 4 and its Figure 6 on MovieLens-1M, with the error bars that they
-# lack: every layer × head cell is trained on the same seeds.
+# lack: every layer × head cell is trained, on more seeds until both axes have a verdict.
 #   python -m study.run --space movielens-grid
 name: movielens-grid
 
@@ -18,7 +18,8 @@ search:
 grid:
   rows: layers
   columns: heads
-  seeds: 3
+  seeds: auto
+  max_seeds: 3
 
 confirm:
   seeds: 3

@@ -12,29 +12,37 @@ models:
     layers: {min: 1, max: 5}           # a range; add `log: true` for a log scale
     embedding_size: [16, 32, 64]
     product: [inner, outer, kernel]
-    dropout: 0.2                       # a single value is fixed
+    outer_mean: true                   # a single value is fixed; this one keeps `outer` stable
+    identity_start: 3.0                # attention starts by passing each field on, which learns faster
+    dropout: 0.1
     attention_dropout: 0.0
-    dense_layers: [256, 128]           # this list is one value; {choice: [...]} would search it
+    dense_layers: [128, 64]            # this list is one value; {choice: [...]} would search it
 
-training:                    # near the best of movielens-best; each can be searched in the same way
-  learning_rate: 8e-3
-  weight_decay: 5e-6
-  embedding_decay: 2e-5
+training:                    # each of these can be searched in the same way
+  learning_rate: 1e-2
+  adam_beta1: 0.5
+  adam_beta2: 0.98
+  weight_decay: 2e-6
+  embedding_decay: 4e-5
   weight_average: 0.998
   batch_size: 4096
-  max_epochs: 20
+  max_epochs: 11
   patience: 2                # epochs without a better validation AUC before a trial stops
 
 search:
-  trials: 50                 # the first 25 cover the layer × head cells, then TPE proposes
+  trials: 50
+  stop_early: true           # it ends once more trials are unlikely to gain the margin
   seed: 0
-  asha: {grace_epochs: 8, reduction_factor: 3}   # the best third goes on after epoch 8
+  asha: {grace_epochs: auto, reduction_factor: 3}   # stops the trials that are clearly behind
 
 grid:
   rows: layers
   columns: heads
-  seeds: 0                   # 3 or more retrains every cell, and tests whether the cells differ
+  seeds: auto                # rounds of seeds are added until both axes have a verdict
+  max_seeds: 4
+  at: cheapest               # the cheapest settings that the search found within the margin
 
-confirm:
+confirm:                     # finalists are retrained on fresh seeds; only these see the test split
   top: 1
-  seeds: 3                   # the winner is retrained on fresh seeds; only these see the test split
+  seeds: auto                # two each, and more for any that are still in doubt
+  max_seeds: 4

@@ -18,6 +18,7 @@ from study.scheduling.driver import Driver
 from study.spec.study import StudySpec
 from study.stages.clock import Clock
 from study.stages.confirm import ConfirmStage
+from study.stages.earlier_run import with_listed_starts
 from study.stages.grid import GridStage
 from study.stages.plan import Plan
 from study.stages.search import SearchStage
@@ -50,7 +51,7 @@ def conduct(
 ) -> StudyResult:
     if in_process and address:
         raise InputError("a study runs either in this process or at a cluster's address, not both")
-    console = Console(quiet)
+    spec, console = with_listed_starts(spec), Console(quiet)
     folder = RunFolder(path, console.warn)
     folder.require_ours_or_empty()
     dataset = trainable_data(spec, console, frame)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import torch
 
 from data.dataset import Dataset
@@ -16,8 +17,10 @@ from study.scheduling.in_process import local_worker
 from study.scheduling.shares import Node, choose_share
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec
+from study.stages.earlier_run import with_listed_starts
 from study.stages.plan import Plan
 from study.stages.search import SearchStage
+from study.stages.stage import Stage
 from study.store.folder import RunFolder
 from study.store.resuming import comparable_records, facts_of
 from study.training.memory import largest_trial_bytes, mapped_bytes, trials_per_card, working_bytes
@@ -29,13 +32,13 @@ FIXED_SECONDS = 15  # to start Ray and its workers, and to write the report
 
 
 def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
-    console = Console()
+    spec, console = with_listed_starts(spec), Console()
     folder = RunFolder(path, console.warn)
     folder.require_ours_or_empty()
     dataset = trainable_data(spec, console, None)
     summary = dataset.summary()
     plan = Plan(spec, STAGES, comparable_records(folder, spec, facts_of(spec, summary, "run")))
-    done, planned = plan.counts()
+    done, _ = plan.counts()
 
     print(f"Study:   {spec.settings.name}, in {path}")
     print(
@@ -44,7 +47,7 @@ def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
     )
     for space in spec.spaces.values():
         print(f"Model:   {_search_of(spec, space)}")
-    stages = ", ".join(f"{count} {stage}" for stage, count in planned.items())
+    stages = ", ".join(_trials_of(plan, stage) for stage in plan.stages)
     print(
         f"Trials:  {stages}" + (f"; {sum(done.values())} are done" if plan.ledger.records else "")
     )
@@ -54,12 +57,20 @@ def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
         _print_costs(plan, dataset, left, in_process)
 
 
+def _trials_of(plan: Plan, stage: Stage) -> str:
+    bounds = [stage.fewest_and_most_left(space) for space in plan.ledger.active_spaces()]
+    totals = {plan.counts()[0][stage.name] + sum(each[end] for each in bounds) for end in (0, 1)}
+    return f"{' to '.join(map(str, sorted(totals)))} {stage.name}"
+
+
 def _search_of(spec: StudySpec, space: ModelSpace) -> str:
     if not (trials := spec.trials_for(space)):
         return f"{space.label}, with no search"
     text = f"{space.label}, {counted(trials, 'trial')} over {', '.join(space.searched)}"
     if rungs := spec.rungs(space):
         text += f"; ASHA judges at epoch {', '.join(f'{rung:g}' for rung in rungs)}"
+    elif spec.is_pruned(space):
+        text += "; ASHA takes its rungs from the curves"
     return text
 
 
@@ -80,18 +91,19 @@ def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) ->
         torch.set_num_threads(share.threads)
     # Trials that share a card take turns on it.
     pace = min(slots, nodes[0].gpus) if share.gpus and nodes[0].gpus else slots
-    likely = most = 0.0
+    totals = np.full(3, FIXED_SECONDS, float)
     for space in plan.ledger.active_spaces():
         try:
             seconds = epoch_seconds(spec, space, worker) / pace
         except Exception as error:
             print(f"Warning: {space.label} fails in its first steps: {describe(error)}")
             continue
-        epochs = _epochs_left(plan, space)
-        likely, most = likely + seconds * epochs[0], most + seconds * epochs[1]
+        totals += seconds * np.array(_epochs_left(plan, space))
+    shortest, longest, limit = map(duration, totals)
+    likely = shortest if shortest == longest else f"{shortest} to {longest}"
     print(
-        f"Time:    about {duration(likely + FIXED_SECONDS)} on this machine, {slots} at a time; "
-        f"{duration(most + FIXED_SECONDS)} if no trial stops early"
+        f"Time:    about {likely} on this machine, {slots} at a time; "
+        f"{limit} if no trial stops early"
     )
     largest = max(largest_trial_bytes(space, dataset) for space in spec.spaces.values())
     shared = mapped_bytes(dataset)
@@ -102,8 +114,9 @@ def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) ->
     )
 
 
-def _epochs_left(plan: Plan, space: ModelSpace) -> tuple[float, float]:
-    """The likely and the greatest number of epochs in a model's remaining trials."""
+def _epochs_left(plan: Plan, space: ModelSpace) -> tuple[float, float, float]:
+    """The epochs in a model's remaining trials: the likely number with the fewest trials and with
+    the most, and the greatest possible number."""
     spec = plan.spec
     most = space.largest("max_epochs")
     ended = [
@@ -118,6 +131,9 @@ def _epochs_left(plan: Plan, space: ModelSpace) -> tuple[float, float]:
         survivors /= spec.settings.search.asha.reduction_factor if spec.settings.search.asha else 1
         previous = end
 
-    searches = plan[SearchStage].left(space)
-    later = sum(stage.left(space) for stage in plan.stages) - searches
-    return searches * searching + later * whole, (searches + later) * most
+    fewest = longest = trials = 0.0
+    for stage in plan.stages:
+        few, many = stage.fewest_and_most_left(space)
+        epochs = searching if isinstance(stage, SearchStage) else whole
+        fewest, longest, trials = fewest + few * epochs, longest + many * epochs, trials + many
+    return fewest, longest, trials * most

@@ -20,14 +20,20 @@ def print_result(result: "StudyResult") -> None:
         print(f"Warning: {warning}", file=sys.stderr)
     if not result.finished:
         print(f"So far:  {counts_text(*result._plan.counts())}")
+    if grid := summary["grid"]:
+        for axis in grid["axes"].values():
+            print(f"Axis:    {axis['verdict']}. {axis['sentence']}")
+        # With `auto`, the grid stops at the axes' verdicts, long before it could compare all cells.
+        if grid["verdict"] != "inconclusive" or result._plan.spec.settings.grid.seeds != "auto":
+            print(f"Grid:    {grid['verdict']}. {grid['sentence']}")
+    for sentence in summary["decisions"]:
+        print(f"Note:    {sentence}")
     if best := summary["best"]:
         title = "Winner" if result.finished or best["test_auc"]["n"] else "Leader"
         print(f"{title}:  {configuration_text(result._plan.spec, best['model'], best['params'])}")
         if seeds := best["test_auc"]["n"]:
             auc, logloss = _figure(best["test_auc"]), _figure(best["test_logloss"])
             print(f"Test:    AUC {auc}, Logloss {logloss} ({counted(seeds, 'seed')})")
-    if summary["grid"]:
-        print(f"Grid:    {summary['grid']['verdict']}. {summary['grid']['sentence']}")
     print(f"Report:  {result.report}")
 
 

@@ -13,6 +13,7 @@ from study.spec.space import ModelSpace, Range
 from study.stages.confirm import ConfirmStage
 from study.stages.grid import GridStage
 from study.stages.plan import Plan
+from study.stages.search import SearchStage
 from study.store.records import RunFacts
 from study.training.options import Training
 
@@ -36,7 +37,7 @@ def report_input(plan: Plan, facts: RunFacts, damaged: list[str]) -> Study:
             label: {name: _searched(space, name) for name in space.searched}
             for label, space in spec.spaces.items()
         },
-        rungs={label: spec.rungs(space) for label, space in spec.spaces.items()},
+        rungs={label: plan[SearchStage].rungs(space) for label, space in spec.spaces.items()},
         reduction_factor=settings.search.asha.reduction_factor if settings.search.asha else 1,
         grid=plan[GridStage].layout(),
         finalists={
@@ -52,6 +53,8 @@ def report_input(plan: Plan, facts: RunFacts, damaged: list[str]) -> Study:
         study_yaml=dump_yaml(spec.written(lambda path: Path(path).name)),
         command=f"python -m study.{facts.command} --space study.yaml",
         notes=notes,
+        decisions=plan.decisions(),
+        reference=settings.confirm.reference,
     )
 
 

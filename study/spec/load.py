@@ -14,8 +14,8 @@ from study.spec.document import Key, StudyDocument
 from study.spec.mistakes import Mistake, mistakes_in, unknown
 from study.spec.options import clashes, read_options, with_defaults
 from study.spec.sections import StudyFile
-from study.spec.space import Dimension, ModelSpace, size
-from study.spec.study import MAX_AXIS_VALUES, StudySpec, absolute, respell, with_data_path
+from study.spec.space import Dimension, ModelSpace, respell, size
+from study.spec.study import MAX_AXIS_VALUES, StudySpec, absolute, with_data_path
 from study.training.options import Training
 
 # A run folder's study.yaml has these keys too. They are ignored, so that it works as a study file.
@@ -73,7 +73,10 @@ def _checked(written: StudyDocument, mistakes: list[Mistake]) -> StudySpec | Non
             spaces[label] = space
     spec = StudySpec(with_data_path(settings, _folder_for(written, ("data", "path"))), spaces)
     if not mistakes:
+        spec = _with_checked_starts(written, spec, mistakes)
         mistakes += _grid_mistakes(spec)
+        if (reference := settings.confirm.reference) not in (None, *spaces):
+            mistakes.append(Mistake(("confirm", "reference"), unknown(reference, spaces, "label")))
         searches = any(map(spec.trials_for, spaces.values()))
         if not (searches or spec.grid_space or settings.confirm.seeds):
             rule = "with no search and no grid, 0 leaves nothing to train"
@@ -144,6 +147,39 @@ def _options_type(architecture: str) -> tuple[type[BaseModel], str | None]:
     if taken := sorted(owner.model_fields.keys() & {*Training.model_fields, "model", "training"}):
         raise ModelError(f"the option name `{taken[0]}` is taken by the study file; rename yours")
     return owner, code
+
+
+def _with_checked_starts(
+    written: StudyDocument, spec: StudySpec, mistakes: list[Mistake]
+) -> StudySpec:
+    search, key = spec.settings.search, ("search", "start")
+    if isinstance(search.start, str):
+        path = absolute(search.start, _folder_for(written, key))
+        return spec.with_settings(search=search.model_copy(update={"start": path}))
+    for index, entry in enumerate(search.start):
+        label = entry.get("model")
+        if label not in (None, *written.content["models"]):
+            mistakes.append(Mistake((*key, index, "model"), unknown(label, spec.spaces, "label")))
+        elif spaces := [each for each in spec.spaces.values() if label in (None, each.label)]:
+            mistakes += _start_mistakes(entry, spaces, (*key, index))
+    # A model that `false` leaves out takes its entries with it.
+    kept = [each for each in search.start if each.get("model") in (None, *spec.spaces)]
+    return spec.with_settings(search=search.model_copy(update={"start": kept}))
+
+
+def _start_mistakes(entry: dict[str, Any], spaces: list[ModelSpace], key: Key) -> list[Mistake]:
+    values = {name: value for name, value in entry.items() if name != "model"}
+    fitting = [space for space in spaces if values.keys() <= space.dimensions.keys()]
+    if not fitting:
+        closest = max(spaces, key=lambda space: len(values.keys() & space.dimensions.keys()))
+        strange = [name for name in values if name not in closest.dimensions]
+        return [Mistake((*key, name), unknown(name, closest.dimensions)) for name in strange]
+    return [
+        Mistake((*key, name), f"{value!r} is outside what {space.label} searches, {each.written()}")
+        for space in fitting
+        for name, value in values.items()
+        if (each := space.searched.get(name)) and value not in each
+    ]
 
 
 def _grid_mistakes(spec: StudySpec) -> list[Mistake]:

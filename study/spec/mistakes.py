@@ -44,6 +44,8 @@ def rule_of(errors: list[ErrorDetails]) -> str:
     rule = error["msg"].removeprefix("Input ")
     if error["type"] in ("model_type", "dict_type", "model_attributes_type"):
         rule = "should be a block of keys and values"
+    elif len(errors) > 1 and errors[0]["type"] == "literal_error":
+        rule += f" (or {errors[0]['ctx']['expected']})"
     is_text = isinstance(error["input"], str) and error["type"] in _UNQUOTED_TYPES
     return f"{rule}, but is {'the text ' if is_text else ''}{reprlib.repr(error['input'])}"
 

@@ -1,6 +1,6 @@
 """The keys of a study file, with their types and defaults."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -9,6 +9,10 @@ from study.training.options import Epochs
 
 # Each stage takes its seeds from a range of this size, so that no two stages share a seed.
 MAX_SEEDS = 1000
+FIRST_CELL_SEED = 2**31 + 2**20  # with `grid.seeds: auto`; it lies above all those ranges
+
+Auto = Literal["auto"]
+Seeds = Auto | Annotated[int, Field(ge=0, le=MAX_SEEDS)]
 
 
 class Section(BaseModel):
@@ -16,7 +20,11 @@ class Section(BaseModel):
 
 
 class Asha(Section):
-    grace_epochs: Epochs = Field(4, description="The first rung. No trial is pruned before it.")
+    grace_epochs: Auto | Epochs = Field(
+        4,
+        description="The first rung; no trial is pruned before it. With `auto`, the curves so far "
+        "set it, and only trials that are clearly behind are pruned.",
+    )
     reduction_factor: int | float = Field(
         3, ge=1.1, description="Rungs lie this factor apart, and one in this many trials passes."
     )
@@ -26,7 +34,13 @@ class Asha(Section):
 
 
 class Search(Section):
-    trials: int = Field(50, ge=0, le=100_000, description="Search trials per model.")
+    trials: int = Field(50, ge=0, le=100_000, description="The most search trials per model.")
+    stop_early: bool = Field(
+        False, description="Whether to end once more trials are unlikely to gain the margin."
+    )
+    start: str | Annotated[list[dict[str, Any]], Field(max_length=1000)] = Field(
+        [], description="Configurations to try first, or an earlier run to take its best from."
+    )
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the proposals and every trial.")
     asha: Asha | None = Field(Asha(), description="Pruning of weak trials; `null` turns it off.")
 
@@ -34,12 +48,24 @@ class Search(Section):
 class Grid(Section):
     rows: str = Field("layers", description="The parameter down the grid.")
     columns: str = Field("heads", description="The parameter across the grid.")
-    seeds: int = Field(
-        0, ge=0, le=MAX_SEEDS, description="Above 0, every cell is trained on this many seeds."
+    seeds: Seeds = Field(
+        0,
+        description="The seeds on which every cell is trained. With `auto`, rounds of seeds are "
+        "added until each axis has a verdict.",
+    )
+    max_seeds: int = Field(4, ge=1, le=MAX_SEEDS, description="The most seeds with `auto`.")
+    at: Literal["winner", "cheapest"] = Field(
+        "winner",
+        description="Where the other parameters are held: at the search's `winner`, or at the "
+        "`cheapest` trial within the margin of it.",
     )
     model: str | None = Field(
         None, description="The label whose grid it is; left out, the first that searches an axis."
     )
+
+    @property
+    def most_seeds(self) -> int:
+        return self.max_seeds if self.seeds == "auto" else self.seeds
 
     @model_validator(mode="after")
     def _has_two_axes(self) -> Self:
@@ -50,7 +76,15 @@ class Grid(Section):
 
 class Confirm(Section):
     top: int = Field(1, ge=1, le=100, description="Configurations per model to retrain and test.")
-    seeds: int = Field(3, ge=0, le=MAX_SEEDS, description="Fresh seeds for each; 0 tests nothing.")
+    seeds: Seeds = Field(
+        3,
+        description="Fresh seeds for each finalist; 0 tests nothing. With `auto`, each gets two, "
+        "and those still in doubt get more.",
+    )
+    max_seeds: int = Field(6, ge=2, le=MAX_SEEDS, description="The most seeds with `auto`.")
+    reference: str | None = Field(
+        None, description="The label that the others are compared with; left out, the winner."
+    )
 
 
 class Resources(Section):

@@ -24,7 +24,8 @@ def single_trial(spec: StudySpec) -> StudySpec:
             f"{', '.join(space.searched)}. Search with study.run, or fix each value, as in:\n"
             f"  {_fixing_flags(spec, space)}"
         )
-    return spec.with_settings(confirm=Confirm(seeds=1), grid=Grid())
+    search = spec.settings.search.model_copy(update={"start": []})
+    return spec.with_settings(search=search, confirm=Confirm(seeds=1), grid=Grid())
 
 
 def _fixing_flags(spec: StudySpec, space: ModelSpace) -> str:

@@ -4,8 +4,10 @@ import hashlib
 import json
 import math
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from study.spec.later_options import later_defaults
@@ -21,6 +23,10 @@ class Choice:
 
     def __contains__(self, value: Any) -> bool:
         return value in self.values
+
+    def own(self, value: Any) -> Any:
+        """The listed value that equals `value`, such as 2 for 2.0."""
+        return self.values[self.values.index(value)]
 
     def written(self) -> Any:
         # With `choice` spelt out, a stored study can be read without knowing the options' types.
@@ -48,6 +54,9 @@ class Range:
             return False
         return self.values is None or value == int(value)
 
+    def own(self, value: float) -> float:
+        return float(value) if self.values is None else int(value)
+
     def written(self) -> Any:
         return {"min": self.low, "max": self.high} | ({"log": True} if self.log else {})
 
@@ -70,6 +79,22 @@ def size(dimension: Dimension) -> float:
 
 def first_value(dimension: Dimension) -> Any:
     return dimension.low if isinstance(dimension, Range) else dimension.values[0]
+
+
+def _value_at(dimension: Dimension, position: float) -> Any:
+    """The value that lies this fraction of the way through a list or a range."""
+    if isinstance(dimension, Range) and dimension.log:
+        value = dimension.low * (dimension.high / dimension.low) ** position
+        return value if dimension.values is None else round(value)
+    if (values := dimension.values) is not None:
+        return values[int(position * len(values))]
+    assert isinstance(dimension, Range)
+    return dimension.low + position * (dimension.high - dimension.low)
+
+
+def respell(architecture: str, spell_path: Callable[[str], str]) -> str:
+    path, colon, class_name = architecture.rpartition(":")
+    return f"{spell_path(path)}:{class_name}" if colon else architecture
 
 
 def covers(wide: Dimension, narrow: Dimension) -> bool:
@@ -97,6 +122,11 @@ class ModelSpace:
         return ":" in self.architecture
 
     @property
+    def name(self) -> str:
+        """The architecture without its folder, as records store it."""
+        return respell(self.architecture, lambda path: Path(path).name)
+
+    @cached_property
     def searched(self) -> dict[str, Dimension]:
         return {name: each for name, each in self.dimensions.items() if size(each) > 1}
 
@@ -111,15 +141,15 @@ class ModelSpace:
             for name, each in self.dimensions.items()
         }
 
-    def spread(self, count: int) -> Iterator[Params]:
-        """Configurations that take each value of a list about equally often."""
-        draw, columns = random.Random(0), {}
-        for name, dimension in self.searched.items():
-            if values := dimension.values:
-                evenly = [values[(2 * i + 1) * len(values) // (2 * count)] for i in range(count)]
-                columns[name] = draw.sample(evenly, count)
-        for index in range(int(min(count, self.size))):
-            yield self.params({name: column[index] for name, column in columns.items()})
+    def spread(self, count: int, seed: int = 0) -> list[Params]:
+        """A Latin hypercube: configurations that cover each list and range evenly."""
+        draw, positions = random.Random(seed), [(index + 0.5) / count for index in range(count)]
+        columns = {
+            name: [_value_at(dimension, each) for each in draw.sample(positions, count)]
+            for name, dimension in self.searched.items()
+        }
+        rows = range(int(min(count, self.size)))
+        return [self.params({name: each[row] for name, each in columns.items()}) for row in rows]
 
     def largest(self, name: str) -> Any:
         dimension = self.dimensions[name]

@@ -9,7 +9,7 @@ from typing import Any
 
 from study.spec.later_options import with_later_defaults
 from study.spec.sections import StudyFile
-from study.spec.space import Choice, ModelSpace, Params, from_written
+from study.spec.space import Choice, ModelSpace, Params, from_written, respell
 from study.training.options import Training
 
 MAX_AXIS_VALUES = 64
@@ -44,8 +44,9 @@ class StudySpec:
         return None
 
     def rungs(self, space: ModelSpace) -> list[float]:
+        """ASHA's rungs in epochs, where the study file fixes them."""
         asha = self.settings.search.asha
-        if asha is None or not self.trials_for(space):
+        if asha is None or asha.grace_epochs == "auto" or not self.trials_for(space):
             return []
         rungs: list[float] = []
         while True:
@@ -54,12 +55,31 @@ class StudySpec:
                 return rungs
             rungs.append(rung)
 
+    def is_pruned(self, space: ModelSpace) -> bool:
+        asha = self.settings.search.asha
+        is_auto = asha and asha.grace_epochs == "auto" and self.trials_for(space)
+        return bool(is_auto or self.rungs(space))
+
+    def starts(self, space: ModelSpace) -> list[Params]:
+        """The entries of `search.start` for a model. One without `model` is for all it fits."""
+        entries = self.settings.search.start
+        return [
+            {name: value for name, value in entry.items() if name != "model"}
+            for entry in ([] if isinstance(entries, str) else entries)
+            if entry.get("model", space.label) == space.label
+            and entry.keys() <= {"model", *space.dimensions}
+        ]
+
     def with_settings(self, **changes: Any) -> "StudySpec":
         return replace(self, settings=self.settings.model_copy(update=changes))
 
     def fixed_at(self, label: str, params: Params) -> "StudySpec":
         dimensions = {name: Choice([value]) for name, value in params.items()}
-        return replace(self, spaces={label: replace(self.spaces[label], dimensions=dimensions)})
+        alone = replace(self, spaces={label: replace(self.spaces[label], dimensions=dimensions)})
+        return alone.with_settings(
+            search=self.settings.search.model_copy(update={"start": []}),
+            confirm=self.settings.confirm.model_copy(update={"reference": None}),
+        )
 
     def written(self, spell_path: Callable[[str], str]) -> dict[str, Any]:
         """The study as a study file, with every default written out."""
@@ -87,11 +107,6 @@ class StudySpec:
             dimensions = {name: from_written(value) for name, value in options.items()}
             spaces[label] = ModelSpace(label, architecture, dimensions)
         return cls(settings, spaces)
-
-
-def respell(architecture: str, spell_path: Callable[[str], str]) -> str:
-    path, colon, class_name = architecture.rpartition(":")
-    return f"{spell_path(path)}:{class_name}" if colon else architecture
 
 
 def absolute(path: str, folder: Path) -> str:

@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable
 from statistics import fmean
 
+from study.spec.space import ModelSpace
+from study.stages.cost import epoch_cost
 from study.stages.plan import Plan
-from study.stages.stage import Stage
+from study.stages.stage import Candidate, Stage
 from study.store.records import TrialRecord
 
 SLACK = 1.3  # another seed may train for more epochs than the one that was timed
@@ -53,31 +55,52 @@ class Clock:
         return max(total / self.slots, longest)
 
     def _share_out(self, remaining: float) -> None:
+        """Each stage runs until only the time for the later stages' essential trials is left."""
         plan, basis = self._plan, (len(self._ledger.records), self.slots)
         if self._needs[0] != basis:
             self._needs = basis, [self._essential_seconds(stage) for stage in plan.stages]
-        *earlier, _ = plan.stages
-        reserve = SLACK * self._needs[1][-1] + REPORT_SECONDS
-        spaces = self._ledger.active_spaces()
-        if remaining < reserve:
-            if any(not each.cut_short and each.left(space) for each in earlier for space in spaces):
-                self._say("The time budget is nearly spent: confirming the best so far.")
-                for stage in earlier:
-                    stage.cut_short = True
-        elif remaining > 2 * reserve and plan.is_over():  # the last stage was quicker than feared
-            for stage in earlier:
-                stage.cut_short = False
+        needs, spaces = self._needs[1], self._ledger.active_spaces()
+        for index in reversed(range(1, len(plan.stages))):
+            needed, earlier = sum(needs[index:]), plan.stages[:index]
+            # The last stage always gets its turn. Another one does only if its trials still fit.
+            gets_a_turn = plan.stages[index] is plan.stages[-1] or (
+                needs[index] and needed < remaining
+            )
+            if gets_a_turn and remaining < SLACK * needed + REPORT_SECONDS:
+                if any(not each.cut_short and each.left(s) for each in earlier for s in spaces):
+                    name = plan.stages[index].name
+                    self._say(f"The time budget is running out, so the {name} stage starts now.")
+                    self._cut_short(earlier, True)
+                return
+        if remaining > 2 * (SLACK * sum(needs[1:]) + REPORT_SECONDS) and plan.is_over():
+            self._cut_short(plan.stages, False)  # the later stages were quicker than feared
+
+    def _cut_short(self, stages: list[Stage], is_cut: bool) -> None:
+        for stage in stages:
+            stage.cut_short = is_cut
+        for stage in self._plan.stages:
+            stage.reconsider()
 
     def _essential_seconds(self, stage: Stage) -> float:
         spaces = self._ledger.active_spaces()
         trials = [w for each in spaces for w in stage.essential(each) if not stage.is_finished(w)]
         if not trials:  # but a search that goes on may yet find a new leader
             searching = [each for each in spaces if self._plan.stages[0].left(each)]
-            trials = stage.essential(searching[0]) if searching else []
-        timed = {each.configuration: each.seconds for each in self._ledger.records if each.best}
-        typical = fmean(timed.values())
-        costs = [timed.get(each.candidate.configuration, typical) for each in trials] or [0.0]
+            trials = next(filter(None, map(stage.essential, searching)), [])
+        estimates = {space.label: self._estimate(space) for space in spaces}
+        costs = [estimates[each.candidate.model](each.candidate) for each in trials] or [0.0]
         return max(max(costs), math.ceil(len(costs) / self.slots) * fmean(costs))
+
+    def _estimate(self, space: ModelSpace) -> Callable[[Candidate], float]:
+        """The seconds of a whole trial: as measured if it has run, and otherwise as fitted."""
+        scored = [each for each in self._ledger.records if each.best]
+        own = [each for each in scored if each.model == space.label]
+        timed = {each.configuration: each.seconds for each in own if each.state == "complete"}
+        if not timed:
+            return lambda candidate: fmean(each.seconds for each in own or scored)
+        epochs = fmean(each.epochs for each in own if each.state == "complete")
+        seconds = epoch_cost(space, own)
+        return lambda each: timed.get(each.configuration) or epochs * seconds(each.params)
 
 
 def _recent_seconds(records: list[TrialRecord]) -> float | None:

@@ -1,20 +1,37 @@
 """The confirm stage: each model's finalists are trained on fresh seeds, and the best one wins."""
 
+from reports.findings.contest import still_in_doubt
 from study.spec.space import ModelSpace
 from study.stages.stage import Candidate, Stage, Wanted
 from study.store.records import TrialRecord, merit
+
+FIRST_AUTO_SEEDS = 2  # the fewest that show the noise between seeds
 
 
 class ConfirmStage(Stage):
     name = "confirm"
 
     def plan_trials(self, space: ModelSpace) -> list[Wanted]:
-        finalists, first_seed = self.leaders(space), self.settings.search.seed + 1
-        rounds = range(self.settings.confirm.seeds)
-        return [Wanted(each, first_seed + n, n) for n in rounds for each in finalists]
+        finalists, seeds = self.leaders(space), self.settings.confirm.seeds
+        counts = self._seeds_earned() if seeds == "auto" else {}
+        counts = {each.configuration: self._first_seeds for each in finalists} | counts
+        return [
+            Wanted(each, self._seed(number), number)
+            for number in range(max(counts.values(), default=0))
+            for each in finalists
+            if number < counts[each.configuration]
+        ]
 
     def left(self, space: ModelSpace) -> int:
-        return self.leaders_expected(space) * self.settings.confirm.seeds - self.done(space)
+        to_come = self.leaders_expected(space) - len(self.leaders(space))
+        return len(self.missing(space)) + to_come * self._first_seeds
+
+    def fewest_and_most_left(self, space: ModelSpace) -> tuple[int, int]:
+        confirm, left = self.settings.confirm, self.left(space)
+        finalists = sum(map(self.leaders_expected, self.ledger.active_spaces()))
+        if confirm.seeds != "auto" or not left or finalists < 2:
+            return left, left
+        return left, self.leaders_expected(space) * confirm.max_seeds - self.done(space)
 
     def winner(self) -> Candidate | None:
         """The finalist that validates best on fresh seeds.
@@ -44,3 +61,30 @@ class ConfirmStage(Stage):
         scored = [(merit(each.best, each.objective), each) for each in own if each.best]
         scored.sort(key=lambda pair: pair[0])
         return {record.configuration: record for _, record in scored}
+
+    @property
+    def _first_seeds(self) -> int:
+        seeds = self.settings.confirm.seeds
+        return FIRST_AUTO_SEEDS if seeds == "auto" else seeds
+
+    def _seed(self, number: int) -> int:
+        return self.settings.search.seed + 1 + number
+
+    def _seeds_earned(self) -> dict[str, int]:
+        """Replays the contest among all models' finalists, round by round, as far as it has run."""
+        settings, spaces = self.settings, self.ledger.active_spaces()
+        if not all(map(self.leaders_are_final, spaces)):
+            return {}
+        finalists = [each.configuration for space in spaces for each in self.leaders(space)]
+        counts, most = dict.fromkeys(finalists, FIRST_AUTO_SEEDS), settings.confirm.max_seeds
+        while True:
+            trials = {}
+            for configuration, count in counts.items():
+                finished, seeds = self.ledger.seeds(self.name, configuration), range(count)
+                if not all(self._seed(number) in finished for number in seeds):
+                    return counts
+                trials[configuration] = [finished[self._seed(number)] for number in seeds]
+            in_doubt = still_in_doubt(trials, settings.objective, settings.margin, most)
+            if not (growing := [each for each in in_doubt if counts[each] < most]):
+                return counts
+            counts |= {each: counts[each] + 1 for each in growing}

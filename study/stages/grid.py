@@ -3,47 +3,85 @@
 import math
 from itertools import chain
 
+from reports import wording
+from reports.findings.axes import needs_another_round
 from reports.findings.grid import ranked_cells
 from reports.inputs import GridLayout
-from study.spec.sections import MAX_SEEDS
-from study.spec.space import ModelSpace
+from study.spec.sections import FIRST_CELL_SEED, MAX_SEEDS
+from study.spec.space import ModelSpace, Params, digest
+from study.stages.cost import epoch_cost
 from study.stages.stage import Candidate, Stage, Wanted
+from study.store.records import TrialRecord, merit
+
+_SEEDS_PER_ROUND = 2**20
+WORTHWHILE_SAVING = 0.9  # estimates of cost are rough, so a cheaper trial must be clearly cheaper
 
 
 class GridStage(Stage):
     name = "grid"
 
     def plan_trials(self, space: ModelSpace) -> list[Wanted]:
-        cells, first_seed = self._cells(space), self.settings.search.seed + 1 + MAX_SEEDS
-        rounds = range(self.settings.grid.seeds)
-        return [Wanted(cell, first_seed + n, n) for n in rounds for cell in chain(*cells)]
+        grid, cells = self.settings.grid, list(chain(*self._cells(space)))
+        trials: list[Wanted] = []
+        for number in range(grid.most_seeds if cells else 0):
+            round_ = [Wanted(cell, self._seed(cell, number), number) for cell in cells]
+            is_new = not any(map(self.is_finished, round_))
+            if grid.seeds == "auto" and trials and is_new and not self._needs_more(trials):
+                break
+            trials += round_
+        return trials
 
     def left(self, space: ModelSpace) -> int:
         if self.wanted(space) or not self._is_controlled(space):
             return super().left(space)
-        will_start = self.previous.leaders_expected(space) > 0
-        return will_start * self._size(space) * self.settings.grid.seeds
+        seeds, will_start = self.settings.grid.seeds, self.previous.leaders_expected(space) > 0
+        return will_start * self._size(space) * (1 if seeds == "auto" else seeds)
+
+    def fewest_and_most_left(self, space: ModelSpace) -> tuple[int, int]:
+        left = self.left(space)
+        return left, left and self._size(space) * self.settings.grid.most_seeds - self.done(space)
 
     def essential(self, space: ModelSpace) -> list[Wanted]:
-        return []
+        return [each for each in self.wanted(space) if each.round == 0]
 
     def leaders(self, space: ModelSpace) -> list[Candidate]:
-        if not self._chooses(space) or (layout := self.layout()) is None:
-            return self.previous.leaders(space)
-        cells = {each.candidate.configuration: each.candidate for each in self.wanted(space)}
-        ranked = ranked_cells(self.ledger.reported, layout, self.settings.objective)
-        return [cells[each] for each in ranked[: self.settings.confirm.top]]
+        leaders = self.previous.leaders(space)
+        if self._chooses(space) and not self._is_searched(space):
+            return self._ranked(space)[: self.settings.confirm.top]
+        if self._chooses(space) and not self.left(space) and (ranked := self._ranked(space)):
+            challenger = self._challenger(space, leaders[0], ranked[0])
+            return [*leaders, challenger] if challenger and challenger not in leaders else leaders
+        return leaders
 
     def leaders_are_final(self, space: ModelSpace) -> bool:
         has_chosen = not self._chooses(space) or self.cut_short or not self.left(space)
         return has_chosen and self.previous.leaders_are_final(space)
 
     def leaders_expected(self, space: ModelSpace) -> int:
-        if not self._chooses(space):
-            return self.previous.leaders_expected(space)
+        if not self._chooses(space) or self._is_searched(space):
+            return max(self.previous.leaders_expected(space), len(self.leaders(space)))
         if self.left(space):
             return min(self.settings.confirm.top, self._size(space))
         return len(self.leaders(space))
+
+    def decisions(self) -> list[str]:
+        space = self.spec.grid_space
+        if not space or not self.done(space) or not self._is_searched(space):
+            return []
+        axes = self.settings.grid.rows, self.settings.grid.columns
+        held, leaders = self._held(space), self.previous.leaders(space)
+        sentences = []
+        if others := {name: held[name] for name in space.searched if name not in axes}:
+            is_winner = others.items() <= leaders[0].params.items()
+            why = "search's winner" if is_winner else "cheapest trial within the margin of the best"
+            sentences.append(f"The grid ran at {wording.settings(others)}, as in the {why}.")
+        for each in self.leaders(space)[len(leaders) :]:
+            cell = wording.settings({axis: each.params[axis] for axis in axes})
+            sentences.append(
+                f"The grid's best cell, {cell}, beat the cell of the search's winner by more than "
+                "the margin, so the winner's settings in that cell are a finalist too."
+            )
+        return sentences
 
     def notes(self) -> list[str]:
         grid = self.settings.grid
@@ -61,25 +99,87 @@ class GridStage(Stage):
             return None
         rows, columns = self.spec.axis_values(space)
         cells = [[cell.configuration for cell in row] for row in self._cells(space)]
-        return GridLayout(space.label, grid.rows, grid.columns, rows, columns, grid.seeds, cells)
+        is_auto = grid.seeds == "auto"
+        axes = grid.rows, grid.columns, rows, columns
+        return GridLayout(space.label, *axes, grid.most_seeds, cells, sequential=is_auto)
 
     def _is_controlled(self, space: ModelSpace) -> bool:
         return space is self.spec.grid_space and bool(self.settings.grid.seeds)
 
+    def _is_searched(self, space: ModelSpace) -> bool:
+        return bool(self.previous.done(space) or self.spec.trials_for(space))
+
     def _chooses(self, space: ModelSpace) -> bool:
-        """A model that has had no search gets its finalists from the grid."""
-        searched = self.previous.done(space) or self.spec.trials_for(space)
-        return self._is_controlled(space) and not searched
+        """Without a search the grid picks the finalists. With `auto` it may add one."""
+        has_a_say = self.settings.grid.seeds == "auto" or not self._is_searched(space)
+        return self._is_controlled(space) and has_a_say
 
     def _size(self, space: ModelSpace) -> int:
         return math.prod(map(len, self.spec.axis_values(space)))
 
+    def _seed(self, cell: Candidate, number: int) -> int:
+        """Cells of one depth that share a seed also share its luck, which would blur the effect of
+        depth. So with `auto` every cell has its own seeds, which rise from round to round."""
+        search_seed = self.settings.search.seed
+        if self.settings.grid.seeds != "auto":
+            return search_seed + 1 + MAX_SEEDS + number
+        offset = int(digest(search_seed, cell.configuration), 16) % _SEEDS_PER_ROUND
+        return FIRST_CELL_SEED + number * _SEEDS_PER_ROUND + offset
+
+    def _needs_more(self, trials: list[Wanted]) -> bool:
+        layout, settings = self.layout(), self.settings
+        if layout is None or not all(map(self.is_finished, trials)):
+            return False
+        finished = [self.ledger.seeds(self.name, w.candidate.configuration)[w.seed] for w in trials]
+        return needs_another_round(finished, layout, settings.objective, settings.margin)
+
     def _cells(self, space: ModelSpace) -> list[list[Candidate]]:
-        if not self._is_controlled(space) or not (leaders := self.previous.leaders(space)):
+        if not self._is_controlled(space) or not self.previous.leaders(space):
             return []
         grid, (rows, columns) = self.settings.grid, self.spec.axis_values(space)
-        held = leaders[0].params
+        held = self._held(space)
         return [
             [Candidate.of(space, held | {grid.rows: row, grid.columns: each}) for each in columns]
             for row in rows
         ]
+
+    def _held(self, space: ModelSpace) -> Params:
+        """The values at which the parameters other than the axes are held."""
+        grid, winner = self.settings.grid, self.previous.leaders(space)[0]
+        searched = self.ledger.finished(self.previous.name, space)
+        if grid.at == "winner" or not searched:
+            return winner.params
+        seconds = epoch_cost(space, searched)
+        cell = {axis: winner.params[axis] for axis in (grid.rows, grid.columns)}
+        floor = self.ledger.rank(self.previous.name, winner.configuration)[2] - self.settings.margin
+
+        def cost(record: TrialRecord) -> float:
+            favour = WORTHWHILE_SAVING if record.configuration == winner.configuration else 1
+            return favour * seconds(record.params | cell) * record.epochs
+
+        complete = (each for each in searched if each.state == "complete")
+        close = [
+            each for each in complete if each.best and merit(each.best, each.objective) >= floor
+        ]
+        return min(close, key=cost).params if close else winner.params
+
+    def _ranked(self, space: ModelSpace) -> list[Candidate]:
+        cells = {each.candidate.configuration: each.candidate for each in self.wanted(space)}
+        if (layout := self.layout()) is None:
+            return []
+        ranked = ranked_cells(self.ledger.reported, layout, self.settings.objective)
+        return [cells[each] for each in ranked]
+
+    def _challenger(
+        self, space: ModelSpace, winner: Candidate, best: Candidate
+    ) -> Candidate | None:
+        """The winner's settings in the grid's best cell, if that is clearly better than its own."""
+        axes = self.settings.grid.rows, self.settings.grid.columns
+        own = Candidate.of(space, best.params | {axis: winner.params[axis] for axis in axes})
+        *standing, score = self.ledger.rank(self.name, own.configuration)
+        if self.ledger.rank(self.name, best.configuration) <= (
+            *standing,
+            score + self.settings.margin,
+        ):
+            return None
+        return Candidate.of(space, winner.params | {axis: best.params[axis] for axis in axes})

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import TypeVar
 
 from study.spec.space import ModelSpace
-from study.spec.study import StudySpec, respell
+from study.spec.study import StudySpec
 from study.stages.ledger import Ledger
 from study.stages.stage import Stage
 from study.store.records import TrialRecord, TrialSpec, Unfinished
@@ -54,7 +53,7 @@ class Plan:
             trial = TrialSpec(
                 trial=self._next_number,
                 stage=stage.name,
-                architecture=respell(space.architecture, lambda path: Path(path).name),
+                architecture=space.name,
                 objective=self.spec.settings.objective,
                 seed=wanted.seed,
                 origin=wanted.origin,
@@ -84,6 +83,9 @@ class Plan:
         done = {stage.name: sum(map(stage.done, every)) for stage in self.stages}
         planned = {each.name: done[each.name] + sum(map(each.left, active)) for each in self.stages}
         return done, planned
+
+    def decisions(self) -> list[str]:
+        return [sentence for stage in self.stages for sentence in stage.decisions()]
 
     def trials_left(self) -> int:
         done, planned = self.counts()

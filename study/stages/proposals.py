@@ -1,4 +1,4 @@
-"""Proposes a model's configurations: first the grid's cells, then what TPE suggests."""
+"""Proposes a model's configurations: those of `search.start`, a first sample, then TPE's."""
 
 import itertools
 import math
@@ -43,6 +43,10 @@ def spread_order(rows: int, columns: int) -> Iterable[Cell]:
         yield chosen
 
 
+def _has(trial: TrialSpec, values: Params) -> bool:
+    return all(trial.params[name] == value for name, value in values.items())
+
+
 class _KnownSpaceTPE(TPESampler):
     """Each proposal has a new sampler, which would otherwise scan all trials to learn the space."""
 
@@ -67,11 +71,17 @@ class Proposer:
         self._study = optuna.create_study(direction=direction(spec.settings.objective))
         self._distributions = distributions(space)
         self._taken: set[str] = set()
+        self._starts = [
+            {k: space.searched[k].own(value) for k, value in start.items() if k in space.searched}
+            for start in spec.starts(space)
+        ]
         self._covering = 0
         self._scored = 0
         self._asked: dict[str, optuna.Trial] = {}  # running trials, which TPE keeps away from
         self._cells: list[Params] = []
-        if spec.has_axes(space) and spec.grid_space is not None and self._axes_are_lists():
+        # With `auto`, the grid trains every cell itself, so the search need not cover them.
+        has_grid = spec.grid_space is not None and spec.settings.grid.seeds != "auto"
+        if has_grid and spec.has_axes(space) and self._axes_are_lists():
             grid, (rows, columns) = spec.settings.grid, spec.axis_values(space)
             order = spread_order(len(rows), len(columns))
             self._cells = [{grid.rows: rows[i], grid.columns: columns[j]} for i, j in order]
@@ -93,8 +103,10 @@ class Proposer:
     def _note_started(self, trial: TrialSpec) -> None:
         if trial.configuration not in self._taken:
             self._taken.add(trial.configuration)
+            if met := next((each for each in self._starts if _has(trial, each)), None):
+                self._starts.remove(met)
             self._covering += trial.origin == "cover"
-            self._cells = [cell for cell in self._cells if not cell.items() <= trial.params.items()]
+            self._cells = [cell for cell in self._cells if not _has(trial, cell)]
 
     def _note_finished(self, record: TrialRecord) -> None:
         self._note_started(record)
@@ -108,7 +120,11 @@ class Proposer:
 
     def propose(self) -> tuple[Params, Origin]:
         self._catch_up()
-        half = self._spec.settings.search.trials // 2
+        search = self._spec.settings.search
+        half = search.trials // 2
+        for start in filter(None, self._starts):
+            if params := self._draw(RandomSampler(self._seed(0)), start):
+                return params, "start"
         if self._cells and self._covering < half:
             return self._draw(RandomSampler(self._seed(0)), self._cells[0]) or {}, "cover"
         if self._scored >= 2 and len(self._taken) >= min(RANDOM_START, half):
@@ -117,6 +133,10 @@ class Proposer:
                 tpe = _KnownSpaceTPE(self._distributions, count, seed)
                 if params := self._draw(tpe, {}):
                     return params, "tpe"
+        elif search.stop_early:  # it must not end for want of having tried some value
+            for params in self._space.spread(max(1, min(RANDOM_START, half)), search.seed):
+                if self._space.configuration(params) not in self._taken:
+                    return params, "random"
         for attempt in range(RANDOM_DRAWS):
             if params := self._draw(RandomSampler(self._seed(attempt)), {}):
                 return params, "random"
@@ -126,13 +146,14 @@ class Proposer:
         key = digest(self._spec.settings.search.seed, self._space.label, len(self._taken), attempt)
         return int(key[:8], 16)
 
-    def _draw(self, sampler: BaseSampler, cell: Params) -> Params | None:
+    def _draw(self, sampler: BaseSampler, fixed: Params) -> Params | None:
+        """Draws the values that are not `fixed`. Returns None if the result has been tried."""
         self._study.sampler = sampler
         asked = self._study.ask(self._distributions)
-        params = from_optuna(self._space, asked.params) | cell
+        params = from_optuna(self._space, asked.params) | fixed
         configuration = self._space.configuration(params)
         is_new = configuration not in self._taken
-        if is_new and not cell:
+        if is_new and not fixed:
             self._asked[configuration] = asked
         else:
             self._study.tell(asked, state=TrialState.FAIL)

@@ -1,14 +1,16 @@
 """The search stage: Optuna proposes configurations, and ASHA stops the weak ones early."""
 
 import random
+from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from reports.wording import counted
+from reports.wording import counted, listed
 from study.spec.space import ModelSpace
+from study.stages import pruning, stopping
 from study.stages.ledger import Ledger
 from study.stages.stage import Candidate, Stage, Wanted
-from study.store.records import TrialRecord
+from study.store.records import TrialRecord, merit
 
 # Optuna and Ray are imported on first use, since reading a run folder needs neither.
 if TYPE_CHECKING:
@@ -24,6 +26,8 @@ class SearchStage(Stage):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger)
         self._proposers: dict[str, Proposer] = {}
+        self._settled: set[str] = set()
+        self._checked: Counter[str] = Counter()  # label -> trials known not to have settled it
         self._leaders: dict[str, list[Candidate]] = {}
 
     def reconsider(self) -> None:
@@ -33,7 +37,15 @@ class SearchStage(Stage):
         return len(self.ledger.finished(self.name, space))
 
     def left(self, space: ModelSpace) -> int:
+        if self._has_settled(space):
+            return self._running(space)
         return max(0, self.spec.trials_for(space) - self.done(space))
+
+    def fewest_and_most_left(self, space: ModelSpace) -> tuple[int, int]:
+        most = self.left(space)
+        if not self.settings.search.stop_early:
+            return most, most
+        return min(most, max(1, self._fewest_trials(space) - self.done(space))), most
 
     def leaders(self, space: ModelSpace) -> list[Candidate]:
         """Without a search, a model's only leader has the first value of each list and range."""
@@ -69,13 +81,38 @@ class SearchStage(Stage):
         params, origin = self._proposer(space).propose()
         candidate = Candidate.of(space, params)
         draw = random.Random(f"{search.seed} {candidate.configuration}").random()
-        audited = bool(search.asha and self.spec.rungs(space) and draw < search.asha.audit)
+        audited = bool(search.asha and self.spec.is_pruned(space) and draw < search.asha.audit)
         return Wanted(candidate, search.seed, started, origin, audited)
 
     def should_stop(self, record: TrialRecord) -> bool:
-        if not self.spec.rungs(self.spec.spaces[record.model]):
+        space, asha = self.spec.spaces[record.model], self.settings.search.asha
+        if asha is None or not self.spec.is_pruned(space):
             return False
-        return self._asha.should_stop(record, record.curve) and not record.audited
+        if asha.grace_epochs != "auto":
+            return self._asha.should_stop(record, record.curve) and not record.audited
+        if record.audited or record.state != "pruned":
+            return False
+        finished = self.ledger.finished(self.name, space)
+        return pruning.is_behind(record, finished, asha.reduction_factor, self.settings.margin)
+
+    def rungs(self, space: ModelSpace) -> list[float]:
+        """With `auto`, this is the first rung as the curves give it now."""
+        asha = self.settings.search.asha
+        if asha is None or asha.grace_epochs != "auto":
+            return self.spec.rungs(space)
+        grace = pruning.grace_epochs(self.ledger.finished(self.name, space), asha.reduction_factor)
+        return [] if grace is None else [grace]
+
+    def decisions(self) -> list[str]:
+        return [
+            f"The search of {label} ended after {self.done(space)} of at most "
+            f"{self.spec.trials_for(space)} trials, because its best trials lie so close together "
+            f"that more are unlikely to gain the margin of {self.settings.margin:g}."
+            for label, space in self.spec.spaces.items()
+            if self._has_settled(space)
+            and not self.left(space)
+            and self.done(space) < self.spec.trials_for(space)
+        ]
 
     def notes(self) -> list[str]:
         spec, search, notes = self.spec, self.settings.search, []
@@ -86,10 +123,16 @@ class SearchStage(Stage):
                     f"The space of {label} runs out after {trials} configurations, so its search "
                     f"ends there and not at {search.trials} trials."
                 )
-            if trials and search.asha and not spec.rungs(space):
+            if trials and search.asha and not spec.is_pruned(space):
                 notes.append(
                     f"ASHA is off for {label}: its grace period of "
-                    f"{counted(search.asha.grace_epochs, 'epoch')} is not below max_epochs."
+                    f"{counted(float(search.asha.grace_epochs), 'epoch')} is not below max_epochs."
+                )
+            given = (pair for start in spec.starts(space) for pair in start.items())
+            if fixed := {name for name, value in given if value not in space.dimensions[name]}:
+                notes.append(
+                    f"{label} does not search {listed(sorted(fixed))}, so it ignores the values "
+                    "that `search.start` gives for that."
                 )
             if space.searched and not trials and space is not spec.grid_space:
                 notes.append(
@@ -98,6 +141,27 @@ class SearchStage(Stage):
         if search.asha is None and any(map(spec.trials_for, spec.spaces.values())):
             notes.append("ASHA is off, since `search.asha` is null or empty.")
         return notes
+
+    def _has_settled(self, space: ModelSpace) -> bool:
+        """Once the trials up to some point have settled, those that end later can't undo it."""
+        finished, label = self.ledger.finished(self.name, space), space.label
+        if not self.settings.search.stop_early or label in self._settled:
+            return label in self._settled
+        for count in range(
+            max(self._checked[label] + 1, self._fewest_trials(space)), len(finished) + 1
+        ):
+            scores = [merit(each.best, each.objective) for each in finished[:count] if each.best]
+            left = self.spec.trials_for(space) - count
+            if left > 0 and stopping.has_settled(scores, left, self.settings.margin):
+                self._settled.add(label)
+                return True
+        self._checked[label] = len(finished)
+        return False
+
+    def _fewest_trials(self, space: ModelSpace) -> int:
+        """A larger space needs more trials before a plateau means anything."""
+        own = max(stopping.FEWEST_TRIALS, stopping.TRIALS_PER_PARAMETER * len(space.searched))
+        return len(self.spec.starts(space)) + own
 
     def _running(self, space: ModelSpace) -> int:
         running = self.ledger.running.values()

@@ -58,6 +58,10 @@ class Stage:
         """How many trials are still to finish, including any that can't be named yet."""
         return len(self.missing(space))
 
+    def fewest_and_most_left(self, space: ModelSpace) -> tuple[int, int]:
+        """The bounds of `left`, in a stage whose length depends on its results."""
+        return self.left(space), self.left(space)
+
     def done(self, space: ModelSpace) -> int:
         return len(self.wanted(space)) - len(self.missing(space))
 
@@ -78,6 +82,10 @@ class Stage:
 
     def notes(self) -> list[str]:
         """Where the stage does something other than the study file seems to ask."""
+        return []
+
+    def decisions(self) -> list[str]:
+        """What the stage has decided from its results, in sentences."""
         return []
 
     def wanted(self, space: ModelSpace) -> list[Wanted]:

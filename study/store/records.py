@@ -8,7 +8,7 @@ from reports.inputs import Objective, State
 from study.spec.later_options import with_later_defaults
 from study.store.formats import Stored, StoredFile
 
-Origin = Literal["cover", "random", "tpe", "planned"]
+Origin = Literal["start", "cover", "random", "tpe", "planned"]
 Command = Literal["run", "train"]
 
 

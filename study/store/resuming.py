@@ -6,13 +6,13 @@ import platform
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from study import __version__
 from study.errors import InputError
+from study.spec.sections import FIRST_CELL_SEED
 from study.spec.space import covers, digest
-from study.spec.study import StudySpec, respell
+from study.spec.study import StudySpec
 from study.store.folder import RunFolder
 from study.store.records import Command, RunFacts, TrialRecord
 
@@ -43,6 +43,7 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
     records = folder.records()
     trained = {record.model: None for record in records if record.best}
     changed_keys = _conflicts(old, spec, trained) if trained else []
+    changed_keys += _seed_design_conflicts(old, spec, records)
     found = changed_keys + [
         f"models.{label}: the code in its file has changed"
         for label in trained
@@ -121,6 +122,16 @@ def _conflicts(old: StudySpec, new: StudySpec, trained: Collection[str]) -> list
     return [line for line in dict.fromkeys(found) if line]
 
 
+def _seed_design_conflicts(old: StudySpec, new: StudySpec, records: list[TrialRecord]) -> list[str]:
+    """With `auto` each cell has seeds of its own, and otherwise the cells share them."""
+    seeds = {record.seed for record in records if record.stage == "grid"}
+    has_own_seeds = any(seed >= FIRST_CELL_SEED for seed in seeds)
+    before, after = old.settings.grid.seeds, new.settings.grid.seeds
+    if not seeds or not after or has_own_seeds == (after == "auto"):
+        return []
+    return [f"grid.seeds: was {before}, is now {after}; one grid can't mix `auto` with a number"]
+
+
 def _data_differences(old: StudySpec, new: StudySpec) -> list[str]:
     before, after = (spec.settings.data.model_dump(mode="json") for spec in (old, new))
     keys = [key for key in before | after if key != "path"]
@@ -130,15 +141,14 @@ def _data_differences(old: StudySpec, new: StudySpec) -> list[str]:
 
 def _model_conflicts(old: StudySpec, new: StudySpec, label: str) -> Iterator[str]:
     before, after = old.spaces[label], new.spaces[label]
-    names = (respell(space.architecture, lambda path: Path(path).name) for space in (before, after))
-    if difference := _difference(f"models.{label}.model", *names):
+    if difference := _difference(f"models.{label}.model", before.name, after.name):
         yield difference
         return
     for name, dimension in before.dimensions.items():
         wider = after.dimensions.get(name)
         if wider is None or not covers(wider, dimension):
             yield _difference(f"{name} of {label}", dimension.written(), wider and wider.written())
-    if old.trials_for(before) and old.rungs(before) + new.rungs(after):
+    if old.trials_for(before) and (old.is_pruned(before) or new.is_pruned(after)):
         rules = (spec.settings.search.asha for spec in (old, new))
         kept = (rule and rule.model_dump(exclude={"audit"}) for rule in rules)
         yield _difference("search.asha", *kept)

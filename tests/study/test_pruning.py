@@ -79,3 +79,31 @@ def test_rungs_may_be_fractions_of_an_epoch(tmp_path):
         partial = (record.model_copy(update={"curve": curve[:n]}) for n in (1, 2, 3))
         goes_on = [driver.receive(Update(each, ended=False)) for each in partial]
     assert goes_on == [True, True, False]
+
+
+class TestAutomaticGrace:
+    # Like sizes 16 and 64 on MovieLens: level halfway, and apart at the end.
+    STALLS = (0.80, 0.81, 0.819, 0.8195, 0.82, 0.82, 0.82, 0.82)
+    RISES = (0.79, 0.81, 0.8185, 0.821, 0.822, 0.823, 0.8235, 0.8235)
+
+    @pytest.fixture
+    def driver(self, tmp_path):
+        document = two_models(grace_epochs="auto") | {"models": {"fm": SIZES}}
+        return driver_for(document, tmp_path)
+
+    def test_nothing_is_pruned_until_four_curves_are_known(self, driver):
+        curves = [self.RISES, *[[0.5] * 8] * 4]
+        assert [run(driver, each) for each in curves][:4] == [None] * 4
+
+    def test_a_trial_is_stopped_only_once_it_cannot_catch_up(self, driver):
+        for each in (self.RISES, self.RISES, self.RISES, self.STALLS):
+            run(driver, each)
+        assert run(driver, [auc - 0.0008 for auc in self.RISES]) is None
+        assert run(driver, self.STALLS) == 4
+        assert run(driver, [0.6] * 8) == 4  # the grace period is half of the usual best epoch, 7
+
+    def test_a_slow_start_is_spared_once_such_a_trial_has_caught_up(self, driver):
+        slow = [0.70, 0.75, 0.78, 0.80, 0.81, 0.82, 0.823, 0.8235]
+        for each in (self.RISES, self.RISES, self.RISES, slow):
+            run(driver, each)
+        assert run(driver, slow) is None

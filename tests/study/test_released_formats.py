@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -79,6 +80,21 @@ def test_every_trial_of_a_published_study_still_counts(archive):
     result = study.load_run(archive)
     assert result.finished
     assert sum(each["done"] for each in result.summary["progress"].values()) == len(result.trials)
+
+
+def test_the_shipped_command_says_how_to_go_on_with_a_folder_of_its_old_file(run, capsys):
+    flags = ["--space", "movielens", "--set", "data={kind: synthetic, rows: 500}", "--out", run]
+    assert call("run", *flags) == 2
+    advice = shlex.split(capsys.readouterr().err.splitlines()[-1])
+    assert advice == [
+        "python",
+        "-m",
+        "study.run",
+        "--space",
+        f"{run}/study.yaml",
+        "--out",
+        f"{run}",
+    ]
 
 
 NEW_OPTIONS = {

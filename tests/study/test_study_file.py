@@ -36,6 +36,8 @@ HEAD = "data: {kind: synthetic}\nmodels:\n  dcap:\n"
         (HEAD + "    learning_rate: 0.1", ["line 4", "under `training:`"]),
         (HEAD + "    heads: [2, 3]\n    project_values: false", ["line 3", "3 does not divide 16"]),
         (HEAD + "training: {learning_rate: .nan}", ["line 4", "finite"]),
+        (HEAD + "grid: {seeds: Auto}", ["line 4", "integer (or 'auto')"]),
+        (HEAD + "confirm: {reference: dcp}", ["line 4", "did you mean `dcap`"]),
         (HEAD + "grid: {rows: layer}", ["line 4", "did you mean `layers`"]),
         (HEAD + "  dcpa:", ["line 4", "did you mean `dcap`"]),
         (HEAD + "  mine: {model: 'gone.py:Mine'}", ["line 4", "gone.py"]),
@@ -85,7 +87,7 @@ def test_lists_ranges_and_list_values():
     dcap, mlp = (each.dimensions for each in load_spec("movielens", None, flags).spaces.values())
     assert dcap["heads"] == Range(1, 16)
     assert dcap["dense_layers"] == Choice([[32, 16]])
-    assert dcap["learning_rate"] == Choice([0.008])
+    assert dcap["learning_rate"] == Choice([0.01])
     assert mlp["dense_layers"] == Choice([[8], [8, 8]])
     assert mlp["learning_rate"] == Range(1e-4, 1e-2, log=True)
 

@@ -1,0 +1,44 @@
+"""Estimates how long an epoch of a configuration takes, from a model's finished trials."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from study.spec.space import ModelSpace, Params
+from study.store.records import TrialRecord
+
+_RIDGE = 0.1  # keeps the fit defined while there are fewer trials than parameters
+
+
+def epoch_cost(space: ModelSpace, records: Sequence[TrialRecord]) -> Callable[[Params], float]:
+    """Fits the seconds of an epoch as a product of one factor for each searched parameter."""
+    timed = [each for each in records if each.epochs and each.seconds]
+    if not timed:
+        return lambda params: 0.0
+    rows = [_features(space, each.params) for each in timed]
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    features = np.array([[row.get(name, 0.0) for name in names] for row in rows])
+    targets = np.log([each.seconds / each.epochs for each in timed])
+    centre = features.mean(axis=0)
+    centred = features - centre
+    slopes = np.linalg.solve(centred.T @ centred + _RIDGE * np.eye(len(names)), centred.T @ targets)
+
+    def seconds(params: Params) -> float:
+        row = _features(space, params)
+        return math.exp(targets.mean() + ([row.get(name, 0.0) for name in names] - centre) @ slopes)
+
+    return seconds
+
+
+def _features(space: ModelSpace, params: Params) -> dict[str, float]:
+    """Counts enter by their logarithm, and other choices each on its own. Rates cost nothing."""
+    features = {}
+    for name in space.searched:
+        value = params[name]
+        if type(value) is int:
+            features[name] = math.log(max(value, 0.5))
+        elif type(value) is not float:
+            features[f"{name}={json.dumps(value)}"] = 1.0
+    return features

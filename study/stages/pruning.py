@@ -1,0 +1,54 @@
+"""ASHA with `grace_epochs: auto`: it stops a trial only when the curves show it to be behind.
+
+Plain ASHA stops every trial below its cut, however small the gap. Early in training that gap is
+mostly noise, or the head start of a model that learns quickly and then stalls.
+"""
+
+from collections.abc import Sequence
+from statistics import median
+
+import numpy as np
+
+from study.store.records import TrialRecord, merit
+
+FEWEST_CURVES = 4  # no trial is pruned until this many have run to their end
+_EPOCH_TOLERANCE = 1e-6
+
+
+def grace_epochs(finished: Sequence[TrialRecord], reduction_factor: float) -> float | None:
+    """One part in `reduction_factor` of the epochs that a trial usually needs to reach its best."""
+    best_epochs = [each.best.epoch for each in finished if each.state == "complete" and each.best]
+    if len(best_epochs) < FEWEST_CURVES:
+        return None
+    return round(median(best_epochs) / reduction_factor, 6)
+
+
+def is_behind(
+    trial: TrialRecord, finished: Sequence[TrialRecord], reduction_factor: float, margin: float
+) -> bool:
+    """Judges a trial at its latest validation. After the grace period, each one is a rung."""
+    grace, epoch = grace_epochs(finished, reduction_factor), trial.epochs
+    if grace is None or epoch < grace:
+        return False
+    score = _score_at(trial, epoch)
+    # A trial that was pruned before this rung has no score at it. A complete one keeps its last.
+    peers = [each for each in finished if each.best and _reached(each, epoch)]
+    passing = 1 - 1 / reduction_factor
+    if score >= np.quantile([_score_at(each, epoch) for each in peers], passing) - margin:
+        return False
+    complete = [each for each in peers if each.state == "complete"]
+    finals = np.array([_score_at(each, np.inf) for each in complete])
+    gains = finals - [_score_at(each, epoch) for each in complete]
+    # A poor trial that starts slowly gains much, and would excuse any lag.
+    is_good = finals >= min(np.quantile(finals, passing), finals.max() - margin)
+    return bool(score + gains[is_good].max() < finals.max() - margin)
+
+
+def _reached(trial: TrialRecord, epoch: float) -> bool:
+    return trial.state == "complete" or trial.epochs + _EPOCH_TOLERANCE >= epoch
+
+
+def _score_at(trial: TrialRecord, epoch: float) -> float:
+    """The best score up to that epoch, or the first if the trial was not validated so early."""
+    early = [point for point in trial.curve if point.epoch <= epoch + _EPOCH_TOLERANCE]
+    return max(merit(point, trial.objective) for point in early or trial.curve[:1])
