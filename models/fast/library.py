@@ -55,7 +55,7 @@ def disabled() -> Iterator[None]:
 
 
 def call(name: str, *arguments: object) -> int:
-    """Calls a function of kernels/exports.cpp. Tensors go as pointers, and integers as 64 bits."""
+    """Calls a function of kernels/exports.cpp. Tensors go as pointers, and numbers as 64 bits."""
     function = getattr(_load(), name)
     function.restype = ctypes.c_int64
     result: int = function(*map(_convert, arguments))
@@ -83,6 +83,8 @@ def _convert(argument: object) -> object:
         return ctypes.c_void_p(address(argument))
     if isinstance(argument, int):
         return ctypes.c_int64(argument)
+    if isinstance(argument, float):
+        return ctypes.c_double(argument)
     if isinstance(argument, Mask):
         return MaskArgument(*argument)
     return argument

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn.functional import pad
 
-from models.fast.activation import statistics
 from models.fast.library import call, differentiable
 from models.fast.tiles import LANES
 
@@ -15,11 +14,24 @@ from models.fast.tiles import LANES
 def normalised_products(logs: Tensor, powers: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     """norm(exp(logs @ powers.T)). In training it updates the norm's running statistics."""
     logs = logs.contiguous()
-    mean, variance = statistics(norm, len(logs), lambda: _moments(logs, powers))
+    mean, variance = _statistics(norm, logs, powers)
     precision = (variance + norm.eps).rsqrt()
     return differentiable(_Products)(
         logs, powers, norm.weight, norm.bias, mean, precision, norm.training
     )
+
+
+def _statistics(norm: nn.BatchNorm1d, logs: Tensor, powers: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and variance to normalise by. In training they also update `norm`'s averages."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    assert norm.num_batches_tracked is not None and norm.momentum is not None
+    if not norm.training:
+        return norm.running_mean, norm.running_var
+    rows, (mean, variance) = len(logs), _moments(logs, powers)
+    norm.running_mean.lerp_(mean, norm.momentum)
+    norm.running_var.lerp_(variance * (rows / (rows - 1)), norm.momentum)
+    norm.num_batches_tracked.add_(1)
+    return mean, variance
 
 
 class _Products(torch.autograd.Function):

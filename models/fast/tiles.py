@@ -128,36 +128,30 @@ class _Description:
     """A network's arguments as the kernel takes them, and the memory that it asks for."""
 
     def __init__(self, network: _TileKernel, tensors: Sequence[Tensor | None]) -> None:
-        self.projections = list(zip(tensors[::2], tensors[1::2], strict=True))
-        self.gradient_sizes = []  # in floats
-        table = (_ProjectionArgument * len(self.projections))()
-        start = 0
-        for index, (weight, bias) in enumerate(self.projections):
+        self.name, self._tensors = network.name, tensors
+        projections, blocks = [], 0
+        for weight, bias in zip(tensors[::2], tensors[1::2], strict=True):
             outputs, inputs = (0, 0) if weight is None else weight.shape
-            table[index] = _ProjectionArgument(
-                address(weight), address(bias), outputs, inputs, start
+            projections.append(
+                _ProjectionArgument(address(weight), address(bias), outputs, inputs, blocks)
             )
             # For each output: its weights, padded to whole lanes, then its bias in every lane.
-            blocks = outputs * (math.ceil(inputs / LANES) + 1)
-            self.gradient_sizes.append(blocks * LANES)
-            start += blocks
+            blocks += outputs * (math.ceil(inputs / LANES) + 1)
+        self.gradient_floats = blocks * LANES
+        self._projections = (_ProjectionArgument * len(projections))(*projections)
+        settings = (ctypes.c_int64 * len(network.settings))(*network.settings)
         masks = (MaskArgument * len(network.masks))(*(MaskArgument(*m) for m in network.masks))
-        self.arguments = (torch.tensor(network.settings), table, masks)
-        needs = torch.empty(2, dtype=torch.int64)
-        call(f"{network.name}_needs", *self.arguments, needs)
-        self.saved, self.scratch = (needs * LANES).tolist()  # floats per tile, and per thread
+        self.arguments = (settings, self._projections, masks)
+        call(f"{self.name}_needs", *self.arguments, needs := (ctypes.c_int64 * 2)())
+        self.saved, self.scratch = (LANES * each for each in needs)  # floats per tile, per thread
 
     def unpack(self, gradients: Tensor) -> list[Tensor | None]:
-        unpacked: list[Tensor | None] = []
-        parts = gradients.split(self.gradient_sizes)
-        for (weight, bias), part in zip(self.projections, parts, strict=True):
-            if weight is None:
-                unpacked += [None, None]
-                continue
-            part = part.view(len(weight), -1)
-            unpacked.append(part[:, : weight.shape[1]].contiguous())
-            unpacked.append(None if bias is None else part[:, -LANES:].sum(1))
-        return unpacked
+        """From the kernel's layout, threads × floats, to a gradient for each tensor."""
+        sizes = [0 if each is None else each.numel() for each in self._tensors]
+        packed, table = gradients.new_empty(sum(sizes)), self._projections
+        call("pack_gradients", table, len(table), gradients, *gradients.shape, packed)
+        parts = zip(self._tensors, packed.split_with_sizes(sizes), strict=True)
+        return [None if each is None else part.view_as(each) for each, part in parts]
 
 
 class _Tiles(torch.autograd.Function):
@@ -173,18 +167,17 @@ class _Tiles(torch.autograd.Function):
         arguments = (x, y, len(x), saved, save, scratch, threads)
         call(f"{network.name}_forward", *description.arguments, *arguments)
         ctx.save_for_backward(saved, *tensors)
-        ctx.network, ctx.input_shape = network, x.shape
+        ctx.description, ctx.input_shape = description, x.shape
         return y
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        saved, *tensors = ctx.saved_tensors
-        description = _Description(ctx.network, tensors)
+        saved, description = ctx.saved_tensors[0], ctx.description
         threads = torch.get_num_threads()
         scratch = d_y.new_empty(threads, description.scratch)
-        gradients = d_y.new_zeros(threads, sum(description.gradient_sizes))
+        gradients = d_y.new_zeros(threads, description.gradient_floats)
         d_x = d_y.new_empty(ctx.input_shape)
         arguments = (d_y.contiguous(), d_x, len(d_x), saved, scratch, gradients, *gradients.shape)
-        call(f"{ctx.network.name}_backward", *description.arguments, *arguments)
-        return None, None, d_x, *description.unpack(gradients.sum(0))
+        call(f"{description.name}_backward", *description.arguments, *arguments)
+        return None, None, d_x, *description.unpack(gradients)

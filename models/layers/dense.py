@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from models.fast import activation, convolution, library
+from models.fast import convolution, dense, library
 from models.layers.dropout import Dropout
 from models.options import DenseOptions
 
@@ -14,9 +14,7 @@ class Linear(nn.Linear):
     """An `nn.Linear` that uses the faster of torch's matrix libraries on this processor."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if convolution.serves(x, self.weight):
-            return convolution.linear(x, self.weight, self.bias)
-        return super().forward(x)
+        return convolution.linear(x, self.weight, self.bias)
 
 
 class DenseLayer(nn.Module):
@@ -30,9 +28,9 @@ class DenseLayer(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.linear(x)
         if library.serves(x) and x.dim() == 2 and len(x) > 1:
-            return activation.norm_relu_dropout(x, self.norm, self.dropout.draw())
+            return dense.dense_layer(x, self.linear, self.norm, self.dropout.draw())
+        x = self.linear(x)
         if self.norm is not None:
             x = self.norm(x)
         activations: Tensor = self.dropout(x.relu())

@@ -31,7 +31,7 @@ def _subnormals_flushed() -> Iterator[None]:
 
 class Updater:
     def __init__(self, model: nn.Module, options: Training) -> None:
-        self._model, self._options = model, options
+        self._weights, self._options = list(model.parameters()), options
         # A model may train a part of itself in its own way, as Wide & Deep does with FTRL.
         own: list[torch.optim.Optimizer] = getattr(model, "own_optimizers", list)()
         taken = {
@@ -80,11 +80,12 @@ class Updater:
             for optimizer in self._optimizers:
                 optimizer.step()
         # Freeing the gradients now keeps them out of the next forward pass's peak memory.
-        self._model.zero_grad()
+        for weight in self._weights:
+            weight.grad = None
 
     def _clip(self, limit: float) -> None:
         gradients = []
-        for weight in self._model.parameters():
+        for weight in self._weights:
             if weight.grad is not None and weight.grad.is_sparse:
                 weight.grad = weight.grad.coalesce()
                 gradients.append(weight.grad.values())

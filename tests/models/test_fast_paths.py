@@ -1,6 +1,7 @@
 """Every fast path gives the outputs and the gradients of the readable `forward`."""
 
 import copy
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from models.embedding import FieldEmbedding
-from models.fast import library
+from models.fast import convolution, library
 from models.inputs import Batch, Field
 from models.layers.dense import DenseLayer
 from models.layers.pairs import PairProducts
@@ -127,22 +128,28 @@ def test_pair_sums(rows, fields, size, product):
     assert_paths_agree(PairProducts(fields, size, product), x, PairProducts.sums)
 
 
-@SEEDED
+@pytest.mark.parametrize("mkl_is_slow", [False, True])
+@settings(SEEDED, max_examples=50)
 @given(
-    st.sampled_from([8, 17, 100]),
-    st.sampled_from([3, 40]),
-    st.sampled_from([1, 20, 300]),
+    st.sampled_from([8, 17, 96, 97, 200]),
+    st.sampled_from([3, 16, 17, 40, 65, 190]),
+    st.sampled_from([1, 16, 21, 48, 65, 300]),
     RATES,
     st.booleans(),
     st.booleans(),
 )
 @example(1024, 100, 100, 0.3, True, True)
-@example(1024, 70, 33, 0.0, False, True)
-def test_dense_layer(rows, inputs, outputs, rate, batch_norm, training):
+@example(1024, 700, 200, 0.0, False, True)
+def test_dense_layer(mkl_is_slow, rows, inputs, outputs, rate, batch_norm, training):
     torch.manual_seed(0)
     layer = scramble(DenseLayer(inputs, outputs, rate, batch_norm)).train(training)
-    # Squared, so that it can't matter on which side of ReLU's kink a rounding falls.
-    assert_paths_agree(layer, torch.randn(rows, inputs) + 1, lambda layer, x: layer(x) ** 2)
+    with patch.object(convolution, "mkl_is_slow", lambda: mkl_is_slow):
+        # Squared, so that it can't matter on which side of ReLU's kink a rounding falls.
+        assert_paths_agree(layer, torch.randn(rows, inputs) + 1, lambda layer, x: layer(x) ** 2)
+
+
+def test_batch_norm_finds_a_small_variance_beside_a_large_mean():
+    assert_paths_agree(DenseLayer(16, 16, 0.0, True), torch.randn(300, 16) + 1000)
 
 
 @SEEDED
@@ -156,7 +163,7 @@ def test_embedding(rows, size, kinds):
 @pytest.mark.parametrize("threads", [2, 3])
 def test_threads_share_out_the_rows(threads):
     fields = plain_fields(5)
-    model = dcap.DCAP(fields, dcap.DCAPOptions(product="kernel", dense_layers=[8]))
+    model = dcap.DCAP(fields, dcap.DCAPOptions(product="kernel", dense_layers=[24, 8]))
     batch = random_batch(fields, 300)
     torch.set_num_threads(threads)
     assert_paths_agree(scramble(model, 0.3), batch)

@@ -1,11 +1,26 @@
 // The library that compiler.py builds. It depends on neither torch nor Python.
-#include "activation.h"
 #include "autoint.h"
 #include "cin.h"
 #include "dcap.h"
+#include "dense.h"
 #include "lookup.h"
 #include "neurons.h"
 #include "pairs.h"
+
+// Sums the threads' gradients into `packed`: each projection's weight, and then its bias.
+extern "C" void pack_gradients(const Projection* projections, Index count, Lanes* gradients,
+                               Index threads, Index gradient_floats, float* packed) {
+  Index size = gradient_floats / LANES;
+  for (Index t = 1; t < threads; t++) add_scaled(1, gradients + t * size, size, gradients);
+  for (const Projection* p = projections; p < projections + count; p++) {
+    const Lanes* own = gradients + p->gradient;
+    Index stride = p->blocks() + 1;
+    for (Index o = 0; o < p->outputs; o++, packed += p->inputs)
+      __builtin_memcpy(packed, own + o * stride, p->inputs * sizeof(float));
+    for (Index o = 0; p->bias && o < p->outputs; o++)
+      *packed++ = sum_of_lanes(own[o * stride + stride - 1]);
+  }
+}
 
 #define DESCRIPTION const Index *settings, const Projection *projections, const Mask *masks
 

@@ -117,15 +117,12 @@ struct Mask {
   uint32_t first_key, second_key, threshold;
   float scale;
 
-  template <class Unsigned>
-  INLINE Unsigned hash(Unsigned bits) const {
+  INLINE Bits hash(Bits bits) const {
     bits += first_key;
     bits = (bits ^ bits >> 16) * 0x21F0AAADu;
     bits = ((bits ^ bits >> 15) + second_key) * 0x735A2D97u;
     return (bits ^ bits >> 15) * 0x9E3779B1u;
   }
-
-  INLINE float factor(uint32_t position) const { return hash(position) >= threshold ? scale : 0; }
 
   // The factors at `position` and at every `stride` after it.
   INLINE Lanes factors(uint32_t position, uint32_t stride) const {

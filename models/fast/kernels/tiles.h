@@ -47,16 +47,20 @@ Index scratch_per_thread(const Network& network) {
   return network.outputs + network.inputs + network.scratch;
 }
 
-// Each thread takes a fixed run of tiles, so that a result never depends on timing.
+// Each thread takes a fixed run of the parts, so that a result never depends on timing.
 template <class Work>
-void for_each_tile(Index rows, Index threads, Work work) {
-  Index tiles = ceil_divide(rows, LANES);
-#pragma omp parallel for num_threads(threads) if (threads > 1 && tiles > 1)
+void for_each_part(Index parts, Index threads, Work work) {
+#pragma omp parallel for num_threads(threads) if (threads > 1 && parts > 1)
   for (Index thread = 0; thread < threads; thread++) {
     [[maybe_unused]] FlushSubnormals flush;
-    for (Index tile = tiles * thread / threads; tile < tiles * (thread + 1) / threads; tile++)
-      work(thread, tile);
+    for (Index part = parts * thread / threads; part < parts * (thread + 1) / threads; part++)
+      work(thread, part);
   }
+}
+
+template <class Work>
+void for_each_tile(Index rows, Index threads, Work work) {
+  for_each_part(ceil_divide(rows, LANES), threads, work);
 }
 
 template <class Network>
