@@ -1,38 +1,54 @@
 """Turns raw rows into the ids that a model was trained on, and stores itself as encoder.json."""
 
 import json
+import math
 import re
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
+from dataclasses import field as attribute
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from data.atomic import replacing
-from data.cells import EXACT_FLOATS_END, as_text, to_numpy, with_decimal_point
-from data.errors import CellError, DataError
-from data.options import ReadingOptions
+from data.cells import ITEM_MARK, as_text, require_exact_ids, to_numpy, with_decimal_point
+from data.errors import CellError, DataError, DataWarning, quoted
+from data.notation import settle_decimal_mark, settle_rule
+from data.options import ReadingOptions, ScoringOptions
 from data.profile import EncodedField
-from data.reading.columnar import to_arrow
-from data.reading.table import Layout
-from data.rules import Categories, Category, Recipe, Scaled, fill_slots
+from data.reading.columnar import FrameReader
+from data.reading.table import Cells, Layout, TableReader
+from data.rules import Categories, Category, Recipe, Rule, Scaled, fill_slots
 
-# Entry n - 1 turns a stored encoder of format n into one of format n + 1.
-_MIGRATIONS: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
-FORMAT = len(_MIGRATIONS) + 1
+if TYPE_CHECKING:
+    import pandas as pd
+
 FILE_NAME = "encoder.json"
 UNKNOWN = "(unknown)"
 Encoded = tuple[NDArray[np.int64], NDArray[np.float32]]
-
+_NO_OPTIONS = ScoringOptions()
+_BOOLEANS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,40}")
 _DECIMAL = re.compile(r"[+-]?[0-9]*\.[0-9]+")
+
+
+def _from_format_1(document: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 added each field's unknown share, and the fixed order of Criteo and Avazu."""
+    aliases = document["layout"]["aliases"]
+    document["layout"]["fixed_order"] = "label" in aliases or "click" in aliases
+    return document | {"fields": [each | {"unknown_share": None} for each in document["fields"]]}
+
+
+# Entry n - 1 turns a stored encoder of format n into one of format n + 1.
+_MIGRATIONS = [_from_format_1]
+FORMAT = len(_MIGRATIONS) + 1
 
 
 @dataclass(frozen=True)
@@ -40,15 +56,17 @@ class FieldEncoder:
     recipe: Recipe
     vocabulary: list[str]  # the tokens of ids 1, 2, ...
     slots: int = 1
+    unknown_share: float | None = attribute(default=None, compare=False)  # in validation
 
     @cached_property
     def field(self) -> EncodedField:
         scaled = isinstance(self.recipe.rule, Scaled)
         return EncodedField(self.recipe.name, len(self.vocabulary) + 1, self.slots, scaled)
 
-    def ids(self, values: pa.Array) -> NDArray[np.int64]:
-        """Returns the ids of these values, as rows × slots."""
-        rule = self.recipe.rule
+    def ids(self, values: pa.Array, rule: Rule) -> NDArray[np.int64]:
+        """Returns rows × slots. `rule` is the recipe's rule in the notation of these values."""
+        if isinstance(rule, Category) and pa.types.is_floating(values.type):
+            require_exact_ids(to_numpy(values), pa.types.is_float32(values.type))
         typed = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
         if typed and isinstance(rule, Category) and not (rule.hash_buckets or rule.date_format):
             return self._ids_of_numbers(values, rule)[:, None]
@@ -59,16 +77,9 @@ class FieldEncoder:
         return _look_up(self._by_token, tokens)[:, None]
 
     def _ids_of_numbers(self, values: pa.Array, rule: Category) -> NDArray[np.int64]:
-        """pandas and Parquet hold the category 007 as 7, and 1.50 as 1.5."""
-        if pa.types.is_floating(values.type):
-            values = (
-                values if pa.types.is_float64(values.type) else values.cast("str").cast("double")
-            )
-            if (rounded := np.abs(to_numpy(values)) >= EXACT_FLOATS_END).any():
-                raise CellError(
-                    int(rounded.argmax()),
-                    "as a float, this id has lost digits. Read the column as text (`dtype=str`)",
-                )
+        """Looks numbers up by value, since pandas holds the category 007 as 7, and 1.50 as 1.5."""
+        if pa.types.is_floating(values.type) and not pa.types.is_float64(values.type):
+            values = values.cast("str").cast("double")
         ids = _look_up(self._by_number, values.fill_null(0) if values.null_count else values)
         if values.null_count or pa.types.is_floating(values.type):
             ids[to_numpy(values.is_null(nan_is_null=True))] = self._by_token.get(rule.missing, 0)
@@ -76,7 +87,10 @@ class FieldEncoder:
 
     @cached_property
     def _by_token(self) -> dict[str, int]:
-        return {token: id for id, token in enumerate(self.vocabulary, 1)}
+        ids = {token: id for id, token in enumerate(self.vocabulary, 1)}
+        if len(ids) <= 2 and ids.keys() <= _BOOLEANS.keys():
+            return {_BOOLEANS[token]: id for token, id in ids.items()} | ids
+        return ids
 
     @cached_property
     def _by_number(self) -> dict[float, int]:
@@ -113,49 +127,76 @@ class Encoder:
         """The input columns that it needs."""
         return self.layout.wanted
 
-    def encode(self, frame: pd.DataFrame) -> Encoded:
-        """ids (rows × slots) and values (rows × scaled fields), exactly as in training."""
-        labels = frame.columns.tolist()
-        if len(set(labels)) < len(labels):
+    def encode(self, frame: "pd.DataFrame", notation: ScoringOptions | None = None) -> Encoded:
+        """Returns ids (rows × slots) and values (rows × scaled fields), exactly as in training."""
+        labels = {str(label): label for label in frame.columns.tolist()}
+        if len(labels) < len(frame.columns):
             raise DataError("The DataFrame has two columns of the same name. Rename one.")
-        names = [str(label) for label in labels]
-        lists = {self.layout.find(name, names) for name in self.layout.lists}
+        needed = [self.layout.find(name, labels) for name in self.columns]
+        if None not in needed:  # converting the other columns would take time
+            own = [e.recipe.name for e in self.encoders if e.recipe.lookup is not None]
+            needed += [self.layout.find(name, labels) for name in own]
+            labels = {name: labels[name] for name in needed if name is not None}
+        table = FrameReader({name: frame[label] for name, label in labels.items()})
+        tally = UnknownTally(self)
+        ((_, encoded),) = self.encode_table(
+            table, lambda: [table.cells], notation or _NO_OPTIONS, tally
+        )
+        tally.warn()
+        return encoded
 
-        def column(position: int) -> pa.Array:
-            mark = None if position in lists else self.reading.decimal
-            return with_decimal_point(to_arrow(frame[labels[position]]), mark)
-
-        return self.encode_columns(names, column, "The DataFrame", lambda row: f"position {row}")
-
-    def encode_columns(
+    def encode_table(
         self,
-        names: Sequence[str],
-        column: Callable[[int], pa.Array],
-        origin: str,
-        place: Callable[[int], str],
-    ) -> Encoded:
-        """Encode any table, given its columns by position and a way to name a bad row."""
-        inputs = {name: column(self.layout.require(name, names, origin)) for name in self.columns}
-        ids, scales = [], []
-        for encoder in self.encoders:
-            recipe = encoder.recipe
-            try:
-                values = recipe.looked_up(inputs[recipe.column])
-                own = None if recipe.lookup is None else self.layout.find(recipe.name, names)
-                if own is not None:  # a new user or movie can bring what the side table lacks
-                    values = pc.if_else(pc.equal(values, ""), as_text(column(own)), values)
-                ids.append(encoder.ids(values))
-                if isinstance(recipe.rule, Scaled):
-                    scales.append(recipe.rule.scales(values))
-            except CellError as error:
-                raise DataError(
-                    f"{origin}, {place(error.index)}, column {recipe.column!r}: {error.problem}."
-                ) from None
-        matrix = np.stack(scales, axis=1) if scales else np.empty((len(ids[0]), 0), np.float32)
-        return np.concatenate(ids, axis=1), matrix
+        table: TableReader,
+        blocks: Callable[[], Iterable[Cells]],
+        notation: ScoringOptions,
+        tally: "UnknownTally",
+    ) -> Iterator[tuple[Cells, Encoded]]:
+        """Yields each of the table's `blocks` with its ids and values."""
+        names = {name: self.layout.require(name, table) for name in self.columns}
+        recipes = [encoder.recipe for encoder in self.encoders]
+        lists = {self.layout.find(name, table.inputs) for name in self.layout.lists}
+        lists |= {
+            names[r.column] for r in recipes if isinstance(r.rule, Categories) and not r.lookup
+        }
+        numeric = [names[r.column] for r in recipes if r.rule.role in ("numeric", "scaled")]
+        others = [name for name in table.inputs if name not in lists] if table.separator else []
+        trained = self.reading.decimal
+        mark = table.decimal or notation.decimal
+        mark = mark or settle_decimal_mark(table, blocks, numeric, others, trained)
+        # Text in a typed table is spelled as it is meant, so its categories need no evidence.
+        marks = dict.fromkeys(
+            names.values(), mark if table.separator else notation.decimal or trained
+        )
+        marks |= dict.fromkeys(numeric, mark) | dict.fromkeys(filter(None, lists))
+        rules = [settle_rule(table, blocks, names[r.column], r.rule, notation) for r in recipes]
+        start = 0
+        for cells in blocks():
+            inputs = {
+                n: with_decimal_point(table.inputs[n](cells), marks[n]) for n in names.values()
+            }
+            ids, scales = [], []
+            for encoder, recipe, rule in zip(self.encoders, recipes, rules, strict=True):
+                try:
+                    values = recipe.looked_up(inputs[names[recipe.column]])
+                    # A new user or movie can bring what the side table lacks.
+                    if recipe.lookup and (own := self.layout.find(recipe.name, table.inputs)):
+                        brought = as_text(table.inputs[own](cells))
+                        values = pc.if_else(pc.equal(values, ""), brought, values)
+                    ids.append(encoder.ids(values, rule))
+                    if isinstance(rule, Scaled):
+                        scales.append(rule.scales(values))
+                except CellError as error:
+                    raise table.bad_cell(
+                        start + error.index, recipe.column, error.problem
+                    ) from None
+                tally.add(encoder, ids[-1], inputs[names[recipe.column]])
+            start += len(ids[0])
+            matrix = np.stack(scales, axis=1) if scales else np.empty((len(ids[0]), 0), np.float32)
+            yield cells, (np.concatenate(ids, axis=1), matrix)
 
     def decode(self, field_name: str, id: int) -> str:
-        """The raw value, or the bucket, that an id stands for."""
+        """Returns the raw value, or the bucket, that an id stands for."""
         for encoder in self.encoders:
             if encoder.recipe.name == field_name:
                 if not 0 <= id < encoder.field.size:
@@ -164,11 +205,11 @@ class Encoder:
         raise KeyError(field_name)
 
     def save(self, folder: Path | str) -> None:
-        """Write `encoder.json`, in which a token's id is its position in `vocabulary`."""
+        """Writes `encoder.json`, in which a token's id is its position in `vocabulary`."""
         fields = [
             asdict(encoder.field)
             | encoder.recipe.model_dump(exclude_none=True)
-            | {"vocabulary": [None, *encoder.vocabulary]}
+            | {"unknown_share": encoder.unknown_share, "vocabulary": [None, *encoder.vocabulary]}
             for encoder in self.encoders
         ]
         document = {
@@ -198,6 +239,7 @@ class Encoder:
                     Recipe(**{key: field[key] for key in Recipe.model_fields if key in field}),
                     field["vocabulary"][1:],
                     field["slots"],
+                    field["unknown_share"],
                 )
                 for field in document["fields"]
             ]
@@ -208,3 +250,50 @@ class Encoder:
             raise DataError(
                 f"{path} is missing or damaged ({error}). Copy the model's whole folder again."
             ) from error
+
+
+class UnknownTally:
+    """Counts the unknown values in rows to score, and warns of fields with far too many."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoders = encoder.encoders
+        self._unknown = dict.fromkeys((each.recipe.name for each in self._encoders), 0)
+        self._known = dict(self._unknown)
+        self._examples: dict[str, pa.Array] = {}
+
+    def add(self, encoder: FieldEncoder, ids: NDArray[np.int64], values: pa.Array) -> None:
+        name, filled = encoder.recipe.name, int(np.count_nonzero(ids))
+        self._unknown[name] += ids.size - filled
+        unused = int((ids == encoder.field.size).sum()) if encoder.slots > 1 else 0
+        self._known[name] += filled - unused
+        if filled < ids.size and name not in self._examples:
+            self._examples[name] = values.slice(int(ids.argmin()) // encoder.slots, 1)
+
+    def warn(self) -> None:
+        for encoder in self._encoders:
+            name, usual = encoder.recipe.name, encoder.unknown_share
+            count = self._unknown[name] + self._known[name]
+            share = self._unknown[name] / max(1, count)
+            # A model of format 1 doesn't know its share, and warns only of nearly all values.
+            if _far_above(share, count, 0.6 if usual is None and count > 20 else usual or 0.0):
+                here = as_text(self._examples[name])[0].as_py().replace(ITEM_MARK, "|")
+                known = ", ".join(map(quoted, encoder.vocabulary[:2])) or "no value"
+                warnings.warn(
+                    f"Field {name!r} is unknown or missing in {share:.0%} of the values to score"
+                    + ("" if usual is None else f", and in {usual:.0%} of validation's")
+                    + f". These rows have {quoted(here)}, where training had {known}. Unless the "
+                    "values are really new, spell them as in training.",
+                    DataWarning,
+                    stacklevel=2,
+                )
+
+
+def _far_above(share: float, count: int, usual: float) -> bool:
+    """Whether a share is far above the usual one, and by Chernoff's bound not by chance."""
+    if share < min(2 * usual + 0.2, (1 + usual) / 2) or usual >= 1:
+        return False
+    chance = max(usual, 0.02)
+    divergence = share * math.log(share / chance)
+    if share < 1:
+        divergence += (1 - share) * math.log((1 - share) / (1 - chance))
+    return count * divergence > math.log(1000)

@@ -1,5 +1,8 @@
 """The errors of this package, and the limits past which it refuses input at once."""
 
+import json
+import shlex
+
 MAX_COLUMNS = 5_000
 MAX_FIELDS = 1_000
 MAX_LINE_BYTES = 1 << 20
@@ -8,6 +11,17 @@ MAX_EMBEDDING_BYTES = 16 << 30
 
 class DataError(Exception):
     """Bad input. The message names the file, the line or column, and what to do."""
+
+
+class EmptyFileError(DataError):
+    """A file holds nothing. Among the parts of an export, that is no mistake."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is empty. Export or download it again.")
+
+
+class DataWarning(UserWarning):
+    """Rows were scored, but may not have been read as the training rows were."""
 
 
 class CellError(Exception):
@@ -22,3 +36,8 @@ class CellError(Exception):
 def quoted(text: str) -> str:
     """A user's value, short enough for a message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def flag(key: str, value: object) -> str:
+    """Spells a data option as a flag that can be pasted into a shell. Its value is valid YAML."""
+    return f"`--set {shlex.quote(f'data.{key}={json.dumps(value, ensure_ascii=False)}')}`"

@@ -2,9 +2,11 @@
 
 import glob
 import hashlib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from data.atomic import replacing
 from data.cache import Cache, cache_folder
@@ -13,6 +15,13 @@ from data.options import FileOptions, MovieLensOptions, SplitOptions
 from data.progress import Progress
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+FORMATS = {
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".libfm", ".libsvm", ".svm", ".libffm", ".ffm"), "libfm"),
+}
+_SPLIT_WORDS = {"train": "train(ing)?", "validation": "val(id(ation)?)?|dev", "test": "test(ing)?"}
 
 # A release's ratings, then its tables of users and of movies.
 MOVIELENS_LAYOUTS = (
@@ -27,14 +36,14 @@ _WHERE_TO_GET = {
     "(it needs an account).",
 }
 _NOT_DATA = re.compile(
-    r"[._].*|(readme|license)(\..*)?|.*\.(md|json|ya?ml|html|pdf|py|ipynb|crc)", re.IGNORECASE
+    r"[._].*|(readme|license)(\..*)?|.*\.(md|ya?ml|html|pdf|py|ipynb|crc)", re.IGNORECASE
 )
 
 
 @dataclass(frozen=True)
 class Files:
     paths: list[Path]
-    parts: list[int] | None = None  # each file's split, where the user brings their own
+    parts: dict[Path, int] | None = None  # each file's split, where the user brings their own
 
 
 def find_files(options: FileOptions, cache: Cache) -> Files:
@@ -62,13 +71,40 @@ def expand(path: Path, advice: str = "", option: str = "`data.path` or `--data`"
     root = next(folder for folder in (path, *path.parents) if folder.is_dir())
     pattern = "**" if root == path else str(path.relative_to(root))
     matches = [Path(name) for name in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
-    if root == path:
+    if root != path and not any((root / name).is_file() for name in matches):
+        matches = [each.relative_to(root) for name in matches for each in expand(root / name)]
+    elif root == path:
         matches = [name for name in matches if not any(map(_NOT_DATA.fullmatch, name.parts))]
     found = [root / name for name in sorted(matches, key=_natural) if (root / name).is_file()]
+    if root == path:  # beside files of another kind, a .json file describes them
+        found = [file for file in found if file.suffix.lower() != ".json"] or found
     if not found:
         problem = "holds no data file" if path.exists() else "does not exist"
         raise DataError(f"{path} {problem}. Check {option}. {advice}".strip())
     return found
+
+
+def format_suffix(path: Path) -> str:
+    """Returns `.csv` for clicks.CSV.gz."""
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def partition_values(path: Path) -> dict[str, str]:
+    """Returns the columns that Spark and Hive keep in folder names, such as `day=3/`."""
+    pairs = (folder.split("=", 1) for folder in path.absolute().parent.parts if "=" in folder[1:])
+    return {unquote(k): unquote(v).replace("__HIVE_DEFAULT_PARTITION__", "") for k, v in pairs}
+
+
+def named_splits(paths: list[Path]) -> dict[str, list[Path]]:
+    """Sorts files by the split that their names state, if they state more than one."""
+    root = Path(os.path.commonpath(paths or [Path()]))
+    found: dict[str, list[Path]] = {}
+    for path in paths:
+        name = "/".join(path.relative_to(root).parts).lower()
+        for split, word in _SPLIT_WORDS.items():
+            if re.search(rf"(?<![a-z])({word})(set|data)?(?![a-z])", name):
+                found.setdefault(split, []).append(path)
+    return found if len(found) > 1 and sum(map(len, found.values())) <= len(paths) else {}
 
 
 def _natural(path: Path) -> list[str]:
@@ -86,22 +122,23 @@ def _refuse_copies(paths: list[Path]) -> None:
             )
 
 
-def _own_splits(folder: Path, split: SplitOptions) -> Files:
-    if not folder.is_dir():
-        raise DataError(f"{folder} is no folder. With `by: files`, `data.path` holds the three.")
-    patterns = {
-        "train": split.train or "train*",
-        "validation": split.validation or "val*",
-        "test": split.test or "test*",
-    }
+def _own_splits(path: Path, split: SplitOptions) -> Files:
+    """Finds each split's files by its pattern, or else by the word in their names."""
+    named = named_splits(expand(path))
+    if not path.is_dir() and len(named) < 3:
+        raise DataError(f"{path} is no folder. With `by: files`, `data.path` holds the three.")
     parts: dict[Path, int] = {}
-    for part, (name, pattern) in enumerate(patterns.items()):
-        for path in expand(folder / pattern, f"`data.split.{name}` names the {name} file in it."):
-            if path in parts:
-                raise DataError(f"{path} is in two splits. Give each its own in `data.split`.")
-            parts[path] = part
+    for part, (name, usual) in enumerate(
+        zip(_SPLIT_WORDS, ("train*", "val*", "test*"), strict=True)
+    ):
+        pattern, advice = getattr(split, name), f"`data.split.{name}` names the {name} file in it."
+        by_word = name in named and not (pattern or (path.is_dir() and any(path.glob(usual))))
+        for file in named[name] if by_word else expand(path / (pattern or usual), advice):
+            if file in parts:
+                raise DataError(f"{file} is in two splits. Give each its own in `data.split`.")
+            parts[file] = part
     _refuse_copies(list(parts))
-    return Files(list(parts), list(parts.values()))
+    return Files(list(parts), parts)
 
 
 def _movielens_files(options: MovieLensOptions, cache: Cache) -> list[Path]:

@@ -3,7 +3,8 @@
 import io
 import math
 import re
-from typing import Annotated, Literal, Self, get_args
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -11,8 +12,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationError,
     model_validator,
 )
+
+from data.errors import DataError
 
 THRESHOLD = re.compile(r"\s*(>=|<=|>|<)\s*(-?\d+(?:\.\d+)?)\s*")
 Role = Literal["categorical", "numeric", "scaled", "multi_valued", "dates", "ignore"]
@@ -44,11 +48,16 @@ ColumnName = Annotated[
 ]
 LabelValue = bool | int | float | str
 Positive = LabelValue | list[LabelValue] | None
+_Mark = Annotated[str, Field(min_length=1)]
+ValueSeparator = _Mark | dict[ColumnName, _Mark]
 HashBuckets = Annotated[int, Field(ge=2, le=1 << 30)]
 
 
 class _Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+OptionsT = TypeVar("OptionsT", bound=_Options)
 
 
 class SplitOptions(_Options):
@@ -90,8 +99,10 @@ class SplitOptions(_Options):
 class ReadingOptions(_Options):
     """How a file is read, where the file itself can't tell."""
 
-    format: Literal["csv", "parquet", "libfm"] | None = Field(
-        default=None, description="By default the suffix tells; `csv` covers any separator."
+    format: Literal["csv", "parquet", "jsonl", "libfm"] | None = Field(
+        default=None,
+        description="By default the suffix tells, or the first line. `csv` covers any separator, "
+        "and `libfm` also covers libsvm and libffm.",
     )
     encoding: Annotated[str, AfterValidator(known_encoding)] = Field(
         default="utf-8", description="The text encoding, such as cp1252 or utf-16."
@@ -103,6 +114,30 @@ class ReadingOptions(_Options):
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark, where 1,234 could be read in two ways."
     )
+
+
+class ScoringOptions(ReadingOptions):
+    """How rows to score are written. What is not given follows from the rows, or from training."""
+
+    date_format: str | None = Field(default=None, pattern="%")
+    value_separator: ValueSeparator | None = None
+
+
+def checked(kind: type[OptionsT], given: Mapping[str, object]) -> OptionsT:
+    """Validates options that come from flags or arguments, where no study file has a line."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as failure:
+        mistake = failure.errors()[0]
+        key, rule = ".".join(map(str, ("data", *mistake["loc"]))), mistake["msg"]
+        if mistake["type"] == "extra_forbidden":
+            rule = f"no such option; there are {', '.join(kind.model_fields)}"
+        value = f" {mistake['input']!r}" if mistake["loc"] else ""
+        raise DataError(f"{key}{value}: {rule.removeprefix('Value error, ')}") from None
+
+
+def separator_of(column: str, separator: ValueSeparator | None, default: str = "|") -> str:
+    return (separator.get(column) if isinstance(separator, dict) else separator) or default
 
 
 class _Rows(_Options):
@@ -200,8 +235,9 @@ class TableOptions(_ClickLog):
     buckets: int = Field(
         default=32, ge=2, le=10_000, description="The most buckets of a numeric column."
     )
-    value_separator: str = Field(
-        default="|", min_length=1, description="Between the values of a multi-valued cell."
+    value_separator: ValueSeparator = Field(
+        default="|",
+        description="Between the values of a multi-valued cell; one for all, or one per column.",
     )
     max_values: int = Field(
         default=32, ge=1, le=1_000, description="A multi-valued cell keeps this many, its first."
@@ -209,7 +245,7 @@ class TableOptions(_ClickLog):
     date_format: str | None = Field(
         default=None,
         pattern="%",
-        description="Such as `%d/%m/%Y`, where dates could be read in two ways.",
+        description="Such as `%d/%m/%Y`, where dates could be read in two ways; `%s` is Unix time.",
     )
 
     @model_validator(mode="after")

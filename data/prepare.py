@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data.cache import Cache, cache_folder, file_stamp, key_of
-from data.dataset import Dataset, Profile, load_dataset
+from data.dataset import Dataset, load_dataset
 from data.errors import DataError
-from data.files import Files, find_files
+from data.files import Files, find_files, named_splits, partition_values
 from data.options import (
     AvazuOptions,
     CriteoOptions,
@@ -36,27 +36,13 @@ def prepare(
 ) -> Dataset:
     """Returns the encoded data that `options` describe. A `frame` replaces a table's files."""
     cache = Cache(progress or silent)
-    with _explaining_system_errors():
+    with explaining_system_errors():
         dataset = load_dataset(_cache_entry(options, frame, cache))
     return replace(dataset, warnings=cache.repairs + dataset.warnings)
 
 
-def preview(
-    options: TableOptions, *, progress: Progress | None = None
-) -> tuple[Profile, list[str]]:
-    """The roles, sizes and warnings that `prepare` would give, with nothing left in the cache."""
-    progress = progress or silent
-    with _explaining_system_errors():
-        files = find_files(options, Cache(progress))
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
-            _build(options, files, None, progress, Path(folder))
-            dataset = load_dataset(Path(folder))
-            return dataset.profile, dataset.warnings
-
-
 @contextmanager
-def _explaining_system_errors() -> Iterator[None]:
+def explaining_system_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -69,15 +55,16 @@ def _explaining_system_errors() -> Iterator[None]:
 def _cache_entry(options: DataOptions, frame: "pd.DataFrame | None", cache: Cache) -> Path:
     files, table = Files([]), None
     if frame is not None:
-        from data.reading.columnar import MemoryReader
+        from data.reading.columnar import FrameReader
 
         if not isinstance(options, TableOptions) or options.split.by == "files":
             raise DataError("A DataFrame needs `kind: table` and a split other than `by: files`.")
-        table = MemoryReader.of_frame(frame)
+        table = FrameReader(frame)
+        table.decimal = options.decimal
     elif not isinstance(options, SyntheticOptions):
         files = find_files(options, cache)
     stamps = [file_stamp(path) for path in files.paths]
-    content = [(path.name, cache.digest(path)) for path in files.paths]
+    content = [(path.name, partition_values(path), cache.digest(path)) for path in files.paths]
 
     def build(folder: Path) -> None:
         try:
@@ -89,7 +76,8 @@ def _cache_entry(options: DataOptions, frame: "pd.DataFrame | None", cache: Cach
 
     # Defaults are left out, so that an option added in a later release changes no key.
     chosen = options.model_dump(exclude={"path"}, exclude_defaults=True)
-    key = key_of(options.kind, chosen, table.digest() if table else content, files.parts)
+    splits = [list((files.parts or {}).values()), list(named_splits(files.paths))]
+    key = key_of(options.kind, chosen, table.digest() if table else content, splits)
     return cache.entry(key, build)
 
 
@@ -109,7 +97,7 @@ def _build(
     progress: Progress,
     folder: Path,
 ) -> None:
-    from data.building.build import build_dataset
+    from data.building.build import read_source, write_dataset
     from data.sources import advertising, movielens, synthetic, user_table
 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -117,11 +105,13 @@ def _build(
             case SyntheticOptions():
                 source = synthetic.synthetic_source(options)
             case TableOptions():
-                source = user_table.table_source(options, files, frame)
+                tables = {Path(): frame} if frame else user_table.open_files(options, files)
+                source = user_table.table_source(options, files, tables)
             case CriteoOptions():
                 source = advertising.criteo_source(options, files)
             case AvazuOptions():
                 source = advertising.avazu_source(options, files)
             case MovieLensOptions():
                 source = movielens.movielens_source(options, files.paths, Path(scratch))
-        build_dataset(source, folder, progress)
+        spool = read_source(source, Path(scratch), progress)
+        write_dataset(source, spool, Path(scratch), folder, progress)

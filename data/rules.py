@@ -13,7 +13,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from data.cells import ITEM_MARK, TEXT, as_text, clean, to_dates, to_numbers, to_numpy
+from data.cells import (
+    TEXT,
+    as_text,
+    booleans_as_digits,
+    clean,
+    is_missing,
+    split_items,
+    to_numbers,
+    to_numpy,
+)
+from data.dates import to_dates, try_dates
 
 _HOURS = [f"{hour:02}" for hour in range(24)]
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -48,14 +58,18 @@ class Category(_Rule):
     missing: str = ""  # the token of an empty cell, where that is a category of its own
     hash_buckets: int | None = None
     date_format: str | None = None  # set if the categories are dates, whose spelling varies
+    numbers: bool = False  # set if the categories are numbers: NA is then missing, and true is 1
 
     def tokens(self, values: pa.Array) -> pa.Array:
+        values = clean(values)
         if self.date_format:
-            moments = to_dates(values, self.date_format)[0].astype("datetime64[s]")
-            values = pa.array(moments, from_pandas=True)
-        tokens = _hashed(clean(values), self.hash_buckets)
-        if self.missing:
-            empty = to_numpy(pc.binary_length(tokens)) == 0
+            moments = try_dates(values, self.date_format).astype("datetime64[s]")
+            dates = as_text(pa.array(moments, from_pandas=True))
+            values = pc.if_else(np.isnat(moments) & ~is_missing(values), values, dates)
+        if self.numbers:
+            values = pc.if_else(is_missing(values), pa.scalar("", TEXT), booleans_as_digits(values))
+        tokens = _hashed(values, self.hash_buckets)
+        if self.missing and (empty := to_numpy(pc.binary_length(tokens)) == 0).any():
             return pc.if_else(empty, pa.scalar(self.missing, TEXT), tokens)
         return tokens
 
@@ -66,10 +80,10 @@ class Categories(_Rule):
     separator: str = "|"
     max_values: int = 32
     hash_buckets: int | None = None
+    brackets: bool = False  # set if a cell such as ['a', 'b'] is a list
 
     def tokens(self, values: pa.Array) -> pa.Array:
-        cells = pc.replace_substring(as_text(values), ITEM_MARK, self.separator)
-        lists = pc.split_pattern(cells, self.separator)
+        lists = split_items(values, self.separator, self.brackets)
         items = clean(lists.flatten())
         present = to_numpy(pc.binary_length(items)) > 0
         owners = to_numpy(pc.list_parent_indices(lists))[present]
@@ -139,7 +153,7 @@ class Calendar(_Rule):
     date_format: str
 
     def tokens(self, values: pa.Array) -> pa.Array:
-        moments = to_dates(values, self.date_format)[0]
+        moments = to_dates(values, self.date_format)
         hours = moments.astype("datetime64[h]").astype(np.intp)
         if self.part == "hour":
             return _named(_HOURS, hours % 24, np.isnat(moments))

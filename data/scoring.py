@@ -1,8 +1,14 @@
 """Scores a file: writes its rows with their probabilities, all of them or only the best."""
 
+import codecs
 import csv
 import io
+import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +20,14 @@ from numpy.typing import NDArray
 
 from data.atomic import replacing
 from data.cells import ITEM_MARK, TEXT, as_text, clean, to_numpy
-from data.encoder import Encoded, Encoder
-from data.errors import CellError, DataError
-from data.files import COMPRESSIONS, expand
-from data.options import ReadingOptions, known_encoding
+from data.encoder import Encoder, UnknownTally
+from data.errors import DataError, DataWarning, flag
+from data.files import COMPRESSIONS, FORMATS, expand, format_suffix, partition_values
+from data.options import ReadingOptions, ScoringOptions, checked
 from data.progress import Progress, silent
-from data.reading import PARQUET_SUFFIXES, TELLING_SUFFIXES, format_suffix, open_table
-from data.reading.table import RowBlock, TableReader
+from data.reading import open_tables
+from data.reading.streams import TextFile
+from data.reading.table import Cells, Layout, TableReader
 
 PROBABILITY = "probability"
 Score = Callable[[NDArray[np.int64], NDArray[np.float32]], NDArray[Any]]
@@ -35,73 +42,112 @@ def score_file(
     *,
     top: int | None = None,
     per: str | None = None,
-    encoding: str | None = None,
     progress: Progress | None = None,
+    **notation: Any,
 ) -> int:
-    """Write the rows of a file, folder or glob with `score(ids, values)`; returns their number.
+    """Writes the rows of a file, folder or glob with `score(ids, values)`, and counts them.
 
     With `top`, only the best rows are kept: of all, or of each value of the column `per`. They
-    come best first, and the groups in the order in which they first appear.
+    come best first, and the groups in the order in which they first appear. `notation` holds
+    `ScoringOptions`, such as `decimal=","`.
     """
     if top is None and per is not None:
         raise DataError("`per` needs `top`, the number of rows to keep for each.")
     if top is not None and top < 1:
         raise DataError(f"`top` must be at least 1, not {top}.")
-    tables = _open_tables(encoder, input, output, encoding)
-    parts = _scored(encoder, tables, score, progress or silent)
+    given = checked(ScoringOptions, {k: v for k, v in notation.items() if v is not None})
+    layout = replace(encoder.layout, wanted=[*encoder.columns, *filter(None, [per])])
+    try:
+        paths = expand(input.expanduser(), option="the input's path")
+        if output.exists() and any(map(output.samefile, paths)):
+            raise DataError(f"{output} is also the input. Name another output.")
+        tables = _open(paths, layout, encoder.reading, given)
+    except OSError as error:
+        raise DataError(f"Could not read {input}: {error}.") from error
+    first = next(iter(tables.values()))
+    in_folders = [
+        n for n in partition_values(paths[0]) if n in first.inputs and n not in first.columns
+    ]
+    for table in tables.values():
+        if PROBABILITY in table.columns:
+            raise DataError(f"{table.name} has a column {PROBABILITY!r} already. Rename it.")
+        if table.columns != first.columns:
+            raise DataError(
+                f"{table.name} has other columns than {first.name}. Score them one at a time."
+            )
+    parts = _scored(encoder, [*tables.values()], in_folders, given, score, progress or silent)
     if top is not None:
-        key = (
-            None if per is None else encoder.layout.require(per, tables[0].columns, tables[0].name)
-        )
+        key = per and layout.require(per, first)
+        if key and key not in first.columns + in_folders:
+            raise DataError(f"`per` needs a whole column of {first.name}, and {key!r} is a part.")
         parts = _best(parts, top, key)
     return write_table(output, parts)
 
 
-def _open_tables(
-    encoder: Encoder, input: Path, output: Path, encoding: str | None
-) -> list[TableReader]:
-    tables = []
-    try:
-        for path in expand(input.expanduser(), option="the input's path"):
-            if output.exists() and output.samefile(path):
-                raise DataError(f"{output} is also the input. Name another output.")
-            tables.append(open_table(path, _reading(encoder, path, encoding), encoder.layout))
-    except OSError as error:
-        raise DataError(f"Could not read {input}: {error}.") from error
-    for table in tables:
-        for name in encoder.columns:
-            encoder.layout.require(name, table.inputs, table.name)
-        if PROBABILITY in table.columns:
-            raise DataError(f"{table.name} has a column {PROBABILITY!r} already. Rename it.")
-        if table.columns != tables[0].columns:
-            raise DataError(
-                f"{table.name} has other columns than {tables[0].name}. Score them one at a time."
-            )
-    return tables
-
-
-def _reading(encoder: Encoder, path: Path, encoding: str | None) -> ReadingOptions:
-    """Returns training's reading options, unless the caller or the file's suffix overrides one."""
-    reading = encoder.reading
-    if format_suffix(path) in TELLING_SUFFIXES:
+def _open(
+    paths: list[Path], layout: Layout, training: ReadingOptions, given: ScoringOptions
+) -> dict[Path, TableReader]:
+    """Opens the files as the caller says, else as they show, else as in training."""
+    chosen = given.model_dump(include=given.model_fields_set & ReadingOptions.model_fields.keys())
+    reading = training.model_copy(update={"decimal": None} | chosen)
+    if format_suffix(paths[0]) in FORMATS and not given.format:
         reading = reading.model_copy(update={"format": None})
-    if encoding is None:
-        return reading
+    if (
+        "encoding" not in chosen
+        and (reading.format or FORMATS.get(format_suffix(paths[0]))) != "parquet"
+    ):
+        reading = reading.model_copy(update={"encoding": _encoding(paths, training.encoding)})
+
+    def complete(options: ReadingOptions) -> dict[Path, TableReader]:
+        tables = open_tables(paths, options, layout)
+        for table, name in product(tables.values(), layout.wanted):
+            layout.require(name, table)
+        return tables
+
     try:
-        return reading.model_copy(update={"encoding": known_encoding(encoding)})
-    except ValueError as error:
-        raise DataError(f"The encoding {encoding!r} {error}.") from None
+        return complete(reading)
+    except DataError:
+        own = {"format": given.format, "separator": given.separator}
+        if all(getattr(reading, key) == value for key, value in own.items()):
+            raise
+        return complete(reading.model_copy(update=own))
+
+
+def _encoding(paths: list[Path], training: str) -> str:
+    """Prefers UTF-8 to training's encoding, since text is hardly ever valid UTF-8 by accident."""
+    for path in paths if codecs.lookup(training).name not in ("utf-8", "utf-8-sig") else ():
+        try:
+            deque(TextFile(path, str(path)).lines(), maxlen=0)
+        except DataError:
+            warnings.warn(
+                f"{path} is not UTF-8, so it is read as {training}, as in training. "
+                f"{flag('encoding', training)} confirms that.",
+                DataWarning,
+                stacklevel=2,
+            )
+            return training
+    return "utf-8"
 
 
 def _scored(
-    encoder: Encoder, tables: list[TableReader], score: Score, progress: Progress
+    encoder: Encoder,
+    tables: list[TableReader],
+    in_folders: list[str],
+    given: ScoringOptions,
+    score: Score,
+    progress: Progress,
 ) -> Iterator[pa.Table]:
-    schema = None
+    def blocks(number: int) -> Iterator[Cells]:
+        for cells, done in tables[number].blocks():
+            yield cells
+            progress("Scoring", (number + done) / len(tables))
+
+    names = [*tables[0].columns, *in_folders, PROBABILITY]
+    schema, tally = None, UnknownTally(encoder)
     for number, table in enumerate(tables):
-        rows = 0
-        for batch in table.batches():
-            probabilities = score(*_encoded(encoder, table, batch, rows))
-            part = pa.table([*batch.cells, probabilities], [*table.columns, PROBABILITY])
+        for cells, encoded in encoder.encode_table(table, partial(blocks, number), given, tally):
+            added = [table.inputs[name](cells) for name in in_folders]
+            part = pa.table([*cells, *added, score(*encoded)], names)
             schema = schema or part.schema
             try:
                 part = part.cast(schema)
@@ -111,23 +157,14 @@ def _scored(
                     "Score them one at a time."
                 ) from None
             yield part
-            rows += len(batch)
-            progress("Scoring", (number + batch.done) / len(tables))
+    tally.warn()
     if schema is None:
-        columns = [(name, TEXT) for name in tables[0].columns]
-        yield pa.schema([*columns, (PROBABILITY, pa.float32())]).empty_table()
+        yield pa.schema(
+            [(n, pa.float32() if n == PROBABILITY else TEXT) for n in names]
+        ).empty_table()
 
 
-def _encoded(encoder: Encoder, table: TableReader, batch: RowBlock, rows_before: int) -> Encoded:
-    return encoder.encode_columns(
-        table.inputs,
-        lambda position: table.input(batch, position),
-        table.name,
-        lambda row: table.place(rows_before + row),
-    )
-
-
-def _best(parts: Iterable[pa.Table], top: int, key: int | None) -> Iterator[pa.Table]:
+def _best(parts: Iterable[pa.Table], top: int, key: str | None) -> Iterator[pa.Table]:
     """Keeps the best rows, and holds at most about twice as many in memory."""
     held: list[pa.Table] = []
     rows, limit = 0, _FEWEST_ROWS_TO_RANK
@@ -141,18 +178,19 @@ def _best(parts: Iterable[pa.Table], top: int, key: int | None) -> Iterator[pa.T
     yield _ranked(pa.concat_tables(held), top, key)
 
 
-def _ranked(rows: pa.Table, top: int, key: int | None) -> pa.Table:
-    groups = np.zeros(len(rows), np.int32)
-    if key is not None:
-        try:
-            groups = to_numpy(clean(rows.column(key).combine_chunks()).dictionary_encode().indices)
-        except CellError as error:
-            raise DataError(f"Column {rows.column_names[key]!r}: {error.problem}.") from None
+def _ranked(rows: pa.Table, top: int, key: str | None) -> pa.Table:
+    groups = None if key is None else rows[key].combine_chunks()
     return rows.take(best_rows(rows[PROBABILITY].to_numpy(), groups, top))
 
 
-def best_rows(scores: NDArray[Any], groups: NDArray[np.integer], top: int) -> NDArray[np.intp]:
-    """The positions of each group's best rows, by group; of equal rows the earlier wins."""
+def best_rows(scores: NDArray[Any], keys: pa.Array | None, top: int) -> NDArray[np.intp]:
+    """Returns the positions of the best rows for each key, or overall if `keys` is None.
+
+    Keys are compared as categories, so 7 and "7" are one. Of two equal rows the earlier wins.
+    """
+    groups = np.zeros(len(scores), np.int32)
+    if keys is not None:
+        groups = to_numpy(clean(keys).dictionary_encode().indices)
     order = np.lexsort((-scores, groups))
     ordered_groups = groups[order]
     ranks = np.arange(len(order)) - np.searchsorted(ordered_groups, ordered_groups)
@@ -164,7 +202,7 @@ _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 
 def write_table(path: Path, parts: Iterable[pa.Table]) -> int:
     """Writes the format that the suffix names, and returns the number of rows."""
-    is_parquet = path.suffix.lower() in PARQUET_SUFFIXES
+    is_parquet = FORMATS.get(path.suffix.lower()) == "parquet"
     if not is_parquet and format_suffix(path) not in _SEPARATORS:
         raise DataError(f"{path}: name the output .csv or .tsv (also with .gz), or .parquet.")
     try:
@@ -202,13 +240,12 @@ def _write_text(path: Path, parts: Iterable[pa.Table]) -> int:
 
 def _texts(part: pa.Table, name: str) -> list[str]:
     values = part[name].combine_chunks()
-    try:
-        texts = as_text(values)
-    except CellError:
+    if pa.types.is_struct(values.type):
         raise DataError(
             f"Column {name!r}, of type {values.type}, can't be written as text. "
             "Name the output .parquet."
-        ) from None
+        )
+    texts = as_text(values)
     if pa.types.is_nested(values.type):
         texts = pc.replace_substring(texts, ITEM_MARK, "|")
     return list(to_numpy(texts))

@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from study.commands import shell
+from study.commands.data_flags import add_data_flags, data_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,16 +18,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--positive", metavar="VALUE", help="the positive label, or a threshold such as '> 3'"
     )
-    parser.add_argument("--encoding", help="the text encoding, if it is not UTF-8")
+    add_data_flags(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    given = {"path": arguments.table, "label": arguments.label}
+    if arguments.positive is not None:
+        given["positive"] = arguments.positive
+    given |= data_options(arguments)
+
     from study.commands.console import Console
     from study.commands.starter_file import starter_file
 
-    reading = {"positive": arguments.positive, "encoding": arguments.encoding}
-    with Console().preparing() as progress:
-        text = starter_file(arguments.table, arguments.label, **reading, progress=progress)
+    console = Console()
+    with console.preparing() as progress:
+        text, warnings = starter_file(given, progress)
+    for warning in warnings:
+        console.note(f"Warning: {warning}")
     sys.stdout.buffer.write(text.encode())  # a study file is UTF-8, whatever the terminal is
 
 

@@ -2,9 +2,13 @@
 
 import argparse
 import sys
+import warnings
 
+from data.errors import DataWarning
+from data.options import ScoringOptions, checked
 from study.commands import shell
 from study.commands.arguments import add_model_flags, positive
+from study.commands.data_flags import add_data_flags, data_options
 from study.errors import InputError
 
 
@@ -18,19 +22,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--top", type=positive, metavar="K", help="keep only the K likeliest rows")
     parser.add_argument("--per", metavar="COLUMN", help="keep them for each user or query")
-    parser.add_argument("--encoding", help="the input's text encoding, if it is not the data's")
+    add_data_flags(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     if arguments.per and not arguments.top:
         raise InputError("--per needs --top, the number of rows to keep for each")
 
+    notation = checked(ScoringOptions, data_options(arguments)).model_dump(exclude_unset=True)
+
     from study.api import load_model
 
     model = load_model(arguments.run, trust_code=arguments.trust_code)
-    rows = model.predict_file(
-        arguments.input, arguments.output, arguments.top, arguments.per, encoding=arguments.encoding
-    )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        try:
+            rows = model.predict_file(
+                arguments.input, arguments.output, arguments.top, arguments.per, **notation
+            )
+        finally:
+            for warning in caught:
+                print(f"Warning: {warning.message}", file=sys.stderr)
     print(f"Wrote {rows:,} rows to {arguments.output}", file=sys.stderr)
 
 

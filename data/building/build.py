@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tempfile
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -13,37 +12,57 @@ from numpy.typing import NDArray
 
 from data.building import splits
 from data.building.labels import read_labels
-from data.building.screening import leak_warning
-from data.building.spool import Column, MatrixWriter, Spool, fingerprint, id_type, write_vector
+from data.building.screening import RepeatFinder, leak_warning
+from data.building.spool import (
+    Column,
+    MatrixWriter,
+    SplitColumn,
+    Spool,
+    fingerprint,
+    id_type,
+    write_vector,
+)
 from data.cells import as_text, to_numpy
 from data.dataset import MANIFEST, SPLITS, array_path
 from data.encoder import Encoder, FieldEncoder
 from data.errors import MAX_FIELDS, DataError
+from data.files import FORMATS, format_suffix
 from data.profile import FieldProfile, Profile, SplitProfile
 from data.progress import Progress
 from data.rules import Categories, Recipe, Scaled, fill_slots
 from data.sources import DataSource, Planner
 
 
-def build_dataset(source: DataSource, folder: Path, progress: Progress) -> None:
+def read_source(source: DataSource, scratch: Path, progress: Progress) -> Spool:
     # A libFM position has two inputs, but seldom gives two fields.
     _check_field_count(min(len(source.features), len(source.tables[0].columns) - 1))
     needed = [source.label, source.group, source.split.column, *dict(source.features)]
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        spool = Spool(Path(scratch), [name for name in dict.fromkeys(needed) if name is not None])
-        spool.fill(source.tables, source.layout, source.sample, source.seed, progress)
-        if not spool.rows:
-            raise DataError(f"{source.tables[0].name} gives no rows. Check it, and `data.sample`.")
-        labels = read_labels(spool.column(source.label), source.positive)
-        parts = _assign_rows(source, spool)
-        rows = [np.flatnonzero(parts == part).astype(np.uint32) for part in range(len(SPLITS))]
-        builder = _Builder(source, Path(scratch), rows, [labels[chosen] for chosen in rows])
-        for number, (name, planner) in enumerate(source.features):
-            progress("Encoding", number / len(source.features))
-            builder.add_column(spool.column(name), planner)
-        progress("Encoding", 1.0)
-        groups = spool.column(source.group) if source.group else None
-        builder.write(folder, groups, progress)
+    spool = Spool(scratch, [name for name in dict.fromkeys(needed) if name is not None])
+    spool.fill(source.tables, source.layout, source.sample, source.seed, progress)
+    if not spool.rows:
+        raise DataError(f"{source.tables[0].name} gives no rows. Check it, and `data.sample`.")
+    _refuse_two_formats([Path(table.name) for table in source.tables], spool.table_rows)
+    return spool
+
+
+def write_dataset(
+    source: DataSource, spool: Spool, scratch: Path, folder: Path, progress: Progress
+) -> None:
+    labels, warnings = read_labels(spool.column(source.label), source.positive)
+    parts, groups, split_warnings = _assign_rows(source, spool)
+    rows = [np.flatnonzero(parts == part).astype(np.uint32) for part in range(len(SPLITS))]
+    builder = _Builder(source, scratch, rows, [labels[chosen] for chosen in rows])
+    builder.warnings += warnings + split_warnings
+    repeats = RepeatFinder(parts, labels)
+    for number, (name, planner) in enumerate(source.features):
+        progress("Encoding", number / len(source.features))
+        column = spool.column(name)
+        if builder.add_column(column, planner):
+            repeats.add(column.codes)
+        del column  # or it would stay in memory while the next one is read
+    builder.warnings += repeats.warning() if source.screen_for_repeats else []
+    progress("Encoding", 1.0)
+    builder.write(folder, groups, progress)
 
 
 def _check_field_count(count: int) -> None:
@@ -54,22 +73,49 @@ def _check_field_count(count: int) -> None:
         )
 
 
-def _assign_rows(source: DataSource, spool: Spool) -> splits.Parts:
-    split = source.split
+def _refuse_two_formats(paths: list[Path], rows: list[int]) -> None:
+    """Refuses clicks.csv beside a clicks.parquet of the same length."""
+    seen: dict[tuple[Path, str, int], Path] = {}
+    for path, count in zip(paths, rows, strict=True):
+        if count and (suffix := format_suffix(path)) in (*FORMATS, ".txt"):
+            stem = path.name.lower().rpartition(suffix)[0].removesuffix(".snappy")
+            if (first := seen.setdefault((path.parent, stem, count), path)) != path:
+                raise DataError(
+                    f"{path} has the same name and length as {first.name}, so its rows would be "
+                    "read twice. Move one away, or choose one format with a glob in `data.path`."
+                )
+
+
+def _assign_rows(
+    source: DataSource, spool: Spool
+) -> tuple[splits.Parts, NDArray[np.int32] | None, list[str]]:
+    """Returns each row's split and group, and warnings."""
+    split, groups, warnings = source.split, None, list[str]()
+    if source.group is not None:
+        users = spool.column(source.group)
+        with users.naming_errors():
+            users.require_exact_ids()
+        is_split = split.by == "group" and split.column == source.group
+        groups = splits.group_codes(users)[0] if is_split else users.codes
     if source.parts is not None:
         parts = np.repeat(source.parts, np.diff([*spool.table_starts, spool.rows])).astype(np.uint8)
-        for table, part in zip(source.tables, source.parts, strict=True):
-            if not (parts == part).any():
-                raise DataError(f"{table.name} gives no rows. Check it, and `data.sample`.")
-        return parts
-    if split.column is not None:
+        if not (rows := np.bincount(parts, minlength=len(SPLITS))).all():
+            raise DataError(
+                f"The {SPLITS[rows.argmin()]} files give no rows. Check them, and `data.sample`."
+            )
+    elif split.column is not None:
         column = spool.column(split.column)
         if split.by == "time":
-            return splits.by_time(column, split.fractions, source.date_format)
-        return splits.by_group(column, split.fractions, source.seed)
-    if split.by == "order":
-        return splits.in_order(spool.rows, split.fractions)
-    return splits.at_random(spool.rows, split.fractions, source.seed)
+            parts, warnings = splits.by_time(column, split.fractions, source.date_format)
+        else:
+            codes, warnings = splits.group_codes(column)
+            parts = splits.by_group(codes, column.name, split.fractions, source.seed)
+        warnings += splits.lopsided_warning(parts, split.fractions, column.name)
+    elif split.by == "order":
+        parts = splits.in_order(spool.rows, split.fractions)
+    else:
+        parts = splits.at_random(spool.rows, split.fractions, source.seed)
+    return parts, groups, warnings
 
 
 @dataclass(frozen=True)
@@ -100,17 +146,24 @@ class _Builder:
             for array in ("ids", "values")
         )
 
-    def add_column(self, column: Column, planner: Planner) -> None:
-        codes = [column.codes.take(rows) for rows in self.rows]
-        counts = np.bincount(codes[0], minlength=len(column.values))
+    def add_column(self, whole: Column, planner: Planner) -> bool:
+        """Adds the fields that the planner makes of a column, and says whether there are any."""
+        codes = [whole.codes.take(rows) for rows in self.rows]
+        column = SplitColumn(**vars(whole), split_codes=codes, split_labels=self.labels)
         with column.naming_errors():
-            plan = planner(column, counts)
+            plan = planner(column)
             self.warnings += plan.warnings
             if not plan.recipes and plan.reason:
                 self.left_out[column.name] = plan.reason
+            leaks = []
             for recipe in plan.recipes:
-                fitted = fit_field(recipe, column.values, counts, plan.min_count)
+                fitted = fit_field(recipe, column.values, column.counts, plan.min_count)
                 self._add_field(fitted, codes, plan.reason)
+                if self.source.screen_for_leaks:
+                    size = fitted.encoder.field.size
+                    leaks += leak_warning(column, fitted.ids, size, fitted.scales)
+        self.warnings += leaks[:1]
+        return bool(plan.recipes)
 
     def _add_field(self, fitted: Fitted, codes: list[NDArray[np.int32]], reason: str) -> None:
         recipe, field = fitted.encoder.recipe, fitted.encoder.field
@@ -122,7 +175,7 @@ class _Builder:
                 self.values[part].add(fitted.scales.take(split_codes))
         in_validation = by_slot[:, codes[1]]
         unknown = float((in_validation == 0).sum() / (in_validation < field.size).sum())
-        self.encoders.append(fitted.encoder)
+        self.encoders.append(replace(fitted.encoder, unknown_share=unknown))
         self.profiles.append(
             FieldProfile(field.name, recipe.rule.role, field.size, unknown, recipe.column, reason)
         )
@@ -132,12 +185,8 @@ class _Builder:
                 f"Field {field.name!r} keeps a row's first {field.slots} values (the most in "
                 f"training, up to `data.max_values`); {rows:,} rows have more."
             )
-        if self.source.screen_for_leaks:
-            ids = [by_slot[0].take(split_codes) for split_codes in codes[:2]]
-            if warning := leak_warning(recipe.column, field.size, ids, self.labels):
-                self.warnings.append(warning)
 
-    def write(self, folder: Path, groups: Column | None, progress: Progress) -> None:
+    def write(self, folder: Path, groups: NDArray[np.int32] | None, progress: Progress) -> None:
         fields = [encoder.field for encoder in self.encoders]
         _check_field_count(len(fields))
         if not fields:
@@ -158,11 +207,13 @@ class _Builder:
                 write_vector(array_path(folder, split, "labels"), self.labels[part]),
             ]
             if groups is not None:
-                codes = groups.codes.take(self.rows[part])
+                codes = groups.take(self.rows[part])
                 digests.append(write_vector(array_path(folder, split, "groups"), codes))
         wanted = list(dict.fromkeys(encoder.recipe.column for encoder in self.encoders))
         layout = replace(self.source.layout, wanted=wanted)
-        Encoder(self.encoders, layout, self.source.reading).save(folder)
+        marks = [table.decimal for table in self.source.tables if table.decimal]
+        reading = self.source.reading.model_copy(update={"decimal": marks[0] if marks else None})
+        Encoder(self.encoders, layout, reading).save(folder)
         sizes = [
             SplitProfile(split, len(labels), int(labels.sum()))
             for split, labels in zip(SPLITS, self.labels, strict=True)
@@ -184,7 +235,9 @@ def fit_field(recipe: Recipe, values: pa.Array, counts: NDArray[np.intp], min_co
     tokens = rule.tokens(inputs)
     if not isinstance(rule, Categories):
         tokens = as_text(tokens)
-        vocabulary, ids = _count(tokens, counts, min_count, distinct=tokens.equals(values))
+        vocabulary, ids = _count(
+            tokens, counts, min_count, distinct=_still_distinct(tokens, values)
+        )
         scales = rule.scales(inputs) if isinstance(rule, Scaled) else None
         return Fitted(FieldEncoder(recipe, vocabulary), ids[:, None], scales, None)
     lengths = to_numpy(pc.list_value_length(tokens))
@@ -195,6 +248,12 @@ def fit_field(recipe: Recipe, values: pa.Array, counts: NDArray[np.intp], min_co
     vocabulary, ids = _count(tokens.flatten(), counts[owners] * held, min_count, distinct=False)
     slotted = fill_slots(tokens, ids, slots, len(vocabulary) + 1)
     return Fitted(FieldEncoder(recipe, vocabulary, slots), slotted, None, lengths > slots)
+
+
+def _still_distinct(tokens: pa.Array, values: pa.Array) -> bool:
+    """Whether the rule left the distinct values as they were, or gave one of them a new name."""
+    changed = tokens.filter(pc.not_equal(tokens, values))
+    return not changed or (len(changed) == 1 and values.index(changed[0]).as_py() < 0)
 
 
 def _count(

@@ -1,6 +1,8 @@
 """Converts a column of labels, such as yes and no or ratings, to 0 and 1."""
 
+import difflib
 import operator
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from data.building.spool import Column
 from data.cells import TEXT, clean, to_numpy, try_numbers
-from data.errors import CellError, quoted
+from data.errors import CellError, flag, quoted
 from data.options import THRESHOLD, LabelValue, Positive
 
 # Negative, then positive.
@@ -19,7 +21,9 @@ _FEWEST_TO_TOTAL = 20
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
-def read_labels(column: Column, positive: Positive) -> NDArray[np.uint8]:
+def read_labels(column: Column, positive: Positive) -> tuple[NDArray[np.uint8], list[str]]:
+    """Returns each row's label, and warnings."""
+    warnings = []
     with column.naming_errors():
         if (empty := to_numpy(pc.equal(column.values, ""))).any():
             raise CellError(int(empty.argmax()), "the label is missing. Give it, or remove the row")
@@ -27,7 +31,9 @@ def read_labels(column: Column, positive: Positive) -> NDArray[np.uint8]:
             is_positive = _COMPARISONS[threshold[1]](_numbers(column), float(threshold[2]))
         else:
             is_positive = _by_value(column, positive)
-    return np.asarray(is_positive, np.uint8)[column.codes]
+            if isinstance(positive, list):
+                warnings = _slips(column, positive, is_positive)
+    return np.asarray(is_positive, np.uint8)[column.codes], warnings
 
 
 def _numbers(column: Column) -> NDArray[np.float64]:
@@ -50,38 +56,83 @@ def _texts(numbers: NDArray[np.float64]) -> NDArray[np.object_]:
     return to_numpy(clean(pa.array(numbers)))
 
 
+def _wanted(positive: LabelValue | list[LabelValue]) -> list[str]:
+    if isinstance(positive, bool):  # some YAML writers make true of yes
+        return [pair[positive] for pair in _PAIRS]
+    values = positive if isinstance(positive, list) else [positive]
+    return list(_spellings(clean(pa.array([str(value) for value in values], TEXT))))
+
+
 def _by_value(column: Column, positive: Positive) -> NDArray[np.bool_]:
     labels = _spellings(column.values)
     counts = np.bincount(column.codes, minlength=len(labels))
-    seen = ", ".join(quoted(column.values[i].as_py()) for i in np.argsort(-counts)[:6].tolist())
+    commonest = column.values.take(np.argsort(-counts, kind="stable")[:10]).to_pylist()
+    seen = ", ".join(map(quoted, commonest)) + ", ..." * (len(labels) > 10)
     if positive is None:
         pair = max(_PAIRS, key=lambda pair: counts[np.isin(labels, pair)].sum())
         if (other := ~np.isin(labels, pair)).any():
+            example = [pair[1] if pair[1] in labels else commonest[-1]]
             raise _bad_label(
                 column,
                 other,
-                f"is neither {pair[0]} nor {pair[1]}; the commonest are {seen}. Correct it, or "
-                "say what is positive with `data.positive` (`--positive` for init): a value, a "
-                'list of values, or a threshold such as "> 3"',
+                f"is neither {pair[0]} nor {pair[1]}; the labels are {seen}. Correct it, or say "
+                f"which labels are positive, as in {flag('positive', example)}. For ratings, "
+                '`data.positive` also takes a threshold such as "> 3"',
             )
         return np.asarray(labels == pair[1])
-    wanted: list[LabelValue] = positive if isinstance(positive, list) else [positive]
-    spellings = _spellings(clean(pa.array([str(value) for value in wanted], TEXT))).tolist()
-    if isinstance(positive, bool):  # some YAML writers make true of yes
-        spellings = [pair[positive] for pair in _PAIRS]
-    is_positive = np.isin(labels, spellings)
+    is_positive = np.isin(labels, _wanted(positive))
     if not is_positive.any():
         raise CellError(0, f"no label is {positive!r}, only {seen}. Correct `data.positive`")
     if not isinstance(positive, list):
         negative = labels[np.where(is_positive, -1, counts).argmax()]
         if (third := ~is_positive & (labels != negative)).any():
+            listed = column.values.filter(is_positive).to_pylist() + _twins(column, is_positive)
             raise _bad_label(
                 column,
                 third,
-                f"is a third value, beside {positive!r} and {quoted(negative)}. Correct it, or "
-                f"make all others negative with a list: `data.positive: [{positive}]`",
+                f"is a third value; the labels are {seen}. Correct it, or list the positive ones, "
+                f"which makes all others negative: {flag('positive', listed)}",
             )
     return is_positive
+
+
+def _twins(column: Column, is_positive: NDArray[np.bool_]) -> list[str]:
+    """Returns the negative labels that differ from a positive one by punctuation or one letter."""
+
+    def alike(one: str, other: str) -> bool:
+        if re.findall(r"[\d<>=+]|^-", one) != re.findall(r"[\d<>=+]|^-", other):
+            return False
+        one, other = (re.sub(r"[\W_]", "", text.lower()) for text in (one, other))
+        similar = difflib.SequenceMatcher(None, one, other).ratio() > 0.8
+        return one == other or (similar and abs(len(one) - len(other)) <= 1)
+
+    positives = column.values.filter(is_positive).to_pylist()[:100]
+    others = column.values.filter(~is_positive & np.isnan(try_numbers(column.values)))
+    return [label for label in others.to_pylist()[:100] if any(alike(label, p) for p in positives)]
+
+
+def _slips(column: Column, positive: list[LabelValue], is_positive: NDArray[np.bool_]) -> list[str]:
+    """Warns of listed values that never occur, and of labels that nearly match a listed one."""
+    labels, warnings = _spellings(column.values), []
+    occurring = column.values.filter(is_positive).to_pylist()
+    for value, spelling in zip(positive, _wanted(positive), strict=True):
+        if spelling not in labels:
+            others = column.values.filter(~is_positive).to_pylist()[:100]
+            near = difflib.get_close_matches(str(value), others, n=1)
+            advice = (
+                f"Is it {near[0]!r}? Then pass {flag('positive', occurring + near)}."
+                if near
+                else "Check its spelling."
+            )
+            warnings.append(
+                f"The positive value {value!r} never occurs in {column.name!r}. {advice}"
+            )
+    if twins := _twins(column, is_positive):
+        warnings.append(
+            f"The label {quoted(twins[0])} counts as negative, though it is nearly a positive "
+            f"one. To count it as positive, pass {flag('positive', occurring + twins)}."
+        )
+    return warnings
 
 
 def _bad_label(column: Column, bad: NDArray[np.bool_], problem: str) -> CellError:

@@ -1,4 +1,4 @@
-"""Which rows are for training (0), validation (1) and test (2)."""
+"""Assigns each row to training (0), validation (1) or test (2)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.building.spool import Column
-from data.cells import look_like_dates, to_dates, to_numbers
-from data.errors import CellError, DataError
+from data.cells import is_missing, matches, to_numbers, try_numbers
+from data.dataset import SPLITS
+from data.dates import date_readings, find_date_format, is_digit_format, to_dates, try_dates
+from data.errors import CellError, DataError, flag
 
 Parts = NDArray[np.uint8]
 
@@ -39,26 +41,68 @@ def in_order(rows: int, fractions: Sequence[float]) -> Parts:
     return _parts(np.arange(rows), *_cuts(rows, fractions))
 
 
-def by_time(column: Column, fractions: Sequence[float], date_format: str | None) -> Parts:
-    """The latest rows are the test. Rows of one moment stay together."""
+def by_time(
+    column: Column, fractions: Sequence[float], date_format: str | None
+) -> tuple[Parts, list[str]]:
+    """Holds out the latest rows, and keeps the rows of one moment together."""
     with column.naming_errors():
-        times: NDArray[Any]
-        if look_like_dates(column.values).any():
-            times = to_dates(column.values, date_format)[0]
-        else:
-            try:
-                times = to_numbers(column.values)
-            except CellError:
-                times = to_dates(column.values, date_format)[0]
+        times, warnings = _times(column, date_format)
         if (missing := np.isnan(times)).any():
             raise CellError(int(missing.argmax()), "the time is missing. Give it, or drop the row")
-    ranks = np.unique(times, return_inverse=True)[1]
-    return _in_blocks(ranks[column.codes], fractions, column.name)
+    return _in_blocks(_ranks(times)[column.codes], fractions, column.name), warnings
 
 
-def by_group(column: Column, fractions: Sequence[float], seed: int) -> Parts:
-    ranks = _shuffle_keys(len(column.values), seed).argsort().argsort()
-    return _in_blocks(ranks[column.codes], fractions, column.name)
+def _times(column: Column, date_format: str | None) -> tuple[NDArray[Any], list[str]]:
+    """Returns each value's moment, or its number if the column counts days or steps."""
+    values = column.values
+    given = date_format or ""
+    if (np.isnan(try_numbers(values)) & ~is_missing(values)).any() or (
+        is_digit_format(given) and not np.isnat(try_dates(values[:1], given)[0])
+    ):
+        return to_dates(values, find_date_format(values, date_format)), []
+    numbers, readings = to_numbers(values), date_readings(values, date_format)
+    if all(np.array_equal(_ranks(each), _ranks(numbers)) for each in readings.values()):
+        return numbers, []
+    found = find_date_format(values, date_format)
+    warning = (
+        f"Column {column.name!r} is ordered as dates of the format {found}, not as numbers. "
+        f"{flag('date_format', found)} confirms that."
+    )
+    return readings[found], [warning] * (found not in (date_format, "%s"))
+
+
+def _ranks(times: NDArray[Any]) -> NDArray[np.intp]:
+    return np.unique(times, return_inverse=True)[1]
+
+
+def group_codes(column: Column) -> tuple[NDArray[np.int32], list[str]]:
+    """Numbers the groups. Each row without a group becomes a group of its own."""
+    missing = is_missing(column.values)
+    if not matches(column.values, r"\d+")[~missing].all():
+        missing = missing & ~matches(column.values, "NA")  # among names, NA is one too
+    rows = np.flatnonzero(missing[column.codes])
+    codes = column.codes.copy() if len(rows) else column.codes
+    codes[rows] = len(column.values) + np.arange(len(rows))
+    warning = f"{len(rows):,} rows have no {column.name!r}. Each counts as a group of its own."
+    return codes, [warning] * bool(len(rows))
+
+
+def by_group(codes: NDArray[np.int32], name: str, fractions: Sequence[float], seed: int) -> Parts:
+    used = np.bincount(codes) > 0
+    ranks = _shuffle_keys(int(used.sum()), seed).argsort().argsort()
+    return _in_blocks(ranks[np.cumsum(used) - 1][codes], fractions, name)
+
+
+def lopsided_warning(parts: Parts, fractions: Sequence[float], column: str) -> list[str]:
+    """Warns if a split has at most half or at least twice the rows that were asked for."""
+    rows = np.bincount(parts, minlength=len(SPLITS))
+    if (np.abs(np.log2(rows / len(parts) / fractions)) < 1).all():
+        return []
+    return [
+        f"The split has {rows[0]:,} training, {rows[1]:,} validation and {rows[2]:,} test rows, "
+        f"far from the fractions {list(fractions)}, because rows with the same {column!r} stay "
+        "together. Use a finer column, or choose another `data.split`."
+    ]
 
 
 def _in_blocks(ranks: NDArray[np.intp], fractions: Sequence[float], name: str) -> Parts:

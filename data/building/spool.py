@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,25 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from data.cells import TEXT, as_text, clean, is_text, to_numpy
+from data.cells import (
+    TEXT,
+    as_text,
+    clean,
+    holds_any,
+    is_missing,
+    is_text,
+    matches,
+    require_exact_ids,
+    to_numpy,
+    try_numbers,
+    with_decimal_point,
+)
 from data.errors import CellError, DataError
 from data.progress import Progress
 from data.reading.table import Layout, TableReader
 
 _CHUNK_BYTES = 64 << 20
+Counts = NDArray[np.intp]  # a number of rows for each distinct value of a column
 
 
 @dataclass(frozen=True)
@@ -27,30 +41,60 @@ class Column:
     name: str
     values: pa.Array  # distinct clean text, in order of appearance
     codes: NDArray[np.int32]
-    locate: Callable[[int], tuple[TableReader, str]]  # a row's table, and its place there
+    locate: Callable[[int], tuple[TableReader, int]]  # gives a row's table and its index there
+    single_precision: bool  # whether a file held the column as float32
 
-    def place_of(self, value: int) -> tuple[TableReader, str]:
-        return self.locate(int(np.argmax(self.codes == value)))
+    def place_of(self, value: int) -> str:
+        table, row = self.locate(int(np.argmax(self.codes == value)))
+        return table.place(row)
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
-        """Give an error about one of `values` the file and the line where it first appears."""
+        """Gives an error about one of `values` the file and the line where it first appears."""
         try:
             yield
         except CellError as error:
-            table, place = self.place_of(error.index)
-            raise DataError(
-                f"{table.name}, {place}, column {self.name!r}: {error.problem}."
-            ) from None
+            table, row = self.locate(int(np.argmax(self.codes == error.index)))
+            raise table.bad_cell(row, self.name, error.problem) from None
+
+    def require_exact_ids(self) -> None:
+        floats = r".*\d[eE]\+\d+|-?\d\.\d+[eE]\d+" + "|.*" * self.single_precision
+        if self.single_precision or holds_any(self.values, b"+."):
+            numbers = try_numbers(self.values)
+            if (~np.isnan(numbers) | is_missing(self.values)).all():
+                require_exact_ids(numbers * matches(self.values, floats), self.single_precision)
+
+
+@dataclass(frozen=True)
+class SplitColumn(Column):
+    """A column whose rows have been split, so that its values can be counted in training."""
+
+    split_codes: list[NDArray[np.int32]]  # for training, validation and test
+    split_labels: list[NDArray[np.uint8]]
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The number of training rows that hold each value."""
+        return np.bincount(self.split_codes[0], minlength=len(self.values))
+
+    @cached_property
+    def positives(self) -> Counts:
+        """The number of positive training rows that hold each value."""
+        codes = self.split_codes[0][self.split_labels[0] == 1]
+        return np.bincount(codes, minlength=len(self.values))
 
 
 class Spool:
+    """Reads the tables once, and keeps each column in a scratch file of its own."""
+
     def __init__(self, folder: Path, columns: Sequence[str]) -> None:
         self.rows = 0
         self.table_starts: list[int] = []
+        self.table_rows: list[int] = []  # before sampling
         self._paths = {name: folder / f"column-{index}" for index, name in enumerate(columns)}
         self._tables: list[TableReader] = []
         self._sampled: list[list[NDArray[np.intp]]] = []  # per table, the rows that were kept
+        self._single_precision: set[str] = set()
 
     def fill(
         self,
@@ -60,45 +104,52 @@ class Spool:
         seed: int,
         progress: Progress,
     ) -> None:
-        inputs = [
-            [layout.require(name, table.inputs, table.name) for name in self._paths]
-            for table in tables
-        ]
+        inputs = [[layout.require(name, table) for name in self._paths] for table in tables]
         dice = np.random.PCG64([seed, 1])
-        for number, (table, positions) in enumerate(zip(tables, inputs, strict=True)):
+        for number, (table, names) in enumerate(zip(tables, inputs, strict=True)):
             self._tables.append(table)
             self.table_starts.append(self.rows)
             self._sampled.append([])
+            lists = {layout.find(name, table.inputs) for name in layout.lists}
             pending: list[list[pa.Array]] = []
             read = pending_bytes = 0
-            for batch in table.batches():
-                cells = [table.input(batch, position) for position in positions]
+            for block, done in table.blocks():
+                if not read and table.sample_rows:
+                    columns = zip(table.columns, block, strict=True)
+                    table.find_decimal_mark({n: c for n, c in columns if n not in lists})
+                cells = [table.inputs[name](block) for name in names]
+                cells = [
+                    column if name in lists else with_decimal_point(column, table.decimal)
+                    for name, column in zip(names, cells, strict=True)
+                ]
                 if sample < 1:
-                    kept = np.flatnonzero(dice.random_raw(len(batch)) < sample * 2.0**64)
+                    kept = np.flatnonzero(dice.random_raw(len(block[0])) < sample * 2.0**64)
                     cells = [column.take(kept) for column in cells]
                     self._sampled[-1].append(read + kept)
-                read += len(batch)
+                read += len(block[0])
                 self.rows += len(cells[0])
                 pending.append(cells)
                 pending_bytes += sum(column.get_total_buffer_size() for column in cells)
                 if pending_bytes > _CHUNK_BYTES:
                     self._append(pending)
                     pending, pending_bytes = [], 0
-                progress("Reading", (number + batch.done) / len(tables))
+                progress("Reading", (number + done) / len(tables))
             if pending:
                 self._append(pending)
-            if not read and len(tables) == 1:
-                raise DataError(f"{table.name} has a header but no rows. Export it again.")
+            self.table_rows.append(read)
+        if not any(self.table_rows):
+            raise DataError(f"{tables[0].name} has a header but no rows. Export it again.")
 
-    def _append(self, batches: list[list[pa.Array]]) -> None:
-        for (name, path), parts in zip(
-            self._paths.items(), zip(*batches, strict=True), strict=True
-        ):
+    def _append(self, blocks: list[list[pa.Array]]) -> None:
+        for (name, path), parts in zip(self._paths.items(), zip(*blocks, strict=True), strict=True):
+            if pa.types.is_float32(parts[0].type):
+                self._single_precision.add(name)
             try:
                 texts = [p if is_text(p) and not p.null_count else as_text(p) for p in parts]
-            except CellError as error:
+            except pa.ArrowException:
                 raise DataError(
-                    f"{self._tables[-1].name}, column {name!r}: {error.problem}."
+                    f"{self._tables[-1].name}, column {name!r}: its type, {parts[0].type}, has no "
+                    "form as text. Convert the column, or list it under `data.ignore`."
                 ) from None
             if len({text.type for text in texts}) > 1:
                 texts = [text.cast(TEXT) for text in texts]
@@ -123,14 +174,16 @@ class Spool:
         for dictionary, local in zip(dictionaries, chunk_codes, strict=True):
             codes[row : row + len(local)] = renumbered[value:].take(to_numpy(local))
             row, value = row + len(local), value + len(dictionary)
-        return Column(name, merged[0].dictionary, codes, self._locate)
+        return Column(
+            name, merged[0].dictionary, codes, self._locate, name in self._single_precision
+        )
 
-    def _locate(self, row: int) -> tuple[TableReader, str]:
+    def _locate(self, row: int) -> tuple[TableReader, int]:
         number = bisect_right(self.table_starts, row) - 1
         row -= self.table_starts[number]
         if self._sampled[number]:
             row = int(np.concatenate(self._sampled[number])[row])
-        return self._tables[number], self._tables[number].place(row)
+        return self._tables[number], row
 
 
 _BLOCK_CELLS = 1 << 20

@@ -1,50 +1,63 @@
-"""Tables whose columns have types: Parquet files and DataFrames."""
+"""Reads tables whose columns have types: Parquet files and DataFrames."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from data.cells import TEXT
-from data.errors import DataError
-from data.reading.table import RowBlock, TableReader
+from data.errors import DataError, EmptyFileError
+from data.reading.table import Cells, TableReader
 
-_BATCH_ROWS = 1 << 15
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BLOCK_ROWS = 1 << 15
+Input = Callable[[Cells], pa.Array]
 
 
-def to_arrow(series: "pd.Series[Any]") -> pa.Array:
-    try:
-        values = pa.array(series.array if series.dtype == "str" else series)
-    except (pa.ArrowException, OverflowError):  # mixed types, or integers beyond 64 bits
-        values = pa.array(series.astype("str"), TEXT)
-    if isinstance(values, pa.ChunkedArray):
-        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    return values
+def _flattened(name: str, kind: pa.DataType, column: Input) -> dict[str, Input]:
+    """Replaces a struct by its members, which are named like `geo.city`."""
+    if not pa.types.is_struct(kind):
+        return {name: column}
+    inputs: dict[str, Input] = {}
+    for number, member in enumerate(kind):
+        part = partial(lambda number, cells: pc.struct_field(column(cells), [number]), number)
+        inputs |= _flattened(f"{name}.{member.name}", member.type, part)
+    return inputs
+
+
+def _typed_inputs(inputs: dict[str, Input], kinds: list[pa.DataType]) -> dict[str, Input]:
+    columns = map(_flattened, inputs, kinds, inputs.values())
+    return {name: each for parts in columns for name, each in parts.items()}
 
 
 class ParquetReader(TableReader):
     def __init__(self, path: Path, name: str) -> None:
         self.name, self._path = name, path
+        if not path.stat().st_size:
+            raise EmptyFileError(name)
         try:
-            names = pyarrow.parquet.read_schema(path).names
+            schema = pyarrow.parquet.read_schema(path)
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from error
-        self._stored = [name for name in names if not name.startswith("__index_level_")]
+        fields = [field for field in schema if not field.name.startswith("__index_level_")]
+        self._stored = [field.name for field in fields]
         self._set_columns(self._stored)
+        self.inputs = _typed_inputs(self.inputs, [field.type for field in fields])
 
-    def batches(self) -> Iterator[RowBlock]:
+    def blocks(self) -> Iterator[tuple[Cells, float]]:
         rows = 0
         try:
             with pyarrow.parquet.ParquetFile(self._path, pre_buffer=False) as file:
-                for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+                for batch in file.iter_batches(_BLOCK_ROWS, use_threads=False):
                     rows += len(batch)
-                    yield RowBlock(
-                        batch.select(self._stored).columns, rows / file.metadata.num_rows
-                    )
+                    yield batch.select(self._stored).columns, rows / file.metadata.num_rows
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from error
 
@@ -52,36 +65,48 @@ class ParquetReader(TableReader):
         return f"row {row + 1}"
 
     def _damaged(self, error: Exception) -> DataError:
-        return DataError(
-            f"{self.name} is empty, truncated or no Parquet file ({error}). Export it again."
-        )
+        return DataError(f"{self.name} is truncated or no Parquet file ({error}). Export it again.")
 
 
-class MemoryReader(TableReader):
-    def __init__(self, name: str, header: list[str], cells: list[pa.Array]) -> None:
-        self.name, self._cells = name, cells
-        self._set_columns(header)
+class FrameReader(TableReader):
+    name = "The DataFrame"
 
-    @classmethod
-    def of_frame(cls, frame: pd.DataFrame) -> Self:
-        cells = [to_arrow(series) for _, series in frame.items()]
-        return cls("The DataFrame", [str(name) for name in frame.columns], cells)
+    def __init__(self, columns: "pd.DataFrame | dict[str, pd.Series[Any]]") -> None:
+        self._set_columns([str(name) for name in columns])
+        self.cells = [to_arrow(series) for _, series in columns.items()]
+        self.inputs = _typed_inputs(self.inputs, [column.type for column in self.cells])
 
-    def batches(self) -> Iterator[RowBlock]:
-        rows = len(self._cells[0])
-        for start in range(0, rows, _BATCH_ROWS):
-            # A slice would drag the whole column's bytes through every scan of its own.
-            cells = [pa.concat_arrays([column.slice(start, _BATCH_ROWS)]) for column in self._cells]
-            yield RowBlock(cells, min(1.0, (start + _BATCH_ROWS) / rows))
+    def blocks(self) -> Iterator[tuple[Cells, float]]:
+        rows = len(self.cells[0])
+        for start in range(0, rows, _BLOCK_ROWS):
+            # Copies, because each scan of a slice's bytes would scan the whole column's.
+            cells = [pa.concat_arrays([column.slice(start, _BLOCK_ROWS)]) for column in self.cells]
+            yield cells, min(1.0, (start + _BLOCK_ROWS) / rows)
 
     def place(self, row: int) -> str:
         return f"position {row}"
 
     def digest(self) -> str:
         digest = hashlib.sha256()
-        for name, column in zip(self.columns, self._cells, strict=True):
+        for name, column in zip(self.columns, self.cells, strict=True):
             table, sink = pa.table({name: column}), pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, table.schema) as writer:
                 writer.write_table(table)
             digest.update(sink.getvalue())
         return digest.hexdigest()
+
+
+def to_arrow(series: "pd.Series[Any]") -> pa.Array:
+    if series.dtype == object:  # pandas holds a Parquet map as a list of pairs
+        first = next((cell[0] for cell in series[:1000] if isinstance(cell, list) and cell), None)
+        if isinstance(first, tuple):
+            series = series.map(
+                lambda pairs: pairs and [f"{k}={v}" for k, v in pairs], na_action="ignore"
+            )
+    try:
+        values = pa.array(series.array if series.dtype == "str" else series)
+    except (pa.ArrowException, OverflowError):  # mixed types, or integers beyond 64 bits
+        values = pa.array(list(map(str, series)), TEXT, mask=series.isna().to_numpy())
+    if isinstance(values, pa.ChunkedArray):
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values

@@ -1,26 +1,31 @@
-"""What every file format offers, and how a column is found by its name."""
+"""What the readers of all formats have in common, and how a column is found by its name."""
 
 import difflib
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import itemgetter
 
 import pyarrow as pa
 
-from data.cells import with_decimal_point
+from data.cells import ASK_FOR_DECIMAL_MARK, decimal_mark, unclear_point
 from data.errors import MAX_COLUMNS, DataError, quoted
+
+Cells = list[pa.Array]  # some rows, as one array per column
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
 def folded(name: str) -> str:
-    """`Site Id` and `site_id` are one name."""
+    """Makes one name of `Site Id` and `site_id`."""
     return "_".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def positions(count: int) -> list[str]:
-    return [str(position) for position in range(count)]
+@lru_cache(maxsize=4)
+def _by_folded_name(columns: tuple[str, ...]) -> dict[str, str]:
+    return {folded(column): column for column in reversed(columns)}
 
 
 def no_such_column(name: str, columns: Sequence[str], origin: str) -> str:
@@ -32,72 +37,56 @@ def no_such_column(name: str, columns: Sequence[str], origin: str) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """What a reader may expect of a file."""
+    """The columns that a reader should expect in a file."""
 
     wanted: list[str]  # the header is the row that names these
     aliases: dict[str, list[str]] = field(default_factory=dict)
-    headerless: list[list[str]] = field(default_factory=list)  # names, by number of columns
+    headerless: list[list[str]] = field(default_factory=list)  # the names, for each known width
     lists: list[str] = field(default_factory=list)  # columns in which 1,234 is no number
+    fixed_order: bool = False  # whether `headerless` also applies under a header of other names
 
-    def find(self, name: str, columns: Sequence[str]) -> int | None:
-        """The position of a column, under an alias or in another letter case if need be."""
+    def find(self, name: str, columns: Collection[str]) -> str | None:
+        """Returns the column of this name, under an alias or in another letter case if need be."""
         if name in columns:
-            return columns.index(name)
-        present = [folded(column) for column in columns]
-        return next((present.index(s) for s in self._spellings(name) if s in present), None)
+            return name
+        present = _by_folded_name(tuple(columns))
+        spellings = map(folded, (name, *self.aliases.get(name, ())))
+        return next((present[each] for each in spellings if each in present), None)
 
-    def count_in(self, names: Sequence[str], cells: Sequence[str]) -> int:
-        """How many of these names a row holds."""
-        present = set(map(folded, cells))
-        return sum(not present.isdisjoint(self._spellings(name)) for name in names)
-
-    def _spellings(self, name: str) -> Iterator[str]:
-        return map(folded, (name, *self.aliases.get(name, ())))
-
-    def require(self, name: str, columns: Sequence[str], origin: str) -> int:
-        position = self.find(name, columns)
-        if position is None:
-            raise DataError(no_such_column(name, columns, origin))
-        return position
-
-
-@dataclass(frozen=True)
-class RowBlock:
-    cells: list[pa.Array]  # one array per column, as the file has them
-    done: float  # the fraction of the table read so far
-
-    def __len__(self) -> int:
-        return len(self.cells[0])
+    def require(self, name: str, table: "TableReader") -> str:
+        if (found := self.find(name, table.inputs)) is None:
+            raise DataError(no_such_column(name, list(table.inputs), table.name))
+        return found
 
 
 class TableReader(ABC):
     name: str  # for messages
-    columns: list[str]
+    columns: list[str]  # as the file has them
+    # What fields can be made of: most columns, their parts, and values in folder names.
+    inputs: dict[str, Callable[[Cells], pa.Array]]
     has_header = True
-    _decimal: str | None = None
-    _lists: Container[int | None] = ()
+    separator: str | None = None
+    decimal: str | None = None
+    sample_rows = 0  # in training, this many rows decide the decimal mark
 
     @abstractmethod
-    def batches(self) -> Iterator[RowBlock]:
-        """All rows in order, but for empty ones."""
+    def blocks(self) -> Iterator[tuple[Cells, float]]:
+        """Yields all rows that are not empty, in blocks, each with the fraction read so far."""
 
     @abstractmethod
     def place(self, row: int) -> str:
-        """Where the row with this index is, such as "line 7". For messages: it may be slow."""
+        """Says where the row with this index is, such as "line 7". It may read the file again."""
 
-    @property
-    def inputs(self) -> list[str]:
-        """The columns that fields can be made from."""
-        return self.columns
+    def find_decimal_mark(self, columns: dict[str, pa.Array]) -> None:
+        """Judges by the first `sample_rows` of these columns, unless the mark is known."""
+        columns = {name: column.slice(0, self.sample_rows) for name, column in columns.items()}
+        self.decimal = self.decimal or decimal_mark(columns.values())
+        for name, column in {} if self.decimal else columns.items():
+            if (row := unclear_point(column)) is not None:
+                raise self.bad_cell(row, name, f"{column[row].as_py()!r} {ASK_FOR_DECIMAL_MARK}")
 
-    def input(self, batch: RowBlock, position: int) -> pa.Array:
-        """One of `inputs`, free of this file's own notation."""
-        mark = None if position in self._lists else self._decimal
-        return with_decimal_point(batch.cells[position], mark)
-
-    def use_decimal_mark(self, mark: str | None, layout: Layout) -> None:
-        self._decimal = mark
-        self._lists = {layout.find(name, self.columns) for name in layout.lists}
+    def bad_cell(self, row: int, column: str, problem: str) -> DataError:
+        return DataError(f"{self.name}, {self.place(row)}, column {column!r}: {problem}.")
 
     def _set_columns(self, header: Sequence[str]) -> None:
         if len(header) > MAX_COLUMNS:
@@ -106,8 +95,7 @@ class TableReader(ABC):
                 "Keep each category in one column, not one column per value."
             )
         self.columns = [name.strip() or str(position) for position, name in enumerate(header)]
-        seen = set()
-        for name in self.columns:
-            if name in seen:
-                raise DataError(f"{self.name} has two columns called {name!r}. Rename one.")
-            seen.add(name)
+        self.inputs = {name: itemgetter(position) for position, name in enumerate(self.columns)}
+        if len(self.inputs) < len(self.columns):
+            name = Counter(self.columns).most_common(1)[0][0]
+            raise DataError(f"{self.name} has two columns called {name!r}. Rename one.")

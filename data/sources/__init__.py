@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from data.building.spool import Column
+from data.building.spool import Counts, SplitColumn
+from data.errors import flag
+from data.files import Files, named_splits
 from data.options import Positive, ReadingOptions, SplitOptions
 from data.reading.table import Layout, TableReader
 from data.rules import Recipe
-
-Counts = NDArray[np.intp]  # training rows per distinct value of a column
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class ColumnPlan:
     warnings: list[str] = field(default_factory=list)
 
 
-Planner = Callable[[Column, Counts], ColumnPlan]
+Planner = Callable[[SplitColumn], ColumnPlan]
 
 
 def fixed(*recipes: Recipe, min_count: int = 1) -> tuple[str, Planner]:
-    """A feature whose fields don't depend on what its column holds."""
-    return recipes[0].column, lambda column, counts: ColumnPlan(list(recipes), min_count=min_count)
+    """Returns a feature whose fields don't depend on what its column holds."""
+    return recipes[0].column, lambda column: ColumnPlan(list(recipes), min_count=min_count)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,24 @@ class DataSource:
     left_out: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     screen_for_leaks: bool = False
+    screen_for_repeats: bool = True
+
+
+def parts_of(files: Files, tables: dict[Path, TableReader]) -> list[int] | None:
+    return None if files.parts is None else [files.parts[path] for path in tables]
+
+
+def file_warnings(files: Files, tables: dict[Path, TableReader]) -> list[str]:
+    warnings = []
+    if empty := [path for path in files.paths if path not in tables]:
+        warnings.append(f"Empty files are left out: {len(empty):,}, such as {empty[0].name}.")
+    if files.parts is None and (named := named_splits(files.paths)):
+        own = f"To keep your own split, pass {flag('split', {'by': 'files'})}."
+        warnings.append(
+            f"The {' and '.join(named)} files are pooled and split again. "
+            + (own if len(named) == 3 else "To keep your own split, `by: files` needs all three.")
+        )
+    return warnings
 
 
 def reading_of(options: ReadingOptions) -> ReadingOptions:

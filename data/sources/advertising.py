@@ -2,19 +2,20 @@
 
 from functools import partial
 
-from data.building.spool import Column
+from data.building.spool import SplitColumn
 from data.files import Files
 from data.options import AvazuOptions, CriteoOptions, SplitOptions
-from data.reading import open_table
+from data.reading import open_tables
 from data.reading.table import Layout
 from data.rules import Calendar, Category, LogSquare, Recipe
 from data.sources import (
     ColumnPlan,
-    Counts,
     DataSource,
     Planner,
+    file_warnings,
     fixed,
     hash_buckets_for,
+    parts_of,
     reading_of,
 )
 
@@ -29,6 +30,7 @@ _CRITEO = Layout(
         **{name: [f"categorical_feature_{name[1:]}"] for name in _CRITEO_CATEGORIES},
     },
     headerless=[_CRITEO_COLUMNS, _CRITEO_COLUMNS[1:]],
+    fixed_order=True,
 )
 _AVAZU_CATEGORIES = [
     *("C1", "banner_pos", "site_id", "site_domain", "site_category", "app_id", "app_domain"),
@@ -39,6 +41,7 @@ _AVAZU = Layout(
     ["click", "hour", *_AVAZU_CATEGORIES],
     aliases={"click": ["label"]},
     headerless=[["id", "click", "hour", *_AVAZU_CATEGORIES], ["id", "hour", *_AVAZU_CATEGORIES]],
+    fixed_order=True,
 )
 _AVAZU_HOUR = "%y%m%d%H"
 
@@ -77,8 +80,8 @@ def _categories(
     return [(name, partial(_category, options)) for name in names]
 
 
-def _category(options: CriteoOptions | AvazuOptions, column: Column, counts: Counts) -> ColumnPlan:
-    buckets = hash_buckets_for(counts, options.hash_buckets)
+def _category(options: CriteoOptions | AvazuOptions, column: SplitColumn) -> ColumnPlan:
+    buckets = hash_buckets_for(column.counts, options.hash_buckets)
     rule = Category(missing="(missing)", hash_buckets=buckets)
     return ColumnPlan(
         [Recipe(name=column.name, column=column.name, rule=rule)], "", options.min_count
@@ -92,15 +95,17 @@ def _source(
     features: list[tuple[str, Planner]],
     split: SplitOptions,
 ) -> DataSource:
+    tables = open_tables(files.paths, options, layout)
     return DataSource(
-        tables=[open_table(path, options, layout) for path in files.paths],
+        tables=list(tables.values()),
         layout=layout,
         label=layout.wanted[0],
         features=features,
         seed=options.seed,
         group=split.column if split.by == "group" else None,
         split=split,
-        parts=files.parts,
+        parts=parts_of(files, tables),
+        warnings=file_warnings(files, tables),
         sample=options.sample,
         reading=reading_of(options),
     )

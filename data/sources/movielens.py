@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from data.building.spool import Column
+from data.building.spool import SplitColumn
 from data.cells import clean, to_numpy, try_numbers
 from data.errors import CellError, DataError, quoted
 from data.files import MOVIELENS_LAYOUTS
@@ -18,7 +18,7 @@ from data.options import MovieLensOptions, ReadingOptions
 from data.reading import open_table
 from data.reading.table import Layout, TableReader
 from data.rules import Categories, Category, Recipe
-from data.sources import ColumnPlan, Counts, DataSource, Planner, fixed
+from data.sources import ColumnPlan, DataSource, Planner, fixed
 
 _ALIASES = {
     "user": ["user_id", "userId", "uid"],
@@ -93,9 +93,9 @@ def _recipe(name: str) -> Recipe:
 
 
 def _is_1m(ratings: TableReader) -> bool:
-    """10M shares 1M's layout but has no user table. Only it has half stars."""
-    position = _RATINGS.require("rating", ratings.columns, ratings.name)
-    return not (try_numbers(clean(next(ratings.batches()).cells[position])) % 1 > 0).any()
+    """Tells 1M from 10M, which has the same layout but half stars and no table of users."""
+    stars = ratings.inputs[_RATINGS.require("rating", ratings)](next(ratings.blocks())[0])
+    return not (try_numbers(clean(stars)) % 1 > 0).any()
 
 
 def _unpack(archive: Path, scratch: Path) -> list[_File]:
@@ -119,7 +119,7 @@ def _unpack(archive: Path, scratch: Path) -> list[_File]:
 
 
 def _read_side(file: _File, key: str, wanted: list[str]) -> dict[str, dict[str, str]]:
-    """Column -> key -> value."""
+    """Returns, for each wanted column, its value by user or by movie."""
     known = _SIDE_COLUMNS.get(file.path.name)
     reading = ReadingOptions()
     if known:
@@ -128,11 +128,11 @@ def _read_side(file: _File, key: str, wanted: list[str]) -> dict[str, dict[str, 
         reading = ReadingOptions(encoding="latin-1", separator=separator, quotes=False)
     layout = Layout([key], _ALIASES, [known] if known else [])
     table = open_table(file.path, reading, layout, file.name)
-    positions = {name: layout.require(name, table.columns, file.name) for name in (key, *wanted)}
-    columns: dict[str, list[str]] = {name: [] for name in positions}
-    for batch in table.batches():
-        for name, position in positions.items():
-            columns[name] += to_numpy(clean(batch.cells[position])).tolist()
+    inputs = {name: table.inputs[layout.require(name, table)] for name in (key, *wanted)}
+    columns: dict[str, list[str]] = {name: [] for name in inputs}
+    for cells, _ in table.blocks():
+        for name, column in inputs.items():
+            columns[name] += to_numpy(clean(column(cells))).tolist()
     return {name: dict(zip(columns[key], columns[name], strict=True)) for name in wanted}
 
 
@@ -141,8 +141,8 @@ def _user_fields(options: MovieLensOptions, users: _File, ratings: _File) -> Pla
     recipes = [Recipe(name=n, column="user", rule=Category(), lookup=side[n]) for n in side]
     published = _PUBLISHED_RATINGS.get(len(side["age"])) if options.sample == 1 else None
 
-    def plan(column: Column, counts: Counts) -> ColumnPlan:
-        planned = _side_plan(recipes, users, options.min_count, column, counts)
+    def plan(column: SplitColumn) -> ColumnPlan:
+        planned = _side_plan(recipes, users, options.min_count, column)
         if published is None or len(column.codes) >= published:
             return planned
         shortfall = f"has {len(column.codes):,} of the release's {published:,} ratings"
@@ -179,7 +179,7 @@ def _movie_fields(options: MovieLensOptions, movies: _File) -> Planner:
 
 
 def _side_plan(
-    recipes: list[Recipe], side: _File, min_count: int, column: Column, counts: Counts
+    recipes: list[Recipe], side: _File, min_count: int, column: SplitColumn
 ) -> ColumnPlan:
     for index, key in enumerate(to_numpy(column.values)):
         if key not in (recipes[0].lookup or {}):
@@ -191,7 +191,7 @@ def _side_plan(
     return ColumnPlan(recipes, f"from {side.path.name}", min_count)
 
 
-def _check_ratings(column: Column, counts: Counts) -> ColumnPlan:
+def _check_ratings(column: SplitColumn) -> ColumnPlan:
     stars = try_numbers(column.values)
     if (bad := ~np.isin(stars, np.arange(1, 11) / 2)).any():
         index = int(bad.argmax())

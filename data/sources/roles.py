@@ -1,7 +1,8 @@
-"""The role of a column that was given none.
+"""The role of a column that the study file gives none.
 
-Whether a column holds numbers, dates or text is a fact about the file, so every row has a say in
-it. Whatever is counted is counted on training rows.
+These rules must not change, since stored studies depend on them; `guessing.py` has the better ones
+that `study.init` writes down. All rows decide whether a column holds numbers, dates or text, but
+only training rows are counted.
 """
 
 import re
@@ -12,25 +13,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data.building.spool import Column
+from data.building.spool import Column, SplitColumn
 from data.cells import (
     ITEM_MARK,
-    has_unclear_comma,
+    PLAIN_NUMBER,
+    UNCLEAR_COMMA,
     is_missing,
-    look_like_dates,
     matches,
     to_numpy,
     try_numbers,
 )
+from data.dates import DATE_SHAPE, date_readings
 from data.errors import quoted
-from data.options import Role, TableOptions
+from data.options import Role, TableOptions, separator_of
 from data.reading.table import folded
-from data.sources import Counts
 
 # Below this many rows, any column may be unique by chance.
 _FEWEST_UNIQUE_ROWS = 50
 _MOSTLY = 0.9
-_LEAST_SHARE_OF_LISTS = 0.05
+LEAST_SHARE_OF_LISTS = 0.05
 _CODE = r"[+-]?(0\d+|\d{16,})"  # as a number, it would lose digits
 # $12.50, 12 %, (12), 12- and 12.5 kg, in any script's digits
 _DRESSED_NUMBER = (
@@ -42,60 +43,103 @@ _NAMES_A_THING = re.compile(
     r"|publisher|category|device|city|region|country|sku|ip|key)"
 )
 _PER = re.compile(r"(.*[^a-z])?per[^a-z].*")  # clicks_per_user is a quantity
+_NAMES_A_VERSION = re.compile(r"vers|(?<![a-z])(ver|v|os|sdk|build|firmware|release$)(?![a-z])")
+DOTTED = r"\d+\.\d+\.\d\d?"  # a version, or a date without a clock
+FLOAT_LISTS = "lists of fractional numbers"
 
 
 @dataclass(frozen=True)
 class Inferred:
     role: Role
     reason: str
-    warning: str | None = None
+    warning: str | None = None  # what follows "Column 'name'" in a sentence
+    separator: str | None = None  # of a list, where it was guessed
 
 
-def is_unique_per_row(column: Column, counts: Counts) -> bool:
-    return bool(counts.sum() >= _FEWEST_UNIQUE_ROWS and counts.max() == 1)
+def is_unique_per_row(column: SplitColumn) -> bool:
+    return bool(column.counts.sum() >= _FEWEST_UNIQUE_ROWS and column.counts.max() == 1)
 
 
-def infer_role(column: Column, counts: Counts, options: TableOptions) -> Inferred:
-    if not counts[to_numpy(pc.binary_length(column.values)) > 0].any():
+def named_as_id(column: Column) -> bool:
+    name = folded(column.name)
+    return bool(_NAMES_A_THING.fullmatch(name) and not _PER.fullmatch(name))
+
+
+def all_match(column: Column, pattern: str) -> bool:
+    """Whether the column has values, and all that are not missing match the pattern."""
+    present = column.values.filter(~is_missing(column.values))
+    return bool(
+        present and matches(present[:100], pattern).all() and matches(present, pattern).all()
+    )
+
+
+def holds_versions(column: Column) -> bool:
+    """Whether values such as 1.2.10 are named as versions, or are mostly impossible as dates."""
+    if not all_match(column, DOTTED):
+        return False
+    name = folded(column.name)
+    named = _NAMES_A_VERSION.search(name) and not re.search("date|day|time", name)
+    return bool(
+        named
+        or not (all_match(column, r"\d\d\.\d\d\.\d\d|\d{4}.*") or date_readings(column.values))
+    )
+
+
+def lists_of_floats(items: pa.Array) -> Inferred | None:
+    """Embeddings and maps of scores hold no categories."""
+    items = items.filter(~is_missing(items))
+    if (
+        matches(items, rf"(.*=)?{PLAIN_NUMBER}").all()
+        and pc.any(pc.match_substring(items, ".")).as_py()
+    ):
+        advice = "Give each number a column, or list it under `data.multi_valued` if they are ids."
+        return Inferred("ignore", FLOAT_LISTS, f"is left out: it holds {FLOAT_LISTS}. {advice}")
+    return None
+
+
+def infer_role(column: SplitColumn, options: TableOptions) -> Inferred:
+    if not column.counts[to_numpy(pc.binary_length(column.values)) > 0].any():
         return Inferred("ignore", "empty")
-    present = ~is_missing(column.values)
-    if present.any() and look_like_dates(column.values)[present].all():
+    if all_match(column, DATE_SHAPE):
+        if holds_versions(column):
+            return Inferred("categorical", "version numbers")
         return Inferred("dates", "dates")
-    if _holds_lists(column.values.filter(counts > 0), options.value_separator):
-        return Inferred("multi_valued", "several values per cell")
-    inferred = _number_or_category(column, counts, options.buckets)
-    if inferred.role == "categorical" and is_unique_per_row(column, counts):
+    values, several = column.values.filter(column.counts > 0), "several values per cell"
+    if pc.any(pc.match_substring(values, ITEM_MARK)).as_py():
+        items = pc.split_pattern(values[:10_000], ITEM_MARK).flatten()
+        return lists_of_floats(items) or Inferred("multi_valued", several)
+    separator = separator_of(column.name, options.value_separator)
+    if to_numpy(pc.match_substring(values, separator)).mean() >= LEAST_SHARE_OF_LISTS:
+        return Inferred("multi_valued", several)
+    inferred = _number_or_category(column, options.buckets)
+    if inferred.role == "categorical" and is_unique_per_row(column):
         warning = (
-            f"Column {column.name!r} is unique per row, so it is left out. "
+            "is unique per row, so it is left out. "
             "To keep it, list it under `data.categorical` or `data.numeric`."
         )
-        return Inferred("ignore", "unique per row", f"{warning} {inferred.warning or ''}".strip())
+        return Inferred(
+            "ignore",
+            "unique per row",
+            warning + (f" It {inferred.warning}" if inferred.warning else ""),
+        )
     return inferred
 
 
-def _holds_lists(values: pa.Array, separator: str) -> bool:
-    if pc.any(pc.match_substring(values, ITEM_MARK)).as_py():
-        return True
-    return bool(to_numpy(pc.match_substring(values, separator)).mean() >= _LEAST_SHARE_OF_LISTS)
-
-
-def _number_or_category(column: Column, counts: Counts, buckets: int) -> Inferred:
+def _number_or_category(column: SplitColumn, buckets: int) -> Inferred:
     present = ~is_missing(column.values)
     numbers = try_numbers(column.values)
-    is_text = present & np.isnan(numbers) & ~has_unclear_comma(column.values)
-    name = folded(column.name)
-    named_as_id = _NAMES_A_THING.fullmatch(name) and not _PER.fullmatch(name)
+    is_text = present & np.isnan(numbers) & ~matches(column.values, UNCLEAR_COMMA)
     if is_text.any() or not present.any():
-        warning = None if named_as_id else _stray_text_warning(column, counts, present, is_text)
+        warning = None if named_as_id(column) else _stray_text_warning(column, present, is_text)
         return Inferred("categorical", "text", warning)
     if matches(column.values, _CODE).any():
         return Inferred("categorical", "codes with leading zeros or many digits")
     whole = numbers[present] == np.trunc(numbers[present])
     if not whole.all() or not np.isfinite(numbers[present]).all():
         return Inferred("numeric", "numbers")
-    if named_as_id:
+    if named_as_id(column):
         return Inferred("categorical", "whole numbers, named like an id")
-    if np.count_nonzero(counts[present]) <= buckets:
+    if np.count_nonzero(column.counts[present]) <= buckets:
         return Inferred("categorical", "few whole numbers")
     if len(numbers) == len(column.codes) and (np.diff(np.sort(numbers)) == 1).all():
         return Inferred("categorical", "row numbers")
@@ -103,15 +147,18 @@ def _number_or_category(column: Column, counts: Counts, buckets: int) -> Inferre
 
 
 def _stray_text_warning(
-    column: Column, counts: Counts, present: NDArray[np.bool_], is_text: NDArray[np.bool_]
+    column: SplitColumn, present: NDArray[np.bool_], is_text: NDArray[np.bool_]
 ) -> str | None:
     like_numbers = present & (~is_text | matches(column.values, _DRESSED_NUMBER))
-    if not is_text.any() or counts[like_numbers].sum() < _MOSTLY * counts[present].sum():
+    if (
+        not is_text.any()
+        or column.counts[like_numbers].sum() < _MOSTLY * column.counts[present].sum()
+    ):
         return None
     first = int(is_text.argmax())
     value = column.values[first].as_py()
     return (
-        f"Column {column.name!r} is read as text, though most of its values look like numbers: "
-        f"{column.place_of(first)[1]} has {quoted(value)}. If they are quantities, leave bare "
+        "is read as text, though most of its values look like numbers: "
+        f"{column.place_of(first)} has {quoted(value)}. If they are quantities, leave bare "
         "numbers in it and list it under `data.numeric`."
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from data.options import SyntheticOptions
-from data.reading.columnar import MemoryReader
+from data.reading.columnar import FrameReader
 from data.reading.table import Layout
 from data.rules import Category, Recipe
 from data.sources import DataSource, fixed
@@ -47,6 +47,14 @@ def generate_clicks(options: SyntheticOptions) -> pd.DataFrame:
 
 
 def synthetic_source(options: SyntheticOptions) -> DataSource:
-    table = MemoryReader.of_frame(generate_clicks(options))
+    table = FrameReader(generate_clicks(options))
     features = [fixed(Recipe(name=n, column=n, rule=Category())) for n in table.columns[:-1]]
-    return DataSource([table], Layout(table.columns), "click", features, options.seed, group="user")
+    return DataSource(
+        [table],
+        Layout(table.columns),
+        "click",
+        features,
+        options.seed,
+        group="user",
+        screen_for_repeats=False,
+    )

@@ -2,108 +2,187 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from data.building.spool import Column
-from data.cells import look_like_dates, matches, to_dates, to_numbers
+from data.building.spool import Counts, SplitColumn
+from data.cells import (
+    BRACKETED,
+    ITEM_MARK,
+    PLAIN_NUMBER,
+    holds_any,
+    is_missing,
+    matches,
+    to_numbers,
+)
+from data.dates import DATE_SHAPE, find_date_format, to_dates
 from data.errors import CellError, DataError
-from data.files import Files
-from data.options import ROLES, Role, TableOptions
-from data.reading import open_table
+from data.files import Files, partition_values
+from data.options import ROLES, TableOptions, separator_of
+from data.reading import open_tables
+from data.reading.sparse import LibfmReader
 from data.reading.table import Layout, TableReader
-from data.reading.unquoted import LibfmReader
 from data.rules import Calendar, Categories, Category, Quantiles, Recipe, Rule, Scaled
-from data.sources import ColumnPlan, Counts, DataSource, Planner, hash_buckets_for, reading_of
-from data.sources.roles import Inferred, infer_role, is_unique_per_row
+from data.sources import (
+    ColumnPlan,
+    DataSource,
+    Planner,
+    file_warnings,
+    hash_buckets_for,
+    parts_of,
+    reading_of,
+)
+from data.sources.guessing import DOUBT, guess_role
+from data.sources.roles import (
+    DOTTED,
+    Inferred,
+    all_match,
+    holds_versions,
+    infer_role,
+    is_unique_per_row,
+)
 
-_GIVEN = "given"
+GIVEN = "given"
 
 
-def table_source(options: TableOptions, files: Files, frame: TableReader | None) -> DataSource:
+def _named_columns(options: TableOptions) -> list[str]:
     named = [options.label, *(name for role in ROLES for name in getattr(options, role))]
-    named += filter(None, (options.group, options.split.column))
-    layout = Layout(list(dict.fromkeys(named)), lists=options.multi_valued)
-    if frame:
-        frame.use_decimal_mark(options.decimal, layout)
-    tables = [frame] if frame else [open_table(path, options, layout) for path in files.paths]
-    first = tables[0]
-    spelled = {name: first.inputs[layout.require(name, first.inputs, first.name)] for name in named}
-    label = spelled[options.label]
-    split_column = spelled.get(options.split.column or "")
-    group = spelled.get(options.group or "")
+    return list(dict.fromkeys([*named, *filter(None, (options.group, options.split.column))]))
+
+
+def _varying_partitions(files: Files) -> list[str]:
+    training = [path for path in files.paths if not (files.parts and files.parts[path])]
+    found = [partition_values(path) for path in training]
+    names = [name for name in next(iter(found), ()) if all(name in each for each in found)]
+    return [name for name in names if len({each[name] for each in found}) > 1]
+
+
+def open_files(
+    options: TableOptions, files: Files, guessing: bool = False
+) -> dict[Path, TableReader]:
+    """Opens the files. A value in a folder's name is a column only if the study file names it."""
+    wanted = _named_columns(options) + (_varying_partitions(files) if guessing else [])
+    return open_tables(files.paths, options, Layout(wanted))
+
+
+def table_source(
+    options: TableOptions, files: Files, tables: dict[Path, TableReader], guessing: bool = False
+) -> DataSource:
+    """With `guessing`, a column without a role gets the one that `study.init` proposes."""
+    layout = Layout(_named_columns(options), lists=options.multi_valued)
+    first = next(iter(tables.values()))
+    given = _given_roles(options, layout, first)
+    label, split_column, group = (
+        name and layout.require(name, first)
+        for name in (options.label, options.split.column, options.group)
+    )
     if options.split.by == "group":
         split_column = split_column or group
         group = group or split_column
 
-    given = _given_roles(options, spelled)
-    left_out = {name: _GIVEN for name, chosen in given.items() if chosen.role == "ignore"}
+    left_out = {name: GIVEN for name, chosen in given.items() if chosen.role == "ignore"}
     features: list[tuple[str, Planner]] = []
     for name in first.inputs:
         if name == label or name in left_out:
             continue
-        planner: Planner = partial(plan_column, options, given.get(name))
-        if name not in given:
-            if name == group or (name == split_column and options.split.by == "group"):
-                planner = partial(plan_column, options, Inferred("categorical", "the group"))
-            elif name == split_column:
-                planner = partial(_plan_times, options)
-            elif isinstance(first, LibfmReader):
-                planner = partial(_plan_libfm, options, name in first.columns)
+        planner: Planner = partial(_plan_unstated, options, guessing)
+        if name in given:
+            planner = partial(_plan, options, given[name])
+        elif name == group or (name == split_column and options.split.by == "group"):
+            planner = partial(_plan, options, Inferred("categorical", "the group"))
+        elif name == split_column:
+            planner = partial(_plan_times, options, guessing)
+        elif isinstance(first, LibfmReader):
+            planner = partial(_plan_libfm, options, name in first.columns and first.key != "index")
         features.append((name, planner))
 
     if not first.has_header:  # rows to score may come with the label's column or without
         unlabelled = [name for name in first.columns if name != label]
         layout = replace(layout, headerless=[first.columns, unlabelled])
+    warnings = [
+        f"The folder names hold a column {name!r}. It is left out until you give it a role."
+        for name in _varying_partitions(files)
+        if layout.find(name, first.inputs) is None
+    ]
     return DataSource(
-        tables=tables,
+        tables=list(tables.values()),
         layout=layout,
-        label=label,
+        label=str(label),
         features=features,
         seed=options.seed,
         positive=options.positive,
         group=group,
         split=options.split.model_copy(update={"column": split_column}),
-        parts=files.parts,
+        parts=parts_of(files, tables),
         sample=options.sample,
         date_format=options.date_format,
         reading=reading_of(options),
         left_out=left_out,
-        warnings=_further_columns(tables, layout),
+        warnings=warnings
+        + file_warnings(files, tables)
+        + _further_columns([*tables.values()], layout),
         screen_for_leaks=True,
     )
 
 
-def _given_roles(options: TableOptions, spelled: dict[str, str]) -> dict[str, Inferred]:
+def _given_roles(options: TableOptions, layout: Layout, table: TableReader) -> dict[str, Inferred]:
     given: dict[str, Inferred] = {}
+    label = layout.require(options.label, table)
     for role in ROLES:
         for name in getattr(options, role):
-            if spelled[name] in given or spelled[name] == spelled[options.label]:
-                raise DataError(
-                    f"{name!r} in `data.{role}` is the column {spelled[name]!r}, which has "
-                    "another role already. Give it one."
-                )
-            given[spelled[name]] = Inferred(role, _GIVEN)
+            columns = []
+            if layout.find(name, table.inputs) is None:  # a struct stands for all its members
+                struct = layout.find(name, table.columns) or name
+                columns = [each for each in table.inputs if each.startswith(f"{struct}.")]
+            for column in columns or [layout.require(name, table)]:
+                if column in given or column == label:
+                    raise DataError(
+                        f"{name!r} in `data.{role}` is the column {column!r}, which has another "
+                        "role already. Give it one."
+                    )
+                given[column] = Inferred(role, GIVEN)
     return given
 
 
-def _plan_times(options: TableOptions, column: Column, counts: Counts) -> ColumnPlan:
-    """Weekdays and hours come again in the test split. The times themselves never do."""
-    inferred = infer_role(column, counts, options)
-    if inferred.role != "dates":
-        inferred = Inferred("ignore", "the split's times")
-    return plan_column(options, inferred, column, counts)
+def _plan_unstated(options: TableOptions, guessing: bool, column: SplitColumn) -> ColumnPlan:
+    inferred = infer_role(column, options)
+    guess = guess_role(column, inferred)
+    if guessing:
+        return _plan(options, guess, column)
+    if guess.role not in (inferred.role, "numeric") and not inferred.warning:
+        warning = (
+            f"has no role in the study file, so it is read as `{inferred.role}`. It may belong "
+            f"under `data.{guess.role}` ({guess.reason.removeprefix(DOUBT)})."
+        )
+        inferred = replace(inferred, warning=warning)
+    return _plan(options, inferred, column)
 
 
-def _plan_libfm(
-    options: TableOptions, is_index: bool, column: Column, counts: Counts
-) -> ColumnPlan:
+def _plan_times(options: TableOptions, guessing: bool, column: SplitColumn) -> ColumnPlan:
+    """Uses the weekday and the hour, which come again in the test split. The times never do."""
+    inferred = infer_role(column, options)
+    chosen = guess_role(column, inferred) if guessing else inferred
+    if chosen.role != "dates":
+        chosen = Inferred("ignore", "the split's times")
+    return _plan(options, chosen, column)
+
+
+def _plan_libfm(options: TableOptions, is_index: bool, column: SplitColumn) -> ColumnPlan:
+    several = holds_any(
+        column.values, ITEM_MARK.encode()
+    )  # a libffm field may have several entries
     if is_index:
-        return plan_column(options, Inferred("categorical", "libFM indexes"), column, counts)
-    if (counts > 0).sum() == 1:
-        return ColumnPlan([])
-    return plan_column(options, Inferred("numeric", "libFM values"), column, counts)
+        return _plan(
+            options, Inferred("multi_valued" if several else "categorical", "libFM indexes"), column
+        )
+    if several or (column.counts > 0).sum() == 1 or all_match(column, "1"):
+        warning = f"The values in {column.name!r} are left out: its field has several per row."
+        return ColumnPlan(
+            [], warnings=[warning] * (several and not all_match(column, f"[1.0{ITEM_MARK}]+"))
+        )
+    return _plan(options, Inferred("numeric", "libFM values"), column)
 
 
 def _further_columns(tables: list[TableReader], layout: Layout) -> list[str]:
@@ -122,78 +201,90 @@ def _further_columns(tables: list[TableReader], layout: Layout) -> list[str]:
     return warnings
 
 
-def plan_column(
-    options: TableOptions, given: Inferred | None, column: Column, counts: Counts
-) -> ColumnPlan:
-    chosen = given or infer_role(column, counts, options)
+def _plan(options: TableOptions, chosen: Inferred, column: SplitColumn) -> ColumnPlan:
     warnings = [chosen.warning] if chosen.warning else []
-    if is_unique_per_row(column, counts) and _may_be_an_id(chosen.role, column):
+    if is_unique_per_row(column) and (
+        chosen.role == "categorical" or (chosen.role == "numeric" and all_match(column, r"\d+"))
+    ):
         warnings.append(
-            f"Column {column.name!r} is unique per row. If it only tells rows apart, "
-            "list it under `data.ignore`."
+            "is unique per row. If it only tells rows apart, list it under `data.ignore`."
         )
     recipes = [
         Recipe(name=column.name + suffix, column=column.name, rule=rule)
-        for suffix, rule in _rules(chosen.role, options, column, counts).items()
+        for suffix, rule in _rules(chosen, options, column).items()
     ]
-    counted = chosen.role in ("categorical", "multi_valued")
-    return ColumnPlan(recipes, chosen.reason, options.min_count if counted else 1, warnings)
+    min_count = options.min_count if chosen.role in ("categorical", "multi_valued") else 1
+    warnings = [f"Column {column.name!r} {warning}" for warning in warnings]
+    return ColumnPlan(recipes, chosen.reason, min_count, warnings)
 
 
-def _may_be_an_id(role: Role, column: Column) -> bool:
-    return role == "categorical" or (role == "numeric" and all(matches(column.values, r"\d+")))
-
-
-def _rules(role: Role, options: TableOptions, column: Column, counts: Counts) -> dict[str, Rule]:
-    """By what each adds to the column's name."""
-    match role:
+def _rules(chosen: Inferred, options: TableOptions, column: SplitColumn) -> dict[str, Rule]:
+    """Returns a rule for each field, under the suffix that the field adds to the column's name."""
+    match chosen.role:
         case "ignore":
             return {}
         case "categorical":
-            buckets = hash_buckets_for(counts, options.hash_buckets)
-            return {"": Category(hash_buckets=buckets, date_format=_format_of(column, options))}
+            return {"": _category(options, column)}
         case "multi_valued":
-            return {"": _pooled(options, column, counts)}
+            separator = chosen.separator or separator_of(column.name, options.value_separator)
+            return {"": _pooled(options, separator, column)}
         case "numeric":
-            return {
-                "": Quantiles(edges=_edges(*_training_numbers(column, counts), options.buckets))
-            }
+            return {"": Quantiles(edges=_edges(*_training_numbers(column), options.buckets))}
         case "scaled":
-            return {"": _standardised(*_training_numbers(column, counts))}
+            return {"": _standardised(*_training_numbers(column))}
         case "dates":
-            moments, day = to_dates(column.values, options.date_format)
-            known = moments[(counts > 0) & ~np.isnat(moments)]
-            rules: dict[str, Rule] = {".weekday": Calendar(part="weekday", date_format=day)}
+            format = find_date_format(column.values, options.date_format)
+            moments = to_dates(column.values, format)
+            known = moments[(column.counts > 0) & ~np.isnat(moments)]
+            rules: dict[str, Rule] = {".weekday": Calendar(part="weekday", date_format=format)}
             if (known != known.astype("datetime64[D]")).any():
-                rules[".hour"] = Calendar(part="hour", date_format=day)
+                rules[".hour"] = Calendar(part="hour", date_format=format)
             return rules
 
 
-def _format_of(column: Column, options: TableOptions) -> str | None:
-    """Set for categories that are dates, so that a day is one category in any spelling."""
-    if not look_like_dates(column.values).any():
+def _category(options: TableOptions, column: SplitColumn) -> Category:
+    column.require_exact_ids()
+    values = column.values
+    if all_match(column, PLAIN_NUMBER):
+        numbers = bool((is_missing(values) & ~matches(values, "")).any())
+    else:
+        numbers = all_match(column, "true|false|0|1") and not all_match(column, "true|false")
+    buckets = hash_buckets_for(column.counts, options.hash_buckets)
+    return Category(hash_buckets=buckets, date_format=_format_of(column, options), numbers=numbers)
+
+
+def _format_of(column: SplitColumn, options: TableOptions) -> str | None:
+    """Returns the format of categories that are dates, so that a day is one in any spelling."""
+    if not matches(column.values, DATE_SHAPE).any() or holds_versions(column):
         return None
     try:
-        return to_dates(column.values, options.date_format)[1]
-    except CellError:  # such as versions like 1.2.10: text is always a right reading of a category
+        format = find_date_format(column.values, options.date_format)
+    except CellError:  # text is always a right reading of a category
         return None
+    days = to_dates(column.values.filter(~is_missing(column.values)), format)
+    merges_versions = all_match(column, DOTTED) and len(np.unique(days)) < len(days)
+    # Stored studies hold these spellings as text, since format 1 could not read them as dates.
+    was_text = matches(column.values, r".*(UTC|GMT)|\d{4}-.*[AP]M").any()
+    return None if (merges_versions or was_text) and format != options.date_format else format
 
 
-def _pooled(options: TableOptions, column: Column, counts: Counts) -> Categories:
-    rule = Categories(separator=options.value_separator, max_values=options.max_values)
-    if options.hash_buckets is not None:
-        items = rule.tokens(column.values.filter(counts > 0)).flatten()
-        if len(items.unique()) > options.hash_buckets:
-            return rule.model_copy(update={"hash_buckets": options.hash_buckets})
+def _pooled(options: TableOptions, separator: str, column: SplitColumn) -> Categories:
+    values = column.values.filter(column.counts > 0)
+    # A few cells in brackets are values of their own, such as [unknown].
+    printed = matches(values.filter(~is_missing(values)), BRACKETED)
+    brackets = bool(not printed.any() or printed.mean() > 0.5)
+    rule = Categories(separator=separator, max_values=options.max_values, brackets=brackets)
+    if options.hash_buckets and len(rule.tokens(values).flatten().unique()) > options.hash_buckets:
+        return rule.model_copy(update={"hash_buckets": options.hash_buckets})
     return rule
 
 
-def _training_numbers(column: Column, counts: Counts) -> tuple[NDArray[np.float64], Counts]:
-    """The distinct numbers in rising order, and the rows of each."""
+def _training_numbers(column: SplitColumn) -> tuple[NDArray[np.float64], Counts]:
+    """Returns the distinct numbers in rising order, and the rows of each."""
     numbers = to_numbers(column.values)
-    seen = (counts > 0) & ~np.isnan(numbers)
+    seen = (column.counts > 0) & ~np.isnan(numbers)
     distinct, owners = np.unique(numbers[seen], return_inverse=True)
-    return distinct, np.bincount(owners, counts[seen]).astype(np.intp)
+    return distinct, np.bincount(owners, column.counts[seen]).astype(np.intp)
 
 
 def _edges(numbers: NDArray[np.float64], rows: Counts, buckets: int) -> list[float]:

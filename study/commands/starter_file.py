@@ -3,20 +3,21 @@
 import json
 import math
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from pydantic import ValidationError
-
-from data.dataset import Profile
-from data.options import ROLES, TableOptions
-from data.prepare import preview
-from data.progress import Progress
-from study.errors import InputError, input_errors
+from data.dataset import SPLITS
+from data.options import ROLES
+from data.profile import Profile
+from data.progress import Progress, silent
+from data.starter import guess_options
+from study.errors import input_errors
 
 _ROLE_NOTES = {
     "categorical": "One embedding per value.",
     "numeric": "Bucketed by training quantiles; under `scaled`, it scales an embedding.",
-    "multi_valued": 'Several values per cell, pooled; `value_separator` is "|".',
+    "multi_valued": "Several values per cell, pooled.",
     "dates": "Each gives the weekday, and the hour if it has one.",
     "ignore": "Left out.",
 }
@@ -47,41 +48,36 @@ confirm:
 """
 
 
-def starter_file(
-    table: str,
-    label: str,
-    *,
-    positive: str | None = None,
-    encoding: str | None = None,
-    progress: Progress | None = None,
-) -> str:
-    """The whole table is read, so that the file runs as it is and bad rows are found now."""
-    path = Path(table).expanduser().absolute()  # the file may be saved in any folder
-    given = {"path": str(path), "label": label, "positive": positive, "encoding": encoding}
-    given = {key: value for key, value in given.items() if value is not None}
-    try:
-        options = TableOptions.model_validate(given)
-    except ValidationError as failure:
-        mistake = failure.errors()[0]
-        rule = mistake["msg"].removeprefix("Value error, ")
-        raise InputError(f"--{mistake['loc'][0]} {mistake['input']!r}: {rule}") from None
+def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple[str, list[str]]:
+    """Returns a study file that runs as it is, and its warnings. `given` holds data options."""
+    path = Path(str(given["path"])).expanduser().absolute()  # the file may be saved in any folder
+    given = {**given, "path": str(path)}
     with input_errors():
-        profile, warnings = preview(options, progress=progress)
+        starter = guess_options(given, progress)
 
-    rows = sum(split.rows for split in profile.splits)
-    positives = sum(split.positives for split in profile.splits)
+    rows = sum(split.rows for split in starter.profile.splits)
+    positives = sum(split.positives for split in starter.profile.splits)
+    options = {key: (value, "") for key, value in given.items() if key not in (*ROLES, "kind")}
+    options |= starter.guesses
     lines = [
         f"# {rows:,} rows, {positives / rows:.1%} positive. Check each column's role, then:",
         "#   python -m study.run --space THIS_FILE",
-        *(line for warning in warnings for line in _comment(f"Warning: {warning}")),
+        *(line for warning in starter.warnings for line in _comment(f"Warning: {warning}")),
         f"name: {_text(_name_of(path))}",
         "",
         "data:",
         "  kind: table",
-        *(f"  {key}: {_text(str(value))}" for key, value in given.items()),
-        *_role_lines(profile),
+        *(_line(f"  {key}: {_text(value)}", reason) for key, (value, reason) in options.items()),
+        *_role_lines(starter.profile),
     ]
-    return "\n".join([*lines, _AFTER_THE_COLUMNS.format(batch_size=_batch_size(rows))])
+    rest = _AFTER_THE_COLUMNS.format(batch_size=_batch_size(rows)).splitlines(keepends=True)
+    written = tuple(f"  # {key}:" for key in options)
+    ending = "".join(line for line in rest if not line.startswith(written))
+    return "\n".join([*lines, ending]), starter.warnings
+
+
+def _line(text: str, comment: str) -> str:
+    return f"{text:<24} # {comment}" if comment else text
 
 
 def _role_lines(profile: Profile) -> list[str]:
@@ -100,22 +96,28 @@ def _role_lines(profile: Profile) -> list[str]:
     return lines
 
 
-def _text(value: str) -> str:
-    """In double quotes, so that YAML makes no number of 007 and no boolean of `no`."""
+def _text(value: object) -> str:
+    """Quotes all text, so that YAML makes no number of 007 and no boolean of `no`."""
+    if isinstance(value, dict) and all(
+        key in ("by", "column", "fractions", *SPLITS) for key in value
+    ):
+        return "{" + ", ".join(f"{key}: {_text(each)}" for key, each in value.items()) + "}"
     quoted = json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
 
 
 def _comment(text: str) -> list[str]:
-    return textwrap.wrap(text, 100, initial_indent="# ", subsequent_indent="#   ")
+    return textwrap.wrap(
+        text, 100, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False
+    )
 
 
 def _name_of(path: Path) -> str:
-    """It names the run folder, so a glob's marks have to go."""
+    """Returns a name for the study and its run folder, without the marks of a glob."""
     stem = "".join(c for c in path.name.split(".")[0] if c.isalnum() or c in " -_")
     return stem[:100].strip(" -_") or "table"
 
 
 def _batch_size(rows: int) -> int:
-    """The paper's 4096 would leave a small table a handful of steps per epoch."""
+    """Lowers the paper's 4096 for a small table, which would get few steps per epoch."""
     return min(4096, max(32, 1 << int(math.log2(max(1, rows / _STEPS_PER_EPOCH)))))

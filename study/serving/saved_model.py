@@ -10,6 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from data.encoder import Encoder
+from data.options import ScoringOptions, checked
+from data.reading.columnar import to_arrow
 from data.scoring import PROBABILITY, best_rows, score_file
 from models.inputs import Batch
 from study.commands.console import Console
@@ -52,26 +54,34 @@ class SavedModel:
         """The columns that a row needs."""
         return self._encoder.columns
 
-    def predict(self, frame: pd.DataFrame) -> "pd.Series[float]":
+    def predict(self, frame: pd.DataFrame, **notation: Any) -> "pd.Series[float]":
         """Returns each row's probability of a positive label, with the frame's own index.
 
         Args:
             frame: Raw rows with the columns in `columns`. Other columns are ignored.
+            notation: For numbers, dates and lists that are text: `decimal`, `date_format` and
+                `value_separator`, as in a study file.
+
+        Warns:
+            UserWarning: If a field is unknown far more often than it was in validation.
 
         Example:
             >>> frame["probability"] = model.predict(frame)
         """
         with input_errors():
-            ids, values = self._encoder.encode(frame)
+            ids, values = self._encoder.encode(frame, checked(ScoringOptions, notation))
         return pd.Series(self._score(ids, values), frame.index, name=PROBABILITY)
 
-    def rank(self, frame: pd.DataFrame, top: int, per: str | None = None) -> pd.DataFrame:
+    def rank(
+        self, frame: pd.DataFrame, top: int, per: str | None = None, **notation: Any
+    ) -> pd.DataFrame:
         """Returns the likeliest rows, with a new column `probability`.
 
         Args:
             frame: Raw rows, as for `predict`.
             top: How many rows to keep.
             per: A column, such as the user. If given, `top` rows are kept for each of its values.
+            notation: As for `predict`.
 
         Example:
             >>> model.rank(candidates, top=10, per="user")
@@ -80,11 +90,8 @@ class SavedModel:
             raise InputError(f"top should be 1 or more, but is {top}")
         if per is not None and per not in frame.columns:
             raise InputError(f"there is no column {per!r} to rank by; the frame has {list(frame)}")
-        probabilities = self.predict(frame).to_numpy()
-        groups = np.zeros(len(frame), int)
-        if per is not None:
-            groups = pd.factorize(frame[per], use_na_sentinel=False)[0]
-        kept = best_rows(probabilities, groups, top)
+        probabilities = self.predict(frame, **notation).to_numpy()
+        kept = best_rows(probabilities, None if per is None else to_arrow(frame[per]), top)
         return frame.iloc[kept].assign(**{PROBABILITY: probabilities[kept]})
 
     def predict_file(
@@ -94,8 +101,8 @@ class SavedModel:
         top: int | None = None,
         per: str | None = None,
         *,
-        encoding: str | None = None,
         quiet: bool = False,
+        **notation: Any,
     ) -> int:
         """Scores a file without loading it whole, and returns the number of rows written.
 
@@ -104,8 +111,10 @@ class SavedModel:
             output: A .csv, .tsv or .parquet file for the same rows and their `probability`.
             top: If given, only this many of the likeliest rows are written.
             per: A column for each of whose values `top` rows are written.
-            encoding: The input's text encoding, if it differs from the training data's.
             quiet: Whether to hide the progress bar.
+            notation: How the file is written, where it doesn't show: `format`, `encoding`,
+                `separator`, `quotes`, `decimal`, `date_format` and `value_separator`, as in a
+                study file.
 
         Example:
             >>> model.predict_file("new.csv", "scored.csv")
@@ -118,8 +127,8 @@ class SavedModel:
                 self._score,
                 top=top,
                 per=per,
-                encoding=encoding,
                 progress=progress,
+                **notation,
             )
 
     def export_onnx(self, output: str | Path) -> Path:

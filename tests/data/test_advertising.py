@@ -64,6 +64,13 @@ def test_criteos_published_forms_give_the_same_data(tmp_path):
         "ends.txt": raw(rows, lineterminator="\t\n"),
         "floats.txt": rows.assign(I1="260.0"),
         "ids.csv": rows.rename(columns={"label": "Label"}).reset_index(names="Id"),
+        "spark.csv": rows.set_axis([f"_c{n}" for n in range(40)], axis=1),
+        "from-zero.csv": rows.set_axis(["label", *(f"C{n}" for n in range(39))], axis=1),
+        "target.csv": rows.rename(columns={"label": "target"}),
+        "numbered.csv": rows.set_axis(range(40), axis=1).to_csv(),
+        "r.csv": rows.set_axis([f"V{n}" for n in range(40)], axis=1).to_csv(index_label=False),
+        "indexed.csv": rows.set_axis([f"V{n}" for n in range(40)], axis=1).to_csv(),
+        "index-only.txt": rows.to_csv(header=False, sep="\t"),
     }
     assert sizes(kaggle)["C26"] == 5
     for name, content in forms.items():
@@ -99,6 +106,19 @@ def test_avazus_hour_gives_two_fields_and_its_id_none(csv):
     assert list(sizes(dataset)) == ["hour", "weekday", *AVAZU]
     assert tokens(dataset, "hour")[:2] == ["00", "23"]
     assert tokens(dataset, "weekday")[:2] == ["Tuesday", "Sunday"]
+
+
+def test_avazu_under_other_names_and_with_an_index(csv, tmp_path):
+    usual = avazu(csv, {"app_id": ["a", "b"] * 50})
+    rows = pd.read_csv(csv, dtype=str).set_axis([f"_c{n}" for n in range(24)], axis=1)
+    for content in (rows, rows.to_csv()):
+        options = AvazuOptions(path=str(write(tmp_path / "other.csv", content)), split=IN_ORDER)
+        assert prepare(options).fingerprint == usual.fingerprint
+
+
+def test_a_missing_column_is_not_made_up_for_by_an_id(csv):
+    rows = criteo_rows().drop(columns="C7").reset_index(names="Id")
+    assert "has no column 'C7'" in refusal(criteo, csv, rows)
 
 
 def test_avazu_values_seen_under_four_times_are_unknown(csv):

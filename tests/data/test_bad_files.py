@@ -70,7 +70,7 @@ def test_a_truncated_archive(tmp_path, kept):
 
 def test_truncated_parquet(tmp_path):
     message = refusal(prepared, tmp_path / "a.parquet", clicks().to_parquet()[:-20])
-    assert "a.parquet is empty, truncated or no Parquet file" in message
+    assert "a.parquet is truncated or no Parquet file" in message
 
 
 @pytest.mark.parametrize(
@@ -108,12 +108,18 @@ def test_a_bad_libfm_row(tmp_path, line, cause):
     assert cause in message
 
 
-def test_a_parquet_column_that_is_no_feature_can_be_ignored(tmp_path):
-    path = tmp_path / "a.parquet"
-    frame = {"user": ["a", "b"] * 5, "raw": [{"x": 1}] * 10, "click": [0, 1] * 5}
-    pd.DataFrame(frame).to_parquet(path)
-    assert "column 'raw': its type" in refusal(prepared, path)
-    assert prepared(path, ignore=["raw"]).summary()["rows"] == 10
+@pytest.mark.parametrize("copy", ["a.parquet", "a.snappy.parquet"])
+def test_a_table_in_two_formats_is_not_read_twice(tmp_path, copy):
+    write(tmp_path / "a.csv", clicks())
+    clicks().to_parquet(tmp_path / copy)
+    assert "read twice" in refusal(prepared, tmp_path)
+    assert prepared(tmp_path / "*.parquet").summary()["rows"] == 120
+
+
+@pytest.mark.parametrize("line", ['{"user": "a", "cli', "[1, 2]"])
+def test_a_bad_json_line(tmp_path, line):
+    content = '{"user": "a", "click": 1}\n\n' + line
+    assert "line 3: the line is no whole JSON" in refusal(prepared, tmp_path / "a.jsonl", content)
 
 
 def test_an_archive_beside_its_contents_is_not_read_twice(tmp_path):

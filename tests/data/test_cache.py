@@ -12,8 +12,10 @@ import data
 import data.cache
 from data.building import spool
 from data.options import SyntheticOptions, TableOptions
-from data.prepare import prepare, preview
+from data.prepare import prepare
+from data.progress import silent
 from data.reading import columnar
+from data.starter import guess_options
 from tests.data.tables import clicks, of_columns, prepared, refusal, write
 
 # Prints each step, and stands still at "Writing" until its input is closed.
@@ -187,15 +189,15 @@ def test_a_cache_that_cannot_be_written_is_explained(options, csv, monkeypatch):
     assert "DCAP_STUDY_CACHE names another cache folder" in refusal(prepare, options)
 
 
-def test_a_preview_agrees_with_the_dataset_and_keeps_nothing(options, cache):
-    profile, _ = preview(options)
+def test_guessing_the_options_leaves_nothing_in_the_cache(options, cache):
+    starter = guess_options({"path": options.path, "label": "click"}, silent)
+    assert sum(split.rows for split in starter.profile.splits) == 120
     assert list(cache.iterdir()) == []
-    assert profile == prepare(options).profile
 
 
 def test_the_size_of_chunks_changes_nothing(options, monkeypatch):
     whole = prepare(options)
-    monkeypatch.setattr(columnar, "_BATCH_ROWS", 7)
+    monkeypatch.setattr(columnar, "_BLOCK_ROWS", 7)
     monkeypatch.setattr(spool, "_CHUNK_BYTES", 2000)
     monkeypatch.setattr(spool, "_BLOCK_CELLS", 100)
     assert prepare(TableOptions(label="click"), frame=clicks()).fingerprint == whole.fingerprint

@@ -7,9 +7,12 @@ import pandas as pd
 import pytest
 
 from data.encoder import Encoder
+from data.errors import DataWarning
+from data.options import ScoringOptions
 from tests.data.tables import IN_ORDER, clicks, of_columns, prepared, refusal, stacked, write
 
 CLICKS = clicks()
+pytestmark = pytest.mark.filterwarnings("error::data.errors.DataWarning")
 
 
 @pytest.fixture
@@ -54,7 +57,7 @@ def test_unseen_and_missing_values_are_unknown(csv):
 
 
 def test_categories_that_pandas_made_numbers_of_keep_their_ids(csv):
-    dataset = of_columns(csv, {"code": ["007", "12", "", "1.50"] * 5}, categorical=["code"])
+    dataset = of_columns(csv, {"code": ["007", "12", "", "1.50"] * 10}, categorical=["code"])
     assert np.array_equal(dataset.encoder.encode(pd.read_csv(csv))[0], stacked(dataset, "ids"))
 
 
@@ -64,12 +67,58 @@ def test_an_id_that_lost_digits_as_a_float_is_refused(csv):
     assert "position 1, column 'user': as a float, this id has lost digits" in message
 
 
-def test_dates_are_read_as_in_training_where_they_alone_could_not_tell(csv):
-    encoder = of_columns(csv, {"day": ["25/01/2024", "26/01/2024"] * 5}).encoder
-    for day in ("01/02/2024", "2024-02-01"):
-        ids, _ = encoder.encode(pd.DataFrame({"day": [day]}))
-        assert encoder.decode("day.weekday", ids[0, 0]) == "Thursday"
-    assert "is no date" in refusal(encoder.encode, pd.DataFrame({"day": ["01/25/2024"]}))
+def test_the_rows_decide_how_dates_are_read_and_training_where_they_cannot(csv):
+    encoder = of_columns(csv, {"day": [f"{day}/01/2024" for day in range(13, 27)] * 5}).encoder
+
+    def weekday(*days, **notation):
+        ids, _ = encoder.encode(pd.DataFrame({"day": days}), ScoringOptions(**notation))
+        return encoder.decode("day.weekday", ids[0, 0])
+
+    assert weekday("2024-02-01") == weekday("01/02/2024", "25/02/2024") == "Thursday"
+    assert weekday("01/02/2024", "01/25/2024") == "Tuesday"
+    assert weekday("01/02/2024", date_format="%m/%d/%Y") == "Tuesday"
+    with pytest.warns(DataWarning, match="as in training, with the format %d/%m/%Y"):
+        assert weekday("01/02/2024") == "Thursday"
+    assert "is no date" in refusal(weekday, "01/25/2024", date_format="%d/%m/%Y")
+
+
+@pytest.mark.parametrize("trained", [[True, False], [1, 0]])
+@pytest.mark.parametrize("scored", [[True, False], [1, 0], ["TRUE", "false"], ["1.0", "0"]])
+@pytest.mark.parametrize("role", ["categorical", "numeric"])
+def test_true_and_false_are_one_and_zero(csv, trained, scored, role):
+    dataset = of_columns(csv, {"mobile": trained * 10}, **{role: ["mobile"]})
+    ids, _ = dataset.encoder.encode(pd.DataFrame({"mobile": scored}))
+    assert np.array_equal(ids, dataset.train.ids[:2])
+
+
+def test_a_field_that_is_mostly_unknown_gets_a_warning_with_both_spellings(csv):
+    encoder = prepared(csv, CLICKS).encoder
+    with pytest.warns(
+        DataWarning, match=r"'user' is unknown .* 100% .* 0% .* have '\d+', .* had 'u"
+    ):
+        encoder.encode(CLICKS.assign(user=CLICKS.user.str[1:]))
+    encoder.encode(CLICKS.assign(user=CLICKS.user.mask(CLICKS.index % 10 == 0, "new")))
+    encoder.encode(CLICKS[:1].assign(user="new"))
+
+
+def test_a_field_that_was_mostly_unknown_in_validation_gets_no_warning(csv):
+    users = [f"u{row if row % 5 else 0}" for row in range(500)]
+    encoder = of_columns(csv, {"user": users}).encoder
+    ids, _ = encoder.encode(pd.DataFrame({"user": users[400:]}))
+    assert (ids == 0).mean() == 0.8
+
+
+def test_an_encoder_of_format_1_is_migrated(dataset, tmp_path):
+    saved = json.loads((dataset.folder / "encoder.json").read_bytes()) | {"format": 1}
+    del saved["layout"]["fixed_order"]
+    for field in saved["fields"]:
+        del field["unknown_share"]
+        field["rule"] = {k: v for k, v in field["rule"].items() if k not in ("numbers", "brackets")}
+    write(tmp_path / "old/encoder.json", json.dumps(saved))
+    encoder = Encoder.load(tmp_path / "old")
+    assert np.array_equal(encoder.encode(CLICKS)[0], stacked(dataset, "ids"))
+    with pytest.warns(DataWarning, match="'city' is unknown"):
+        encoder.encode(CLICKS.assign(city=""))
 
 
 def test_bad_frames_are_explained(dataset):

@@ -68,3 +68,23 @@ def test_a_split_with_one_class_is_a_warning_until_training(csv):
     dataset = prepared(csv, {"user": "a", "click": [0, 1] * 9 + [0, 0]}, split=IN_ORDER)
     assert "The test split (2 rows) has no positive label" in dataset.warnings[0]
     assert refusal(dataset.require_both_classes) == dataset.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("values", "positive", "warning"),
+    [
+        (
+            ["view", "buy", "cart"],
+            ["buy", "carts"],
+            "'carts' never occurs in 'click'. Is it 'cart'",
+        ),
+        (["no", "yes", "yes!"], ["yes"], "'yes!' counts as negative"),
+        (["view", "click", "clicks"], ["click"], "'clicks' counts as negative"),
+        (["<50K", ">50K", ">=50K"], [">50K"], ""),
+        (["clicked", "unclicked", "type1"], ["clicked"], ""),
+    ],
+)
+def test_a_slip_in_a_list_of_positives_gets_a_warning(csv, values, positive, warning):
+    table = {"user": "a", "click": values * 10}
+    found = " ".join(prepared(csv, table, split=IN_ORDER, positive=positive).warnings)
+    assert warning in found if warning else found == ""

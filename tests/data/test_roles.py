@@ -135,6 +135,11 @@ def test_dates_give_the_weekday_and_any_hour(csv):
     assert (tokens(dataset, "at.weekday")[0], tokens(dataset, "at.hour")[0]) == ("Monday", "01")
 
 
+def test_placeholder_dates_are_dates(csv):
+    dataset = of_columns(csv, {"day": ["0001-01-01", "9999-12-31", ""] * 10})
+    assert tokens(dataset, "day.weekday")[:3] == ["Monday", "Friday", UNKNOWN]
+
+
 def test_an_impossible_date_is_named(csv):
     message = refusal(of_columns, csv, {"day": ["2023-02-28", "2023-02-29"] * 10})
     assert "line 3, column 'day': '2023-02-29' is no date" in message
@@ -176,3 +181,20 @@ def test_numbers_that_are_read_as_text_get_a_warning(csv, values):
 
 def test_an_ordinary_table_gets_no_warning(csv):
     assert prepared(csv, clicks(400)).warnings == []
+
+
+@pytest.mark.parametrize("options", [{}, {"categorical": ["stars"]}, {"hash_buckets": 3}])
+def test_spellings_of_missing_among_whole_numbers_are_unknown(csv, options):
+    dataset = of_columns(csv, {"stars": ["1", "NA", "2", "null", "\\N"] * 20}, **options)
+    assert [token == UNKNOWN for token in tokens(dataset, "stars")[:5]] == [0, 1, 0, 1, 1]
+
+
+def test_true_and_1_in_one_column_are_one_category(csv):
+    dataset = of_columns(csv, {"mobile": ["True", "1", "False", "0"] * 5})
+    assert tokens(dataset, "mobile")[:4] == ["1", "1", "0", "0"]
+
+
+@pytest.mark.parametrize(("name", "options"), [("os_version", {}), ("x", {"categorical": ["x"]})])
+def test_versions_stay_text(csv, name, options):
+    versions = ["1.2.10", "1.02.10", "3.4.11"] * 10
+    assert tokens(of_columns(csv, {name: versions}, **options), name) == versions

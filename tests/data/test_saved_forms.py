@@ -83,6 +83,15 @@ FORMS = {
     "decomposed accents": unicodedata.normalize("NFD", text()),
     "typeset text": changed("city", lambda city: city.replace(" ", "\u00a0").replace("'", "’")),
     "ISO dates": dated("%Y-%m-%dT%H:%M:%SZ"),
+    "BigQuery's times": changed("seen_at", lambda at: at + ".25" * (at[-4] == "0") + " UTC"),
+    "times with offsets": changed(
+        "seen_at", lambda at: f"{pd.Timestamp(at, tz='UTC').tz_convert('Asia/Kolkata')}"
+    ),
+    "R's row names": text(index=True, index_label=False),
+    "R's write.table": text(index=True, index_label=False, sep=" ", quoting=stdlib_csv.QUOTE_ALL),
+    "JSON Lines": CLICKS.assign(tags=CLICKS.tags.str.split("|"))
+    .astype({"price": float, "views": int, "click": int})
+    .to_json(orient="records", lines=True),
     "American dates": dated("%m/%d/%Y %I:%M %p"),
     "British dates": dated("%d/%m/%Y %H:%M"),
     "German dates": dated("%d.%m.%y %H:%M:%S"),
@@ -100,7 +109,7 @@ def clean(tmp_path_factory):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_saved_form_gives_the_same_data(csv, clean, form):
-    assert prepared(csv, FORMS[form]).fingerprint == clean
+    assert prepared(csv.with_suffix(".txt"), FORMS[form]).fingerprint == clean
 
 
 def test_the_fingerprint_sees_one_changed_cell(csv, clean):
@@ -141,7 +150,7 @@ def test_without_a_header_columns_are_named_by_position(csv, clean):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_is_an_option_that_the_error_names(csv, clean, encoding):
-    assert "`data.encoding`" in refusal(prepared, csv, text().encode(encoding))
+    assert "data.encoding" in refusal(prepared, csv, text().encode(encoding))
     assert prepared(csv, encoding=encoding).fingerprint == clean
 
 
@@ -187,7 +196,7 @@ def test_a_number_with_two_readings_needs_the_decimal_mark(csv, written, mark):
     columns = {"views": ["17", written, "900", "17"] * 5}
     message = refusal(of_columns, csv, columns, numeric=["views"])
     assert f"line 3, column 'views': '{written}'" in message
-    assert "`data.decimal`" in message
+    assert "data.decimal" in message
     assert tokens(of_columns(csv, columns, numeric=["views"], decimal=mark), "views")[1] == (
         "[2380, inf)"
     )
@@ -204,9 +213,9 @@ def test_the_decimal_mark_also_serves_text_in_parquet_and_dataframes(tmp_path):
     from_file = prepared(tmp_path / "a.parquet", numeric=["views"], decimal=".")
     in_memory = prepare(TableOptions(label="click", numeric=["views"], decimal="."), frame=frame)
     assert from_file.fingerprint == in_memory.fingerprint
-    assert from_file.encoder.decode("views", from_file.encoder.encode(frame)[0][1, 0]) == (
-        "[2380, inf)"
-    )
+    with pytest.warns(UserWarning, match="as in training"):
+        ids, _ = from_file.encoder.encode(frame)
+    assert from_file.encoder.decode("views", ids[1, 0]) == "[2380, inf)"
 
 
 def test_a_date_with_two_readings_needs_its_format(csv):
@@ -241,5 +250,5 @@ def test_whatever_a_csv_writer_wrote_is_read_back(csv, cells, separator):
     written = io.StringIO()
     stdlib_csv.writer(written, delimiter=separator).writerows([["x", "y", "click"], *rows])
     table = open_table(write(csv, written.getvalue()), ReadingOptions(), Layout(["click"]))
-    (batch,) = table.batches()
-    assert [list(row) for row in zip(*(c.to_pylist() for c in batch.cells), strict=True)] == rows
+    ((cells, _),) = table.blocks()
+    assert [list(row) for row in zip(*(c.to_pylist() for c in cells), strict=True)] == rows

@@ -74,7 +74,7 @@ def test_a_folder_is_scored_in_order(dataset, expected, tmp_path):
 
 
 def test_rows_reach_the_model_a_batch_at_a_time(dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr(columnar, "_BATCH_ROWS", 50)
+    monkeypatch.setattr(columnar, "_BLOCK_ROWS", 50)
     batches = []
 
     def counting(ids, values):
@@ -109,7 +109,7 @@ def test_libfm_rows_may_lack_the_label(tmp_path, label):
 
 def test_another_encoding(scored, expected):
     content = ROWS.to_csv(index=False).encode("cp1252")
-    assert "`--encoding`" in refusal(scored, content)
+    assert "data.encoding" in refusal(scored, content)
     pd.testing.assert_frame_equal(scored(content, encoding="cp1252"), expected)
 
 
@@ -119,7 +119,7 @@ def test_a_header_alone_gives_a_header(scored, expected):
 
 @pytest.mark.parametrize("per", [None, "user"])
 def test_the_best_rows_agree_with_a_sort_by_pandas(scored, expected, per, monkeypatch):
-    monkeypatch.setattr(columnar, "_BATCH_ROWS", 10)
+    monkeypatch.setattr(columnar, "_BLOCK_ROWS", 10)
     monkeypatch.setattr(scoring, "_FEWEST_ROWS_TO_RANK", 15)
     groups = [rows for _, rows in expected.groupby(per, sort=False)] if per else [expected]
     best = pd.concat([rows.nlargest(3, "probability") for rows in groups], ignore_index=True)
@@ -144,7 +144,7 @@ def test_a_mistake_is_named(scored, content, options, cause):
 
 
 def test_a_bad_row_leaves_the_earlier_output_as_it_was(scored, tmp_path, monkeypatch):
-    monkeypatch.setattr(columnar, "_BATCH_ROWS", 50)
+    monkeypatch.setattr(columnar, "_BLOCK_ROWS", 50)
     earlier = write(tmp_path / "out/scores.csv", "earlier")
     rows = ROWS.copy()
     rows.loc[110, "price"] = "cheap"
@@ -152,3 +152,55 @@ def test_a_bad_row_leaves_the_earlier_output_as_it_was(scored, tmp_path, monkeyp
     assert "in.parquet, row 111, column 'price'" in message
     assert list(earlier.parent.iterdir()) == [earlier]
     assert earlier.read_text() == "earlier"
+
+
+@pytest.fixture
+def german(csv, tmp_path):
+    """Scores text with a model of a cp1252 file with decimal commas; gives shops and prices."""
+    training = "shop;price;click\n" + "café;1,5;0\nbar;2.000,5;1\n" * 10
+    encoder = prepared(csv, training.encode("cp1252"), encoding="cp1252", scaled=["price"]).encoder
+    rule = encoder.encoders[1].recipe.rule
+
+    def score(content, **notation):
+        seen = []
+
+        def model(ids, values):
+            prices = (values[:, 0].astype(float) * rule.deviation + rule.mean).round(3)
+            seen.extend(zip((encoder.decode("shop", id) for id in ids[:, 0]), prices, strict=True))
+            return values[:, 0]
+
+        score_file(
+            encoder, write(tmp_path / "in.csv", content), tmp_path / "out.csv", model, **notation
+        )
+        return seen[0]
+
+    return score
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_files_own_notation_decides_wherever_it_shows(german):
+    assert german("shop,price\ncafé,1.234\nbar,7.5\n") == ("café", 1.234)
+    assert german("shop;price;other\ncafé;1.234;7,5\n") == ("café", 1234)
+    many = "shop,price\n" + f"café{' ' * 1000},1.234\n" * 3000
+    assert german(many + "bar,7.5\n") == ("café", 1.234)
+
+
+def test_without_evidence_trainings_notation_applies_with_a_warning(german):
+    content = "shop;price\ncafé;1.234\n".encode("cp1252")
+    with pytest.warns(UserWarning, match="as in training") as caught:
+        assert german(content) == ("café", 1234)
+    assert ["cp1252" in str(each.message) for each in caught] == [True, False]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_callers_notation_beats_both(german):
+    content = "shop^price\ncafé^1.234\n".encode("cp850")
+    assert german(content, encoding="cp850", separator="^", decimal=".") == ("café", 1.234)
+    assert "no such option" in refusal(german, content, label="click")
+
+
+def test_a_model_of_a_file_with_an_unusual_separator_scores_both_kinds(csv, tmp_path):
+    dataset = prepared(csv, CLICKS.to_csv(sep="^", index=False), separator="^")
+    plain = write(tmp_path / "plain.csv", CLICKS)
+    for source in (csv, plain):
+        assert score_file(dataset.encoder, source, tmp_path / "out.csv", model) == 120

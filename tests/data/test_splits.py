@@ -8,6 +8,7 @@ from data.options import TableOptions
 from tests.data.tables import clicks, of_columns, prepared, refusal, sizes, tokens, write
 
 RANDOM = {"by": "random"}
+START = pd.Timestamp("2023-12-20")
 
 
 def lengths(dataset):
@@ -51,9 +52,13 @@ def test_three_rows_are_the_fewest(csv):
     "spell",
     [
         lambda day: 995 + day,
-        lambda day: (pd.Timestamp("2023-12-20") + pd.Timedelta(days=day)).strftime("%d.%m.%Y"),
+        lambda day: (START + pd.Timedelta(days=day)).strftime("%d.%m.%Y"),
+        *(
+            lambda day, format=format: int((START + pd.Timedelta(days=day)).strftime(format))
+            for format in ("%Y%m%d", "%y%m%d", "%d%m%Y", "%m%d%Y", "%d%m%y", "%m%d%y")
+        ),
+        lambda day: (1_700_000_000 + 86_400 * day) * (1000 if day % 2 else 1),
     ],
-    ids=["numbers", "dates"],
 )
 def test_a_split_by_time_holds_out_the_latest_moments_whole(csv, spell):
     days = np.random.RandomState(0).randint(30, size=1000).tolist()
@@ -77,6 +82,32 @@ def test_a_split_by_group_has_no_user_on_two_sides(csv):
     sides = [{users[int(n)] for n in numbers(dataset, split)} for split in SPLITS]
     assert sum(map(len, sides)) == len(set(users))
     assert lengths(dataset) == pytest.approx([800, 100, 100], abs=20)
+
+
+@pytest.mark.parametrize("nobody", ["", "NULL"])
+def test_each_row_without_a_group_is_a_group_of_its_own(csv, nobody):
+    users = [nobody if row % 2 else f"u{row % 200}" for row in range(1000)]
+    dataset = numbered(csv, columns={"user": users}, split={"by": "group", "column": "user"})
+    assert lengths(dataset) == pytest.approx([800, 100, 100], abs=5)
+    assert np.bincount(dataset.train.groups).max() == 5
+    assert "500 rows have no 'user'" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize("by", ["time", "group"])
+def test_a_split_far_from_its_fractions_gets_a_warning(csv, by):
+    split = {"by": by, "column": "day"}
+    lopsided = numbered(csv, columns={"day": [1, 2] * 25 + [3] * 950}, split=split)
+    assert "far from the fractions [0.8, 0.1, 0.1]" in lopsided.warnings[0]
+    even = numbered(csv, columns={"day": np.arange(1000) // 143}, split=split)
+    assert not any("fractions" in warning for warning in even.warnings)
+
+
+def test_digits_that_are_dates_in_two_orders_need_their_format(csv):
+    columns = {"time": ["01022024", "02012024", "03032024"] * 10, "kind": ["b", "a", "c"] * 10}
+    split = {"by": "time", "column": "time"}
+    assert "can be read in two ways" in refusal(of_columns, csv, columns, split=split)
+    dataset = of_columns(csv, columns, split=split, date_format="%d%m%Y")
+    assert set(tokens(dataset, "kind", "train")) == {"a"}
 
 
 def test_a_split_by_group_needs_three_groups(csv):

@@ -16,7 +16,7 @@ AWKWARD_NAMES = {"user": "no", "zip": "007", "city": 'a: "b" # c\nd', "price": "
 
 def started(table, **options):
     """The starter file, saved in another folder than its table, and the data that it gives."""
-    text = starter_file(str(table), **{"label": "click"} | options)
+    text, _ = starter_file({"path": str(table), "label": "click"} | options)
     saved = write(table.parent / "studies/study.yaml", text)
     return text, prepare(load_spec(saved).settings.data)
 
@@ -28,10 +28,9 @@ def command(name, *words):
 
 
 def test_the_file_spells_out_the_inferred_roles_whatever_the_names(csv):
-    inferred = prepared(
-        csv, clicks().rename(columns=AWKWARD_NAMES).rename_axis("row").reset_index()
-    )
-    text, dataset = started(csv)
+    table = clicks().rename(columns=AWKWARD_NAMES).rename_axis("row").reset_index()
+    inferred = prepared(csv, table)
+    text, dataset = started(csv, split={"by": "random"})
     assert roles(dataset) == roles(inferred)
     assert dataset.fingerprint == inferred.fingerprint
     assert {field.reason for field in dataset.profile.fields} == {"given"}
@@ -53,12 +52,15 @@ def test_libfm_with_values(tmp_path):
 
 
 def test_a_bad_flag_is_named(csv):
-    with pytest.raises(InputError, match="--encoding 'klingon': must be a text encoding"):
-        starter_file(str(csv), "click", encoding="klingon")
+    with pytest.raises(InputError, match="encoding 'klingon': must be a text encoding"):
+        starter_file({"path": str(csv), "label": "click", "encoding": "klingon"})
 
 
 def test_init_then_prepare_shows_the_fields_and_splits(csv, tmp_path, capfd):
-    assert command("init", write(csv, clicks()), "--label", "click") == 0
+    assert (
+        command("init", write(csv, clicks()), "--label", "click", "--set", "data.split.by=random")
+        == 0
+    )
     space = write(tmp_path / "study.yaml", capfd.readouterr().out)
     assert command("prepare", "--space", space) == 0
     out, err = capfd.readouterr()

@@ -1,5 +1,7 @@
 """From a DataFrame to a trained model, and from raw rows to probabilities."""
 
+import re
+import shlex
 import shutil
 
 import numpy as np
@@ -68,6 +70,32 @@ def test_predict_reads_another_encoding_when_told(trained, rows, tmp_path, capsy
     assert "encoding" in capsys.readouterr().err
     assert call("predict", trained.folder, *files, "--encoding", "cp1252") == 0
     assert set(pd.read_csv(tmp_path / "out.csv").note) == {"café"}
+
+
+def test_predict_warns_of_a_field_that_is_mostly_unknown(trained, model, rows, tmp_path, capsys):
+    respelled = rows[:50].assign(user=rows.user.str[1:])
+    predicted(trained, respelled, tmp_path)
+    assert "Warning: Field 'user' is unknown or missing in 100%" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match="Field 'user' is unknown"):
+        model.predict(respelled)
+
+
+def test_predict_takes_the_notation_that_it_advises(trained, model, rows, tmp_path, capsys):
+    written = rows[:5].assign(price="1.234")
+    predicted(trained, written, tmp_path)
+    advice = shlex.split(re.search("`(--set .*?)`", capsys.readouterr().err)[1])
+    expected = model.predict(written.assign(price=1234))
+    np.testing.assert_allclose(predicted(trained, written, tmp_path, *advice).probability, expected)
+    assert model.predict(written, decimal=",").equals(expected)
+    assert not expected.equals(model.predict(written, decimal="."))
+
+
+def test_rank_groups_rows_as_predict_does(trained, model, rows, tmp_path):
+    mixed = rows[:6].assign(query=[7, "7", 7.0, "007", None, ""])
+    by_command = predicted(trained, mixed, tmp_path, "--top", 1, "--per", "query")
+    ranked = model.rank(mixed, top=1, per="query")
+    assert len(ranked) == 3
+    np.testing.assert_allclose(ranked.probability, by_command.probability, atol=1e-6)
 
 
 def test_a_tilde_is_the_home_folder_in_input_and_output(model, rows, tmp_path, monkeypatch):

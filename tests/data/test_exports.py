@@ -1,0 +1,209 @@
+"""Tables as Spark, BigQuery, pandas and the libsvm tools export them."""
+
+import gzip
+import json
+import uuid
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from data.encoder import UNKNOWN
+from data.scoring import score_file
+from tests.data.tables import (
+    IN_ORDER,
+    clicks,
+    of_columns,
+    prepared,
+    refusal,
+    roles,
+    sizes,
+    stacked,
+    tokens,
+    write,
+)
+
+
+def parquet(tmp_path, columns, **options):
+    table = pa.table(columns)
+    table = table.append_column("click", pa.array(np.arange(len(table)) % 2))
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    return prepared(tmp_path / "a.parquet", split=IN_ORDER, **options)
+
+
+def scored_ids(dataset, source, tmp_path):
+    seen = []
+    score_file(
+        dataset.encoder,
+        source,
+        tmp_path / "out.parquet",
+        lambda ids, _: seen.append(ids) or ids.mean(1),
+    )
+    return np.concatenate(seen)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet", "json"])
+def test_empty_parts_of_an_export_are_left_out(tmp_path, csv, suffix):
+    def saved(rows):
+        if suffix == "json":
+            return rows.to_json(orient="records", lines=True)
+        text = rows.to_csv(index=False).encode()
+        return {"csv": text, "csv.gz": gzip.compress(text), "parquet": rows.to_parquet()}[suffix]
+
+    rows = clicks()
+    for number, content in enumerate([b"", saved(rows[:50]), saved(rows[:0]), saved(rows[50:])]):
+        write(tmp_path / f"export/part-{number}.{suffix}", content)
+    dataset = prepared(tmp_path / "export", split=IN_ORDER)
+    assert dataset.fingerprint == prepared(csv, rows, split=IN_ORDER).fingerprint
+    assert "Empty files are left out" in dataset.warnings[0]
+    assert np.array_equal(
+        scored_ids(dataset, tmp_path / "export", tmp_path), stacked(dataset, "ids")
+    )
+
+
+def test_json_keys_may_be_nested_or_absent_and_values_keep_their_digits(tmp_path):
+    first = [{"click": True, "zip": "007", "id": 2**64 + 1}] * 10
+    second = [{"click": False, "geo": {"a/b": "x", "n": None}, "zip": 7, "tags": ["p", "q"]}] * 10
+    write(tmp_path / "log/1.jsonl", "\n".join(map(json.dumps, first)))
+    write(tmp_path / "log/2.jsonl", "\r\n".join(map(json.dumps, second)))
+    dataset = prepared(tmp_path / "log", split=IN_ORDER)
+    assert {name: tokens(dataset, name)[9:11] for name in sizes(dataset)} == {
+        "zip": ["007", "7"],
+        "id": [str(2**64 + 1), UNKNOWN],
+        "geo.a/b": [UNKNOWN, "x"],
+        "tags": [[UNKNOWN], ["p", "q"]],
+    }
+
+
+def test_structs_maps_uuids_and_binary_ids_become_fields(tmp_path):
+    ids = [uuid.UUID(int=2**127 + number) for number in (1, 2)]
+    columns = {
+        "geo": [{"city": "Oslo", "spot": {"lat": 59.9}}, None] * 10,
+        "extra": pa.array([[("a", "x"), ("b", "y")], None] * 10, pa.map_(pa.string(), pa.string())),
+        "user": pa.array([each.bytes for each in ids] * 10, pa.uuid()),
+        "device": [b"\xff\x01", b"tv"] * 10,
+    }
+    dataset = parquet(tmp_path, columns)
+    assert {name: tokens(dataset, name)[:2] for name in sizes(dataset)} == {
+        "geo.city": ["Oslo", UNKNOWN],
+        "geo.spot.lat": ["[-inf, inf)", UNKNOWN],
+        "extra": [["a=x", "b=y"], [UNKNOWN]],
+        "user": [str(each) for each in ids],
+        "device": ["ff01", "tv"],
+    }
+    expected = stacked(dataset, "ids")
+    assert np.array_equal(scored_ids(dataset, tmp_path / "a.parquet", tmp_path), expected)
+    frame = pd.read_parquet(tmp_path / "a.parquet")
+    assert np.array_equal(dataset.encoder.encode(frame)[0], expected)
+    assert "geo.city" not in sizes(parquet(tmp_path, columns, ignore=["geo"]))
+
+
+def test_a_list_of_floats_is_left_out_unless_they_are_ids(tmp_path):
+    dataset = parquet(tmp_path, {"vector": [[0.25, -1.5]] * 20, "items": [[7.0, 8.0]] * 20})
+    assert roles(dataset) == {"items": "multi_valued"}
+    assert "'vector' is left out" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_folder_names_give_a_column_once_the_study_file_names_it(tmp_path, suffix):
+    for day in ("3", "10", "a%20b"):
+        rows = clicks(20)[["user", "click"]]
+        write(
+            tmp_path / f"log/day={day}/part.{suffix}",
+            rows.to_parquet() if suffix == "parquet" else rows,
+        )
+    unnamed = prepared(tmp_path / "log")
+    assert list(sizes(unnamed)) == ["user"]
+    assert "folder names hold a column 'day'" in unnamed.warnings[0]
+    dataset = prepared(tmp_path / "log", categorical=["day"], split=IN_ORDER)
+    assert tokens(dataset, "day")[::20] == ["3", "10", "a b"]
+    assert np.array_equal(scored_ids(dataset, tmp_path / "log", tmp_path), stacked(dataset, "ids"))
+    assert pd.read_parquet(tmp_path / "out.parquet").day[0] == "3"
+    (tmp_path / "log/day=3").rename(tmp_path / "log/day=4")
+    assert tokens(prepared(tmp_path / "log", categorical=["day"], split=IN_ORDER), "day")[0] == "4"
+
+
+def test_libfm_is_known_by_its_first_line(tmp_path):
+    lines = "".join(f"{row % 2} {row % 3}:1 9:1\n" for row in range(20))
+    as_text, named = (prepared(tmp_path / name, lines, label=0) for name in ("a.txt", "a.libfm"))
+    assert as_text.fingerprint == named.fingerprint
+
+
+def test_libffm_names_its_fields(tmp_path):
+    lines = "1 0:5:1 1:8:1 1:9:1 2:0:0.5\n0 2:0:1.5 0:6:1\n" * 10
+    dataset = prepared(tmp_path / "a.txt", lines, label=0, split=IN_ORDER)
+    assert {name: tokens(dataset, name)[:2] for name in sizes(dataset)} == {
+        "field0": ["5", "6"],
+        "field1": [["8", "9"], [UNKNOWN]],
+        "field2": ["0", "0"],
+        "field2.value": ["[-inf, 1.5)", "[1.5, inf)"],
+    }
+    found = scored_ids(dataset, write(tmp_path / "in.txt", "2:0:1.5 0:6:1\n"), tmp_path)
+    assert np.array_equal(found, dataset.train.ids[1:2])
+
+
+def test_in_sparse_libsvm_each_index_is_a_column(tmp_path):
+    dataset = prepared(tmp_path / "a.txt", "+1 1:0.5 12:1\n-1 1:2\n" * 15, label=0, split=IN_ORDER)
+    assert tokens(dataset, "index1")[:2] == ["[-inf, 2)", "[2, inf)"]
+    assert tokens(dataset, "index12")[:2] == ["[1, inf)", "[-inf, 1)"]
+    found = scored_ids(dataset, write(tmp_path / "in.txt", "-1 1:2\n"), tmp_path)
+    assert np.array_equal(found, dataset.train.ids[1:2])
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "['a b', \"c'd\"]",
+        '["a b","c\'d"]',
+        "['a b' \"c'd\"]",
+        "[a b, c'd]",
+        '{"a b","c\'d"}',
+        "[np.str_('a b'), None, 'c\\'d']",
+    ],
+)
+def test_a_printed_list_gives_its_items(csv, cell):
+    dataset = of_columns(
+        csv, {"tags": [cell, "[]"] * 10}, multi_valued=["tags"], value_separator=","
+    )
+    assert tokens(dataset, "tags")[:2] == [["a b", "c'd"], [UNKNOWN]]
+
+
+def test_a_model_trained_on_lists_scores_them_as_pandas_saves_them(tmp_path):
+    dataset = parquet(tmp_path, {"items": [[1, 22], [3]] * 10})
+    pd.read_parquet(tmp_path / "a.parquet").to_csv(tmp_path / "in.csv")
+    assert np.array_equal(
+        scored_ids(dataset, tmp_path / "in.csv", tmp_path), stacked(dataset, "ids")
+    )
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        *(lambda at, unit=unit: int(at.timestamp()) * unit for unit in (1, 10**3, 10**6, 10**9)),
+        lambda at: at.timestamp() + 0.5,
+        lambda at: at.strftime("%Y%m%d%H%M%S"),
+        lambda at: at.strftime("%y%m%d%H"),
+    ],
+)
+def test_unix_times_and_digits_give_the_fields_of_written_dates(csv, spell):
+    rows = clicks()[["seen_at", "click"]]
+    written = prepared(csv, rows).fingerprint
+    rows = rows.assign(seen_at=pd.to_datetime(rows.seen_at).map(spell))
+    assert prepared(csv, rows, dates=["seen_at"]).fingerprint == written
+
+
+@pytest.mark.parametrize("values", [[1e17, 2e17], np.float32([2**24, 2**24 + 2])])
+def test_ids_that_lost_digits_as_floats_are_refused_in_training(tmp_path, values):
+    columns = {"user_id": np.tile(values, 10)}
+    assert "this id has lost digits" in refusal(parquet, tmp_path, columns)
+    assert "this id has lost digits" in refusal(
+        parquet, tmp_path, columns | {"a": [1] * 20}, ignore=["user_id"], group="user_id"
+    )
+    assert sizes(parquet(tmp_path, columns, numeric=["user_id"])) == {"user_id": 3}
+
+
+def test_ids_that_a_spreadsheet_rounded_are_refused(csv):
+    message = refusal(of_columns, csv, {"user": ["12", "1.23457E+17"] * 5})
+    assert "line 3, column 'user': as a float" in message

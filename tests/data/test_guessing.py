@@ -1,0 +1,200 @@
+"""What `study.init` guesses, and that the advice in messages works as it is printed."""
+
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from data.prepare import prepare
+from study.spec.load import load_spec
+from tests.data.tables import clicks, prepared, roles, sizes, tokens, write
+from tests.data.test_starter_file import command, started
+
+
+@pytest.fixture(scope="module")
+def numbers():
+    """Whole numbers under names that tell nothing. The label depends on most of them."""
+    random, rows = np.random.RandomState(0), 20_000
+    popular = random.permutation(np.arange(1, 81) ** -1.0)
+    table = pd.DataFrame(
+        {
+            "uniform_code": random.randint(100, 300, rows),
+            "ranked_code": np.minimum(random.zipf(1.3, rows), 200),
+            "idle_code": 7 + random.choice(80, rows, p=popular / popular.sum()),
+            "bell": random.normal(40, 12, rows).round().clip(18, 90),
+            "skewed": random.geometric(0.05, rows),
+            "wide": random.lognormal(7, 1, rows).round(),
+            "idle": random.poisson(70, rows),
+        }
+    ).astype(int)
+    effect = random.normal(0, 0.6, 300)
+    logit = effect[table.uniform_code] + effect[table.ranked_code] - 1
+    logit += ((table.bell - 45) / 15) ** 2 / 2 + np.log(table.skewed / table.wide * 80) / 3
+    names = {name: f"x{number}" for number, name in enumerate(table)}
+    return table.rename(columns=names).assign(click=random.logistic(size=rows) < logit)
+
+
+def test_the_values_tell_codes_from_quantities_and_doubts_are_marked(csv, numbers):
+    text, dataset = started(write(csv, numbers))
+    assert list(roles(dataset).values()) == ["categorical"] * 3 + ["numeric"] * 4
+    assert re.findall(r'"(x\d)" +# CHECK', text) == ["x2", "x6"]
+
+
+def test_a_study_file_without_roles_keeps_its_numbers_and_gets_a_warning(csv, numbers):
+    dataset = prepared(csv, numbers)
+    assert set(roles(dataset).values()) == {"numeric"}
+    assert [warning.split("'")[1] for warning in dataset.warnings] == ["x0", "x1", "x2"]
+
+
+def test_names_settle_what_few_rows_cannot(csv):
+    values = np.random.RandomState(0).randint(18, 80, (200, 6))
+    names = ["os", "adChannel", "age", "item_price", "n_visits", "x:token"]
+    _, dataset = started(write(csv, pd.DataFrame(values, columns=names).assign(click=[0, 1] * 100)))
+    categorical = [name for name, role in roles(dataset).items() if role == "categorical"]
+    assert categorical == ["os", "adChannel", "x:token"]
+
+
+def test_lists_are_found_whatever_joins_them(csv):
+    tags = clicks().tags.str.split("|")
+    columns = {"a": tags.map(str), "b": tags.str.join("^"), "c:token_seq": tags.str.join(" ")}
+    columns |= {"d": tags.str.join(";"), "e": tags.str.join("|")}
+    _, dataset = started(write(csv, clicks()[["city", "click"]].assign(**columns)))
+    assert sizes(dataset) == dict.fromkeys(["city", *columns], 5)
+    assert [name for name, role in roles(dataset).items() if role == "multi_valued"] == [*columns]
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("seen", str),
+        ("3", lambda at: int(at.timestamp())),
+        ("ts", lambda at: int(at.timestamp() * 1e6)),
+        ("hour", lambda at: at.strftime("%y%m%d%H")),
+        ("timestamp", lambda at: int(at.timestamp()) - 1_700_000_000),
+    ],
+)
+def test_a_log_is_split_by_its_times_and_not_by_its_users_dates(csv, name, spell):
+    rows = clicks(400)
+    moments = pd.to_datetime(rows.seen_at)
+    table = rows[["click"]].assign(
+        late=moments > moments.quantile(0.85), signup_date=moments.to_numpy()[::-1]
+    )
+    text, dataset = started(write(csv, table.assign(**{name: moments.map(spell)})))
+    assert f'split: {{by: "time", column: "{name}"}}' in text
+    assert set(tokens(dataset, "late", "train")) == {"false"}
+    assert name not in roles(dataset)
+
+
+def test_times_that_give_no_usable_split_get_a_warning(csv):
+    days = ["2024-01-01", "2024-01-02"] + ["2024-01-03"] * 118
+    text, dataset = started(write(csv, clicks().assign(seen_at=days)))
+    assert "The split is random, since a split by 'seen_at'" in text
+    assert len(dataset.train) == 96
+
+
+def test_days_in_folder_names_give_the_split(tmp_path):
+    for day in range(1, 11):
+        write(tmp_path / f"log/day={day}/part.csv", clicks(20)[["user", "click"]])
+    assert 'split: {by: "time", column: "day"}' in started(tmp_path / "log")[0]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train.csv", "valid.csv", "test.csv"],
+        ["ml.train.inter", "ml.dev.inter", "ml.test.inter"],
+        ["train/part-0.csv", "validation/part-0.csv", "test/part-0.csv"],
+        ["split=train/a.csv", "split=val/a.csv", "split=test/a.csv"],
+    ],
+)
+def test_a_folders_own_splits_are_kept(tmp_path, names):
+    rows = clicks()
+    for name, part in zip(names, (rows[:60], rows[60:100], rows[100:]), strict=True):
+        write(tmp_path / "log" / name, part)
+    _, dataset = started(tmp_path / "log")
+    assert [split.rows for split in dataset.profile.splits] == [60, 40, 20]
+    assert "split" not in roles(dataset)
+
+
+def test_the_notation_that_was_found_is_written_down(csv):
+    rows = clicks().assign(
+        price=lambda rows: rows.price.str.replace(".", ","),
+        seen_at=lambda rows: pd.to_datetime(rows.seen_at).dt.strftime("%d.%m.%Y"),
+    )
+    text, _ = started(write(csv, rows.to_csv(sep=";", index=False)))
+    for line in ('separator: ";"', 'decimal: ","', 'date_format: "%d.%m.%Y"'):
+        assert re.search(f"\n  {line} +# .", text)
+
+
+@pytest.mark.parametrize(
+    ("name", "versions"),
+    [("x", ["1.2.10", "3.4.11"]), ("x", ["1.0.10"]), ("app_version", ["10.11.12"])],
+)
+def test_versions_are_no_dates(csv, name, versions):
+    _, dataset = started(
+        write(csv, {name: versions * 20, "click": np.arange(20 * len(versions)) % 2})
+    )
+    assert roles(dataset) == {name: "categorical"}
+    assert dataset.encoder.encode(pd.DataFrame({name: [versions[0], "1.13.0"]}))[0].tolist() == [
+        [1],
+        [0],
+    ]
+
+
+def table(**columns):
+    return pd.DataFrame({"kind": ["a", "b", "c"] * 20, "click": [0, 1] * 30} | columns)
+
+
+INCOMES = ["<=50K", ">50K"] * 20 + ["<=50K.", ">50K."] * 10
+DAYS = [f"{day:02}{month:02}2024" for month in range(1, 7) for day in range(13, 23)]
+ADVICE = {
+    "third label": ((table(click=INCOMES)), ["--positive", ">50K"]),
+    "near twin": ((table(click=INCOMES)), ["--set", "data.positive=['>50K']"]),
+    "typo": (
+        (table(click=["view", "cart", "view", "buy"] * 15)),
+        ["--set", "data.positive=[buy, carts]"],
+    ),
+    "words": ((table(click=["it's: no", "it's: #yes"] * 30)), []),
+    "decimal mark": ((table(x=["2.380", "17"] * 30)), []),
+    "date format": ((table(born=["01/02/2024", "03/04/2024"] * 30)), []),
+    "digit dates": ((table(day=DAYS)), []),
+    "encoding": ((table(x="é").to_csv(index=False).encode("cp1252")), []),
+    "quotes": ((table(x="z").to_csv(index=False).replace("z", '"z', 1)), []),
+}
+
+
+@pytest.mark.parametrize("case", ADVICE)
+def test_the_advice_of_init_works_as_printed(tmp_path, capfd, case):
+    content, flags = ADVICE[case]
+    words = [write(tmp_path / "a.csv", content), "--label", "click", *flags]
+    command("init", *words)
+    advice = re.search("`(--set .*?)`", capfd.readouterr().err)[1]
+    assert command("init", *words, *shlex.split(advice)) == 0
+    out, err = capfd.readouterr()
+    assert "--set" not in err
+    summary = prepare(load_spec(write(tmp_path / "study.yaml", out)).settings.data).summary()
+    assert (summary["rows"], summary["positives"]) == (60, 30)
+
+
+def test_the_advice_to_keep_a_folders_splits_works_as_printed(tmp_path):
+    for number, name in enumerate(("x_train", "x_val", "x_test")):
+        write(tmp_path / f"log/{name}.csv", clicks()[40 * number :][:40])
+    advice = re.search("`--set (.*?)`", prepared(tmp_path / "log").warnings[0])[1]
+    space = {"data": {"kind": "table", "label": "click"}, "models": {"lr": {}}}
+    spec = load_spec(space, tmp_path / "log", shlex.split(advice))
+    assert len(prepare(spec.settings.data).test) == 40
+
+
+@pytest.mark.parametrize(
+    ("assignment", "cause"),
+    [
+        ("search.trials=1", "only data.KEY"),
+        ("data.seperator=x", "no such option"),
+        ("data.buckets=1", "data.buckets 1"),
+    ],
+)
+def test_a_bad_assignment_is_named(csv, capfd, assignment, cause):
+    assert command("init", write(csv, clicks()), "--label", "click", "--set", assignment) == 2
+    assert cause in capfd.readouterr().err
