@@ -27,7 +27,7 @@ CASES: Cases = {
             Workload(MOVIELENS, {"embedding_size": size, "product": product}),
             target,
         )
-        for size, target in ((16, 4), (64, 2))
+        for size, target in ((16, 4), (32, None), (64, 2))
         for product in PRODUCTS
     },
     MEMORY_CASE: (Workload(CRITEO, CRITEO_OPTIONS), 5),
@@ -57,15 +57,15 @@ def main() -> None:
 
 
 def print_times(cases: Cases, rounds: int, device: str, precision: str) -> None:
-    headings = ("plain ms", "ours ms", "speed-up", "target", "limit ms", "share")
+    headings = ("plain ms", "ours ms", "speed-up", "target", "products ms", "ours / products")
     table = MarkdownTable("step".ljust(len(MEMORY_CASE)), *headings)
     digits = 1 if device == "cpu" else 2
     for name, (workload, target) in cases.items():
         plain, ours, limit = measure(workload, rounds, device, precision)
         goal = f"{target}×" if target and device == "cpu" else ""
         *times, limit_ms = (f"{1000 * seconds:.{digits}f}" for seconds in (plain, ours, limit))
-        ratio, share = f"{plain / ours:.1f}×", f"{limit / ours:.0%}"
-        table.row(name, *times, ratio, goal, limit_ms, share)
+        ratio, overhead = f"{plain / ours:.1f}×", f"{ours / limit:.2f}×"
+        table.row(name, *times, ratio, goal, limit_ms, overhead)
 
 
 def print_memory(workload: Workload, device: str, precision: str) -> None:

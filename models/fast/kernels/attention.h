@@ -23,12 +23,13 @@ struct SelfAttention {
     if (value.weight) value.forward(x, fields, projected);
     const Lanes* v = value.weight ? projected : x;
 
-    Lanes* weights = arena.take(fields);
+    Lanes *weights = arena.take(fields), scale = 1 / __builtin_sqrtf(width);
     for (Index head = 0; head < heads; head++)
       for (Index i = 0; i < queries; i++) {
         Index first = triangular ? i : 0, count = fields - first;
         Index own = i * size + head * width, others = first * size + head * width;
-        softmax(q + own, k + others, count, width, weights);
+        upcoming.fetch(12);
+        softmax(q + own, k + others, count, width, scale, weights);
         if (mask.threshold)
           for (Index j = 0; j < count; j++)
             weights[j] = weights[j] * kept(row, head, i, first + j);
@@ -52,7 +53,8 @@ struct SelfAttention {
       for (Index i = 0; i < queries; i++) {
         Index first = triangular ? i : 0, count = fields - first;
         Index own = i * size + head * width, others = first * size + head * width;
-        softmax(q + own, k + others, count, width, weights);
+        upcoming.fetch(12);
+        softmax(q + own, k + others, count, width, scale, weights);
         dots(d_mixed + own, v + others, count, width, d_scores);
         Lanes total = 0;
         for (Index j = 0; j < count; j++) {
@@ -75,9 +77,10 @@ struct SelfAttention {
     return mask.factors(((row * heads + head) * fields + i) * fields + j, heads * fields * fields);
   }
 
-  void softmax(const Lanes* q, const Lanes* k, Index count, Index width, Lanes* weights) const {
+  INLINE void softmax(const Lanes* q, const Lanes* k, Index count, Index width, const Lanes& scale,
+                      Lanes* weights) const {
     dots(q, k, count, width, weights);
-    Lanes largest = weights[0], total = 0, scale = 1 / __builtin_sqrtf(width);
+    Lanes largest = weights[0], total = 0;
     for (Index j = 1; j < count; j++) largest = maximum(largest, weights[j]);
     for (Index j = 0; j < count; j++) {
       weights[j] = bounded_exponential((weights[j] - largest) * scale);

@@ -49,13 +49,17 @@ INLINE void transpose_block(const float* from, Index from_stride, float* to, Ind
 // to[column][row] = from[row][column]
 static void transpose(const float* from, Index from_stride, Index rows, Index columns, float* to,
                       Index to_stride) {
-  Index whole_rows = rows / WIDTH * WIDTH, whole_columns = columns / WIDTH * WIDTH;
-  for (Index r = 0; r < whole_rows; r += WIDTH)
-    for (Index c = 0; c < whole_columns; c += WIDTH)
+  if (rows < WIDTH || columns < WIDTH) {
+    for (Index r = 0; r < rows; r++)
+      for (Index c = 0; c < columns; c++) to[c * to_stride + r] = from[r * from_stride + c];
+    return;
+  }
+  // The last block of a row or a column overlaps the one before it if need be.
+  for (Index row = 0; row < rows; row += WIDTH)
+    for (Index column = 0; column < columns; column += WIDTH) {
+      Index r = minimum(row, rows - WIDTH), c = minimum(column, columns - WIDTH);
       transpose_block(from + r * from_stride + c, from_stride, to + c * to_stride + r, to_stride);
-  for (Index r = whole_columns == columns ? whole_rows : 0; r < rows; r++)
-    for (Index c = r < whole_rows ? whole_columns : 0; c < columns; c++)
-      to[c * to_stride + r] = from[r * from_stride + c];
+    }
 }
 
 // What the next tile will need from main memory. Products fetch it while they compute.
@@ -64,6 +68,11 @@ struct Upcoming {
 
   INLINE void fetch_one() {
     if (next < end) __builtin_prefetch(next++, 0, 2);
+  }
+
+  // Small layers' products end before all is fetched, so attention fetches too.
+  INLINE void fetch(int lines) {
+    UNROLLED for (int i = 0; i < lines; i++) fetch_one();
   }
 };
 

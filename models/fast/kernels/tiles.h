@@ -36,6 +36,12 @@ static void store_tile(const Lanes* tile, Index rows, Index columns, Index row, 
             columns);
 }
 
+// Starts to fetch a tile's rows of a matrix from main memory.
+INLINE void prefetch_tile(const float* matrix, Index rows, Index columns, Index row) {
+  for (Index at = row * columns; at < minimum(rows, row + LANES) * columns; at += LANES)
+    __builtin_prefetch(matrix + at, 0, 2);
+}
+
 // The part of `saved` that belongs to the next tile, if there is one.
 static Upcoming after(Index tile, Index rows, const Lanes* saved, Index per_tile) {
   const Lanes* next = saved + (tile + 1) * per_tile;
@@ -72,6 +78,8 @@ void forward_tiles(const Network& network, const float* x, float* y, Index rows,
     Lanes* own = saved + (save ? tile : thread) * network.saved;
     upcoming = save ? after(tile, rows, saved, network.saved) : Upcoming{};
     load_tile(x, rows, network.inputs, tile * LANES, own);
+    prefetch_tile(x, rows, network.inputs, (tile + 1) * LANES);
+    prefetch_tile(y, rows, network.outputs, tile * LANES);
     network.forward(tile * LANES, own, y_tile, arena);
     store_tile(y_tile, rows, network.outputs, tile * LANES, y);
   });
@@ -85,6 +93,8 @@ void backward_tiles(const Network& network, const float* d_y, float* d_x, Index 
     Lanes *d_y_tile = arena.take(network.outputs), *d_x_tile = arena.take(network.inputs);
     upcoming = after(tile, rows, saved, network.saved);
     load_tile(d_y, rows, network.outputs, tile * LANES, d_y_tile);
+    prefetch_tile(d_y, rows, network.outputs, (tile + 1) * LANES);
+    prefetch_tile(d_x, rows, network.inputs, tile * LANES);
     network.backward(tile * LANES, saved + tile * network.saved, d_y_tile, d_x_tile, arena,
                      (Lanes*)(gradients + thread * gradient_floats));
     store_tile(d_x_tile, rows, network.inputs, tile * LANES, d_x);
