@@ -18,6 +18,7 @@ Position = tuple[int, int]  # row, column
 
 RUINED_MARGINS, RUINED_SDS = 3, 8  # a ruined trial falls short by more than both
 RUINED_LEVEL = 0.001
+EXCESS_WEIGHT = 1.25  # set by simulation, since a few trials often understate a noisy row
 MOST_LACK_OF_FIT = 3  # an interaction counts as noise up to this many within-cell variances
 
 
@@ -59,7 +60,7 @@ class _Noise:
         with the larger t quantile that its few degrees of freedom call for."""
         pooled_t = t_quantile(1 - level / corrected_for, self.pooled_degrees)
         own_t = np.maximum(special.stdtrit(self.own_degrees, 1 - level), pooled_t)
-        excess = np.maximum(self.own - self.pooled, 0.0)
+        excess = EXCESS_WEIGHT * np.maximum(self.own - self.pooled, 0.0)
         widths: Floats = np.sqrt(pooled_t**2 * self.pooled + own_t**2 * excess)
         np.fill_diagonal(widths, 0.0)
         return widths
