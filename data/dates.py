@@ -55,7 +55,11 @@ def try_dates(values: pa.Array, format: str) -> Moments:
         width = len(format) + 2 * ("%Y" in format)
         text, shape = f"lpad(v, {width}, '0')", rf"\d{{{width - 1},{width}}}|\d{{4}}-.*"
         text = f"if(length(v) < {width}, {text}, v)"
-    clocked = [day + clock for clock in _CLOCKS for day in days if not re.search("%[HI]", day)]
+    # Rows of one column differ in their clocks, since spreadsheets drop midnight and zero seconds.
+    clocked = [
+        re.sub(",?[ T]%[HI][^bdmyBY]*$", "", day) + clock for clock in _CLOCKS for day in days
+    ]
+    clocked = [each for each in clocked if len(re.findall("%[HI]", each)) < 2]
     zoned = [each + "%z" for each in clocked if ":" in each]
     sql = f"""SELECT if(regexp_full_match(v, $shape), coalesce(
         epoch_us(try_strptime({text}, $given)), epoch_us(try_strptime({_TIDIED}, $clocked)),

@@ -37,7 +37,10 @@ def settle_decimal_mark(
                 unclear = (name, both[0].as_py()) if both else None
     if unclear and (training or "." in unclear[1]):
         other = "." if training == "," else ","
-        _assume(table, *unclear, f"the decimal mark {training or '.'!r}", flag("decimal", other))
+        notation = (
+            f"as in training, with the decimal mark {training!r}" if training else "as a decimal"
+        )
+        _assume(table, *unclear, notation, flag("decimal", other))
     return training
 
 
@@ -79,7 +82,13 @@ def _date_format(
     if training in readings:
         other = next(format for format in readings if format != training)
         example = values.filter(~is_missing(values))[0].as_py()
-        _assume(table, column, example, f"the format {training}", flag("date_format", other))
+        _assume(
+            table,
+            column,
+            example,
+            f"as in training, with the format {training}",
+            flag("date_format", other),
+        )
     elif isinstance(rule, Calendar):
         try:
             find_date_format(values, None)
@@ -91,7 +100,7 @@ def _date_format(
 def _assume(table: TableReader, column: str, value: str, notation: str, other: str) -> None:
     warnings.warn(
         f"{table.name} doesn't show how to read {quoted(value)} in column {column!r}, so it is "
-        f"read as in training, with {notation}. For the other reading, pass {other}.",
+        f"read {notation}. For the other reading, pass {other}.",
         DataWarning,
         stacklevel=2,
     )

@@ -25,7 +25,7 @@ from data.progress import Progress
 from data.reading.sparse import JsonLinesReader, LibfmReader
 from data.rules import Calendar, Categories
 from data.sources import DataSource
-from data.sources.guessing import DOUBT, digit_date_format, holds_dates, words_in
+from data.sources.guessing import DOUBT, digit_date_format, holds_dates, holds_raw_times, words_in
 from data.sources.user_table import open_files, table_source
 
 # Dates of the user or the item, not of the event.
@@ -113,15 +113,15 @@ def _time_column(source: DataSource, spool: Spool) -> tuple[str | None, list[str
 def _holds_event_times(column: Column) -> bool:
     if words_in(column, _OTHER_DATES) or len(column.values) < 2:
         return False
-    if holds_dates(column) or digit_date_format(column):
+    if holds_dates(column) or digit_date_format(column) or holds_raw_times(column):
         return True
-    if not words_in(column, "(timestamp|ts|time|date|day|week|month|dt|ds)"):
+    if not words_in(column, "(time|date|day|week|month|dt|ds)"):
         return False
     numbers = try_numbers(column.values)
     if np.isnan(numbers[~is_missing(column.values)]).any():
         return False
     # A `day` or `time` may be a day of the month or a duration, unless the rows are in its order.
-    return words_in(column, "(timestamp|ts)") or bool((np.diff(numbers[column.codes]) >= 0).all())
+    return bool((np.diff(numbers[column.codes]) >= 0).all())
 
 
 def _notation(source: DataSource, encoder: Encoder) -> Guesses:

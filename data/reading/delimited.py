@@ -91,8 +91,8 @@ class DelimitedReader(TableReader):
         if shorter := next((each for each in layout.headerless if len(each) == width - 1), None):
             known = known or _widened(shorter, rows, layout.fixed_order)
         numbered = width > 2 and sample[0][2] in (positions, ["", *positions[:-1]])  # by pandas
-        no_numbers = not any(re.fullmatch(PLAIN_NUMBER, cell.strip()) for cell in header)
-        renamed = known and layout.fixed_order and no_numbers and found < len(names)
+        all_names = not any(re.fullmatch(f"({PLAIN_NUMBER})?", c.strip()) for c in header[1:])
+        renamed = known and layout.fixed_order and all_names and found < len(names)
         self.has_header = bool(found or numbered or renamed)
         if not self.has_header and names and not known:
             widths = " or ".join(map(str, sorted(map(len, layout.headerless))))

@@ -56,7 +56,8 @@ class JsonLinesReader(_LineReader):
         for lines, start, _ in self._lines():
             (valid,) = query("SELECT v[1] = '{' AND json_valid(v) FROM cells", lines)
             if (row := valid.index(False).as_py()) >= 0:
-                raise self._bad_row(start + row, "the line is no whole JSON object")
+                problem = "the line is no whole JSON object, and JSON Lines has one on each"
+                raise self._bad_row(start + row, problem)
             (shapes,) = query("SELECT json_group_structure(v::JSON)::TEXT FROM cells", lines)
             self._add_keys(json.loads(shapes[0].as_py()), "", "")
         self.use_keys(self.keys)

@@ -70,7 +70,7 @@ def guess_role(column: SplitColumn, inferred: Inferred) -> Inferred:
         return inferred
     if format := digit_date_format(column):
         return Inferred("dates", "Unix times" if format == UNIX else "dates made of digits")
-    if words_in(column, "(timestamp|ts)") and all_match(column, r"[\d.]+"):
+    if holds_raw_times(column):
         return Inferred("ignore", "raw times, which never come again")
     _, colon, kind = column.name.rpartition(":")
     if colon and kind in _RECBOLE_TYPES:
@@ -94,6 +94,13 @@ def holds_dates(column: Column) -> bool:
     if all_match(column, DOTTED) and not all_match(column, r"(\d\d)+\.\d\d\.\d\d"):
         return words_in(column, _TIME_WORDS) and not holds_versions(column)
     return all_match(column, DATE_SHAPE) and not holds_versions(column)
+
+
+def holds_raw_times(column: Column) -> bool:
+    """Whether it holds times that only give an order, such as a spreadsheet's day numbers."""
+    if words_in(column, "(timestamp|ts)"):
+        return all_match(column, r"[\d.]+")
+    return words_in(column, _TIME_WORDS) and all_match(column, r"[34]\d{4}(\.\d+)?")
 
 
 def digit_date_format(column: Column) -> str | None:

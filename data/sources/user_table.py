@@ -74,6 +74,9 @@ def table_source(
     layout = Layout(_named_columns(options), lists=options.multi_valued)
     first = next(iter(tables.values()))
     given = _given_roles(options, layout, first)
+    if isinstance(marks := options.value_separator, dict):
+        marks = {layout.require(name, first): mark for name, mark in marks.items()}
+        options = options.model_copy(update={"value_separator": marks})
     label, split_column, group = (
         name and layout.require(name, first)
         for name in (options.label, options.split.column, options.group)

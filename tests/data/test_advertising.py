@@ -8,6 +8,7 @@ import pytest
 from data.encoder import UNKNOWN
 from data.options import AvazuOptions, CriteoOptions
 from data.prepare import prepare
+from data.scoring import score_file
 from tests.data.tables import IN_ORDER, refusal, sizes, tokens, write
 
 COUNTS = [f"I{number}" for number in range(1, 14)]
@@ -114,6 +115,16 @@ def test_avazu_under_other_names_and_with_an_index(csv, tmp_path):
     for content in (rows, rows.to_csv()):
         options = AvazuOptions(path=str(write(tmp_path / "other.csv", content)), split=IN_ORDER)
         assert prepare(options).fingerprint == usual.fingerprint
+
+
+def test_an_unlabelled_first_row_without_counts_is_no_header(csv, tmp_path):
+    encoder = criteo(csv, raw(criteo_rows())).encoder
+    rows = criteo_rows(**dict.fromkeys(COUNTS, "")).drop(columns="label")
+    with pytest.warns(UserWarning, match="is unknown or missing"):
+        written = score_file(
+            encoder, write(csv, raw(rows)), tmp_path / "out.csv", lambda ids, _: ids[:, 0]
+        )
+    assert written == 100
 
 
 def test_a_missing_column_is_not_made_up_for_by_an_id(csv):

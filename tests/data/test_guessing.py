@@ -72,6 +72,7 @@ def test_lists_are_found_whatever_joins_them(csv):
         ("3", lambda at: int(at.timestamp())),
         ("ts", lambda at: int(at.timestamp() * 1e6)),
         ("hour", lambda at: at.strftime("%y%m%d%H")),
+        ("date", lambda at: at.timestamp() / 86_400 + 25_569),
         ("timestamp", lambda at: int(at.timestamp()) - 1_700_000_000),
     ],
 )

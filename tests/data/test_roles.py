@@ -105,6 +105,13 @@ def test_a_multi_valued_cell_fills_slots(csv):
     assert found[-1] == ["a", UNKNOWN]
 
 
+def test_each_column_may_have_its_own_value_separator(csv):
+    columns = {"tags": ["a^b c"] * 20, "seen": ["a^b c"] * 20}
+    dataset = of_columns(csv, columns, value_separator={"Tags": "^", "seen": " "})
+    assert (tokens(dataset, "tags")[0], tokens(dataset, "seen")[0]) == (["a", "b c"], ["a^b", "c"])
+    assert "Is it 'tags'?" in refusal(of_columns, csv, columns, value_separator={"tag": "^"})
+
+
 def test_a_list_of_numbers_is_no_decimal(csv):
     columns = {"items": ["1,234", "5,6"] * 10, "price": ["1,5", "2,25"] * 10}
     dataset = of_columns(csv, columns, multi_valued=["items"], value_separator=",")
