@@ -39,17 +39,16 @@ _TIDIED = r"""regexp_replace(regexp_replace(regexp_replace(v, ' ?(UTC|GMT|Z)$', 
 
 def try_dates(values: pa.Array, format: str) -> Moments:
     """Converts clean text to moments in UTC, each value by itself. A misfit becomes NaT."""
+    takes_iso = not re.match("%Y.?%d", format)  # ISO dates may stand among those of any format
     with suppress(pa.ArrowInvalid):  # a query takes longer than casting a prediction's few rows
-        if not re.match("%Y.?%d", format):
+        if takes_iso:
             return to_numpy(values.cast(pa.timestamp("us")))
     if format == UNIX:  # the size of a number tells seconds from milli-, micro- or nanoseconds
         numbers = try_numbers(values)
         unit = np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))
         micros = np.where(np.abs(numbers) < 1e19, numbers * 1e6 / 1000.0**unit, np.nan)
         return np.rint(micros).astype("datetime64[us]")
-    days = list(_ISO_DAYS) if format == ISO else [format, "%Y-%m-%d"]
-    if re.match("%Y.?%d", format):
-        days.pop()
+    days = list(_ISO_DAYS) if format == ISO else [format, *_ISO_DAYS[:takes_iso]]
     text, shape = "v", r".*\d.*"
     if is_digit_format(format):  # saved as a number, such a date has lost its leading zero
         width = len(format) + 2 * ("%Y" in format)
@@ -88,7 +87,7 @@ def to_dates(values: pa.Array, format: str) -> Moments:
         raise CellError(
             int(bad.argmax()),
             f"{quoted(values[int(bad.argmax())].as_py())} is no date in the column's format. "
-            "Correct it, or give the format in strftime's codes as `data.date_format`",
+            "Correct it, or set `data.date_format` to strftime's codes, or to %s for Unix times",
         )
     return moments
 
@@ -120,7 +119,7 @@ def date_readings(values: pa.Array, likely: str | None = None) -> dict[str, Mome
         return found if re.match("%[Yys]|ISO", likely) else fitting(likely, swapped(likely))
     if (found := fitting(ISO)) or np.isnan(try_numbers(first)).any():
         return found or fitting(*_DAYS)
-    width = len(first[0].as_py()) + 1 & ~1
+    width = (len(first[0].as_py()) + 1) // 2 * 2  # with the leading zero that a number loses
     if found := fitting(*(f for f in _DIGITS if len(f) + 2 * ("%Y" in f) == width)):
         # A day that is taken for a year spreads a log over decades, so the shortest span wins.
         spans = {

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from data.atomic import replacing
 from data.cells import ITEM_MARK, as_text, require_exact_ids, to_numpy, with_decimal_point
 from data.errors import CellError, DataError, DataWarning, quoted
-from data.notation import settle_decimal_mark, settle_rule
+from data.notation import settle_decimal_marks, settle_rule
 from data.options import ReadingOptions, ScoringOptions
 from data.profile import EncodedField
 from data.reading.columnar import FrameReader
@@ -155,20 +155,8 @@ class Encoder:
         """Yields each of the table's `blocks` with its ids and values."""
         names = {name: self.layout.require(name, table) for name in self.columns}
         recipes = [encoder.recipe for encoder in self.encoders]
-        lists = {self.layout.find(name, table.inputs) for name in self.layout.lists}
-        lists |= {
-            names[r.column] for r in recipes if isinstance(r.rule, Categories) and not r.lookup
-        }
-        numeric = [names[r.column] for r in recipes if r.rule.role in ("numeric", "scaled")]
-        others = [name for name in table.inputs if name not in lists] if table.separator else []
-        trained = self.reading.decimal
-        mark = table.decimal or notation.decimal
-        mark = mark or settle_decimal_mark(table, blocks, numeric, others, trained)
-        # Text in a typed table is spelled as it is meant, so its categories need no evidence.
-        marks = dict.fromkeys(
-            names.values(), mark if table.separator else notation.decimal or trained
-        )
-        marks |= dict.fromkeys(numeric, mark) | dict.fromkeys(filter(None, lists))
+        roles = {names[r.column]: Category.role if r.lookup else r.rule.role for r in recipes}
+        marks = settle_decimal_marks(table, blocks, roles, notation.decimal, self.reading.decimal)
         rules = [settle_rule(table, blocks, names[r.column], r.rule, notation) for r in recipes]
         start = 0
         for cells in blocks():

@@ -17,31 +17,50 @@ from data.reading.table import Cells, TableReader
 from data.rules import Calendar, Categories, Category, Rule
 
 Blocks = Callable[[], Iterable[Cells]]  # each call reads the table from its start
+_LIST = Categories.role
 
 
-def settle_decimal_mark(
+def settle_decimal_marks(
+    table: TableReader,
+    blocks: Blocks,
+    roles: dict[str, str],
+    given: str | None,
+    training: str | None,
+) -> dict[str, str | None]:
+    """Returns the decimal mark for each input in `roles`, or None to leave its text as it is."""
+    numeric = [name for name, role in roles.items() if role in ("numeric", "scaled")]
+    # A category such as the version 2.1 is no evidence about the numbers beside it.
+    others = [n for n in table.inputs if n not in roles or (not numeric and roles[n] != _LIST)]
+    is_delimited = table.separator is not None
+    mark = table.decimal or given
+    mark = mark or _decimal_mark(table, blocks, numeric, others if is_delimited else [], training)
+    # Parquet and DataFrames spell a category as training did, whatever their numbers look like.
+    marks = dict.fromkeys(roles, mark if is_delimited else given or training)
+    return marks | dict.fromkeys(numeric, mark) | {n: None for n in roles if roles[n] == _LIST}
+
+
+def _decimal_mark(
     table: TableReader, blocks: Blocks, numeric: list[str], others: list[str], training: str | None
 ) -> str | None:
-    """Looks for evidence in the model's `numeric` inputs first, and then in the `others`."""
-    unclear = None
+    """Takes the evidence of the model's `numeric` inputs, or else that of the `others`."""
+    unclear = hint = None
     for cells in blocks():
         numbers = {name: table.inputs[name](cells) for name in numeric}
-        rest = (table.inputs[name](cells) for name in others)
-        if mark := decimal_mark(numbers.values()) or decimal_mark(rest):
+        if mark := decimal_mark(numbers.values()):
             return mark
+        hint = hint or decimal_mark(table.inputs[name](cells) for name in others)
         if not any(map(is_text, numbers.values())):
             break
         for name, column in numbers.items():
             if unclear is None and holds_any(column, b".,"):
                 both = column.filter(matches(column, r"\s*[+−-]?[1-9]\d{0,2}[.,]\d{3}\s*"))
                 unclear = (name, both[0].as_py()) if both else None
-    if unclear and (training or "." in unclear[1]):
-        other = "." if training == "," else ","
-        notation = (
-            f"as in training, with the decimal mark {training!r}" if training else "as a decimal"
-        )
-        _assume(table, *unclear, notation, flag("decimal", other))
-    return training
+    mark = hint or training
+    if unclear and (mark or "." in unclear[1]) and not (hint and training in (hint, None)):
+        origin = "as its other columns suggest, " if hint else "as in training, " * bool(training)
+        other = flag("decimal", "." if mark == "," else ",")
+        _assume(table, *unclear, f"{origin}with the decimal mark {mark or '.'!r}", other)
+    return mark
 
 
 def settle_rule(

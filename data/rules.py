@@ -184,7 +184,7 @@ class Recipe(BaseModel):
 def fill_slots(
     lists: pa.Array, item_ids: NDArray[np.integer], slots: int, size: int
 ) -> NDArray[np.int64]:
-    """The ids of each list's first items, padded with `size`; an empty list is one unknown."""
+    """Returns the ids of each list's first items, padded with `size`. An empty list gives a 0."""
     owners = to_numpy(pc.list_parent_indices(lists))
     places = np.arange(len(owners)) - to_numpy(lists.offsets)[owners]
     ids = np.full((len(lists), slots), size, np.int64)

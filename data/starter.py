@@ -70,11 +70,10 @@ def guess_options(given: dict[str, Any], progress: Progress) -> Starter:
             write_dataset(source, spool, folder, folder, progress)
             dataset = load_dataset(folder)
             notation = _notation(source, dataset.encoder)
-    guesses |= {key: guess for key, guess in notation.items() if key not in given}
-    if "value_separator" in notation and notation["value_separator"][0] != given.get(
-        "value_separator"
-    ):
-        guesses["value_separator"] = notation["value_separator"]
+    for key, (value, reason) in notation.items():
+        # A given separator of lists may have been joined by guessed ones.
+        if key not in given or (key == "value_separator" and value != given[key]):
+            guesses[key] = value, reason
     reasons = {field.column: field.reason for field in dataset.profile.fields}
     if doubtful := [repr(name) for name, reason in reasons.items() if reason.startswith(DOUBT)]:
         warnings.append(

@@ -207,7 +207,7 @@ class MatrixWriter:
             file.write(np.ascontiguousarray(column).data)
 
     def write(self, path: Path, dtype: DTypeLike) -> bytes:
-        """Returns the digest of the numbers."""
+        """Writes a `.npy` file, and returns the digest of its numbers."""
         width, digest = len(self._columns), hashlib.sha256()
         header = {"descr": np.dtype(dtype).str, "fortran_order": False}
         step = max(1, _BLOCK_CELLS // max(1, width))
@@ -226,7 +226,7 @@ class MatrixWriter:
 
 
 def write_vector(path: Path, vector: NDArray[Any]) -> bytes:
-    """Returns the digest of the numbers."""
+    """Writes a `.npy` file, and returns the digest of its numbers."""
     np.save(path, vector)
     return hashlib.sha256(vector.data).digest()
 

@@ -192,6 +192,14 @@ def test_without_evidence_trainings_notation_applies_with_a_warning(german):
     assert ["cp1252" in str(each.message) for each in caught] == [True, False]
 
 
+def test_a_category_is_no_evidence_and_another_column_is_weak_evidence(german):
+    with pytest.warns(UserWarning) as caught:
+        assert german("shop;price\n2.1;1.234\n")[1] == 1234
+        assert german("shop;price;other\nbar;1.234;2.1\n")[1] == 1.234
+    assert "as in training" in str(caught[0].message)
+    assert "as its other columns suggest" in str(caught[1].message)
+
+
 @pytest.mark.filterwarnings("error")
 def test_the_callers_notation_beats_both(german):
     content = "shop^price\ncafé^1.234\n".encode("cp850")
