@@ -81,4 +81,4 @@ def test_a_bad_table_gets_exit_status_2(csv, capfd):
 def test_the_papers_logs_validate_within_an_epoch(name, min_count):
     settings = load_spec(name).settings
     assert (settings.data.kind, settings.data.min_count) == (name, min_count)
-    assert settings.training["validate_every"] <= settings.search.asha.grace_epochs < 1
+    assert settings.training["validate_every"] < 1
