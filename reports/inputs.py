@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Stage = Literal["search", "grid", "confirm"]
 State = Literal["complete", "pruned", "diverged", "failed"]
 Objective = Literal["auc", "logloss"]
 
@@ -51,7 +50,7 @@ class Trial(_View):
     """docs/run-folder.md describes each attribute."""
 
     trial: int
-    stage: Stage
+    stage: str
     model: str
     seed: int
     params: dict[str, Any]
@@ -126,8 +125,8 @@ class Study:
     # belong to an earlier winner: they are counted as scored on test, and never pooled.
     finalists: dict[str, list[str]]
     winner: str | None  # a finalist, chosen by validation; it may have no confirm trial yet
-    planned: dict[Stage, int]
-    done: dict[Stage, int]
+    planned: dict[str, int]  # trials by stage
+    done: dict[str, int]
     dataset: dict[str, Any]  # rows, positives, fields (column -> size), fingerprint
     environment: dict[str, dict[str, str]]  # "versions" and "hardware"
     study_yaml: str

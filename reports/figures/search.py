@@ -12,6 +12,7 @@ from reports.figures.chart import (
     GREY,
     INK,
     ORANGE,
+    PURPLE,
     SERIES,
     SKY,
     VERMILION,
@@ -23,6 +24,7 @@ from reports.figures.chart import (
     lines,
     logarithmic,
     named_axis,
+    plain,
     points,
     strands,
     tick,
@@ -224,16 +226,18 @@ def timeline(study: Study) -> Exhibit | None:
     workers = list(dict.fromkeys(busy.trial.worker for busy in spans))
     length = max(busy.end for busy in spans)
     unit, seconds = ("seconds", 1) if length < 300 else ("minutes", 60)
+    others = {_kind(b.trial): PURPLE for b in spans if _kind(b.trial) not in TIMELINE_COLOURS}
     traces = [
-        {"type": "bar", "orientation": "h", "name": kind, "width": 0.7, "hoverinfo": "text"}
+        {"type": "bar", "orientation": "h", "name": plain(kind), "width": 0.7}
         | {
+            "hoverinfo": "text",
             "base": [round(busy.start / seconds, 3) for busy in own],
             "x": [round((busy.end - busy.start) / seconds, 3) for busy in own],
             "y": [workers.index(busy.trial.worker) for busy in own],
             "hovertext": [_when(busy.trial) for busy in own],
             "marker": {"color": colour, "line": {"color": "white", "width": 0.5}},
         }
-        for kind, colour in TIMELINE_COLOURS.items()
+        for kind, colour in (TIMELINE_COLOURS | others).items()
         if (own := [busy for busy in spans if _kind(busy.trial) == kind])
     ]
     layout = {

@@ -86,6 +86,17 @@ def test_a_study_renders_at_every_point_of_its_run(full):
         assert "This study is not finished" in page
 
 
+def test_trials_of_an_unknown_stage_are_listed_and_drawn():
+    running = studies.running_study()
+    extra = studies.trial(trial=99, stage="distil", started=1.8e9, finished=1.8e9 + 5)
+    longer = replace(running, trials=[*running.trials, extra], planned={"distil": 2})
+    files = render(longer)
+    assert rows(files["trials.csv"])[-1][:2] == ["99", "distil"]
+    assert json.loads(files["summary.json"])["progress"]["distil"]["planned"] == 2
+    assert "<td>distil</td>" in files["report.html"]
+    assert figures(longer)["timeline"].data[-1].name == "distil"
+
+
 def test_eighteen_models_are_all_ranked_and_compared():
     summary = json.loads(render(studies.full_study(2, studies.EVERY_MODEL))["summary.json"])
     assert {row["model"] for row in summary["leaderboard"]} == set(studies.EVERY_MODEL)
