@@ -1,5 +1,6 @@
 """Turns the plan's trials into jobs for workers, and stores what the workers send back."""
 
+import math
 import time
 from dataclasses import dataclass
 
@@ -77,7 +78,12 @@ class Driver:
 
     def _finish(self, record: TrialRecord, weights: bytes | None) -> None:
         attempts, checksum = self.unfinished(record.trial).attempts, weights and sha256(weights)
-        record = record.model_copy(update={"attempts": attempts, "weights_sha256": checksum})
+        # A resumed study orders its records by `finished`, and must see the order that this one
+        # saw. But updates can overtake each other, and the clocks of two nodes can differ.
+        latest = max((each.finished for each in self.plan.ledger.records[-1:]), default=0.0)
+        finished = max(record.finished, math.nextafter(latest, math.inf))
+        changes = {"attempts": attempts, "weights_sha256": checksum, "finished": finished}
+        record = record.model_copy(update=changes)
         self.folder.add_record(record, weights)
         self.plan.finish(record)
         if weights is not None:

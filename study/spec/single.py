@@ -14,6 +14,11 @@ def single_trial(spec: StudySpec) -> StudySpec:
     space, *others = spec.spaces.values()
     if others:
         dropped = " ".join(f"--set {shlex.quote(f'models.{each.label}=false')}" for each in others)
+        labels = {"grid.model": spec.settings.grid.model}
+        labels["confirm.reference"] = spec.settings.confirm.reference
+        for key, label in labels.items():
+            if label not in (None, space.label):
+                dropped += f" --set {key}=null"
         raise InputError(
             f"study.train trains one model, and this study has {len(spec.spaces)}. Compare them "
             f"with study.run, or leave the others out:\n  {dropped} {_fixing_flags(spec, space)}"

@@ -66,9 +66,18 @@ class StudySpec:
         return [
             {name: value for name, value in entry.items() if name != "model"}
             for entry in ([] if isinstance(entries, str) else entries)
-            if entry.get("model", space.label) == space.label
+            if entry.get("model") in (None, space.label)
             and entry.keys() <= {"model", *space.dimensions}
         ]
+
+    def searched_starts(self, space: ModelSpace) -> list[Params]:
+        """The values that the entries give to searched parameters, for those that give any."""
+        searched = space.searched
+        entries = (
+            {name: searched[name].own(value) for name, value in start.items() if name in searched}
+            for start in self.starts(space)
+        )
+        return list(filter(None, entries))
 
     def with_settings(self, **changes: Any) -> "StudySpec":
         return replace(self, settings=self.settings.model_copy(update=changes))
@@ -76,9 +85,10 @@ class StudySpec:
     def fixed_at(self, label: str, params: Params) -> "StudySpec":
         dimensions = {name: Choice([value]) for name, value in params.items()}
         alone = replace(self, spaces={label: replace(self.spaces[label], dimensions=dimensions)})
+        seeds = self.settings.confirm.seeds or 1  # with 0, there would be nothing to train
         return alone.with_settings(
             search=self.settings.search.model_copy(update={"start": []}),
-            confirm=self.settings.confirm.model_copy(update={"reference": None}),
+            confirm=self.settings.confirm.model_copy(update={"reference": None, "seeds": seeds}),
         )
 
     def written(self, spell_path: Callable[[str], str]) -> dict[str, Any]:
@@ -110,7 +120,8 @@ class StudySpec:
 
 
 def absolute(path: str, folder: Path) -> str:
-    return os.path.normpath(folder.resolve() / Path(path).expanduser())
+    # pathlib's expanduser would raise for a name such as ~old, which is no user's home.
+    return os.path.normpath(folder.resolve() / os.path.expanduser(path))  # noqa: PTH111
 
 
 def with_data_path(settings: StudyFile, folder: Path) -> StudyFile:

@@ -48,7 +48,9 @@ class GridStage(Stage):
         leaders = self.previous.leaders(space)
         if self._chooses(space) and not self._is_searched(space):
             return self._ranked(space)[: self.settings.confirm.top]
-        if self._chooses(space) and not self.left(space) and (ranked := self._ranked(space)):
+        # One whole round is enough, because a time budget may leave no room for a second.
+        has_a_round = all(map(self.is_finished, self.essential(space)))
+        if self._chooses(space) and has_a_round and (ranked := self._ranked(space)):
             challenger = self._challenger(space, leaders[0], ranked[0])
             return [*leaders, challenger] if challenger and challenger not in leaders else leaders
         return leaders

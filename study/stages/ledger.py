@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from reports.inputs import Trial
 from reports.ranking import rank_key
-from study.spec.space import ModelSpace
+from study.spec.space import ModelSpace, Params
 from study.spec.study import StudySpec
 from study.store.records import TrialRecord, TrialSpec, Unfinished, merit
 
@@ -39,6 +39,21 @@ class Ledger:
 
     def finished(self, stage: str, space: ModelSpace) -> list[TrialRecord]:
         return self._by_model[stage, space.label]
+
+    def started(self, stage: str, space: ModelSpace) -> list[TrialSpec]:
+        """The finished trials, and then those that are running or paused."""
+        begun = (each.spec for each in self.unfinished.values())
+        own = (each for each in begun if (each.stage, each.model) == (stage, space.label))
+        return [*self.finished(stage, space), *own]
+
+    def untried(self, space: ModelSpace, entries: Iterable[Params]) -> list[Params]:
+        """The entries whose values no search trial of the model has had so far."""
+        trials = self.started("search", space)
+        return [
+            entry
+            for entry in entries
+            if not any(entry.items() <= trial.params.items() for trial in trials)
+        ]
 
     def seeds(self, stage: str, configuration: str) -> dict[int, Trial]:
         """A configuration's finished trials in a stage, by their seeds."""

@@ -71,10 +71,6 @@ class Proposer:
         self._study = optuna.create_study(direction=direction(spec.settings.objective))
         self._distributions = distributions(space)
         self._taken: set[str] = set()
-        self._starts = [
-            {k: space.searched[k].own(value) for k, value in start.items() if k in space.searched}
-            for start in spec.starts(space)
-        ]
         self._covering = 0
         self._scored = 0
         self._asked: dict[str, optuna.Trial] = {}  # running trials, which TPE keeps away from
@@ -103,8 +99,6 @@ class Proposer:
     def _note_started(self, trial: TrialSpec) -> None:
         if trial.configuration not in self._taken:
             self._taken.add(trial.configuration)
-            if met := next((each for each in self._starts if _has(trial, each)), None):
-                self._starts.remove(met)
             self._covering += trial.origin == "cover"
             self._cells = [cell for cell in self._cells if not _has(trial, cell)]
 
@@ -122,7 +116,7 @@ class Proposer:
         self._catch_up()
         search = self._spec.settings.search
         half = search.trials // 2
-        for start in filter(None, self._starts):
+        for start in self._ledger.untried(self._space, self._spec.searched_starts(self._space)):
             if params := self._draw(RandomSampler(self._seed(0)), start):
                 return params, "start"
         if self._cells and self._covering < half:

@@ -37,9 +37,13 @@ class SearchStage(Stage):
         return len(self.ledger.finished(self.name, space))
 
     def left(self, space: ModelSpace) -> int:
+        most = self.spec.trials_for(space)
         if self._has_settled(space):
-            return self._running(space)
-        return max(0, self.spec.trials_for(space) - self.done(space))
+            # Trials that have begun still end, and an entry added to `search.start` is still tried.
+            begun = self.ledger.started(self.name, space)
+            starts = self.ledger.untried(space, self.spec.searched_starts(space))
+            most = min(most, len(begun) + len(starts))
+        return max(0, most - self.done(space))
 
     def fewest_and_most_left(self, space: ModelSpace) -> tuple[int, int]:
         most = self.left(space)
@@ -134,6 +138,11 @@ class SearchStage(Stage):
                     f"{label} does not search {listed(sorted(fixed))}, so it ignores the values "
                     "that `search.start` gives for that."
                 )
+            if space.searched and len(spec.searched_starts(space)) > trials:
+                notes.append(
+                    f"`search.start` has more entries for {label} than its search has trials, so "
+                    "some may not be tried."
+                )
             if space.searched and not trials and space is not spec.grid_space:
                 notes.append(
                     f"With no search trials, {label} takes the first value of each list and range."
@@ -147,12 +156,16 @@ class SearchStage(Stage):
         finished, label = self.ledger.finished(self.name, space), space.label
         if not self.settings.search.stop_early or label in self._settled:
             return label in self._settled
-        for count in range(
-            max(self._checked[label] + 1, self._fewest_trials(space)), len(finished) + 1
-        ):
-            scores = [merit(each.best, each.objective) for each in finished[:count] if each.best]
+        checked, fewest = self._checked[label], self._fewest_trials(space)
+        if checked == len(finished):
+            return False
+        scores = []
+        for count, record in enumerate(finished[: self.spec.trials_for(space) - 1], 1):
+            if record.best:
+                scores.append(merit(record.best, record.objective))
             left = self.spec.trials_for(space) - count
-            if left > 0 and stopping.has_settled(scores, left, self.settings.margin):
+            is_due = count > checked and count >= fewest
+            if is_due and stopping.has_settled(scores, left, self.settings.margin):
                 self._settled.add(label)
                 return True
         self._checked[label] = len(finished)

@@ -42,8 +42,14 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
         raise InputError(f"{folder.path} holds a whole study. Choose another folder with --out.")
     records = folder.records()
     trained = {record.model: None for record in records if record.best}
+    # A failed search trial counts against its configuration. Other failed trials run again.
+    kept = [
+        record
+        for record in records
+        if record.model in trained and (record.state != "failed" or record.stage == "search")
+    ]
     changed_keys = _conflicts(old, spec, trained) if trained else []
-    changed_keys += _seed_design_conflicts(old, spec, records)
+    changed_keys += _seed_design_conflicts(old, spec, kept)
     found = changed_keys + [
         f"models.{label}: the code in its file has changed"
         for label in trained
@@ -66,12 +72,7 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
             "trials and seeds, widen a range, and add a model under a new label."
             + (as_before if changed_keys else "")
         )
-    # A failed search trial tells of its configuration. Other failed trials are tried again.
-    return [
-        record
-        for record in records
-        if record.model in trained and (record.state != "failed" or record.stage == "search")
-    ]
+    return kept
 
 
 def open_run(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:

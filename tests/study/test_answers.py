@@ -1,6 +1,7 @@
 """Studies that decide their own length, with made-up scores in place of training."""
 
 import random
+import shlex
 import time
 from collections import Counter
 
@@ -9,6 +10,7 @@ import pytest
 
 from study import InputError, load_run
 from study.spec.load import load_spec
+from study.spec.single import single_trial
 from study.stages.confirm import ConfirmStage
 from study.stages.stopping import chance_of_gain
 from study.training.messages import Update
@@ -69,6 +71,29 @@ class TestStoppingEarly:
         after = simulate(driver, noisy())
         assert [(t.stage, t.configuration) for t in after] == [("confirm", slow.configuration)] * 2
 
+    def test_a_trial_that_was_running_still_ends_after_a_restart(self, tmp_path):
+        driver = driver_for(study_of(), tmp_path)
+        slow = driver.next_job().spec
+        simulate(driver, noisy(), trials=12)
+        assert of_stage(simulate(driver_for(study_of(), tmp_path), noisy()), "search") == [slow]
+
+    def test_it_stays_ended_when_the_workers_clocks_disagree(self, tmp_path):
+        driver = driver_for(study_of(), tmp_path)
+        slow = driver.next_job().spec
+        simulate(driver, noisy(), trials=12)
+        before_the_twelfth = driver.plan.ledger.records[-2].finished
+        driver.receive(Update(made_up(slow, [0.9], finished=before_the_twelfth), ended=True))
+        simulate(driver, noisy())
+        assert load_run(tmp_path).finished
+
+    def test_a_start_that_is_added_later_is_tried(self, tmp_path):
+        first = simulate(driver_for(study_of({"trials": 20}), tmp_path), noisy())
+        tried = set(map(cell, first))
+        layers = next(n for n in range(1, 6) if (n, 16) not in tried)
+        search = {"trials": 50, "stop_early": True, "start": [{"layers": layers, "heads": 16}]}
+        later = simulate(driver_for(study_of(search), tmp_path), noisy())
+        assert [cell(each) for each in of_stage(later, "search")] == [(layers, 16)]
+
     def test_without_the_key_the_same_folder_searches_on(self, tmp_path):
         simulate(driver_for(study_of(), tmp_path), noisy())
         later = simulate(driver_for(study_of({"trials": 15}), tmp_path), noisy())
@@ -123,6 +148,18 @@ class TestStarts:
         with pytest.raises(InputError, match=message):
             load_spec(study_of({"start": [start]}))
 
+    def test_one_that_an_earlier_trial_meets_is_skipped(self, tmp_path):
+        starts = [{"heads": 2, "layers": 1}, {"heads": 2}, {"model": None, "heads": 4}]
+        trials = simulate(driver_for(study_of({"trials": 2, "start": starts}), tmp_path))
+        assert [each.params["heads"] for each in trials[:2]] == [2, 4]
+        assert any("more entries" in each for each in load_run(tmp_path)._study.notes)
+
+    @pytest.mark.parametrize("start", ["~nobody-at-all/run", "", 5, None, {"heads": 2}, ["run"]])
+    def test_a_value_of_another_kind_is_refused(self, tmp_path, capsys, start):
+        space = saved(tmp_path, study_of({"start": start}))
+        assert call("run", "--space", space, "--out", tmp_path / "run", "--in-process") == 2
+        assert "search.start" in capsys.readouterr().err
+
     def test_a_value_for_a_fixed_parameter_gets_a_note(self, tmp_path):
         driver = driver_for(study_of({"start": [{"dropout": 0.1, "heads": 8}]}), tmp_path)
         assert "dcap does not search dropout" in driver.plan.notes()[-1]
@@ -156,6 +193,11 @@ class TestAutomaticGrid:
         self.run(tmp_path, noisy())
         with pytest.raises(InputError, match=r"grid\.seeds: was auto, is now 3"):
             driver_for(study_of({"trials": 0}, grid={"seeds": 3}), tmp_path)
+
+    def test_a_grid_that_only_failed_may_change_to_shared_seeds(self, tmp_path):
+        simulate(driver_for(study_of({"trials": 0}, grid=AUTO_GRID), tmp_path), lambda _: "broken")
+        again = simulate(driver_for(study_of({"trials": 0}, grid={"seeds": 1}), tmp_path))
+        assert len(of_stage(again, "grid")) == 25
 
     @pytest.mark.parametrize(("at", "size"), [("winner", 64), ("cheapest", 32)])
     def test_it_runs_at_the_cheapest_settings_within_the_margin(self, tmp_path, at, size):
@@ -193,24 +235,63 @@ def test_only_finalists_in_doubt_get_more_seeds(tmp_path):
     assert driver.plan[ConfirmStage].winner().model == "fm"
 
 
-@pytest.mark.parametrize(("budget", "grid"), [(5000, 25), (1500, 0)])
-def test_a_time_budget_leaves_room_for_a_round_of_the_grid_if_one_fits(
-    tmp_path, monkeypatch, budget, grid
-):
+@pytest.fixture
+def seconds(monkeypatch):
+    """Gives each trial 100 seconds, on a clock that starts at 0 and that only trials move."""
     now = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
 
-    def seconds(trial):
+    def pass_time(trial):
         now[0] += 100
         return 100
 
+    return pass_time
+
+
+@pytest.mark.parametrize(("budget", "grid"), [(5000, 25), (1500, 0)])
+def test_a_time_budget_leaves_room_for_a_round_of_the_grid_if_one_fits(
+    tmp_path, seconds, budget, grid
+):
     document = study_of({"trials": 50}, grid=AUTO_GRID)
     counts = Counter(
         t.stage for t in timed(driver_for(document, tmp_path, budget), noisy(), seconds)
     )
     assert (counts["grid"], counts["confirm"]) == (grid, 2)
     assert counts["search"] >= 10
-    assert now[0] <= budget
+    assert time.monotonic() <= budget
+    summary = load_run(tmp_path).summary
+    assert summary["best"]["params"]
+    assert summary["progress"]["confirm"]["done"] == 2
+    if grid:
+        assert {each["verdict"] for each in summary["grid"]["axes"].values()} == {"equivalent"}
+
+
+def test_a_better_cell_is_confirmed_though_a_budget_cuts_the_grid_short(tmp_path, seconds):
+    document = study_of({"trials": 1, "start": [{"layers": 1}]}, grid=AUTO_GRID)
+    score = noisy(lambda params: 0.7 + 0.02 * params["layers"], sd=0.002)
+    trials = timed(driver_for(document, tmp_path, 3600), score, seconds)
+    assert Counter(t.params["layers"] for t in of_stage(trials, "confirm")) == {1: 2, 5: 2}
+    result = load_run(tmp_path)
+    assert not result.finished
+    assert result.summary["best"]["params"]["layers"] == 5
+
+
+def test_the_flags_that_train_suggests_work_on_a_file_that_names_other_models():
+    models = {"fm": {}, "dcap": PAPER}
+    keys = {"grid": AUTO_GRID | {"model": "dcap"}, "confirm": {"reference": "dcap"}}
+    with pytest.raises(InputError) as refusal:
+        single_trial(load_spec(tiny(models, **keys)))
+    assignments = shlex.split(str(refusal.value).splitlines()[-1])[1::2]
+    assert list(single_trial(load_spec(tiny(models, **keys), None, assignments)).spaces) == ["fm"]
+
+
+@pytest.mark.parametrize("seeds", [0, "auto"])
+def test_best_yaml_can_be_trained(tmp_path, seeds):
+    document = tiny(grid=AUTO_GRID | {"at": "cheapest"}, confirm={"seeds": seeds})
+    simulate(driver_for(document, tmp_path))
+    assert call("report", tmp_path) == 0
+    best = single_trial(load_spec(tmp_path / "best.yaml")).spaces["dcap"].params({})
+    assert (best["layers"], best["heads"]) == (2, 2)
 
 
 def test_a_dry_run_gives_ranges_where_the_length_is_open(tmp_path, capsys):
