@@ -10,7 +10,7 @@ claim_names()
 if TYPE_CHECKING:
     from study.api import load_model, load_run, run_study, train_model
     from study.errors import InputError, StudyError
-    from study.results.result import StudyResult
+    from study.results import StudyResult
     from study.serving.saved_model import SavedModel
 
 __version__ = "0.1.0"
@@ -30,7 +30,7 @@ _HOMES = {
     "InputError": "study.errors",
     "StudyError": "study.errors",
     "SavedModel": "study.serving.saved_model",
-    "StudyResult": "study.results.result",
+    "StudyResult": "study.results",
 }
 
 

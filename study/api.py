@@ -7,15 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from study.spec.load import load_spec
-from study.spec.single import single_trial
+from study.spec.load import load_spec, single_trial
 from study.spec.study import StudySpec
 from study.store.folder import RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from study.results.result import StudyResult
+    from study.results import StudyResult
     from study.serving.saved_model import SavedModel
 
 Space = str | Path | Mapping[str, Any]

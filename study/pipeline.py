@@ -8,20 +8,17 @@ from typing import TYPE_CHECKING
 
 from data.dataset import Dataset
 from data.prepare import prepare
-from study.commands.console import Console
-from study.commands.progress import counts_text
+from study.commands.console import Console, counts_text
 from study.errors import InputError, StudyError, input_errors
-from study.results.result import StudyResult
-from study.results.writing import one_writer, write_results
+from study.results import StudyResult, one_writer, write_results
 from study.scheduling import is_ray_job
 from study.scheduling.driver import Driver
 from study.spec.study import StudySpec
 from study.stages.clock import Clock
 from study.stages.confirm import ConfirmStage
-from study.stages.earlier_run import with_listed_starts
 from study.stages.grid import GridStage
 from study.stages.plan import Plan
-from study.stages.search import SearchStage
+from study.stages.search import SearchStage, with_listed_starts
 from study.store.folder import RunFolder
 from study.store.model_folder import save_model
 from study.store.records import Command
@@ -51,10 +48,8 @@ def conduct(
 ) -> StudyResult:
     if in_process and address:
         raise InputError("a study runs either in this process or at a cluster's address, not both")
-    spec, console = with_listed_starts(spec), Console(quiet)
-    folder = RunFolder(path, console.warn)
-    folder.require_ours_or_empty()
-    dataset = trainable_data(spec, console, frame)
+    console = Console(quiet)
+    spec, folder, dataset = checked_inputs(spec, path, console, frame)
     with folder.claimed():
         records = open_run(folder, spec, facts_of(spec, dataset.summary(), command))
         plan = Plan(spec, STAGES, records, folder.unfinished(), folder.next_number())
@@ -83,7 +78,12 @@ def run_path(spec: StudySpec, out: str | Path | None, suffix: str = "") -> Path:
     return (Path.home() / path if is_ray_job() else path).resolve()
 
 
-def trainable_data(spec: StudySpec, console: Console, frame: "pd.DataFrame | None") -> Dataset:
+def checked_inputs(
+    spec: StudySpec, path: Path, console: Console, frame: "pd.DataFrame | None" = None
+) -> tuple[StudySpec, RunFolder, Dataset]:
+    """Checks the quick things first, and then prepares the data. The run folder is not changed."""
+    spec, folder = with_listed_starts(spec), RunFolder(path, console.warn)
+    folder.require_ours_or_empty()
     with input_errors():
         with console.preparing() as progress:
             dataset = prepare(spec.settings.data, frame=frame, progress=progress)
@@ -93,7 +93,7 @@ def trainable_data(spec: StudySpec, console: Console, frame: "pd.DataFrame | Non
                 dataset.require_embeddings_fit(space.largest("embedding_size"))
     for warning in dataset.warnings:
         console.warn(warning)
-    return dataset
+    return spec, folder, dataset
 
 
 def _run_trials(driver: Driver, address: str | None, in_process: bool) -> None:

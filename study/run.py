@@ -6,7 +6,7 @@ import time
 
 from study.commands import shell
 from study.commands.arguments import add_study_flags, seconds, spec_from
-from study.commands.ending import print_how_to_resume, print_result, resumable
+from study.commands.ending import conduct_and_print
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def execute(arguments: argparse.Namespace) -> None:
     deadline = time.monotonic() + arguments.time_budget
     spec = spec_from(arguments)
 
-    from study.pipeline import conduct, run_path
+    from study.pipeline import run_path
 
     path = run_path(spec, arguments.out)
     if arguments.dry_run:
@@ -42,22 +42,8 @@ def execute(arguments: argparse.Namespace) -> None:
 
         print_plan(spec, path, arguments.in_process)
         return
-    if arguments.in_process:
-        from models.fast.allocator import keep_freed_memory
-
-        keep_freed_memory()
-    with resumable(path, arguments.command_line):
-        result = conduct(
-            spec,
-            path,
-            "run",
-            deadline=deadline,
-            address=arguments.address,
-            in_process=arguments.in_process,
-        )
-    print_result(result)
-    if not result.finished:
-        print_how_to_resume("The time budget is spent.", arguments.command_line)
+    options = {"address": arguments.address, "in_process": arguments.in_process}
+    conduct_and_print(spec, path, "run", arguments.command_line, deadline=deadline, **options)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,24 @@
 """Progress on stderr: one live table in a terminal, and plain lines anywhere else."""
 
+import math
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 import rich.console
 import rich.progress
+from rich import box
+from rich.console import Group
 from rich.live import Live
+from rich.table import Table
+from rich.text import Text
 
 from data.progress import Progress
-from study.commands.progress import Snapshot, configuration_text, counts_text, outcome
-from study.store.records import TrialRecord
+from reports.wording import counted, short
+from study.spec.study import StudySpec
+from study.store.records import TrialRecord, best_point
 
 if TYPE_CHECKING:
     from study.stages.clock import Clock
@@ -20,6 +26,7 @@ if TYPE_CHECKING:
 
 # Outside a terminal, a line after this long a silence shows that the work is still going on.
 QUIET_SECONDS = 30
+MAX_ROWS = 16
 
 
 class Console:
@@ -34,7 +41,7 @@ class Console:
         )
         self._is_terminal = sys.stderr.isatty() and not self._rich.is_dumb_terminal and not quiet
         self._live: Live | None = None
-        self._snapshot: Snapshot | None = None
+        self._draw: Callable[[], Group] = Group
         self._last_line = time.monotonic()
 
     def note(self, text: str) -> None:
@@ -66,41 +73,100 @@ class Console:
             if not self._is_terminal and self._has_been_quiet():
                 self.note(step if fraction is None else f"{step}: {fraction:.0%}")
 
-        if self._is_terminal:
-            with bar:
-                yield report
-        else:
+        with bar if self._is_terminal else nullcontext():
             yield report
 
     @contextmanager
     def training(self) -> Iterator[None]:
-        if not self._is_terminal:
-            yield
-            return
-        with Live(console=self._rich, refresh_per_second=2, transient=True) as self._live:
+        if self._is_terminal:
+            self._live = Live(
+                console=self._rich,
+                refresh_per_second=2,
+                transient=True,
+                get_renderable=lambda: self._draw(),
+            )
+        with self._live or nullcontext():
             yield
         self._live = None
 
     def show(self, plan: "Plan", clock: "Clock") -> None:
-        ledger = plan.ledger
-        running = [ledger.unfinished[number] for number in ledger.running]
-        self._snapshot = Snapshot(
-            plan.spec, *plan.counts(), running, ledger.best_trial, clock.end()
-        )
-        if self._live:
-            self._live.update(self._snapshot)
+        if not self._live:
+            return
+        # rich draws from another thread, so all but the countdown is worked out here.
+        heading, end = f"{plan.spec.settings.name}: {counts_text(*plan.counts())}", clock.end()
+        table, best = _table(plan), Text(f"Best so far: {_best_so_far(plan)}")
+        self._draw = lambda: Group(Text(f"{heading}; {_time_left(end)}", "bold"), table, best)
 
     def validated(self, record: TrialRecord) -> None:
         if not self._live and self._has_been_quiet():
             point = record.curve[-1]
             self.note(f"Trial {record.trial} is at epoch {point.epoch:g}, AUC {point.auc:.4f}")
 
-    def finished(self, record: TrialRecord) -> None:
-        if (now := self._snapshot) is None or (self._live and record.best):
+    def finished(self, record: TrialRecord, plan: "Plan", clock: "Clock") -> None:
+        self.show(plan, clock)
+        if self._live and record.best:
             return
-        name = configuration_text(now.spec, record.model, record.params)
-        star = " Best so far." if record is now.leader else ""
+        name = configuration_text(plan.spec, record.model, record.params)
+        star = " Best so far." if record is plan.ledger.best_trial else ""
         self.note(
-            f"Trial {record.trial} ({record.stage}, {name}): {outcome(record)}.{star} "
-            f"[{counts_text(now.done, now.planned)}; {now.time_left()}]"
+            f"Trial {record.trial} ({record.stage}, {name}): {_outcome(record)}.{star} "
+            f"[{counts_text(*plan.counts())}; {_time_left(clock.end())}]"
         )
+
+
+def _table(plan: "Plan") -> Table:
+    table = Table("trial", "stage", "configuration", "epoch", "AUC", "Logloss", box=box.SIMPLE)
+    running = [plan.ledger.unfinished[number] for number in plan.ledger.running]
+    for each in running[:MAX_ROWS]:
+        trial, best = each.spec, best_point(each.curve, each.spec.objective)
+        figures = ["starting"]
+        if best:
+            figures = [f"{each.curve[-1].epoch:g}", f"{best.auc:.4f}", f"{best.logloss:.4f}"]
+        name = Text(configuration_text(plan.spec, trial.model, trial.params))
+        table.add_row(str(trial.trial), trial.stage, name, *figures)
+    if len(running) > MAX_ROWS:
+        table.add_row("", "", f"and {len(running) - MAX_ROWS} more")
+    return table
+
+
+def _best_so_far(plan: "Plan") -> str:
+    leader = plan.ledger.best_trial
+    if leader is None or leader.best is None:
+        return "none yet"
+    return (
+        f"AUC {leader.best.auc:.4f}, Logloss {leader.best.logloss:.4f} in trial {leader.trial} "
+        f"({configuration_text(plan.spec, leader.model, leader.params)})"
+    )
+
+
+def _time_left(end: float) -> str:
+    if math.isinf(end):
+        return "time left not yet known"
+    return f"about {duration(end - time.monotonic())} left"
+
+
+def counts_text(done: Mapping[str, int], planned: Mapping[str, int]) -> str:
+    return ", ".join(f"{stage} {done[stage]}/{count}" for stage, count in planned.items() if count)
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(max(seconds, 0)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes:02d} min"
+    return f"{minutes} min {seconds:02d} s" if minutes else f"{seconds} s"
+
+
+def configuration_text(spec: StudySpec, label: str, params: Mapping[str, Any]) -> str:
+    """A model's label and the values of its searched parameters."""
+    values = (f"{name}={short(params[name])}" for name in spec.spaces[label].searched)
+    return " ".join([label, *values])
+
+
+def _outcome(record: TrialRecord) -> str:
+    if record.best is None:
+        return f"{record.state}: {record.error}"
+    return (
+        f"{record.state}, validation AUC {record.best.auc:.4f}, Logloss {record.best.logloss:.4f} "
+        f"({counted(record.epochs, 'epoch')}, {duration(record.seconds)})"
+    )

@@ -1,6 +1,9 @@
 """What `study.run` would do, and what it would cost on this machine. Nothing is written."""
 
+import itertools
+import math
 import os
+import time
 from pathlib import Path
 from statistics import fmean
 
@@ -10,32 +13,31 @@ import torch
 from data.dataset import Dataset
 from models.fast.allocator import keep_freed_memory
 from reports.wording import counted
-from study.commands.console import Console
-from study.commands.progress import duration
-from study.pipeline import STAGES, trainable_data
+from study.commands.console import Console, duration
+from study.pipeline import STAGES, checked_inputs
 from study.scheduling.in_process import local_worker
 from study.scheduling.shares import Node, choose_share
-from study.spec.space import ModelSpace
+from study.spec.space import ModelSpace, Params
 from study.spec.study import StudySpec
-from study.stages.earlier_run import with_listed_starts
 from study.stages.plan import Plan
 from study.stages.search import SearchStage
 from study.stages.stage import Stage
-from study.store.folder import RunFolder
 from study.store.resuming import comparable_records, facts_of
+from study.training.batches import SCORING_ROWS, logits_of
+from study.training.building import build_model, training_options
 from study.training.memory import largest_trial_bytes, mapped_bytes, trials_per_card, working_bytes
-from study.training.step_timing import epoch_seconds
-from study.training.worker import describe
+from study.training.trainer import Trainer, steps_per_epoch
+from study.training.worker import Worker, describe
 
 WORKER_BYTES = 400 * 2**20  # Python and torch
 FIXED_SECONDS = 15  # to start Ray and its workers, and to write the report
+CONFIGURATIONS = 8  # how many are timed in all; each model gets at least one
+WARM_STEPS = 2
+TIMED_SECONDS = 0.3
 
 
 def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
-    spec, console = with_listed_starts(spec), Console()
-    folder = RunFolder(path, console.warn)
-    folder.require_ours_or_empty()
-    dataset = trainable_data(spec, console, None)
+    spec, folder, dataset = checked_inputs(spec, path, Console())
     summary = dataset.summary()
     plan = Plan(spec, STAGES, comparable_records(folder, spec, facts_of(spec, summary, "run")))
     done, _ = plan.counts()
@@ -137,3 +139,31 @@ def _epochs_left(plan: Plan, space: ModelSpace) -> tuple[float, float, float]:
         epochs = searching if isinstance(stage, SearchStage) else whole
         fewest, longest, trials = fewest + few * epochs, longest + many * epochs, trials + many
     return fewest, longest, trials * most
+
+
+def epoch_seconds(spec: StudySpec, space: ModelSpace, worker: Worker) -> float:
+    """Times a few steps of a spread of configurations. An epoch includes its validations."""
+    searched = sum(bool(each.searched) for each in spec.spaces.values())
+    count = math.ceil(CONFIGURATIONS / max(searched, 1))
+    return fmean(_epoch_seconds(space, params, worker) for params in space.spread(count))
+
+
+def _epoch_seconds(space: ModelSpace, params: Params, worker: Worker) -> float:
+    options = training_options(params)
+    train, validation = worker.rows("train"), worker.rows("validation")
+    model = build_model(space.architecture, space.code, worker.fields, params)
+    if fit := getattr(model, "fit", None):
+        fit(train.split.ids[:SCORING_ROWS])
+    trainer = Trainer(model.to(worker.device), options, "auc", 0, train, space.code is None)
+    trainer.train_until(WARM_STEPS)
+    started, steps = time.perf_counter(), 0
+    while time.perf_counter() - started < TIMED_SECONDS:
+        steps += 1 + steps // 4  # a GPU is waited for after each call, which training avoids
+        trainer.train_until(WARM_STEPS + steps)
+    per_step = (time.perf_counter() - started) / steps
+
+    started = time.perf_counter()
+    scored = logits_of(model.eval(), itertools.islice(validation.in_order(), 1))
+    per_validation = (time.perf_counter() - started) * len(validation) / len(scored)
+    epoch_steps = steps_per_epoch(len(train), options.batch_size)
+    return per_step * epoch_steps + per_validation / options.validate_every

@@ -1,19 +1,20 @@
 """The last lines of a command that has trained or reported."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reports.wording import counted, gap, score
 
 if TYPE_CHECKING:
-    from study.results.result import StudyResult
+    from study.results import StudyResult
+    from study.spec.study import StudySpec
+    from study.store.records import Command
 
 
 def print_result(result: "StudyResult") -> None:
-    from study.commands.progress import configuration_text, counts_text
+    from study.commands.console import configuration_text, counts_text
 
     summary = result.summary
     for warning in summary["warnings"]:
@@ -41,16 +42,23 @@ def _figure(estimate: Mapping[str, Any]) -> str:
     return score(estimate["mean"]) + (f" ± {gap(estimate['sd'])}" if estimate["n"] > 1 else "")
 
 
-def print_how_to_resume(reason: str, command_line: str) -> None:
-    print(f"{reason} To go on:\n  {command_line}", file=sys.stderr)
+def conduct_and_print(
+    spec: "StudySpec", path: Path, command: "Command", command_line: str, **options: Any
+) -> None:
+    """Runs a study for a command. If it is cut short, says how to go on with it."""
+    from study.pipeline import conduct
 
+    if options["in_process"]:
+        from models.fast.allocator import keep_freed_memory
 
-@contextmanager
-def resumable(folder: Path, command_line: str) -> Iterator[None]:
+        keep_freed_memory()  # the Python API doesn't, since it would affect the caller's process
     try:
-        yield
+        result = conduct(spec, path, command, **options)
     except KeyboardInterrupt:
-        if (report := folder / "report.html").exists():
+        if (report := path / "report.html").exists():
             print(f"Report:  {report}", flush=True)
-        print_how_to_resume("Interrupted.", command_line)
+        print(f"Interrupted. To go on:\n  {command_line}", file=sys.stderr)
         raise
+    print_result(result)
+    if not result.finished:
+        print(f"The time budget is spent. To go on:\n  {command_line}", file=sys.stderr)

@@ -89,8 +89,7 @@ class Driver:
         if weights is not None:
             kept = self.plan[ConfirmStage].best_seeds().values()
             self.folder.keep_weights_of({each.trial for each in kept})
-        self.console.show(self.plan, self.clock)
-        self.console.finished(record)
+        self.console.finished(record, self.plan, self.clock)
 
     def _in_raw_values(self, ids: dict[str, int], weight: float, rows: int) -> CrossWeight:
         values = {name: self.dataset.encoder.decode(name, index) for name, index in ids.items()}

@@ -1,5 +1,7 @@
 """From a study file and its flags to a checked `StudySpec`, or to a list of its mistakes."""
 
+import json
+import shlex
 import tokenize
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,8 +15,8 @@ from study.errors import InputError
 from study.spec.document import Key, StudyDocument
 from study.spec.mistakes import Mistake, mistakes_in, unknown
 from study.spec.options import clashes, read_options, with_defaults
-from study.spec.sections import StudyFile
-from study.spec.space import Dimension, ModelSpace, respell, size
+from study.spec.sections import Confirm, Grid, StudyFile
+from study.spec.space import Dimension, ModelSpace, first_value, respell, size
 from study.spec.study import MAX_AXIS_VALUES, StudySpec, absolute, with_data_path
 from study.training.options import Training
 
@@ -154,8 +156,7 @@ def _with_checked_starts(
 ) -> StudySpec:
     search, key = spec.settings.search, ("search", "start")
     if isinstance(search.start, str):
-        path = absolute(search.start, _folder_for(written, key))
-        return spec.with_settings(search=search.model_copy(update={"start": path}))
+        return spec.with_start(absolute(search.start, _folder_for(written, key)))
     for index, entry in enumerate(search.start):
         label = entry.get("model")
         if label not in (None, *written.content["models"]):
@@ -163,8 +164,7 @@ def _with_checked_starts(
         elif spaces := [each for each in spec.spaces.values() if label in (None, each.label)]:
             mistakes += _start_mistakes(entry, spaces, (*key, index))
     # A model that `false` leaves out takes its entries with it.
-    kept = [each for each in search.start if each.get("model") in (None, *spec.spaces)]
-    return spec.with_settings(search=search.model_copy(update={"start": kept}))
+    return spec.with_start([e for e in search.start if e.get("model") in (None, *spec.spaces)])
 
 
 def _start_mistakes(entry: dict[str, Any], spaces: list[ModelSpace], key: Key) -> list[Mistake]:
@@ -197,3 +197,39 @@ def _grid_mistakes(spec: StudySpec) -> list[Mistake]:
             rule = f"an axis takes {MAX_AXIS_VALUES} values at most; give `{axis}` as a list"
             mistakes.append(Mistake(("grid", side), rule))
     return mistakes
+
+
+def single_trial(spec: StudySpec) -> StudySpec:
+    """Reduces a study to the one trial that `study.train` runs, or says which flags would."""
+    space, *others = spec.spaces.values()
+    if others:
+        dropped = " ".join(f"--set {shlex.quote(f'models.{each.label}=false')}" for each in others)
+        labels = {"grid.model": spec.settings.grid.model}
+        labels["confirm.reference"] = spec.settings.confirm.reference
+        for key, label in labels.items():
+            if label not in (None, space.label):
+                dropped += f" --set {key}=null"
+        raise InputError(
+            f"study.train trains one model, and this study has {len(spec.spaces)}. Compare them "
+            f"with study.run, or leave the others out:\n  {dropped} {_fixing_flags(spec, space)}"
+        )
+    if space.searched:
+        raise InputError(
+            f"study.train trains one configuration, and this study searches "
+            f"{', '.join(space.searched)}. Search with study.run, or fix each value, as in:\n"
+            f"  {_fixing_flags(spec, space)}"
+        )
+    return spec.with_start([]).with_settings(confirm=Confirm(seeds=1), grid=Grid())
+
+
+def _fixing_flags(spec: StudySpec, space: ModelSpace) -> str:
+    flags = []
+    own_training = (spec.settings.models[space.label] or {}).get("training") or {}
+    for name, dimension in space.searched.items():
+        block = f"models.{space.label}"
+        if name in Training.model_fields:
+            block = f"{block}.training" if name in own_training else "training"
+        value = first_value(dimension)
+        written = value if isinstance(value, str) and value.isidentifier() else json.dumps(value)
+        flags.append(f"--set {shlex.quote(f'{block}.{name}={written}')}")
+    return " ".join(flags)

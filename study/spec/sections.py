@@ -64,6 +64,10 @@ class Grid(Section):
     )
 
     @property
+    def axes(self) -> tuple[str, str]:
+        return self.rows, self.columns
+
+    @property
     def most_seeds(self) -> int:
         return self.max_seeds if self.seeds == "auto" else self.seeds
 

@@ -26,12 +26,11 @@ class StudySpec:
         return int(min(self.settings.search.trials, space.size)) if space.searched else 0
 
     def has_axes(self, space: ModelSpace) -> bool:
-        axes = {self.settings.grid.rows, self.settings.grid.columns}
+        axes = set(self.settings.grid.axes)
         return axes <= space.dimensions.keys() and bool(axes & space.searched.keys())
 
     def axis_values(self, space: ModelSpace) -> tuple[list[Any], list[Any]]:
-        grid = self.settings.grid
-        rows, columns = (space.dimensions[axis].values or [] for axis in (grid.rows, grid.columns))
+        rows, columns = (space.dimensions[axis].values or [] for axis in self.settings.grid.axes)
         return list(rows), list(columns)
 
     @cached_property
@@ -82,14 +81,15 @@ class StudySpec:
     def with_settings(self, **changes: Any) -> "StudySpec":
         return replace(self, settings=self.settings.model_copy(update=changes))
 
+    def with_start(self, start: str | list[Params]) -> "StudySpec":
+        return self.with_settings(search=self.settings.search.model_copy(update={"start": start}))
+
     def fixed_at(self, label: str, params: Params) -> "StudySpec":
         dimensions = {name: Choice([value]) for name, value in params.items()}
         alone = replace(self, spaces={label: replace(self.spaces[label], dimensions=dimensions)})
         seeds = self.settings.confirm.seeds or 1  # with 0, there would be nothing to train
-        return alone.with_settings(
-            search=self.settings.search.model_copy(update={"start": []}),
-            confirm=self.settings.confirm.model_copy(update={"reference": None, "seeds": seeds}),
-        )
+        confirm = self.settings.confirm.model_copy(update={"reference": None, "seeds": seeds})
+        return alone.with_start([]).with_settings(confirm=confirm)
 
     def written(self, spell_path: Callable[[str], str]) -> dict[str, Any]:
         """The study as a study file, with every default written out."""

@@ -3,7 +3,7 @@
 from reports.findings.contest import still_in_doubt
 from study.spec.space import ModelSpace
 from study.stages.stage import Candidate, Stage, Wanted
-from study.store.records import TrialRecord, merit
+from study.store.records import TrialRecord
 
 FIRST_AUTO_SEEDS = 2  # the fewest that show the noise between seeds
 
@@ -57,10 +57,8 @@ class ConfirmStage(Stage):
 
     def best_seeds(self) -> dict[str, TrialRecord]:
         """For each confirmed configuration, its best trial by validation."""
-        own = (each for each in self.ledger.records if each.stage == self.name)
-        scored = [(merit(each.best, each.objective), each) for each in own if each.best]
-        scored.sort(key=lambda pair: pair[0])
-        return {record.configuration: record for _, record in scored}
+        scored = [each for each in self.ledger.records if each.stage == self.name and each.best]
+        return {each.configuration: each for each in sorted(scored, key=lambda each: each.score)}
 
     @property
     def _first_seeds(self) -> int:

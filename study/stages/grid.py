@@ -9,9 +9,9 @@ from reports.findings.grid import ranked_cells
 from reports.inputs import GridLayout
 from study.spec.sections import FIRST_CELL_SEED, MAX_SEEDS
 from study.spec.space import ModelSpace, Params, digest
-from study.stages.cost import epoch_cost
+from study.stages.clock import epoch_cost
 from study.stages.stage import Candidate, Stage, Wanted
-from study.store.records import TrialRecord, merit
+from study.store.records import TrialRecord
 
 _SEEDS_PER_ROUND = 2**20
 WORTHWHILE_SAVING = 0.9  # estimates of cost are rough, so a cheaper trial must be clearly cheaper
@@ -26,7 +26,7 @@ class GridStage(Stage):
         for number in range(grid.most_seeds if cells else 0):
             round_ = [Wanted(cell, self._seed(cell, number), number) for cell in cells]
             is_new = not any(map(self.is_finished, round_))
-            if grid.seeds == "auto" and trials and is_new and not self._needs_more(trials):
+            if grid.seeds == "auto" and trials and is_new and not self._needs_more(space, trials):
                 break
             trials += round_
         return trials
@@ -44,16 +44,18 @@ class GridStage(Stage):
     def essential(self, space: ModelSpace) -> list[Wanted]:
         return [each for each in self.wanted(space) if each.round == 0]
 
-    def leaders(self, space: ModelSpace) -> list[Candidate]:
+    def choose_leaders(self, space: ModelSpace) -> list[Candidate]:
         leaders = self.previous.leaders(space)
-        if self._chooses(space) and not self._is_searched(space):
-            return self._ranked(space)[: self.settings.confirm.top]
-        # One whole round is enough, because a time budget may leave no room for a second.
+        # One whole round is enough for a challenger: a time budget may leave room for no more.
         has_a_round = all(map(self.is_finished, self.essential(space)))
-        if self._chooses(space) and has_a_round and (ranked := self._ranked(space)):
-            challenger = self._challenger(space, leaders[0], ranked[0])
-            return [*leaders, challenger] if challenger and challenger not in leaders else leaders
-        return leaders
+        if not self._chooses(space) or (self._is_searched(space) and not has_a_round):
+            return leaders
+        cells = {each.candidate.configuration: each.candidate for each in self.wanted(space)}
+        ranked = ranked_cells(self.ledger.reported, self.layout(space), self.settings.objective)
+        if not self._is_searched(space):
+            return [cells[each] for each in ranked[: self.settings.confirm.top]]
+        challenger = self._challenger(space, leaders[0], cells[ranked[0]]) if ranked else None
+        return [*leaders, challenger] if challenger and challenger not in leaders else leaders
 
     def leaders_are_final(self, space: ModelSpace) -> bool:
         has_chosen = not self._chooses(space) or self.cut_short or not self.left(space)
@@ -70,7 +72,7 @@ class GridStage(Stage):
         space = self.spec.grid_space
         if not space or not self.done(space) or not self._is_searched(space):
             return []
-        axes = self.settings.grid.rows, self.settings.grid.columns
+        axes = self.settings.grid.axes
         held, leaders = self._held(space), self.previous.leaders(space)
         sentences = []
         if others := {name: held[name] for name in space.searched if name not in axes}:
@@ -94,16 +96,12 @@ class GridStage(Stage):
             "values for either."
         ]
 
-    def layout(self) -> GridLayout | None:
+    def layout(self, space: ModelSpace) -> GridLayout:
         """The grid as a report takes it."""
-        space, grid = self.spec.grid_space, self.settings.grid
-        if space is None:
-            return None
-        rows, columns = self.spec.axis_values(space)
+        grid, (rows, columns) = self.settings.grid, self.spec.axis_values(space)
         cells = [[cell.configuration for cell in row] for row in self._cells(space)]
         is_auto = grid.seeds == "auto"
-        axes = grid.rows, grid.columns, rows, columns
-        return GridLayout(space.label, *axes, grid.most_seeds, cells, sequential=is_auto)
+        return GridLayout(space.label, *grid.axes, rows, columns, grid.most_seeds, cells, is_auto)
 
     def _is_controlled(self, space: ModelSpace) -> bool:
         return space is self.spec.grid_space and bool(self.settings.grid.seeds)
@@ -128,12 +126,12 @@ class GridStage(Stage):
         offset = int(digest(search_seed, cell.configuration), 16) % _SEEDS_PER_ROUND
         return FIRST_CELL_SEED + number * _SEEDS_PER_ROUND + offset
 
-    def _needs_more(self, trials: list[Wanted]) -> bool:
-        layout, settings = self.layout(), self.settings
-        if layout is None or not all(map(self.is_finished, trials)):
+    def _needs_more(self, space: ModelSpace, trials: list[Wanted]) -> bool:
+        if not all(map(self.is_finished, trials)):
             return False
         finished = [self.ledger.seeds(self.name, w.candidate.configuration)[w.seed] for w in trials]
-        return needs_another_round(finished, layout, settings.objective, settings.margin)
+        objective, margin = self.settings.objective, self.settings.margin
+        return needs_another_round(finished, self.layout(space), objective, margin)
 
     def _cells(self, space: ModelSpace) -> list[list[Candidate]]:
         if not self._is_controlled(space) or not self.previous.leaders(space):
@@ -152,36 +150,24 @@ class GridStage(Stage):
         if grid.at == "winner" or not searched:
             return winner.params
         seconds = epoch_cost(space, searched)
-        cell = {axis: winner.params[axis] for axis in (grid.rows, grid.columns)}
+        cell = {axis: winner.params[axis] for axis in grid.axes}
         floor = self.ledger.rank(self.previous.name, winner.configuration)[2] - self.settings.margin
 
         def cost(record: TrialRecord) -> float:
             favour = WORTHWHILE_SAVING if record.configuration == winner.configuration else 1
             return favour * seconds(record.params | cell) * record.epochs
 
-        complete = (each for each in searched if each.state == "complete")
-        close = [
-            each for each in complete if each.best and merit(each.best, each.objective) >= floor
-        ]
+        close = [each for each in searched if each.state == "complete" and each.score >= floor]
         return min(close, key=cost).params if close else winner.params
-
-    def _ranked(self, space: ModelSpace) -> list[Candidate]:
-        cells = {each.candidate.configuration: each.candidate for each in self.wanted(space)}
-        if (layout := self.layout()) is None:
-            return []
-        ranked = ranked_cells(self.ledger.reported, layout, self.settings.objective)
-        return [cells[each] for each in ranked]
 
     def _challenger(
         self, space: ModelSpace, winner: Candidate, best: Candidate
     ) -> Candidate | None:
         """The winner's settings in the grid's best cell, if that is clearly better than its own."""
-        axes = self.settings.grid.rows, self.settings.grid.columns
+        axes = self.settings.grid.axes
         own = Candidate.of(space, best.params | {axis: winner.params[axis] for axis in axes})
         *standing, score = self.ledger.rank(self.name, own.configuration)
-        if self.ledger.rank(self.name, best.configuration) <= (
-            *standing,
-            score + self.settings.margin,
-        ):
+        to_beat = (*standing, score + self.settings.margin)
+        if self.ledger.rank(self.name, best.configuration) <= to_beat:
             return None
         return Candidate.of(space, winner.params | {axis: best.params[axis] for axis in axes})

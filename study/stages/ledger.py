@@ -1,13 +1,13 @@
 """Every trial that a study knows of: finished, running, or paused and waiting to go on."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from reports.inputs import Trial
 from reports.ranking import rank_key
 from study.spec.space import ModelSpace, Params
 from study.spec.study import StudySpec
-from study.store.records import TrialRecord, TrialSpec, Unfinished, merit
+from study.store.records import TrialRecord, TrialSpec, Unfinished
 
 # A model whose first trials all fail is broken, and more of them would only repeat the error.
 FAILURES_TO_GIVE_UP = 5
@@ -35,7 +35,7 @@ class Ledger:
         self._by_model[record.stage, record.model].append(record)
         self._by_seed[record.stage, record.configuration][record.seed] = self.reported[-1]
         if record.best:
-            self.best_trial = max(self.best_trial or record, record, key=_merit)
+            self.best_trial = max(self.best_trial or record, record, key=lambda each: each.score)
 
     def finished(self, stage: str, space: ModelSpace) -> list[TrialRecord]:
         return self._by_model[stage, space.label]
@@ -46,14 +46,10 @@ class Ledger:
         own = (each for each in begun if (each.stage, each.model) == (stage, space.label))
         return [*self.finished(stage, space), *own]
 
-    def untried(self, space: ModelSpace, entries: Iterable[Params]) -> list[Params]:
+    def untried(self, space: ModelSpace, entries: Iterable[Params]) -> Iterator[Params]:
         """The entries whose values no search trial of the model has had so far."""
-        trials = self.started("search", space)
-        return [
-            entry
-            for entry in entries
-            if not any(entry.items() <= trial.params.items() for trial in trials)
-        ]
+        tried = [trial.params.items() for trial in self.started("search", space)]
+        return (entry for entry in entries if not any(entry.items() <= each for each in tried))
 
     def seeds(self, stage: str, configuration: str) -> dict[int, Trial]:
         """A configuration's finished trials in a stage, by their seeds."""
@@ -79,8 +75,3 @@ class Ledger:
 
     def active_spaces(self) -> list[ModelSpace]:
         return [space for space in self.spec.spaces.values() if not self.given_up(space)]
-
-
-def _merit(record: TrialRecord) -> float:
-    assert record.best
-    return merit(record.best, record.objective)

@@ -39,8 +39,7 @@ class Plan:
         return not self.ledger.running and not self.has_work()
 
     def is_complete(self) -> bool:
-        done, planned = self.counts()
-        return done == planned
+        return not self.trials_left()
 
     def start_next(self) -> TrialSpec | None:
         if (turn := self._next_turn()) is None:
@@ -88,8 +87,8 @@ class Plan:
         return [sentence for stage in self.stages for sentence in stage.decisions()]
 
     def trials_left(self) -> int:
-        done, planned = self.counts()
-        return sum(planned.values()) - sum(done.values())
+        spaces = self.ledger.active_spaces()
+        return sum(stage.left(space) for stage in self.stages for space in spaces)
 
     def notes(self) -> list[str]:
         notes = [note for stage in self.stages for note in stage.notes()]

@@ -1,21 +1,35 @@
-"""Proposes a model's configurations: those of `search.start`, a first sample, then TPE's."""
+"""Proposes a model's configurations: those of `search.start`, a first sample, then TPE's.
+
+All use of Optuna is here, with the conversions to and from its types.
+"""
 
 import itertools
+import json
 import math
 import random
 from collections import Counter
 from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal
 
 import optuna
-from optuna.distributions import BaseDistribution
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.storages.journal import BaseJournalBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from study.spec.space import ModelSpace, Params, digest
-from study.spec.study import MAX_AXIS_VALUES
+from reports.inputs import Objective
+from study.spec.space import Choice, Dimension, ModelSpace, Params, digest, size
+from study.spec.study import MAX_AXIS_VALUES, StudySpec
 from study.stages.ledger import Ledger
-from study.stages.optuna_bridge import direction, distributions, from_optuna, to_optuna
-from study.store.records import Origin, TrialRecord, TrialSpec
+from study.store.records import Origin, TrialRecord
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 RANDOM_START = 10
 # TPE suggests the best of this many draws. If the suggestion has been tried already, it is asked
@@ -24,6 +38,58 @@ CANDIDATES = (24, 8, 3, 1, 1, 1)
 RANDOM_DRAWS = 20
 
 Cell = tuple[int, int]
+
+_STATES = {
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "diverged": TrialState.FAIL,
+    "failed": TrialState.FAIL,
+}
+
+
+def _direction(objective: Objective) -> Literal["maximize", "minimize"]:
+    return "maximize" if objective == "auc" else "minimize"
+
+
+def _scalar(value: Any) -> Any:
+    """Optuna's choices are scalars, so a list such as the dense layers' sizes goes as text."""
+    return json.dumps(value) if isinstance(value, list | dict) else value
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    if isinstance(dimension, Choice):
+        return CategoricalDistribution([_scalar(value) for value in dimension.values])
+    if dimension.values is None:
+        return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
+    return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
+
+
+def _distributions(space: ModelSpace) -> dict[str, BaseDistribution]:
+    return {name: _distribution(each) for name, each in space.searched.items()}
+
+
+def _from_optuna(space: ModelSpace, drawn: Params) -> Params:
+    chosen = dict(drawn)
+    for name, dimension in space.searched.items():
+        if isinstance(dimension, Choice):
+            chosen[name] = next(each for each in dimension.values if _scalar(each) == drawn[name])
+    return space.params(chosen)
+
+
+def _to_optuna(space: ModelSpace, record: TrialRecord) -> FrozenTrial:
+    values = [getattr(point, record.objective) for point in record.curve] if record.best else []
+    best_so_far = itertools.accumulate(values, max if record.objective == "auc" else min)
+    trial = optuna.trial.create_trial(
+        state=_STATES[record.state],
+        value=getattr(record.best, record.objective) if record.best else None,
+        params={name: _scalar(record.params[name]) for name in space.searched},
+        distributions=_distributions(space),
+        intermediate_values=dict(enumerate(best_so_far, 1)),
+        user_attrs={"trial": record.trial, "origin": record.origin, "state": record.state},
+    )
+    trial.datetime_start = datetime.fromtimestamp(record.started)
+    trial.datetime_complete = datetime.fromtimestamp(record.finished)
+    return trial
 
 
 def spread_order(rows: int, columns: int) -> Iterable[Cell]:
@@ -43,8 +109,16 @@ def spread_order(rows: int, columns: int) -> Iterable[Cell]:
         yield chosen
 
 
-def _has(trial: TrialSpec, values: Params) -> bool:
-    return all(trial.params[name] == value for name, value in values.items())
+def _cells_to_cover(spec: StudySpec, space: ModelSpace) -> list[Params]:
+    """With `auto`, the grid trains every cell itself, so the search need not cover any."""
+    grid = spec.settings.grid
+    if spec.grid_space is None or grid.seeds == "auto" or not spec.has_axes(space):
+        return []
+    if any(size(space.dimensions[axis]) > MAX_AXIS_VALUES for axis in grid.axes):
+        return []
+    rows, columns = spec.axis_values(space)
+    order = spread_order(len(rows), len(columns))
+    return [{grid.rows: rows[i], grid.columns: columns[j]} for i, j in order]
 
 
 class _KnownSpaceTPE(TPESampler):
@@ -68,63 +142,37 @@ class Proposer:
         spec = ledger.spec
         self._ledger, self._spec, self._space = ledger, spec, space
         self._told = 0  # how many of the finished trials Optuna knows
-        self._study = optuna.create_study(direction=direction(spec.settings.objective))
-        self._distributions = distributions(space)
-        self._taken: set[str] = set()
-        self._covering = 0
-        self._scored = 0
+        self._study = optuna.create_study(direction=_direction(spec.settings.objective))
+        self._distributions = _distributions(space)
+        self._taken: set[str] = set()  # the configurations of all trials that have started
         self._asked: dict[str, optuna.Trial] = {}  # running trials, which TPE keeps away from
-        self._cells: list[Params] = []
-        # With `auto`, the grid trains every cell itself, so the search need not cover them.
-        has_grid = spec.grid_space is not None and spec.settings.grid.seeds != "auto"
-        if has_grid and spec.has_axes(space) and self._axes_are_lists():
-            grid, (rows, columns) = spec.settings.grid, spec.axis_values(space)
-            order = spread_order(len(rows), len(columns))
-            self._cells = [{grid.rows: rows[i], grid.columns: columns[j]} for i, j in order]
+        self._cells = _cells_to_cover(spec, space)
 
-    def _axes_are_lists(self) -> bool:
-        return all(
-            0 < len(values) <= MAX_AXIS_VALUES for values in self._spec.axis_values(self._space)
-        )
-
-    def _catch_up(self) -> None:
-        finished = self._ledger.finished("search", self._space)
+    def _catch_up(self, finished: list[TrialRecord]) -> None:
         for record in finished[self._told :]:
-            self._note_finished(record)
+            if asked := self._asked.pop(record.configuration, None):
+                self._study.tell(asked, state=TrialState.FAIL)
+            trial = _to_optuna(self._space, record)
+            if record.state == "diverged" or record.out_of_memory:
+                trial.state = TrialState.PRUNED  # TPE ignores a failure, but ranks this last
+            self._study.add_trial(trial)
         self._told = len(finished)
-        for each in self._ledger.unfinished.values():
-            if (each.spec.stage, each.spec.model) == ("search", self._space.label):
-                self._note_started(each.spec)
-
-    def _note_started(self, trial: TrialSpec) -> None:
-        if trial.configuration not in self._taken:
-            self._taken.add(trial.configuration)
-            self._covering += trial.origin == "cover"
-            self._cells = [cell for cell in self._cells if not _has(trial, cell)]
-
-    def _note_finished(self, record: TrialRecord) -> None:
-        self._note_started(record)
-        if asked := self._asked.pop(record.configuration, None):
-            self._study.tell(asked, state=TrialState.FAIL)
-        trial = to_optuna(self._space, record)
-        if record.state == "diverged" or record.out_of_memory:
-            trial.state = TrialState.PRUNED  # TPE ignores a failure, but ranks this last
-        self._scored += trial.state != TrialState.FAIL
-        self._study.add_trial(trial)
 
     def propose(self) -> tuple[Params, Origin]:
-        self._catch_up()
-        search = self._spec.settings.search
+        ledger, space, search = self._ledger, self._space, self._spec.settings.search
+        finished, started = ledger.finished("search", space), ledger.started("search", space)
+        self._catch_up(finished)
+        self._taken = {each.configuration for each in started}
         half = search.trials // 2
-        for start in self._ledger.untried(self._space, self._spec.searched_starts(self._space)):
-            if params := self._draw(RandomSampler(self._seed(0)), start):
-                return params, "start"
-        if self._cells and self._covering < half:
-            return self._draw(RandomSampler(self._seed(0)), self._cells[0]) or {}, "cover"
-        if self._scored >= 2 and len(self._taken) >= min(RANDOM_START, half):
+        if start := next(ledger.untried(space, self._spec.searched_starts(space)), None):
+            return self._draw(RandomSampler(self._seed(0)), start) or {}, "start"
+        covering = sum(each.origin == "cover" for each in started)
+        if covering < half and (cell := next(ledger.untried(space, self._cells), None)):
+            return self._draw(RandomSampler(self._seed(0)), cell) or {}, "cover"
+        ranked = sum(each.state != "failed" or each.out_of_memory for each in finished)
+        if ranked >= 2 and len(self._taken) >= min(RANDOM_START, half):
             for attempt, count in enumerate(CANDIDATES):
-                seed = self._seed(attempt)
-                tpe = _KnownSpaceTPE(self._distributions, count, seed)
+                tpe = _KnownSpaceTPE(self._distributions, count, self._seed(attempt))
                 if params := self._draw(tpe, {}):
                     return params, "tpe"
         elif search.stop_early:  # it must not end for want of having tried some value
@@ -144,7 +192,7 @@ class Proposer:
         """Draws the values that are not `fixed`. Returns None if the result has been tried."""
         self._study.sampler = sampler
         asked = self._study.ask(self._distributions)
-        params = from_optuna(self._space, asked.params) | fixed
+        params = _from_optuna(self._space, asked.params) | fixed
         configuration = self._space.configuration(params)
         is_new = configuration not in self._taken
         if is_new and not fixed:
@@ -162,3 +210,28 @@ class Proposer:
         )
         untried = (each for each in every if self._space.configuration(each) not in self._taken)
         return list(itertools.islice(untried, 100))
+
+
+class _InMemory(BaseJournalBackend):
+    """Optuna's file backend syncs each entry to disk, and can't be replaced in one step."""
+
+    def __init__(self) -> None:
+        self.entries: list[dict[str, Any]] = []
+
+    def read_logs(self, log_number_from: int) -> Iterable[dict[str, Any]]:
+        return self.entries[log_number_from:]
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        self.entries += logs
+
+
+def journal(ledger: Ledger) -> str:
+    """The searches as a journal for optuna-dashboard: a study per model, named by its label."""
+    backend = _InMemory()
+    storage = JournalStorage(backend)
+    goal = _direction(ledger.spec.settings.objective)
+    for label, space in ledger.spec.spaces.items():
+        if records := ledger.finished("search", space):
+            study = optuna.create_study(storage=storage, study_name=label, direction=goal)
+            study.add_trials(_to_optuna(space, record) for record in records)
+    return "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in backend.entries)

@@ -37,7 +37,7 @@ def is_behind(
     if score >= np.quantile([_score_at(each, epoch) for each in peers], passing) - margin:
         return False
     complete = [each for each in peers if each.state == "complete"]
-    finals = np.array([_score_at(each, np.inf) for each in complete])
+    finals = np.array([each.score for each in complete])
     gains = finals - [_score_at(each, epoch) for each in complete]
     # A poor trial that starts slowly gains much, and would excuse any lag.
     is_good = finals >= min(np.quantile(finals, passing), finals.max() - margin)

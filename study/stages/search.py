@@ -1,21 +1,27 @@
 """The search stage: Optuna proposes configurations, and ASHA stops the weak ones early."""
 
+import math
 import random
 from collections import Counter
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reports.wording import counted, listed
+from study.errors import InputError
 from study.spec.space import ModelSpace
+from study.spec.study import StudySpec
 from study.stages import pruning, stopping
 from study.stages.ledger import Ledger
 from study.stages.stage import Candidate, Stage, Wanted
-from study.store.records import TrialRecord, merit
+from study.store.folder import RunFolder
+from study.store.records import TrialRecord
 
 # Optuna and Ray are imported on first use, since reading a run folder needs neither.
 if TYPE_CHECKING:
     from study.scheduling.asha import RayAsha
     from study.stages.proposals import Proposer
+
+STARTS_PER_MODEL = 5  # taken from an earlier run
 
 
 class SearchStage(Stage):
@@ -25,13 +31,8 @@ class SearchStage(Stage):
 
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger)
-        self._proposers: dict[str, Proposer] = {}
         self._settled: set[str] = set()
         self._checked: Counter[str] = Counter()  # label -> trials known not to have settled it
-        self._leaders: dict[str, list[Candidate]] = {}
-
-    def reconsider(self) -> None:
-        self._leaders.clear()
 
     def done(self, space: ModelSpace) -> int:
         return len(self.ledger.finished(self.name, space))
@@ -40,9 +41,8 @@ class SearchStage(Stage):
         most = self.spec.trials_for(space)
         if self._has_settled(space):
             # Trials that have begun still end, and an entry added to `search.start` is still tried.
-            begun = self.ledger.started(self.name, space)
-            starts = self.ledger.untried(space, self.spec.searched_starts(space))
-            most = min(most, len(begun) + len(starts))
+            starts = list(self.ledger.untried(space, self.spec.searched_starts(space)))
+            most = min(most, len(self.ledger.started(self.name, space)) + len(starts))
         return max(0, most - self.done(space))
 
     def fewest_and_most_left(self, space: ModelSpace) -> tuple[int, int]:
@@ -51,20 +51,14 @@ class SearchStage(Stage):
             return most, most
         return min(most, max(1, self._fewest_trials(space) - self.done(space))), most
 
-    def leaders(self, space: ModelSpace) -> list[Candidate]:
+    def choose_leaders(self, space: ModelSpace) -> list[Candidate]:
         """Without a search, a model's only leader has the first value of each list and range."""
         if not self.done(space) and not self.spec.trials_for(space):
             return [Candidate.of(space, {})]
-        if space.label not in self._leaders:
-            scored = [each for each in self.ledger.finished(self.name, space) if each.best]
-            scored.sort(
-                key=lambda each: self.ledger.rank(self.name, each.configuration), reverse=True
-            )
-            self._leaders[space.label] = [
-                Candidate(each.model, each.params, each.configuration)
-                for each in scored[: self.settings.confirm.top]
-            ]
-        return self._leaders[space.label]
+        scored = [each for each in self.ledger.finished(self.name, space) if each.best]
+        scored.sort(key=lambda each: self.ledger.rank(self.name, each.configuration), reverse=True)
+        best = scored[: self.settings.confirm.top]
+        return [Candidate(each.model, each.params, each.configuration) for each in best]
 
     def leaders_are_final(self, space: ModelSpace) -> bool:
         return self.cut_short or not self.left(space)
@@ -73,20 +67,20 @@ class SearchStage(Stage):
         return min(self.settings.confirm.top, len(self.leaders(space)) + self.left(space))
 
     def next_round(self, space: ModelSpace) -> int | None:
-        running = self._running(space)
+        running = len(self._running(space))
         return self.done(space) + running if self.left(space) > running else None
 
     def next_trial(self, space: ModelSpace) -> Wanted:
-        search, started = self.settings.search, self.done(space) + self._running(space)
+        search = self.settings.search
         for trial in self.ledger.paused():
             if (trial.stage, trial.model) == (self.name, space.label):
                 candidate = Candidate(trial.model, trial.params, trial.configuration)
-                return Wanted(candidate, trial.seed, started)
-        params, origin = self._proposer(space).propose()
+                return Wanted(candidate, trial.seed)
+        params, origin = self._proposers[space.label].propose()
         candidate = Candidate.of(space, params)
         draw = random.Random(f"{search.seed} {candidate.configuration}").random()
         audited = bool(search.asha and self.spec.is_pruned(space) and draw < search.asha.audit)
-        return Wanted(candidate, search.seed, started, origin, audited)
+        return Wanted(candidate, search.seed, origin=origin, audited=audited)
 
     def should_stop(self, record: TrialRecord) -> bool:
         space, asha = self.spec.spaces[record.model], self.settings.search.asha
@@ -113,9 +107,7 @@ class SearchStage(Stage):
             f"{self.spec.trials_for(space)} trials, because its best trials lie so close together "
             f"that more are unlikely to gain the margin of {self.settings.margin:g}."
             for label, space in self.spec.spaces.items()
-            if self._has_settled(space)
-            and not self.left(space)
-            and self.done(space) < self.spec.trials_for(space)
+            if not self.left(space) and self.done(space) < self.spec.trials_for(space)
         ]
 
     def notes(self) -> list[str]:
@@ -154,38 +146,29 @@ class SearchStage(Stage):
     def _has_settled(self, space: ModelSpace) -> bool:
         """Once the trials up to some point have settled, those that end later can't undo it."""
         finished, label = self.ledger.finished(self.name, space), space.label
-        if not self.settings.search.stop_early or label in self._settled:
-            return label in self._settled
-        checked, fewest = self._checked[label], self._fewest_trials(space)
-        if checked == len(finished):
-            return False
-        scores = []
-        for count, record in enumerate(finished[: self.spec.trials_for(space) - 1], 1):
-            if record.best:
-                scores.append(merit(record.best, record.objective))
-            left = self.spec.trials_for(space) - count
-            is_due = count > checked and count >= fewest
-            if is_due and stopping.has_settled(scores, left, self.settings.margin):
-                self._settled.add(label)
-                return True
-        self._checked[label] = len(finished)
-        return False
+        if self.settings.search.stop_early and label not in self._settled:
+            most = self.spec.trials_for(space)
+            first = max(self._checked[label] + 1, self._fewest_trials(space))
+            self._checked[label] = len(finished)
+            counts = range(first, min(len(finished) + 1, most))
+            scores = [each.score for each in finished] if counts else []
+            for count in counts:
+                so_far = list(filter(math.isfinite, scores[:count]))
+                if stopping.has_settled(so_far, most - count, self.settings.margin):
+                    self._settled.add(label)
+                    break
+        return label in self._settled
 
     def _fewest_trials(self, space: ModelSpace) -> int:
         """A larger space needs more trials before a plateau means anything."""
         own = max(stopping.FEWEST_TRIALS, stopping.TRIALS_PER_PARAMETER * len(space.searched))
         return len(self.spec.starts(space)) + own
 
-    def _running(self, space: ModelSpace) -> int:
-        running = self.ledger.running.values()
-        return sum((each.stage, each.model) == (self.name, space.label) for each in running)
-
-    def _proposer(self, space: ModelSpace) -> "Proposer":
+    @cached_property
+    def _proposers(self) -> "dict[str, Proposer]":
         from study.stages.proposals import Proposer
 
-        if space.label not in self._proposers:
-            self._proposers[space.label] = Proposer(self.ledger, space)
-        return self._proposers[space.label]
+        return {label: Proposer(self.ledger, space) for label, space in self.spec.spaces.items()}
 
     @cached_property
     def _asha(self) -> "RayAsha":
@@ -194,3 +177,38 @@ class SearchStage(Stage):
         past = [(each, each.curve) for each in self.ledger.records]
         begun = [(each.spec, each.curve) for each in self.ledger.unfinished.values()]
         return RayAsha(self.spec, [each for each in (*past, *begun) if each[0].stage == self.name])
+
+
+def with_listed_starts(spec: StudySpec) -> StudySpec:
+    """Replaces a run's path in `search.start` by a list, so the new records stand on their own."""
+    search = spec.settings.search
+    if not isinstance(search.start, str):
+        return spec
+    try:
+        with RunFolder(search.start).readable() as folder:
+            earlier = Ledger(folder.read_study()[0], folder.records(), [])
+    except InputError as error:
+        raise InputError(f"search.start: {error}") from None
+    starts = [start for space in spec.spaces.values() for start in _best_of(earlier, space)]
+    if not starts:
+        raise InputError(
+            f"search.start: {search.start} has no finished trial of this study's models with a "
+            "value that this study searches."
+        )
+    return spec.with_start(starts)
+
+
+def _best_of(earlier: Ledger, space: ModelSpace) -> list[dict[str, Any]]:
+    """Trials with the same label are preferred. Values outside the new ranges are left out."""
+    alike = [each for each in earlier.records if each.best and each.architecture == space.name]
+    records = [each for each in alike if each.model == space.label] or alike
+    records.sort(key=lambda each: earlier.rank(each.stage, each.configuration), reverse=True)
+    starts: list[dict[str, Any]] = []
+    for record in records:
+        known = (name for name in space.searched if name in record.params)
+        values = {k: record.params[k] for k in known if record.params[k] in space.searched[k]}
+        if values and (start := {"model": space.label} | values) not in starts:
+            starts.append(start)
+        if len(starts) == STARTS_PER_MODEL:
+            break
+    return starts

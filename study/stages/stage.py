@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from study.spec.space import ModelSpace, Params
 from study.stages.ledger import Ledger
-from study.store.records import Origin, TrialRecord
+from study.store.records import Origin, TrialRecord, TrialSpec
 
 
 class Candidate(NamedTuple):
@@ -22,7 +22,7 @@ class Candidate(NamedTuple):
 class Wanted(NamedTuple):
     candidate: Candidate
     seed: int
-    round: int  # earlier rounds start first, so a study that is cut short has treated all alike
+    round: int = 0  # earlier rounds start first, so a study cut short has treated all alike
     origin: Origin = "planned"
     audited: bool = False
 
@@ -38,12 +38,13 @@ class Stage:
         self.ledger, self.spec, self.settings = ledger, ledger.spec, ledger.spec.settings
         self.cut_short = False  # set when the rest of a time budget belongs to later stages
         self._wanted: dict[str, list[Wanted]] = {}
+        self._leaders: dict[str, list[Candidate]] = {}
 
     def plan_trials(self, space: ModelSpace) -> list[Wanted]:
         """Every trial that the stage wants as the records stand now, finished or not."""
         return []
 
-    def leaders(self, space: ModelSpace) -> list[Candidate]:
+    def choose_leaders(self, space: ModelSpace) -> list[Candidate]:
         """The configurations that go on to the next stage, the best first."""
         return self.previous.leaders(space)
 
@@ -93,9 +94,15 @@ class Stage:
             self._wanted[space.label] = self.plan_trials(space)
         return self._wanted[space.label]
 
+    def leaders(self, space: ModelSpace) -> list[Candidate]:
+        if space.label not in self._leaders:
+            self._leaders[space.label] = self.choose_leaders(space)
+        return self._leaders[space.label]
+
     def reconsider(self) -> None:
-        """Called after each new record."""
+        """Forgets the answers of `wanted` and `leaders`, which a new record may change."""
         self._wanted.clear()
+        self._leaders.clear()
 
     def missing(self, space: ModelSpace) -> list[Wanted]:
         return [each for each in self.wanted(space) if not self.is_finished(each)]
@@ -106,8 +113,11 @@ class Stage:
     def _startable(self, space: ModelSpace) -> list[Wanted]:
         if not self.previous.leaders_are_final(space):
             return []
-        own = (each for each in self.ledger.running.values() if each.stage == self.name)
-        running = {(each.configuration, each.seed) for each in own}
+        running = {(each.configuration, each.seed) for each in self._running(space)}
         return [
             w for w in self.missing(space) if (w.candidate.configuration, w.seed) not in running
         ]
+
+    def _running(self, space: ModelSpace) -> list[TrialSpec]:
+        running = self.ledger.running.values()
+        return [each for each in running if (each.stage, each.model) == (self.name, space.label)]

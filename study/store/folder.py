@@ -18,8 +18,15 @@ from data.atomic import SCRATCH_SUFFIX, remove, remove_abandoned_scratch, replac
 from study.errors import InputError, StudyError
 from study.spec.document import dump_yaml, parse_yaml
 from study.spec.study import StudySpec
-from study.store.formats import FORMAT, Damaged, Document
-from study.store.records import RunFacts, StoredStudy, TrialRecord, Unfinished
+from study.store.records import (
+    FORMAT,
+    Damaged,
+    Document,
+    RunFacts,
+    StoredStudy,
+    TrialRecord,
+    Unfinished,
+)
 
 MAX_UNZIPPED_BYTES = 2**30
 _LOCK = ".lock"

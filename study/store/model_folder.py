@@ -19,8 +19,7 @@ from data.cache import cache_folder
 from data.dataset import Dataset
 from study.errors import InputError
 from study.store.folder import RunFolder, sha256, write_file, writing
-from study.store.formats import Damaged, Document, StoredFile
-from study.store.records import TrialRecord
+from study.store.records import Damaged, Document, StoredFile, TrialRecord
 
 CARD, WEIGHTS, CODE = "model.json", "weights.safetensors", "code.py"
 _NEXT = "next"

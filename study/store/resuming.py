@@ -76,33 +76,27 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
 
 
 def open_run(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:
+    """Makes the folder that of `spec`, and returns the records that count towards it."""
     records = comparable_records(folder, spec, facts)
     kept = {record.trial for record in records}
     for record in folder.records():
         if record.trial not in kept:
             folder.retire(record)
     if folder.study_file.exists():
-        _drop_outdated_unfinished(folder, spec, facts, kept)
+        # A model with no result may be changed, and its checkpoints then no longer fit it.
+        old, old_facts = folder.read_study()
+        for each in folder.unfinished():
+            label = each.spec.model
+            is_unchanged = (
+                label in old.spaces
+                and not _conflicts(old, spec, [label])
+                and old_facts.code.get(label) == facts.code.get(label)
+                and old_facts.dataset["fingerprint"] == facts.dataset["fingerprint"]
+            )
+            if each.trial in kept or not is_unchanged:
+                folder.drop_unfinished(each.trial)
     folder.write_study(spec, facts)
     return records
-
-
-def _drop_outdated_unfinished(
-    folder: RunFolder, spec: StudySpec, facts: RunFacts, finished: set[int]
-) -> None:
-    """A model with no finished trial may be changed, and its checkpoints then no longer fit it."""
-    old, old_facts = folder.read_study()
-    same_data = old_facts.dataset["fingerprint"] == facts.dataset["fingerprint"]
-    valid = {
-        label
-        for label in old.spaces
-        if same_data
-        and not _conflicts(old, spec, [label])
-        and old_facts.code.get(label) == facts.code.get(label)
-    }
-    for unfinished in folder.unfinished():
-        if unfinished.spec.model not in valid or unfinished.trial in finished:
-            folder.drop_unfinished(unfinished.trial)
 
 
 def _conflicts(old: StudySpec, new: StudySpec, trained: Collection[str]) -> list[str]:

@@ -39,22 +39,15 @@ def stays_on_device(split: Split, device: torch.device, share: float) -> bool:
     return resident_bytes(split) <= RESIDENT_SHARE * allotted
 
 
-def count_parameters(
-    architecture: str, code: str | None, fields: Sequence[EncodedField], params: Mapping[str, Any]
-) -> int:
-    """Builds the model without allocating it."""
-    with torch.device("meta"):
-        model = build_model(architecture, code, fields, params)
-    return sum(weight.numel() for weight in model.parameters())
-
-
 def trial_bytes(
     architecture: str, code: str | None, fields: Sequence[EncodedField], params: Mapping[str, Any]
 ) -> int:
     """Weights and their copies, plus what a step keeps for its backward pass."""
     options = training_options(params)
     copies = 5 + bool(options.weight_average)  # weights, gradients, two moments, the best so far
-    weights = 4 * copies * count_parameters(architecture, code, fields, params)
+    with torch.device("meta"):  # allocates nothing
+        model = build_model(architecture, code, fields, params)
+    weights = 4 * copies * sum(weight.numel() for weight in model.parameters())
 
     # Activations don't depend on the vocabulary, so a model with two ids per field will do.
     model = build_model(architecture, code, [replace(each, size=2) for each in fields], params)

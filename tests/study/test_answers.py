@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from study import InputError, load_run
-from study.spec.load import load_spec
-from study.spec.single import single_trial
+from study.spec.load import load_spec, single_trial
 from study.stages.confirm import ConfirmStage
 from study.stages.stopping import chance_of_gain
 from study.training.messages import Update

@@ -18,7 +18,7 @@ from data.sources.synthetic import generate_clicks
 from study import InputError, StudyError
 from study.spec.load import load_spec
 from study.store.folder import RunFolder
-from study.store.formats import FORMAT
+from study.store.records import FORMAT
 from tests.programs import require, unavailable
 from tests.study.studies import (
     CHECKOUT,

@@ -1,0 +1,220 @@
+"""A study's results, as tables and figures in Python and as files in its run folder.
+
+They are built from the records alone. Nothing here needs the data, torch or Ray.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import filelock
+from pydantic import BaseModel
+
+from data.atomic import remove
+from models import catalogue
+from reports.inputs import Objective, Searched, Study
+from study.errors import InputError, StudyError
+from study.spec.document import dump_yaml
+from study.spec.options import Option
+from study.spec.space import ModelSpace, Range
+from study.stages.confirm import ConfirmStage
+from study.stages.grid import GridStage
+from study.stages.plan import Plan
+from study.stages.search import SearchStage
+from study.store.folder import RunFolder, write_file
+from study.store.records import RunFacts
+from study.training.options import Training
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from plotly.graph_objects import Figure
+
+    from reports.findings.overview import Findings
+
+# Only some studies have these, so an old one is removed when it no longer applies.
+_OCCASIONAL = {"best.yaml", "grid_auc.csv", "grid_logloss.csv"}
+
+
+class StudyResult:
+    """A study as its records stood when it was loaded. `run_study` and `load_run` return one.
+
+    Attributes:
+        folder: The run folder, or the zip that was opened.
+        report: The path of report.html, which `study.run` and `study.report` write.
+
+    Example:
+        >>> result = study.load_run("runs/movielens")
+        >>> result.summary["best"]["test_auc"]["mean"]
+    """
+
+    def __init__(self, plan: Plan, facts: RunFacts, source: RunFolder, path: Path) -> None:
+        self._plan, self._source = plan, source
+        self._study = _report_input(plan, facts, source.damaged())
+        self.folder: Path = path
+        self.report: Path = _results_folder(path) / "report.html"
+
+    def __repr__(self) -> str:
+        return f"<StudyResult {self._study.name!r}, {len(self._study.trials)} trials>"
+
+    @property
+    def finished(self) -> bool:
+        """Whether every planned trial has run."""
+        return self._study.done == self._study.planned
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds."""
+        from reports.exports.summary import summary_json
+
+        summary: dict[str, Any] = json.loads(summary_json(self._findings))
+        return summary
+
+    @cached_property
+    def _findings(self) -> "Findings":
+        from reports.findings.overview import findings
+
+        return findings(self._study)
+
+    @property
+    def trials(self) -> "pd.DataFrame":
+        """A row per trial, as in trials.csv."""
+        from reports import tables
+
+        return tables.trials(self._study)
+
+    @property
+    def leaderboard(self) -> "pd.DataFrame":
+        """A row per confirmed configuration, the best by validation first."""
+        from reports import tables
+
+        return tables.leaderboard(self._study)
+
+    def grid(self, metric: Objective = "auc") -> "pd.DataFrame":
+        """Returns the grid's validation scores, with the values of its two axes as labels.
+
+        Args:
+            metric: "auc" or "logloss".
+
+        Example:
+            >>> result.grid("auc").loc[2, 4]  # 2 layers, 4 heads
+        """
+        from reports import tables
+
+        if metric not in ("auc", "logloss"):
+            raise InputError(f"the metric should be 'auc' or 'logloss', but is {metric!r}")
+        if self._study.grid is None:
+            raise InputError("this study has no grid: no model searches the grid's axes")
+        return tables.grid(self._study, metric)
+
+    @property
+    def figures(self) -> "dict[str, Figure]":
+        """The report's plotly figures by name."""
+        from reports.figures import figures
+
+        return figures(self._study)
+
+
+def _results_folder(run: Path) -> Path:
+    """A zip is never written to, so its results go into a folder beside it."""
+    return run.with_name(f"{run.stem}-report") if run.is_file() else run
+
+
+def _report_input(plan: Plan, facts: RunFacts, damaged: list[str]) -> Study:
+    """Converts a study and its records to what the `reports` package takes."""
+    spec, settings, ledger = plan.spec, plan.spec.settings, plan.ledger
+    done, planned = plan.counts()
+    winner, notes = plan[ConfirmStage].winner(), plan.notes()
+    if damaged:
+        notes.append(f"These records are damaged, and are left out: {', '.join(damaged)}.")
+    devices = {each.device: None for each in ledger.records if each.device}
+    threads = sorted({each.threads for each in ledger.records if each.threads})
+    used = {"devices": ", ".join(devices), "threads per trial": ", ".join(map(str, threads))}
+    hardware = facts.environment["hardware"] | {name: each for name, each in used.items() if each}
+    return Study(
+        name=settings.name,
+        objective=settings.objective,
+        margin=settings.margin,
+        trials=sorted(ledger.reported, key=lambda each: each.trial),
+        searched={
+            label: {name: _searched(space, name) for name in space.searched}
+            for label, space in spec.spaces.items()
+        },
+        rungs={label: plan[SearchStage].rungs(space) for label, space in spec.spaces.items()},
+        reduction_factor=settings.search.asha.reduction_factor if settings.search.asha else 1,
+        grid=plan[GridStage].layout(spec.grid_space) if spec.grid_space else None,
+        finalists={
+            label: [each.configuration for each in plan[ConfirmStage].leaders(space)]
+            for label, space in spec.spaces.items()
+        },
+        winner=winner.configuration if winner else None,
+        planned=cast(Any, planned),
+        done=cast(Any, done),
+        dataset=facts.dataset,
+        environment=facts.environment | {"hardware": hardware},
+        # A report is passed around, so it names files and no folders.
+        study_yaml=dump_yaml(spec.written(lambda path: Path(path).name)),
+        command=f"python -m study.{facts.command} --space study.yaml",
+        notes=notes,
+        decisions=plan.decisions(),
+        reference=settings.confirm.reference,
+    )
+
+
+def _searched(space: ModelSpace, name: str) -> Searched:
+    dimension = space.dimensions[name]
+    if isinstance(dimension, Range):
+        room = _room(space, name, dimension.low, dimension.high)
+        return Searched(low=dimension.low, high=dimension.high, log=dimension.log, **room)
+    choices = list(dimension.values)
+    if all(type(value) in (int, float) for value in choices):
+        return Searched(choices=choices, **_room(space, name, min(choices), max(choices)))
+    return Searched(choices=choices)
+
+
+def _room(space: ModelSpace, name: str, low: float, high: float) -> dict[str, Any]:
+    """Whether the option takes values beyond these. A user's model is not loaded to ask."""
+    owner: type[BaseModel] = Training
+    if name not in Training.model_fields:
+        if space.is_custom:
+            return {"can_go_lower": low > (1 if isinstance(low, int) else 0)}
+        owner = catalogue.options_type(space.architecture)
+    step = 1 if isinstance(low, int) and isinstance(high, int) else 1e-12
+    option = Option(owner, name)
+    return {
+        "can_go_lower": option.accepts(low - step),
+        "can_go_higher": option.accepts(high + step),
+    }
+
+
+@contextmanager
+def one_writer(folder: RunFolder) -> Iterator[None]:
+    """Without this lock, a slow `study.report` could overwrite the driver's newer results."""
+    with folder.readable() as source:
+        source.read_study()  # raises before anything is written to a folder that is not ours
+    try:
+        lock = filelock.FileLock(_results_folder(folder.path) / ".outputs.lock").acquire()
+    except OSError as error:
+        raise StudyError(f"cannot write to {error.filename}: {error.strerror}") from None
+    with lock:
+        yield
+
+
+def write_results(result: StudyResult) -> None:
+    from reports.outputs import render
+    from study.stages.proposals import journal
+
+    plan, folder = result._plan, result.report.parent
+    files = render(result._study) | {"optuna.journal": journal(plan.ledger)}
+    if winner := plan[ConfirmStage].winner():
+        spec = plan.spec.fixed_at(winner.model, winner.params)
+        spec = spec.with_settings(name=f"{spec.settings.name[:195]}-best")
+        document = spec.written(result._source.relative)
+        del document["grid"]
+        files["best.yaml"] = "# The study's winner, with every value fixed.\n" + dump_yaml(document)
+    for name, text in files.items():
+        write_file(folder / name, text)
+    for name in _OCCASIONAL - files.keys():
+        remove(folder / name)

@@ -1,1 +1,0 @@
-"""Builds a study's results from its records. Nothing here needs the data, torch or Ray."""
