@@ -46,6 +46,7 @@ def conduct(
     in_process: bool = False,
     quiet: bool = False,
 ) -> StudyResult:
+    """Runs the trials that the folder at `path` still lacks, and saves the model and the report."""
     if in_process and address:
         raise InputError("a study runs either in this process or at a cluster's address, not both")
     console = Console(quiet)
@@ -120,6 +121,7 @@ def _save_and_report(plan: Plan, dataset: Dataset, folder: RunFolder) -> StudyRe
 
 
 def require_a_result(plan: Plan) -> None:
+    """Raises the first trial's error if no trial succeeded, or no confirm trial of the winner."""
     trials, problem = plan.ledger.records, "no trial succeeded"
     if winner := plan[ConfirmStage].winner():
         own = (each for each in trials if each.configuration == winner.configuration)

@@ -35,7 +35,7 @@ class RayAsha:
                 self.should_stop(trial, curve[:length])
 
     def should_stop(self, trial: TrialSpec, curve: Sequence[Validation]) -> bool:
-        """Reports the curve's last point. ASHA judges a trial's best score, once a rung."""
+        """Reports the curve's last point. ASHA judges a trial's best score, once per rung."""
         scheduler = self._schedulers.get(trial.model)
         if scheduler is None or not curve:
             return False

@@ -30,8 +30,8 @@ class _Assignment:
 
 
 class Dispatcher:
-    """Knows trials by Tune's ids. An ended trial stays open in Tune, which keeps its worker alive,
-    until `release` names it."""
+    """Its methods take Tune's trial ids. Tune isn't told that a trial has ended until `release`
+    returns its id, which keeps the trial's worker alive for the next job."""
 
     def __init__(self, driver: Driver, placement: Placement, data: SharedData) -> None:
         self._driver, self._placement, self._data = driver, placement, data

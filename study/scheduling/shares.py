@@ -38,7 +38,7 @@ class Share:
         return min(by_cpu, int(node.gpus) * _times(self.gpus, 1)) if self.gpus else by_cpu
 
     def doubled(self, times: int, nodes: Sequence[Node]) -> "Share":
-        """Stops at a whole GPU or node. The threads stay, since more would change the rounding."""
+        """Doubles up to a whole GPU or node. More threads would change results, so they stay."""
         if self.gpus:
             return replace(self, gpus=min(1, self.gpus * 2**times))
         most = max(self.cpus, *(node.cpus for node in nodes), 0)

@@ -15,7 +15,7 @@ from study.store.records import TrialRecord
 
 SLACK = 1.3  # another seed may train for more epochs than the one that was timed
 REPORT_SECONDS = 10
-RECENT_TRIALS = 100  # a search drifts towards cheaper or dearer configurations
+RECENT_TRIALS = 100  # a search drifts towards quicker or slower configurations
 _RIDGE = 0.1  # keeps the fit defined while there are fewer trials than parameters
 
 
@@ -29,7 +29,8 @@ class Clock:
         self._needs: tuple[object, list[float]] = None, []
 
     def is_over(self) -> bool:
-        """Also cuts stages short, once the time that is left is needed by the later ones."""
+        """Whether the study should end now. This also cuts a stage short, once the later stages
+        need the time that is left."""
         remaining = self._deadline - time.monotonic()
         if math.isfinite(remaining) and self._ledger.best_trial:
             self._share_out(remaining)
@@ -41,7 +42,7 @@ class Clock:
         return min(self._deadline, math.inf if left is None else time.monotonic() + left)
 
     def seconds_left(self) -> float | None:
-        """One model may be a hundred times slower than the next, so each goes by its own trials."""
+        """Estimates each model from its own trials, since one may be 100 times slower."""
         if (overall := _recent_seconds(self._ledger.records)) is None:
             return None
         complete = [each for each in self._ledger.records if each.state == "complete"]
@@ -87,7 +88,7 @@ class Clock:
     def _essential_seconds(self, stage: Stage) -> float:
         spaces = self._ledger.active_spaces()
         trials = [w for each in spaces for w in stage.essential(each) if not stage.is_finished(w)]
-        if not trials:  # but a search that goes on may yet find a new leader
+        if not trials:  # all done, but a new search leader would need them again
             searching = [each for each in spaces if self._plan.stages[0].left(each)]
             trials = next(filter(None, map(stage.essential, searching)), [])
         estimates = {space.label: self._estimate(space) for space in spaces}
@@ -132,7 +133,8 @@ def epoch_cost(space: ModelSpace, records: Sequence[TrialRecord]) -> Callable[[P
 
 
 def _features(space: ModelSpace, params: Params) -> dict[str, float]:
-    """Counts enter by their logarithm, and other choices each on its own. Rates cost nothing."""
+    """The inputs of the fit: the logarithm of each whole number, and an indicator for each other
+    choice. Real numbers, such as the learning rate, are taken not to change the time."""
     features = {}
     for name in space.searched:
         value = params[name]

@@ -69,7 +69,10 @@ class ConfirmStage(Stage):
         return self.settings.search.seed + 1 + number
 
     def _seeds_earned(self) -> dict[str, int]:
-        """Replays the contest among all models' finalists, round by round, as far as it has run."""
+        """How many seeds each finalist of every model gets with `auto`, as the records stand.
+
+        All start with two. After each whole round, those still in doubt get one more.
+        """
         settings, spaces = self.settings, self.ledger.active_spaces()
         if not all(map(self.leaders_are_final, spaces)):
             return {}

@@ -46,7 +46,7 @@ class GridStage(Stage):
 
     def choose_leaders(self, space: ModelSpace) -> list[Candidate]:
         leaders = self.previous.leaders(space)
-        # One whole round is enough for a challenger: a time budget may leave room for no more.
+        # One whole round is enough to add a finalist, since a time budget may allow no second.
         has_a_round = all(map(self.is_finished, self.essential(space)))
         if not self._chooses(space) or (self._is_searched(space) and not has_a_round):
             return leaders
@@ -110,7 +110,7 @@ class GridStage(Stage):
         return bool(self.previous.done(space) or self.spec.trials_for(space))
 
     def _chooses(self, space: ModelSpace) -> bool:
-        """Without a search the grid picks the finalists. With `auto` it may add one."""
+        """Whether the grid picks the finalists (without a search), or may add one (`auto`)."""
         has_a_say = self.settings.grid.seeds == "auto" or not self._is_searched(space)
         return self._is_controlled(space) and has_a_say
 
@@ -118,8 +118,9 @@ class GridStage(Stage):
         return math.prod(map(len, self.spec.axis_values(space)))
 
     def _seed(self, cell: Candidate, number: int) -> int:
-        """Cells of one depth that share a seed also share its luck, which would blur the effect of
-        depth. So with `auto` every cell has its own seeds, which rise from round to round."""
+        """The cell's seed in a round. Cells with the same seed and depth share much of their noise,
+        which blurs the effect of depth. So with `auto` every cell has seeds of its own. They rise
+        from round to round, which is how the report tells the rounds apart."""
         search_seed = self.settings.search.seed
         if self.settings.grid.seeds != "auto":
             return search_seed + 1 + MAX_SEEDS + number
@@ -163,7 +164,7 @@ class GridStage(Stage):
     def _challenger(
         self, space: ModelSpace, winner: Candidate, best: Candidate
     ) -> Candidate | None:
-        """The winner's settings in the grid's best cell, if that is clearly better than its own."""
+        """The search winner moved to the best cell, if that cell beats its own by the margin."""
         axes = self.settings.grid.axes
         own = Candidate.of(space, best.params | {axis: winner.params[axis] for axis in axes})
         *standing, score = self.ledger.rank(self.name, own.configuration)

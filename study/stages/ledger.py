@@ -15,6 +15,8 @@ DIVERGENCES_TO_GIVE_UP = 15  # more, since a wide range of learning rates makes 
 
 
 class Ledger:
+    """The stages read it, and the `Plan` adds to it."""
+
     def __init__(
         self, spec: StudySpec, records: Iterable[TrialRecord], unfinished: Iterable[Unfinished]
     ) -> None:

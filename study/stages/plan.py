@@ -14,6 +14,8 @@ _AnyStage = TypeVar("_AnyStage", bound=Stage)
 
 
 class Plan:
+    """A study's stages and its ledger. `plan[GridStage]` gives the stage of that class."""
+
     def __init__(
         self,
         spec: StudySpec,

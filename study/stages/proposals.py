@@ -122,7 +122,7 @@ def _cells_to_cover(spec: StudySpec, space: ModelSpace) -> list[Params]:
 
 
 class _KnownSpaceTPE(TPESampler):
-    """Each proposal has a new sampler, which would otherwise scan all trials to learn the space."""
+    """TPE that is told the space. Plain TPE would scan all trials for it, at every proposal."""
 
     def __init__(self, space: dict[str, BaseDistribution], candidates: int, seed: int) -> None:
         super().__init__(n_startup_trials=1, n_ei_candidates=candidates, seed=seed)
@@ -135,8 +135,8 @@ class _KnownSpaceTPE(TPESampler):
 
 
 class Proposer:
-    """It proposes no configuration twice. Each proposal is seeded by its number, so a resumed
-    search proposes what an unbroken one would have."""
+    """Proposes one model's configurations, and none of them twice. A proposal's seed follows from
+    the number of trials before it, so a resumed search proposes what an unbroken one would have."""
 
     def __init__(self, ledger: Ledger, space: ModelSpace) -> None:
         spec = ledger.spec
@@ -175,7 +175,7 @@ class Proposer:
                 tpe = _KnownSpaceTPE(self._distributions, count, self._seed(attempt))
                 if params := self._draw(tpe, {}):
                     return params, "tpe"
-        elif search.stop_early:  # it must not end for want of having tried some value
+        elif search.stop_early:  # it may end early, so it first tries every value it can
             for params in self._space.spread(max(1, min(RANDOM_START, half)), search.seed):
                 if self._space.configuration(params) not in self._taken:
                     return params, "random"

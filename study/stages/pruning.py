@@ -16,7 +16,7 @@ _EPOCH_TOLERANCE = 1e-6
 
 
 def grace_epochs(finished: Sequence[TrialRecord], reduction_factor: float) -> float | None:
-    """One part in `reduction_factor` of the epochs that a trial usually needs to reach its best."""
+    """The median best epoch of the complete trials, divided by `reduction_factor`."""
     best_epochs = [each.best.epoch for each in finished if each.state == "complete" and each.best]
     if len(best_epochs) < FEWEST_CURVES:
         return None
@@ -39,7 +39,7 @@ def is_behind(
     complete = [each for each in peers if each.state == "complete"]
     finals = np.array([each.score for each in complete])
     gains = finals - [_score_at(each, epoch) for each in complete]
-    # A poor trial that starts slowly gains much, and would excuse any lag.
+    # Only good trials count. A poor one that starts slowly gains so much that none would be pruned.
     is_good = finals >= min(np.quantile(finals, passing), finals.max() - margin)
     return bool(score + gains[is_good].max() < finals.max() - margin)
 

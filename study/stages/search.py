@@ -6,9 +6,9 @@ from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from reports.wording import counted, listed
+from reports.wording import counted, listed, settings
 from study.errors import InputError
-from study.spec.space import ModelSpace
+from study.spec.space import Choice, ModelSpace
 from study.spec.study import StudySpec
 from study.stages import pruning, stopping
 from study.stages.ledger import Ledger
@@ -25,14 +25,15 @@ STARTS_PER_MODEL = 5  # taken from an earlier run
 
 
 class SearchStage(Stage):
-    """Its trials can't be listed in advance, so it counts them and proposes one at a time."""
+    """A search can't list its trials in advance. So it has no `plan_trials`, and overrides the
+    methods that count trials and pick the next one."""
 
     name = "search"
 
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger)
-        self._settled: set[str] = set()
-        self._checked: Counter[str] = Counter()  # label -> trials known not to have settled it
+        self._settled: set[str] = set()  # the labels whose search has ended early
+        self._checked: Counter[str] = Counter()  # label -> trials that `_has_settled` has seen
 
     def done(self, space: ModelSpace) -> int:
         return len(self.ledger.finished(self.name, space))
@@ -94,7 +95,7 @@ class SearchStage(Stage):
         return pruning.is_behind(record, finished, asha.reduction_factor, self.settings.margin)
 
     def rungs(self, space: ModelSpace) -> list[float]:
-        """With `auto`, this is the first rung as the curves give it now."""
+        """ASHA's rungs in epochs. With `auto`, it is only the first, from the curves so far."""
         asha = self.settings.search.asha
         if asha is None or asha.grace_epochs != "auto":
             return self.spec.rungs(space)
@@ -127,13 +128,18 @@ class SearchStage(Stage):
             given = (pair for start in spec.starts(space) for pair in start.items())
             if fixed := {name for name, value in given if value not in space.dimensions[name]}:
                 notes.append(
-                    f"{label} does not search {listed(sorted(fixed))}, so it ignores the values "
-                    "that `search.start` gives for that."
+                    f"{label} does not search {listed(sorted(fixed))}, so it keeps the fixed value "
+                    "and ignores the one in `search.start`."
                 )
             if space.searched and len(spec.searched_starts(space)) > trials:
                 notes.append(
                     f"`search.start` has more entries for {label} than its search has trials, so "
                     "some may not be tried."
+                )
+            if self._has_settled(space) and (untried := self._untried_choices(space)):
+                notes.append(
+                    f"The search of {label} ended early, and never tried {untried}. To try such "
+                    "a value, name it in `search.start`, or turn off `search.stop_early`."
                 )
             if space.searched and not trials and space is not spec.grid_space:
                 notes.append(
@@ -143,8 +149,16 @@ class SearchStage(Stage):
             notes.append("ASHA is off, since `search.asha` is null or empty.")
         return notes
 
+    def _untried_choices(self, space: ModelSpace) -> str:
+        """Names listed values that no trial has had, such as those added after the search ended."""
+        lists = {name: each for name, each in space.searched.items() if isinstance(each, Choice)}
+        choices = [{name: value} for name, each in lists.items() for value in each.values]
+        untried = [] if self.left(space) else list(self.ledger.untried(space, choices))
+        more = f" and {len(untried) - 3} more" if len(untried) > 3 else ""
+        return ", ".join(map(settings, untried[:3])) + more
+
     def _has_settled(self, space: ModelSpace) -> bool:
-        """Once the trials up to some point have settled, those that end later can't undo it."""
+        """Whether the stopping rule held after any trial. Trials that end later can't undo that."""
         finished, label = self.ledger.finished(self.name, space), space.label
         if self.settings.search.stop_early and label not in self._settled:
             most = self.spec.trials_for(space)
@@ -180,7 +194,8 @@ class SearchStage(Stage):
 
 
 def with_listed_starts(spec: StudySpec) -> StudySpec:
-    """Replaces a run's path in `search.start` by a list, so the new records stand on their own."""
+    """If `search.start` names an earlier run, puts that run's best configurations in its place.
+    The new run folder can then be read without the earlier one."""
     search = spec.settings.search
     if not isinstance(search.start, str):
         return spec
@@ -199,7 +214,8 @@ def with_listed_starts(spec: StudySpec) -> StudySpec:
 
 
 def _best_of(earlier: Ledger, space: ModelSpace) -> list[dict[str, Any]]:
-    """Trials with the same label are preferred. Values outside the new ranges are left out."""
+    """The earlier run's best configurations of this architecture, from the model with the same
+    label if there is one. Values outside the new ranges are left out."""
     alike = [each for each in earlier.records if each.best and each.architecture == space.name]
     records = [each for each in alike if each.model == space.label] or alike
     records.sort(key=lambda each: earlier.rank(each.stage, each.configuration), reverse=True)

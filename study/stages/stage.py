@@ -9,6 +9,8 @@ from study.store.records import Origin, TrialRecord, TrialSpec
 
 
 class Candidate(NamedTuple):
+    """A model's label, the value of each of its parameters, and the digest of the two."""
+
     model: str
     params: Params
     configuration: str
@@ -20,16 +22,19 @@ class Candidate(NamedTuple):
 
 
 class Wanted(NamedTuple):
+    """A trial that a stage asks for. It gets a number only when it starts."""
+
     candidate: Candidate
     seed: int
-    round: int = 0  # earlier rounds start first, so a study cut short has treated all alike
+    round: int = 0  # lower rounds start first, so that a study cut short has even seed counts
     origin: Origin = "planned"
     audited: bool = False
 
 
 class Stage:
     """A new stage sets `name` and overrides `plan_trials`. If it chooses among configurations, it
-    also overrides the three methods on leaders. Every method speaks of one model."""
+    also overrides `choose_leaders`, `leaders_are_final` and `leaders_expected`. A method that takes
+    a `space` answers for that one model."""
 
     name: ClassVar[str]
     previous: "Stage"  # the first stage has none
@@ -56,11 +61,11 @@ class Stage:
         return self.previous.leaders_expected(space)
 
     def left(self, space: ModelSpace) -> int:
-        """How many trials are still to finish, including any that can't be named yet."""
+        """How many trials are still to finish, including any whose settings are still open."""
         return len(self.missing(space))
 
     def fewest_and_most_left(self, space: ModelSpace) -> tuple[int, int]:
-        """The bounds of `left`, in a stage whose length depends on its results."""
+        """The fewest and the most trials still to finish, where the results decide the number."""
         return self.left(space), self.left(space)
 
     def done(self, space: ModelSpace) -> int:
@@ -74,7 +79,7 @@ class Stage:
         return self._startable(space)[0]
 
     def essential(self, space: ModelSpace) -> list[Wanted]:
-        """The trials for which a time budget keeps time back."""
+        """The trials for which a time budget reserves time."""
         return self.wanted(space)
 
     def should_stop(self, record: TrialRecord) -> bool:
@@ -82,7 +87,7 @@ class Stage:
         return False
 
     def notes(self) -> list[str]:
-        """Where the stage does something other than the study file seems to ask."""
+        """Sentences that say where the stage does not do what the study file seems to ask."""
         return []
 
     def decisions(self) -> list[str]:

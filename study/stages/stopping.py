@@ -1,4 +1,4 @@
-"""Decides when a search with `stop_early` has stopped paying."""
+"""Decides when a search with `stop_early` should end, because more trials would gain little."""
 
 from collections.abc import Sequence
 

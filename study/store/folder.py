@@ -36,7 +36,7 @@ _TrialFile = TypeVar("_TrialFile", TrialRecord, Unfinished)
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
-    """`replacing`, with a message for a full disk or a folder that can't be written to."""
+    """Replaces a file in one step. A full disk or a read-only folder gets a clear message."""
     try:
         with replacing(path) as scratch:
             yield scratch
@@ -57,7 +57,7 @@ def sha256(content: bytes) -> str:
 
 
 class RunFolder:
-    """`warn` is told of any damage that is found."""
+    """A run folder at `path`. It calls `warn` with a sentence on any damaged file that it meets."""
 
     def __init__(self, path: str | Path, warn: Callable[[str], None] = lambda text: None) -> None:
         self.path = Path(path).expanduser().resolve()
@@ -162,7 +162,7 @@ class RunFolder:
         return found
 
     def _pass_over(self, damaged: Path) -> None:
-        """Only the driver, which has claimed the folder, may move a record."""
+        """Leaves a damaged file out. Only the driver, which holds the lock, moves it aside."""
         name = f"{damaged.parent.name}/{damaged.name}"
         if self._is_claimed:
             self.warn(f"{name} is damaged, and moves to trials/damaged/.")

@@ -84,7 +84,7 @@ def read_code(folder: Path, card: ModelCard, trusted: bool) -> str | None:
 
 
 def save_model(run: RunFolder, record: TrialRecord, dataset: Dataset, code: str | None) -> None:
-    """Makes a confirm trial the run's model, unless no sound copy of its weights is left."""
+    """Makes a confirm trial the run's model, unless no undamaged copy of its weights is left."""
     _finish_replacing(run.model)
     if (weights := _sound_weights(run, record)) is None:
         return

@@ -76,7 +76,7 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
 
 
 def open_run(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:
-    """Makes the folder that of `spec`, and returns the records that count towards it."""
+    """Stores `spec` in the folder, and returns the records that count towards it."""
     records = comparable_records(folder, spec, facts)
     kept = {record.trial for record in records}
     for record in folder.records():

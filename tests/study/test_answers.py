@@ -93,6 +93,12 @@ class TestStoppingEarly:
         later = simulate(driver_for(study_of(search), tmp_path), noisy())
         assert [cell(each) for each in of_stage(later, "search")] == [(layers, 16)]
 
+    def test_a_value_that_is_added_later_and_never_tried_is_named(self, tmp_path):
+        simulate(first := driver_for(study_of(), tmp_path), noisy())
+        assert not any("never tried" in each for each in first.plan.notes())
+        wider = study_of() | {"models": {"dcap": PAPER | {"embedding_size": [16, 32, 64, 128]}}}
+        assert "never tried embedding_size 128" in driver_for(wider, tmp_path).plan.notes()[0]
+
     def test_without_the_key_the_same_folder_searches_on(self, tmp_path):
         simulate(driver_for(study_of(), tmp_path), noisy())
         later = simulate(driver_for(study_of({"trials": 15}), tmp_path), noisy())
