@@ -32,8 +32,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from plotly.graph_objects import Figure
 
-    from reports.findings.overview import Findings
-
 # Only some studies have these, so an old one is removed when it no longer applies.
 _OCCASIONAL = {"best.yaml", "grid_auc.csv", "grid_logloss.csv"}
 
@@ -68,15 +66,10 @@ class StudyResult:
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
         from reports.exports.summary import summary_json
-
-        summary: dict[str, Any] = json.loads(summary_json(self._findings))
-        return summary
-
-    @cached_property
-    def _findings(self) -> "Findings":
         from reports.findings.overview import findings
 
-        return findings(self._study)
+        summary: dict[str, Any] = json.loads(summary_json(findings(self._study)))
+        return summary
 
     @property
     def trials(self) -> "pd.DataFrame":
