@@ -97,7 +97,7 @@ class TestStoppingEarly:
         simulate(first := driver_for(study_of(), tmp_path), noisy())
         assert not any("never tried" in each for each in first.plan.notes())
         wider = study_of() | {"models": {"dcap": PAPER | {"embedding_size": [16, 32, 64, 128]}}}
-        assert "never tried embedding_size 128" in driver_for(wider, tmp_path).plan.notes()[0]
+        assert "never tried embedding_size 128" in driver_for(wider, tmp_path).plan.notes()[-1]
 
     def test_without_the_key_the_same_folder_searches_on(self, tmp_path):
         simulate(driver_for(study_of(), tmp_path), noisy())
