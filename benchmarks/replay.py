@@ -21,7 +21,7 @@ from ray.tune.search.optuna import OptunaSearch
 
 from benchmarks import textbook_study
 from benchmarks.record_curves import SPACE, STUDY, read_curves
-from benchmarks.timing import Table
+from benchmarks.timing import MarkdownTable
 from study.pipeline import STAGES
 from study.spec.load import load_spec
 from study.stages.plan import Plan
@@ -170,7 +170,7 @@ def main(trials: int, seeds: int) -> None:
         "ours, without the new keys": lambda seed: OurSearch(seed, trials, {}),
         "ours, as shipped": lambda seed: OurSearch(seed, trials, NEW_KEYS),
     }
-    table = Table(
+    table = MarkdownTable(
         "search".ljust(26),
         *("trials", "seconds to its end", "sooner to the same AUC", "mean regret"),
         *("median regret", "within the margin of the textbook"),

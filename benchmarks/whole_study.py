@@ -21,7 +21,7 @@ import numpy as np
 
 from benchmarks import replay
 from benchmarks.record_curves import STUDY, read_curves
-from benchmarks.timing import Table
+from benchmarks.timing import MarkdownTable
 from study.store.folder import RunFolder
 
 REPLAYS = 100
@@ -70,7 +70,7 @@ def replayed_seconds(side: str, trials: list[dict], lines: list[dict]) -> float:
 
 def main(data: str, trials: int, seeds: int) -> None:
     lines = read_curves()
-    table = Table(
+    table = MarkdownTable(
         "search".ljust(16),
         *("trials", "start-up s", "s between trials", "s to its end", "in the replay"),
         *("best AUC", "in the replay".ljust(16)),
