@@ -1,15 +1,29 @@
 """The base class of all models' options, and the options that several models share."""
 
+from itertools import pairwise
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+MAX_LAYER_WEIGHTS = 10**9  # 4 GB, of which training needs five copies
+
+
+def _within_the_limit(widths: list[int]) -> list[int]:
+    weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+    if weights > MAX_LAYER_WEIGHTS:
+        raise ValueError(
+            f"these layers would have {weights:,} weights, and the limit is "
+            f"{MAX_LAYER_WEIGHTS:,}; use fewer or narrower layers"
+        )
+    return widths
+
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Width = Annotated[int, Field(ge=1, le=8192)]
 Depth = Annotated[int, Field(ge=1, le=64)]
 Heads = Annotated[int, Field(ge=1, le=256)]
-Widths = Annotated[list[Width], Field(max_length=64)]
-SomeWidths = Annotated[list[Width], Field(min_length=1, max_length=64)]
+Widths = Annotated[list[Width], Field(max_length=64), AfterValidator(_within_the_limit)]
+SomeWidths = Annotated[Widths, Field(min_length=1)]
 
 
 class ModelOptions(BaseModel):

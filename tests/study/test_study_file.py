@@ -27,6 +27,9 @@ HEAD = "data: {kind: synthetic}\nmodels:\n  dcap:\n"
         (HEAD + "    layers: []", ["line 4", "not empty"]),
         (HEAD + "    layers: [1, 1]", ["line 4", "repeated"]),
         pytest.param(HEAD + f"    heads: {[*range(1, 1002)]}", ["line 4", "1,000"], id="many"),
+        pytest.param(
+            HEAD + f"    dense_layers: {[8192] * 40}", ["line 4", "the limit is"], id="huge"
+        ),
         (HEAD + "    layers: {min: 5, max: 1}", ["line 4", "reversed"]),
         (HEAD + "    layers: {min: 1}", ["line 4", "both `min` and `max`"]),
         (HEAD + "    dropout: {min: 0, max: 0.5, log: true}", ["line 4", "above 0"]),
