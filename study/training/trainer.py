@@ -4,11 +4,9 @@ import io
 import itertools
 import math
 import time
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -181,7 +179,8 @@ class Trainer:
         torch.save(state, buffer := io.BytesIO())
         return buffer.getvalue()
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, checkpoint: bytes) -> None:
+        state = torch.load(io.BytesIO(checkpoint), "cpu", weights_only=True)
         self._model.load_state_dict(state["model"])
         self._scored.load_state_dict(state["scored"])
         self._best_weights = state["best"]
@@ -191,15 +190,3 @@ class Trainer:
         torch.set_rng_state(state["random"])
         if self._train.device.type == "cuda" and state["cuda_random"] is not None:
             torch.cuda.set_rng_state(state["cuda_random"], self._train.device)
-
-
-def read_checkpoint(checkpoint: bytes) -> dict[str, Any] | None:
-    """Returns None if it is damaged. The trial then starts afresh, and gives the same numbers."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(checkpoint)) as archive:
-            if archive.testzip() is not None:
-                return None
-    except zipfile.BadZipFile:
-        return None
-    state: dict[str, Any] = torch.load(io.BytesIO(checkpoint), "cpu", weights_only=True)
-    return state

@@ -24,7 +24,7 @@ from study.training.batches import Rows
 from study.training.building import build_model, training_options
 from study.training.memory import is_out_of_memory, stays_on_device
 from study.training.messages import Job, Update
-from study.training.trainer import Diverged, Trainer, read_checkpoint
+from study.training.trainer import Diverged, Trainer
 
 STRONGEST_CROSSES = 20
 
@@ -116,8 +116,8 @@ class _TrialRun:
         options = training_options(spec.params)
         model, built_in = model.to(worker.device), self._job.code is None
         trainer = Trainer(model, options, spec.objective, spec.seed, train, built_in)
-        if self._job.checkpoint and (state := read_checkpoint(self._job.checkpoint)):
-            trainer.restore(state)
+        if self._job.checkpoint:
+            trainer.restore(self._job.checkpoint)
         return trainer
 
     def record(self, state: State, **details: Any) -> TrialRecord:

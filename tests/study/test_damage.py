@@ -10,13 +10,13 @@ import pytest
 import study
 from data.options import SyntheticOptions
 from data.sources.synthetic import generate_clicks
-from study.training.messages import Update
+from study.scheduling.in_process import local_worker
+from study.spec.sections import Resources
 from tests.study.studies import (
     FAULTY,
     TRAINING,
     call,
     driver_for,
-    made_up,
     records_of,
     run_here,
     tiny,
@@ -27,6 +27,7 @@ RELEASED = Path(__file__).with_name("released")
 DAMAGES = {
     "cut": lambda content: content[: len(content) // 2],
     "zeroed": lambda content: content[:-16] + bytes(16),
+    "flipped": lambda content: content[:200] + bytes([content[200] ^ 1]) + content[201:],
     "empty": lambda content: b"",
 }
 
@@ -63,7 +64,7 @@ def test_damaged_weights_are_named_and_restored_from_the_model(run, finished, ca
     assert scores(run) == scores(finished)
 
 
-@pytest.mark.parametrize("how", DAMAGES)
+@pytest.mark.parametrize("how", ["cut", "zeroed", "empty"])
 @pytest.mark.parametrize("name", ["weights.safetensors", "encoder.json", "code.py", "model.json"])
 def test_a_damaged_model_is_refused_and_then_saved_again(run, finished, capsys, name, how):
     damage(run / "model" / name, how)
@@ -97,12 +98,15 @@ def test_weights_of_format_1_are_checked_without_a_checksum_in_the_record(
     assert (run / "model").exists() == has_model
 
 
-def test_a_damaged_checkpoint_is_named_and_not_used(tmp_path, capsys):
-    driver = driver_for(tiny({"lr": {}}), tmp_path)
-    trial = driver.next_job().spec
-    driver.receive(Update(made_up(trial, [0.6], "pruned"), ended=False, checkpoint=b"PK cut short"))
-    assert "running/00001.checkpoint is damaged" in run_again(tmp_path, capsys)
-    assert [each.state for each in records_of(tmp_path)] == ["complete"] * 2
+@pytest.mark.parametrize("how", ["cut", "empty", "flipped"])
+def test_a_damaged_checkpoint_is_named_and_its_trial_starts_afresh(tmp_path, capsys, how):
+    document, run = tiny({"lr": {}}, resources={"checkpoint_seconds": 0}), tmp_path / "run"
+    driver = driver_for(document, run)
+    driver.receive(next(local_worker(driver.dataset, Resources()).run(driver.next_job())))
+    damage(run / "running/00001.checkpoint", how)
+    assert "running/00001.checkpoint is damaged" in run_again(run, capsys)
+    unbroken = run_here(document, tmp_path / "unbroken").folder
+    assert [each.curve for each in records_of(run)] == [each.curve for each in records_of(unbroken)]
 
 
 class Kills:

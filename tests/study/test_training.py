@@ -103,12 +103,6 @@ def test_a_record_says_when_the_kernels_were_off(worker):
         assert updates(worker, trial_of("lr"))[-1].record.device == "CPU without kernels"
 
 
-def test_a_damaged_checkpoint_starts_the_trial_afresh(worker):
-    unbroken = updates(worker, trial_of())
-    resumed = updates(worker, trial_of(), unbroken[0].checkpoint[:-100])
-    assert resumed[-1].record.curve == unbroken[-1].record.curve
-
-
 def test_a_loss_that_is_not_a_number_ends_the_trial_as_diverged(worker):
     record = updates(worker, trial_of(learning_rate=1e30))[-1].record
     assert (record.state, record.best) == ("diverged", None)
