@@ -16,6 +16,7 @@ models:
     layers: {min: 1, max: 5}           # a range
     embedding_size: 16                 # a single value is fixed
     product: [inner, outer]
+    outer_mean: true                   # keeps `outer` stable in deep models
     dropout: 0.2
 
 training:

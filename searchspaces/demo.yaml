@@ -11,6 +11,7 @@ models:
     layers: [1, 2, 3]
     embedding_size: [16, 32]
     product: [inner, outer]
+    outer_mean: true
     dropout: 0.1
     dense_layers: [32]
     training:

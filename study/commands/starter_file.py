@@ -42,9 +42,15 @@ training:
   patience: 2            # epochs without a better validation AUC before a trial stops
 
 search:
-  trials: 20             # per model
+  trials: 20             # per model, at most
+  stop_early: true       # it ends once more trials are unlikely to gain the margin of 0.001 AUC
+  asha: {{grace_epochs: auto}}  # stops the trials that are clearly behind
+grid:                    # do layers and heads matter?
+  seeds: auto            # every cell gets more seeds until both have a verdict; 0 skips this
+  max_seeds: 4
+  at: cheapest
 confirm:
-  seeds: 3               # the winner is retrained on fresh seeds; only these runs see the test rows
+  seeds: auto            # finalists are retrained on fresh seeds; only these runs see the test rows
 """
 
 
