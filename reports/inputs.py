@@ -116,7 +116,7 @@ class Study:
     name: str
     objective: Objective
     margin: float  # differences in the objective below this don't matter
-    trials: list[Trial]
+    trials: list[Trial]  # in the order of their numbers
     searched: dict[str, dict[str, Searched]]  # every label, in the file's order
     rungs: dict[str, list[float]]  # label -> ASHA's rungs in epochs; empty when it is off
     reduction_factor: float
@@ -135,7 +135,19 @@ class Study:
     reference: str | None = None  # the label that the other models are compared with
     decisions: list[str] = field(default_factory=list)  # sentences on what the study decided
 
+    @property
+    def configurations_scored_on_test(self) -> int:
+        return len({trial.configuration for trial in self.trials if trial.test})
+
+    def of_stage(self, stage: str, model: str | None = None) -> list[Trial]:
+        return [t for t in self.trials if t.stage == stage and model in (None, t.model)]
+
     def open_parameters(self, model: str) -> list[str]:
         """The parameters that the search or the grid varies."""
         axes = [self.grid.rows, self.grid.columns] if self.grid and self.grid.model == model else []
         return list(dict.fromkeys([*self.searched.get(model, {}), *axes]))
+
+    def varied(self, trial: Trial) -> dict[str, Any]:
+        """The part of a trial's parameters that the study chose."""
+        names = self.open_parameters(trial.model)
+        return {name: trial.params[name] for name in names if name in trial.params}

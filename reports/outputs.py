@@ -14,8 +14,8 @@ def render(study: Study) -> dict[str, str]:
     found = findings(study)
     printed = results(found)
     files = {
-        "trials.csv": tables.records_csv(tables.trials(study)),
-        "leaderboard.csv": tables.records_csv(tables.leaderboard(study)),
+        "trials.csv": tables.as_csv(tables.trials(study)),
+        "leaderboard.csv": tables.as_csv(tables.leaderboard(study)),
         "tables.tex": latex(printed),
         "tables.md": markdown(printed),
         "summary.json": summary_json(found),
@@ -23,5 +23,5 @@ def render(study: Study) -> dict[str, str]:
     }
     if study.grid:
         for metric in wording.METRICS:
-            files[f"grid_{metric}.csv"] = tables.grid_csv(tables.grid(study, metric))
+            files[f"grid_{metric}.csv"] = tables.as_csv(tables.grid(study, metric))
     return files

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from reports.inputs import Objective, Study, Trial
+from reports.inputs import Objective, Trial
 
 CEILING: dict[Objective, float] = {"auc": 1.0, "logloss": math.inf}  # both start at 0
 
@@ -38,11 +38,6 @@ def validation(trial: Trial, metric: Objective) -> float:
 def merit(trial: Trial, metric: Objective) -> float:
     """The validation score, signed so that higher is better."""
     return direction(metric) * validation(trial, metric)
-
-
-def of_stage(study: Study, stage: str, model: str | None = None) -> list[Trial]:
-    chosen = (t for t in study.trials if t.stage == stage and model in (None, t.model))
-    return sorted(chosen, key=lambda trial: trial.trial)
 
 
 def scored(trials: Iterable[Trial]) -> list[Trial]:

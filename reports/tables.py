@@ -1,9 +1,6 @@
 """A study's results as DataFrames of unrounded values, and as CSV."""
 
-import csv
-import io
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -47,11 +44,10 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 def trials(study: Study) -> pd.DataFrame:
     """A row per trial. A parameter that its model doesn't have is `pd.NA`."""
-    ordered = sorted(study.trials, key=lambda trial: trial.trial)
-    frame = pd.DataFrame(map(_trial_row, ordered), columns=list(TRIAL_COLUMNS))
+    frame = pd.DataFrame(map(_trial_row, study.trials), columns=list(TRIAL_COLUMNS))
     params = {
-        parameter_column(name): _column([trial.params.get(name, pd.NA) for trial in ordered])
-        for name in dict.fromkeys(name for trial in ordered for name in trial.params)
+        parameter_column(name): _column([trial.params.get(name, pd.NA) for trial in study.trials])
+        for name in dict.fromkeys(name for trial in study.trials for name in trial.params)
     }
     return pd.concat([frame.astype(TRIAL_COLUMNS), pd.DataFrame(params)], axis="columns")
 
@@ -119,20 +115,12 @@ def _axis(values: list[Any], name: str) -> "pd.Index[Any]":
     return pd.Index(labels, name=name)
 
 
-def records_csv(frame: pd.DataFrame) -> str:
-    return _csv([frame.columns, *frame.astype(object).to_numpy().tolist()])
-
-
-def grid_csv(frame: pd.DataFrame) -> str:
-    rows = zip(frame.index.tolist(), frame.to_numpy().tolist(), strict=True)
-    header = [frame.index.name, *frame.columns.tolist()]
-    return _csv([header, *([label, *values] for label, values in rows)])
-
-
-def _csv(rows: Iterable[Iterable[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
+def as_csv(frame: pd.DataFrame) -> str:
+    """A named index, which is the grid's, becomes the first column."""
+    if frame.index.name is not None:
+        frame = frame.reset_index(allow_duplicates=True)
+    header = [_cell(label) for label in frame.columns]
+    return frame.astype(object).map(_cell).to_csv(header=header, index=False, lineterminator="\n")
 
 
 def _cell(value: Any) -> str:

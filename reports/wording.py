@@ -22,8 +22,8 @@ def short(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else exact(value)
 
 
-def settings(params: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} {short(value)}" for name, value in params.items())
+def settings(params: Mapping[str, Any], space: str = " ") -> str:
+    return ", ".join(f"{name}{space}{short(value)}" for name, value in params.items())
 
 
 def score(value: float | None) -> str:

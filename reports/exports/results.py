@@ -1,7 +1,6 @@
 """The tables that a paper would print: the leaderboard, the comparisons and the grid."""
 
 from dataclasses import replace
-from typing import Any
 
 from reports import wording
 from reports.exports.listing import Entry, Listing, figure, listing
@@ -9,7 +8,6 @@ from reports.findings.comparisons import Comparison
 from reports.findings.finalists import Finalist
 from reports.findings.grid import Cells
 from reports.findings.overview import Findings
-from reports.findings.verdict import tied_with_best
 from reports.inputs import Objective
 from reports.statistics.factorial import Position
 from reports.statistics.seeds import Interval, OverSeeds
@@ -36,8 +34,10 @@ def leaderboard(found: Findings) -> Listing:
 
 def _standing(found: Findings, finalist: Finalist) -> dict[str, Entry]:
     objective, won = found.study.objective, finalist.is_winner
+    # A line may break between two settings, but not between a name and its value.
+    settings = wording.settings(finalist.varied, "\N{NO-BREAK SPACE}")
     return {
-        "Model": Entry(finalist.name, strong=won, note=_unbroken(finalist.varied)),
+        "Model": Entry(finalist.name, strong=won, note=settings),
         f"Validation {wording.METRICS[objective]}": figure(finalist.validation(objective).mean),
         "Test AUC": replace(spread(finalist.test("auc")), strong=won),
         "Test Logloss": replace(spread(finalist.test("logloss")), strong=won),
@@ -46,11 +46,6 @@ def _standing(found: Findings, finalist: Finalist) -> dict[str, Entry]:
         "Training time": figure(finalist.seconds, wording.duration),
         "Rows scored/s": figure(finalist.rows_per_second, wording.whole),
     }
-
-
-def _unbroken(params: dict[str, Any]) -> str:
-    """A line may break between two settings, but not between a name and its value."""
-    return ", ".join(f"{name}\N{NO-BREAK SPACE}{wording.short(v)}" for name, v in params.items())
 
 
 def pairs(name: str, comparisons: list[Comparison], objective: Objective) -> Listing:
@@ -111,7 +106,7 @@ def spread(seeds: OverSeeds) -> Entry:
 
 
 def grid(cells: Cells, metric: Objective) -> Listing:
-    layout, tied = cells.layout, tied_with_best(cells, metric)
+    layout, tied = cells.layout, cells.tied_with_best(metric)
     holds = "the best search trial (and the number of trials; † all pruned). Uncontrolled."
     if tied:
         holds = (

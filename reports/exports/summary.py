@@ -7,7 +7,7 @@ from typing import Any
 from reports.findings.answer import answer
 from reports.findings.axes import AxisVerdict
 from reports.findings.comparisons import Comparison
-from reports.findings.finalists import Finalist, calibration, configurations_scored_on_test
+from reports.findings.finalists import Finalist
 from reports.findings.grid import Cells
 from reports.findings.overview import Findings
 from reports.findings.verdict import GridVerdict
@@ -37,7 +37,7 @@ def summary_json(found: Findings) -> str:
         "reference": found.reference.name if found.reference else None,
         "against_reference": [_comparison(comparison) for comparison in found.against_reference],
         "comparisons": [_comparison(comparison) for comparison in found.comparisons],
-        "configurations_scored_on_test": configurations_scored_on_test(study),
+        "configurations_scored_on_test": study.configurations_scored_on_test,
         "importance": {model: asdict(shares) for model, shares in found.importances.items()},
         "pruning": [asdict(audit) for audit in found.audits],
         "versions": study.environment.get("versions", {}),
@@ -47,7 +47,7 @@ def summary_json(found: Findings) -> str:
 
 
 def _finalist(finalist: Finalist) -> dict[str, Any]:
-    calibrated = calibration(finalist)
+    calibrated = finalist.calibration
     return {
         "name": finalist.name,
         "model": finalist.model,

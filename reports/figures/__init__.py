@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from plotly import graph_objects
 
 from reports.figures import finalists, grid, parameters, search, winner
-from reports.figures.chart import Exhibit, plain
+from reports.figures.chart import Chart, Exhibit, plain
 from reports.findings.overview import Findings, findings
 from reports.inputs import Study
-from reports.ranking import of_stage
 
 TITLE_HEIGHT = 60
 
@@ -17,14 +16,13 @@ TITLE_HEIGHT = 60
 def figures(study: Study) -> dict[str, graph_objects.Figure]:
     """The report's charts by name, such as `grid_auc`, `progress` and `curves/dcap`."""
     made = {}
-    for exhibit in gallery(findings(study)):
-        for chart in exhibit.charts:
-            title = plain(": ".join(filter(None, [exhibit.title, chart.title])))
-            made[chart.name] = graph_objects.Figure(chart.spec).update_layout(
-                title={"text": title, "x": 0.01, "y": 1, "yanchor": "top", "pad": {"t": 10}},
-                height=chart.height + TITLE_HEIGHT,
-                margin={"t": 20 + TITLE_HEIGHT},
-            )
+    for exhibit, chart in gallery(findings(study)).charts():
+        title = plain(": ".join(filter(None, [exhibit.title, chart.title])))
+        made[chart.name] = graph_objects.Figure(chart.spec).update_layout(
+            title={"text": title, "x": 0.01, "y": 1, "yanchor": "top", "pad": {"t": 10}},
+            height=chart.height + TITLE_HEIGHT,
+            margin={"t": 20 + TITLE_HEIGHT},
+        )
     return made
 
 
@@ -35,31 +33,26 @@ class Gallery:
     sections: dict[str, list[Exhibit]]
     models: dict[str, list[Exhibit]]
 
-    def __iter__(self) -> Iterator[Exhibit]:
+    def charts(self) -> Iterator[tuple[Exhibit, Chart]]:
         for exhibits in (*self.sections.values(), *self.models.values()):
-            yield from exhibits
+            yield from ((exhibit, chart) for exhibit in exhibits for chart in exhibit.charts)
 
 
 def gallery(found: Findings) -> Gallery:
-    study, cells, best = found.study, found.cells, found.winner
+    study, best = found.study, next((f for f in found.confirmed if f.is_winner), None)
+    cells = found.cells if found.cells and found.cells.compared else None
     sections = {
         "leaderboard": _present(finalists.scores_on_test(found)),
-        "grid": [],
-        "profiles": [],
+        "grid": [grid.heat_maps(cells, found.grid)] if cells and found.grid else [],
+        "profiles": grid.profiles(cells) if cells else [],
         "differences": _present(finalists.differences(found)),
         "curse": _present(finalists.winners_curse(found)),
-        "winner": [],
+        "winner": _present(winner.reliability(best, study), winner.columns(best)) if best else [],
         "attention": _present(winner.attention(found)),
         "search": _present(search.progress(found), search.cost(found)),
         "timeline": _present(search.timeline(study)),
     }
-    if cells and cells.compared and found.grid:
-        sections["grid"] = [grid.heat_maps(cells, found.grid)]
-        sections["profiles"] = grid.profiles(cells)
-    if best and best.confirmed:
-        reliability = winner.reliability(best, study.objective)
-        sections["winner"] = _present(reliability, winner.columns(best))
-    searched_first = sorted(found.models, key=lambda model: not of_stage(study, "search", model))
+    searched_first = sorted(found.models, key=lambda model: not study.of_stage("search", model))
     models = {model: _of_model(found, model) for model in searched_first}
     return Gallery(sections, {model: exhibits for model, exhibits in models.items() if exhibits})
 

@@ -49,6 +49,7 @@ _LOOK = {
 _ENTITIES = str.maketrans({char: f"&#{ord(char)};" for char in "&<>%$"})
 LEAST_SPAN = 0.005
 SHADES = ("#f6f9fc", "#c4dcf0", "#5ba3d9")  # light enough for dark text, in print too
+FULL_HEIGHT = {"yref": "paper", "y0": 0, "y1": 1}  # of a shape
 FAR_OUT = 3  # interquartile ranges: Tukey's outer fence
 
 
@@ -103,30 +104,41 @@ def axis(title: str, **options: Any) -> Spec:
     return {"title": {"text": plain(title)}, **options}
 
 
-def named_axis(names: Sequence[str], title: str = "", *, downwards: bool = False) -> Spec:
+def named_axis(names: Sequence[Any], title: str = "", *, downwards: bool = False) -> Spec:
     """Puts names at 0, 1, 2... A category axis would read some as dates and merge equal ones."""
     edges = [-0.5, len(names) - 0.5]
     return axis(
         title,
         tickvals=list(range(len(names))),
-        ticktext=[tick(name) for name in names],
+        ticktext=[tick(wording.short(name)) for name in names],
         range=edges[::-1] if downwards else edges,
         showgrid=False,
         fixedrange=True,
     )
 
 
-def points(x: Iterable[Any], y: Iterable[Any], hover: Iterable[str], **options: Any) -> Spec:
-    """A scatter trace. The texts in `hover` must already be escaped, by `lines`."""
-    where = {"x": list(x), "y": list(y), "hovertext": list(hover)}
+def points(marks: Iterable[tuple[float | None, float | None, str]], **options: Any) -> Spec:
+    """A scatter trace of (x, y, hover). The hover texts must already be escaped, by `lines`."""
+    listed = list(marks)
+    where = {key: [mark[i] for mark in listed] for i, key in enumerate(("x", "y", "hovertext"))}
     return {"type": "scatter", "mode": "markers", "hoverinfo": "text", **where, **options}
 
 
 def strands(paths: Iterable[Iterable[tuple[float, float, str]]], **options: Any) -> Spec:
     """Many lines of (x, y, hover) as one trace, since a trace each draws far too slowly."""
     joined = [point for path in paths for point in (*path, (None, None, ""))]
-    x, y, hover = zip(*joined, strict=True) if joined else ((), (), ())
-    return points(x, y, hover, mode="lines", **options)
+    return points(joined, mode="lines", **options)
+
+
+def lying_bars(lengths: Sequence[float | None], **options: Any) -> Spec:
+    """Horizontal bars, one in each row of `by_row`."""
+    look = {"type": "bar", "orientation": "h", "width": 0.6, "marker": {"color": BLUE}}
+    return look | {"x": lengths, "y": list(range(len(lengths))), **options}
+
+
+def by_row(names: Sequence[str], across: Spec, **options: Any) -> Spec:
+    """The layout of a chart that has a row for each name, from the top down."""
+    return {"xaxis": across, "yaxis": named_axis(names, downwards=True), **options}
 
 
 def error_bars(intervals: Iterable[Interval | None], colour: str = BLUE) -> Spec:
@@ -141,24 +153,18 @@ def bars(below: Sequence[float | None], above: Sequence[float | None], colour: s
     return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 0}
 
 
-def ends(intervals: Iterable[Interval | None]) -> list[float]:
-    """The ends of the bars that `error_bars` draws."""
-    return [end for i in intervals if i and not i.is_too_wide for end in (i.low, i.high)]
+def span_with_bars(values: Iterable[float], intervals: Iterable[Interval | None]) -> list[float]:
+    """A range around `values` and the bars that `error_bars` draws."""
+    ends = [end for i in intervals if i and not i.is_too_wide for end in (i.low, i.high)]
+    return span([*values, *ends], padding=0.05)
 
 
 def upright(x: float, text: str = "") -> Spec:
     """A dotted vertical line."""
-    label = {"text": text, "textposition": "start", "font": {"size": 11, "color": MUTED}}
-    return {
-        "type": "line",
-        "x0": x,
-        "x1": x,
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
-        "line": {"color": MUTED, "width": 1, "dash": "dot"},
-        "label": label | {"textangle": 0, "xanchor": "left", "yanchor": "bottom"},
-    }
+    label: Spec = {"text": text, "textposition": "start", "font": {"size": 11, "color": MUTED}}
+    label |= {"textangle": 0, "xanchor": "left", "yanchor": "bottom"}
+    line = {"color": MUTED, "width": 1, "dash": "dot"}
+    return {"type": "line", "x0": x, "x1": x, "line": line, "label": label, **FULL_HEIGHT}
 
 
 def height_for(rows: int) -> int:

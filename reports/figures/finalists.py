@@ -1,8 +1,11 @@
 """The finalists side by side: on the test split, and before and after fresh seeds."""
 
+from itertools import count
+
 from reports import wording
 from reports.figures.chart import (
     BLUE,
+    FULL_HEIGHT,
     GREY,
     MUTED,
     ORANGE,
@@ -10,14 +13,13 @@ from reports.figures.chart import (
     Chart,
     Exhibit,
     axis,
-    ends,
+    by_row,
     error_bars,
     figure_axis,
     height_for,
     lines,
-    named_axis,
     points,
-    span,
+    span_with_bars,
     strands,
     upright,
 )
@@ -47,21 +49,13 @@ def scores_on_test(found: Findings) -> Exhibit | None:
 def _scores(confirmed: list[Finalist], metric: Objective) -> Chart:
     label = wording.METRICS[metric]
     found = [interval_on_test(finalist, metric) for finalist in confirmed]
-    dots = points(
-        (each.estimate for each in found),
-        range(len(found)),
-        (
-            lines(f.name, f"{label} {wording.mean_and_interval(each.estimate, each)}")
-            for f, each in zip(confirmed, found, strict=True)
-        ),
-        marker={"color": [BLUE if f.is_winner else MUTED for f in confirmed], "size": 9},
-        error_x=error_bars(found, GREY),
-    )
-    shown = span([*(each.estimate for each in found), *ends(found)], padding=0.05)
-    layout = {
-        "xaxis": figure_axis(f"test {label}", shown),
-        "yaxis": named_axis([finalist.name for finalist in confirmed], downwards=True),
-    }
+    names, means = [f.name for f in confirmed], [each.estimate for each in found]
+    texts = [f"{label} {wording.mean_and_interval(each.estimate, each)}" for each in found]
+    marks = zip(means, count(), map(lines, names, texts))
+    colours = [BLUE if finalist.is_winner else MUTED for finalist in confirmed]
+    dots = points(marks, marker={"color": colours, "size": 9}, error_x=error_bars(found, GREY))
+    shown = span_with_bars(means, found)
+    layout = by_row(names, figure_axis(f"test {label}", shown))
     return Chart(f"test_{metric}", label, [dots], layout, height_for(len(found)))
 
 
@@ -81,34 +75,18 @@ def differences(found: Findings) -> Exhibit | None:
 
 def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> Chart:
     label, gaps = wording.METRICS[metric], [rival.differences[metric] for rival in rivals]
-    dots = points(
-        (gap.estimate for gap in gaps),
-        range(len(gaps)),
-        (
-            lines(f"minus {rival.second.name}", wording.signed(gap.estimate), wording.span(gap))
-            for rival, gap in zip(rivals, gaps, strict=True)
-        ),
-        marker={"color": BLUE, "size": 9},
-        error_x=error_bars(gaps),
-    )
-    band = {
-        "type": "rect",
-        "x0": -margin,
-        "x1": margin,
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
-        "fillcolor": RULE,
-        "line": {"width": 0},
-        "layer": "below",
-    }
-    shown = [-margin, margin, *(gap.estimate for gap in gaps), *ends(gaps)]
+    names, means = [rival.second.name for rival in rivals], [gap.estimate for gap in gaps]
+    marks = [
+        (gap.estimate, row, lines(f"minus {name}", wording.signed(gap.estimate), wording.span(gap)))
+        for row, (name, gap) in enumerate(zip(names, gaps, strict=True))
+    ]
+    dots = points(marks, marker={"color": BLUE, "size": 9}, error_x=error_bars(gaps))
+    band = {"type": "rect", "x0": -margin, "x1": margin, **FULL_HEIGHT}
+    band |= {"fillcolor": RULE, "line": {"width": 0}, "layer": "below"}
+    shown = span_with_bars([-margin, margin, *means], gaps)
+    across = axis(f"difference in test {label}", range=shown)
+    layout = by_row(names, across, shapes=[band, upright(0)])
     side = "right" if metric == "auc" else "left"
-    layout = {
-        "xaxis": axis(f"difference in test {label}", range=span(shown, padding=0.05)),
-        "yaxis": named_axis([rival.second.name for rival in rivals], downwards=True),
-        "shapes": [band, upright(0)],
-    }
     title = f"{label} ({rivals[0].first.name} leads to the {side})"
     return Chart(f"difference_{metric}", title, [dots], layout, height_for(len(gaps)))
 
@@ -120,40 +98,31 @@ def winners_curse(found: Findings) -> Exhibit | None:
         return None
     before = [finalist.when_chosen(metric).mean or 0.0 for finalist in chosen]
     after = [finalist.validation(metric) for finalist in chosen]
-    means, rows = [figure.mean or 0.0 for figure in after], range(len(chosen))
+    names, means = [f.name for f in chosen], [figure.mean or 0.0 for figure in after]
     intervals = [figure.interval(0.0, CEILING[metric]) for figure in after]
+    fresh = map(wording.mean_and_interval, means, intervals)
     traces = [
         strands(
-            ([(before[row], row, ""), (means[row], row, "")] for row in rows),
+            ([(before[row], row, ""), (means[row], row, "")] for row in range(len(chosen))),
             line={"color": RULE, "width": 5},
             showlegend=False,
             hoverinfo="skip",
         ),
         points(
-            means,
-            rows,
-            (
-                lines(chosen[row].name, wording.mean_and_interval(means[row], intervals[row]))
-                for row in rows
-            ),
+            zip(means, count(), map(lines, names, fresh)),
             name="on fresh seeds",
             marker={"color": BLUE, "size": 9},
             error_x=error_bars(intervals),
         ),
         points(
-            before,
-            rows,
-            (lines(chosen[row].name, wording.score(before[row])) for row in rows),
+            zip(before, count(), map(lines, names, map(wording.score, before))),
             name="when chosen",
             marker={"color": ORANGE, "size": 10, "symbol": "diamond"},
         ),
     ]
-    shown = span([*before, *means, *ends(intervals)], padding=0.05)
-    layout = {
-        "xaxis": figure_axis(f"validation {wording.METRICS[metric]}", shown),
-        "yaxis": named_axis([finalist.name for finalist in chosen], downwards=True),
-        "showlegend": True,
-    }
+    shown = span_with_bars([*before, *means], intervals)
+    across = figure_axis(f"validation {wording.METRICS[metric]}", shown)
+    layout = by_row(names, across, showlegend=True)
     return Exhibit(
         "Validation figures when chosen, and on fresh seeds",
         "A finalist was chosen partly by luck, so trust the dot (with its 95% interval, given "

@@ -1,7 +1,5 @@
 """The grid as heat maps, and each of its axes on its own."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +14,6 @@ from reports.figures.chart import (
     Exhibit,
     Spec,
     colour_bar,
-    ends,
     error_bars,
     figure_axis,
     lines,
@@ -24,9 +21,10 @@ from reports.figures.chart import (
     points,
     shades,
     span,
+    span_with_bars,
 )
 from reports.findings.grid import Cells
-from reports.findings.verdict import GridVerdict, can_compare, rectangle, tied_with_best
+from reports.findings.verdict import GridVerdict, rectangle
 from reports.inputs import Objective
 from reports.ranking import CEILING
 from reports.statistics import blocks
@@ -45,7 +43,7 @@ def heat_maps(cells: Cells, verdict: GridVerdict) -> Exhibit:
             "Each cell gives its best search trial and its number of trials, in grey with † where "
             "all were pruned; deeper blue is better, but more trials alone also raise a cell."
         )
-    elif can_compare(cells):
+    elif cells.can_compare:
         reading = (
             f"Each cell gives its mean over {cells.seeds} seeds ± a 95% interval; deeper blue "
             "is better, bold cells with a dot can't be told from the best, and the framed one is "
@@ -64,7 +62,7 @@ def heat_maps(cells: Cells, verdict: GridVerdict) -> Exhibit:
 def colour_range(cells: Cells, metric: Objective) -> list[float]:
     """A range so wide that differences within the noise take up at most a third of it."""
     least = SPAN_OF_UNKNOWN_NOISE
-    if can_compare(cells):
+    if cells.can_compare:
         noise = float(np.median(blocks.simultaneous_half_widths(cells.scores(metric))))
         least = max(LEAST_SPAN, 3 * noise)
     coloured = [at for at in cells.compared if not cells.at[at].all_pruned] or cells.compared
@@ -74,7 +72,7 @@ def colour_range(cells: Cells, metric: Objective) -> list[float]:
 
 def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
     grid, (height, width) = cells.layout, cells.shape
-    tied = tied_with_best(cells, metric)
+    tied = cells.tied_with_best(metric)
     rows = [[(i, j) for j in range(width)] for i in range(height)]
     low, high = colour_range(cells, metric)
     pruned = {position for position, cell in cells.at.items() if cell.all_pruned}
@@ -109,8 +107,8 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
         "text": [_label(cells, position, metric, position in tied) for position in cells.at],
     }
     layout = {
-        "xaxis": named_axis(_names(grid.column_values), grid.columns) | {"side": "top"},
-        "yaxis": named_axis(_names(grid.row_values), grid.rows, downwards=True),
+        "xaxis": named_axis(grid.column_values, grid.columns) | {"side": "top"},
+        "yaxis": named_axis(grid.row_values, grid.rows, downwards=True),
         "shapes": [_frame(verdict.recommended)] if verdict.recommended else [],
         "margin": {"l": 8, "r": 2, "t": 8, "b": 8},
     }
@@ -163,13 +161,9 @@ def _frame(position: Position) -> Spec:
     return {"type": "rect", "line": {"color": INK, "width": 2}, **corners}
 
 
-def _names(values: list[Any]) -> list[str]:
-    return [wording.short(value) for value in values]
-
-
 def profiles(cells: Cells) -> list[Exhibit]:
     """AUC and Logloss against each axis, unless pruned cells would decide the lines' shape."""
-    compared = np.reshape([position in cells.compared for position in cells.at], cells.shape)
+    compared = cells.is_compared
     if not cells.controlled:
         # A search leaves too many holes to fill from the other cells.
         compared = np.zeros_like(compared)
@@ -197,32 +191,23 @@ def profiles(cells: Cells) -> list[Exhibit]:
 
 def _profile(cells: Cells, compared: NDArray[np.bool_], axis: int, metric: Objective) -> Chart:
     name, values = cells.layout.axes[axis]
-    names, label = _names(values), wording.METRICS[metric]
+    label = wording.METRICS[metric]
     scores = cells.scores(metric) if cells.controlled else cells.means(metric)[compared][:, None]
     levels = np.flatnonzero(compared.any(axis=1 - axis)).tolist()
     means = dict(zip(levels, map(over_seeds, level_weights(compared, axis) @ scores), strict=True))
     intervals = {level: mean.interval(0.0, CEILING[metric]) for level, mean in means.items()}
-    placed = [(position[axis], position) for position in cells.at if compared[position]]
-    dots = points(
-        (level + 0.12 for level, _ in placed),
-        (cells.figure(position, metric).mean for _, position in placed),
-        (_hover(cells, position, metric) for _, position in placed),
-        marker={"color": GREY, "size": 5},
-    )
-    line = points(
-        means,
-        (mean.mean for mean in means.values()),
-        (
-            lines(f"{name} {names[i]}", wording.mean_and_interval(m.mean, intervals[i]))
-            for i, m in means.items()
-        ),
-        mode="lines+markers",
-        marker={"color": BLUE, "size": 8},
-        error_y=error_bars(intervals.values()),
-    )
-    shown = span([*ends(intervals.values()), *colour_range(cells, metric)], padding=0.05)
-    layout = {
-        "xaxis": named_axis(names, name),
-        "yaxis": figure_axis(f"validation {label}", shown),
-    }
+    of_cells = [
+        (at[axis] + 0.12, cells.figure(at, metric).mean, _hover(cells, at, metric))
+        for at in cells.at
+        if compared[at]
+    ]
+    of_values = []
+    for i, mean in means.items():
+        text = wording.mean_and_interval(mean.mean, intervals[i])
+        of_values.append((i, mean.mean, lines(wording.settings({name: values[i]}), text)))
+    dots = points(of_cells, marker={"color": GREY, "size": 5})
+    look = {"mode": "lines+markers", "marker": {"color": BLUE, "size": 8}}
+    line = points(of_values, error_y=error_bars(intervals.values()), **look)
+    shown = span_with_bars(colour_range(cells, metric), intervals.values())
+    layout = {"xaxis": named_axis(values, name), "yaxis": figure_axis(f"validation {label}", shown)}
     return Chart(f"{metric}_against/{name}", label, [dots, line], layout, height=250)

@@ -7,7 +7,6 @@ import numpy as np
 
 from reports import wording
 from reports.figures.chart import (
-    BLUE,
     INK,
     MUTED,
     SKY,
@@ -15,17 +14,18 @@ from reports.figures.chart import (
     Exhibit,
     Spec,
     axis,
+    by_row,
     height_for,
     logarithmic,
+    lying_bars,
     named_axis,
     strands,
     tick,
-    validation_axis,
 )
-from reports.figures.search import marks
+from reports.figures.search import marks, trials_axis
 from reports.findings.search import Importance, varying
 from reports.inputs import Searched, Study, Trial
-from reports.ranking import direction, is_number, merit, of_stage, scored, validation
+from reports.ranking import direction, is_number, merit, scored, validation
 
 MOST_LEVELS = 8  # a parameter with more values than this gets a continuous scale
 LITTLE_EXPLAINED = 0.1
@@ -33,21 +33,10 @@ LITTLE_EXPLAINED = 0.1
 
 def importance(model: str, found: Importance) -> Exhibit:
     shares = list(found.shares.values())
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "width": 0.6,
-        "marker": {"color": BLUE},
-        "x": shares,
-        "y": list(range(len(shares))),
-        "hoverinfo": "skip",
-        "text": [f"{share:.0%}" for share in shares],
-        "textposition": "outside",
-    }
-    layout = {
-        "xaxis": axis("share of the variance in rank", range=[0, 1.08], tickformat=".0%"),
-        "yaxis": named_axis(list(found.shares), downwards=True),
-    }
+    texts = [f"{share:.0%}" for share in shares]
+    bars = lying_bars(shares, text=texts, textposition="outside", hoverinfo="skip")
+    across = axis("share of the variance in rank", range=[0, 1.08], tickformat=".0%")
+    layout = by_row(list(found.shares), across)
     caveat = ", so the ranking is mostly noise or interactions"
     return Exhibit(
         f"Importance of the parameters of {model}",
@@ -86,7 +75,7 @@ def _scale(name: str, searched: Searched, trials: list[Trial]) -> Scale:
 
 
 def _trials_and_scales(study: Study, model: str) -> tuple[list[Trial], list[Scale]]:
-    trials = scored(of_stage(study, "search", model))
+    trials = scored(study.of_stage("search", model))
     names = varying(study, model, trials)
     return trials, [_scale(name, study.searched[model][name], trials) for name in names]
 
@@ -100,8 +89,7 @@ def slices(study: Study, model: str) -> Exhibit | None:
     trials, parameters = _trials_and_scales(study, model)
     if not parameters:
         return None
-    figures = [validation(trial, study.objective) for trial in trials]
-    shared = validation_axis(figures, study.objective)
+    shared = trials_axis(study, trials)
     return Exhibit(
         f"Each parameter of {model} on its own",
         "Each mark is a trial, hollow if pruned; the other parameters vary too, so look at the "
@@ -115,7 +103,7 @@ def _slice(study: Study, trials: list[Trial], scale: Scale, figures: Spec) -> Ch
     ticks = logarithmic(list(map(scale.place, trials))) if scale.log else {}
     across, spread = axis(scale.name, **ticks), 0.0
     if scale.levels:
-        across, spread = named_axis(list(map(wording.short, scale.levels)), scale.name), 0.18
+        across, spread = named_axis(scale.levels, scale.name), 0.18
     traces = marks(study, trials, lambda trial: scale.place(trial) + spread * _jitter(trial))
     layout = {"xaxis": across, "yaxis": figures}
     return Chart(f"slice/{trials[0].model}/{scale.name}", "", traces, layout, height=260)
@@ -166,13 +154,11 @@ Column = tuple[list[float], list[tuple[float, str]]]  # each trial's height, and
 
 
 def _parameter_column(scale: Scale, trials: list[Trial]) -> Column:
-    places = np.array([scale.place(trial) for trial in trials])
     if scale.levels:
         last = max(1, len(scale.levels) - 1)
         ticks = [(i / last, wording.short(level)) for i, level in enumerate(scale.levels)]
-        return [
-            p / last + 0.02 * _jitter(t) for p, t in zip(places.tolist(), trials, strict=True)
-        ], ticks
+        return [scale.place(trial) / last + 0.02 * _jitter(trial) for trial in trials], ticks
+    places = np.array([scale.place(trial) for trial in trials])
     values = (np.geomspace if scale.log else np.linspace)(places.min(), places.max(), 3)
     places = np.log(places) if scale.log else places
     ticks = [(i / 2, f"{value:.3g}") for i, value in enumerate(values)]
@@ -181,7 +167,7 @@ def _parameter_column(scale: Scale, trials: list[Trial]) -> Column:
 
 def _result_column(study: Study, trials: list[Trial]) -> Column:
     figures = [validation(trial, study.objective) for trial in trials]
-    ends = validation_axis(figures, study.objective)["range"]
+    ends = trials_axis(study, trials)["range"]
     worst, best = ends[:: direction(study.objective)]
     ticks = [(share, wording.score(worst + share * (best - worst))) for share in (0, 0.5, 1)]
     return [max(-0.05, (figure - worst) / (best - worst)) for figure in figures], ticks

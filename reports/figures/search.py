@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from functools import partial
 
 from reports import wording
 from reports.figures.chart import (
@@ -20,10 +20,11 @@ from reports.figures.chart import (
     Exhibit,
     Spec,
     axis,
+    by_row,
     height_for,
     lines,
     logarithmic,
-    named_axis,
+    lying_bars,
     plain,
     points,
     strands,
@@ -33,7 +34,7 @@ from reports.figures.chart import (
 )
 from reports.findings.overview import Findings
 from reports.inputs import Objective, Study, Trial
-from reports.ranking import merit, of_stage, scored, validation
+from reports.ranking import merit, scored, validation
 
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross")
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
@@ -51,7 +52,7 @@ LONGEST_PAUSE = 30.0  # seconds
 
 
 def _searches(found: Findings) -> dict[str, list[Trial]]:
-    trials = {model: scored(of_stage(found.study, "search", model)) for model in found.models}
+    trials = {model: scored(found.study.of_stage("search", model)) for model in found.models}
     return {model: own for model, own in trials.items() if own}
 
 
@@ -65,16 +66,18 @@ def _series(searches: dict[str, list[Trial]]) -> Iterator[tuple[list[Trial], int
             yield trials, None, {"name": "others", "legendgroup": "others", "showlegend": first}
 
 
-def _trials_axis(study: Study, trials: list[Trial]) -> Spec:
+def trials_axis(study: Study, trials: list[Trial]) -> Spec:
     return validation_axis([validation(t, study.objective) for t in trials], study.objective)
 
 
 def _leaders(trials: list[Trial], metric: Objective) -> list[Trial]:
     """The best so far, after each trial."""
-    leaders = trials[:1]
-    for trial in trials[1:]:
-        leaders.append(max(leaders[-1], trial, key=lambda each: merit(each, metric)))
-    return leaders
+    better = partial(max, key=lambda trial: merit(trial, metric))
+    return list(itertools.accumulate(trials, better))
+
+
+def _mark(study: Study, trial: Trial, x: float) -> tuple[float, float, str]:
+    return x, validation(trial, study.objective), about(study, trial)
 
 
 def progress(found: Findings) -> Exhibit | None:
@@ -84,7 +87,7 @@ def progress(found: Findings) -> Exhibit | None:
     count = {
         trial.trial: number
         for model in searches
-        for number, trial in enumerate(of_stage(study, "search", model), start=1)
+        for number, trial in enumerate(study.of_stage("search", model), start=1)
     }
     alone, traces = len(searches) == 1, []
     for trials, place, legend in _series(searches):
@@ -93,14 +96,9 @@ def progress(found: Findings) -> Exhibit | None:
         if alone:
             traces += marks(study, trials, lambda trial: count[trial.trial])
             look, legend = {"color": INK}, {"name": "best so far"}
-        best = points(
-            (count[trial.trial] for trial in trials),
-            (validation(leader, study.objective) for leader in leaders),
-            (about(study, leader) for leader in leaders),
-            mode="lines",
-            line=look | {"shape": "hv", "width": 1.5 if alone or place is None else 2},
-        )
-        traces.append(best | legend)
+        steps = [_mark(study, b, count[t.trial]) for t, b in zip(trials, leaders, strict=True)]
+        line = look | {"shape": "hv", "width": 1.5 if alone or place is None else 2}
+        traces.append(points(steps, mode="lines", line=line, **legend))
     shown = [figure for trace in traces if trace["name"] != "best so far" for figure in trace["y"]]
     layout = {
         "xaxis": axis("trials" if alone else "trials of each model", tickformat="d")
@@ -123,20 +121,14 @@ def cost(found: Findings) -> Exhibit | None:
         return None
     traces = marks(study, trials, _seconds) if len(searches) == 1 else _by_model(study, searches)
     cheapest_first = _leaders(sorted(trials, key=_seconds), study.objective)
-    front = [trial for trial, _ in itertools.groupby(cheapest_first)]
-    frontier = points(
-        map(_seconds, front),
-        (validation(trial, study.objective) for trial in front),
-        (about(study, trial) for trial in front),
-        mode="lines",
-        name="best for its time",
-        line={"color": INK, "width": 1.5, "shape": "hv"},
-    )
+    front = [_mark(study, t, _seconds(t)) for t, _ in itertools.groupby(cheapest_first)]
+    line = {"color": INK, "width": 1.5, "shape": "hv"}
+    frontier = points(front, mode="lines", name="best for its time", line=line)
     seconds = [trial.seconds for trial in trials]
     wide = max(seconds) > 10 * min(seconds)
     layout = {
         "xaxis": axis("seconds of training", **(logarithmic(seconds) if wide else {})),
-        "yaxis": _trials_axis(study, trials),
+        "yaxis": trials_axis(study, trials),
         "showlegend": True,
     }
     return Exhibit(
@@ -154,9 +146,7 @@ def _seconds(trial: Trial) -> float:
 def _by_model(study: Study, searches: dict[str, list[Trial]]) -> list[Spec]:
     return [
         points(
-            map(_seconds, trials),
-            (validation(trial, study.objective) for trial in trials),
-            (about(study, trial) for trial in trials),
+            (_mark(study, trial, _seconds(trial)) for trial in trials),
             marker={
                 "color": GREY if place is None else SERIES[place],
                 "symbol": [SYMBOLS[place or 0] + "-open" * (t.state == "pruned") for t in trials],
@@ -170,8 +160,8 @@ def _by_model(study: Study, searches: dict[str, list[Trial]]) -> list[Spec]:
 
 def curves(study: Study, model: str) -> Exhibit | None:
     """The learning curves of the search trials, or else of the confirm trials."""
-    searched = scored(of_stage(study, "search", model))
-    trials = [t for t in searched or scored(of_stage(study, "confirm", model)) if t.curve]
+    searched = scored(study.of_stage("search", model))
+    trials = [t for t in searched or scored(study.of_stage("confirm", model)) if t.curve]
     if not trials:
         return None
     metric, rungs = study.objective, study.rungs.get(model, []) if searched else []
@@ -220,32 +210,28 @@ def _curve(trial: Trial, metric: Objective, step: int) -> list[tuple[float, floa
 
 
 def timeline(study: Study) -> Exhibit | None:
-    spans = busy_spans(study.trials)
-    if len(spans) < 2:
+    trials = without_pauses(study.trials)
+    if len(trials) < 2:
         return None
-    workers = list(dict.fromkeys(busy.trial.worker for busy in spans))
-    length = max(busy.end for busy in spans)
-    unit, seconds = ("seconds", 1) if length < 300 else ("minutes", 60)
-    others = {_kind(b.trial): PURPLE for b in spans if _kind(b.trial) not in TIMELINE_COLOURS}
+    workers = list(dict.fromkeys(trial.worker for trial in trials))
+    unit, seconds = ("seconds", 1) if max(t.finished for t in trials) < 300 else ("minutes", 60)
+    others = {kind: PURPLE for kind in map(_kind, trials) if kind not in TIMELINE_COLOURS}
     traces = [
-        {"type": "bar", "orientation": "h", "name": plain(kind), "width": 0.7}
-        | {
-            "hoverinfo": "text",
-            "base": [round(busy.start / seconds, 3) for busy in own],
-            "x": [round((busy.end - busy.start) / seconds, 3) for busy in own],
-            "y": [workers.index(busy.trial.worker) for busy in own],
-            "hovertext": [_when(busy.trial) for busy in own],
-            "marker": {"color": colour, "line": {"color": "white", "width": 0.5}},
-        }
+        lying_bars(
+            [round((trial.finished - trial.started) / seconds, 3) for trial in own],
+            base=[round(trial.started / seconds, 3) for trial in own],
+            y=[workers.index(trial.worker) for trial in own],
+            name=plain(kind),
+            width=0.7,
+            hoverinfo="text",
+            hovertext=[_when(trial) for trial in own],
+            marker={"color": colour, "line": {"color": "white", "width": 0.5}},
+        )
         for kind, colour in (TIMELINE_COLOURS | others).items()
-        if (own := [busy for busy in spans if _kind(busy.trial) == kind])
+        if (own := [trial for trial in trials if _kind(trial) == kind])
     ]
-    layout = {
-        "xaxis": axis(f"{unit} of running"),
-        "yaxis": named_axis([f"worker {n + 1}" for n in range(len(workers))], downwards=True),
-        "barmode": "overlay",
-        "showlegend": True,
-    }
+    names = [f"worker {number + 1}" for number in range(len(workers))]
+    layout = by_row(names, axis(f"{unit} of running"), barmode="overlay", showlegend=True)
     return Exhibit(
         "Trials by worker",
         "Each bar is a trial and each gap is idle time; long pauses of the study are shortened.",
@@ -273,11 +259,7 @@ def about(study: Study, trial: Trial) -> str:
         f"trial {trial.trial}: {trial.model}, {trial.state}",
         figure,
         "from search.start" if trial.origin == "start" else "",
-        *(
-            wording.settings({name: trial.params[name]})
-            for name in study.open_parameters(trial.model)
-            if name in trial.params
-        ),
+        *(wording.settings({name: value}) for name, value in study.varied(trial).items()),
     )
 
 
@@ -290,9 +272,7 @@ def marks(study: Study, trials: list[Trial], x: Callable[[Trial], float]) -> lis
     }
     return [
         points(
-            map(x, chosen),
-            (round(validation(trial, study.objective), 6) for trial in chosen),
-            (about(study, trial) for trial in chosen),
+            ((x(t), round(validation(t, study.objective), 6), about(study, t)) for t in chosen),
             name=state,
             marker=look,
         )
@@ -301,19 +281,14 @@ def marks(study: Study, trials: list[Trial], x: Callable[[Trial], float]) -> lis
     ]
 
 
-class Busy(NamedTuple):
-    trial: Trial
-    start: float
-    end: float
-
-
-def busy_spans(trials: Iterable[Trial]) -> list[Busy]:
-    """When each trial ran, in seconds from the first start, with long pauses shortened."""
+def without_pauses(trials: Iterable[Trial]) -> list[Trial]:
+    """The trials with their times in seconds from the first start, and long pauses shortened."""
     timed = sorted((t for t in trials if t.finished > t.started > 0), key=lambda t: t.started)
-    spans = []
+    moved = []
     skipped = busy_until = timed[0].started if timed else 0.0
     for trial in timed:
         skipped += max(0.0, trial.started - busy_until - LONGEST_PAUSE)
         busy_until = max(busy_until, trial.finished)
-        spans.append(Busy(trial, trial.started - skipped, trial.finished - skipped))
-    return spans
+        times = {"started": trial.started - skipped, "finished": trial.finished - skipped}
+        moved.append(trial.model_copy(update=times))
+    return moved

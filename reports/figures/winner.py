@@ -15,8 +15,10 @@ from reports.figures.chart import (
     Spec,
     axis,
     bars,
+    by_row,
     error_bars,
     lines,
+    lying_bars,
     named_axis,
     plain,
     points,
@@ -24,7 +26,7 @@ from reports.figures.chart import (
 )
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
-from reports.inputs import Objective
+from reports.inputs import Study
 from reports.statistics.seeds import over_seeds
 
 MOST_COLUMNS = 25
@@ -32,25 +34,20 @@ MOST_UNFOLDED_HEADS = 12
 MOST_ANNOTATED_FIELDS = 6
 
 
-def reliability(winner: Finalist, objective: Objective) -> Exhibit | None:
-    test = winner.best_run(objective).test
+def reliability(winner: Finalist, study: Study) -> Exhibit | None:
+    test = winner.best_run(study.objective).test
     if test is None or not test.calibration:
         return None
     bins = test.calibration
     chance = np.array([1.96 * math.sqrt(b.predicted * (1 - b.predicted) / b.rows) for b in bins])
     observed = np.array([b.observed for b in bins])
-    dots = points(
-        (b.predicted for b in bins),
-        (b.observed for b in bins),
-        (
-            lines(f"predicted {b.predicted:.4f}", f"observed {b.observed:.4f}", f"{b.rows:,} rows")
-            for b in bins
-        ),
-        marker={"color": BLUE, "size": 8},
-        error_y=bars(
-            np.minimum(chance, observed).tolist(), np.minimum(chance, 1 - observed).tolist()
-        ),
+    texts = (
+        lines(f"predicted {b.predicted:.4f}", f"observed {b.observed:.4f}", f"{b.rows:,} rows")
+        for b in bins
     )
+    below, above = np.minimum(chance, [observed, 1 - observed]).tolist()
+    marks = ((b.predicted, b.observed, text) for b, text in zip(bins, texts, strict=True))
+    dots = points(marks, marker={"color": BLUE, "size": 8}, error_y=bars(below, above))
     # Click rates are often a few percent, which a scale up to one would hide in a corner.
     top = min(1.0, 1.1 * max(max(b.predicted, b.observed) for b in bins))
     diagonal = {"type": "line", "x0": 0, "y0": 0, "x1": top, "y1": top, "layer": "below"}
@@ -73,22 +70,12 @@ def columns(winner: Finalist) -> Exhibit | None:
         return None
     losses = {name: over_seeds(run[name] for run in runs) for name in runs[0]}
     names = sorted(losses, key=lambda name: -(losses[name].mean or 0))[:MOST_COLUMNS]
-    intervals = {name: losses[name].interval(-1.0, 1.0) for name in names}
-    trace = {
-        "type": "bar",
-        "orientation": "h",
-        "width": 0.6,
-        "marker": {"color": BLUE},
-        "x": [losses[name].mean for name in names],
-        "y": list(range(len(names))),
-        "error_x": error_bars(intervals.values(), MUTED),
-        "hovertext": [
-            lines(name, wording.mean_and_interval(losses[name].mean, intervals[name]))
-            for name in names
-        ],
-        "hoverinfo": "text",
-    }
-    layout = {"xaxis": axis("validation AUC lost"), "yaxis": named_axis(names, downwards=True)}
+    means = [losses[name].mean for name in names]
+    intervals = [losses[name].interval(-1.0, 1.0) for name in names]
+    texts = list(map(lines, names, map(wording.mean_and_interval, means, intervals)))
+    errors = error_bars(intervals, MUTED)
+    trace = lying_bars(means, error_x=errors, hovertext=texts, hoverinfo="text")
+    layout = by_row(names, axis("validation AUC lost"))
     among = f" (the first {len(names)} of {len(losses)})" if len(losses) > len(names) else ""
     return Exhibit(
         f"Columns that the winner relies on{among}",
@@ -124,6 +111,8 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
     down, used = math.ceil(len(heads) / across), min(across, len(heads))
     labels = 60 if across == 1 else 0  # a head that fills the screen needs its own column names
     band = 30 + labels + max(150, 16 * len(fields))
+    look = {"type": "heatmap", "coloraxis": "coloraxis", "xgap": 1, "ygap": 1}
+    look |= _attention_text(fields)
     traces, titles = [], []
     layout: Spec = {
         "coloraxis": {
@@ -153,16 +142,8 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
             {"text": f"head {head + 1}", "showarrow": False, "xref": "paper", "yref": "paper"}
             | {"x": left, "y": upper, "xanchor": "left", "yanchor": "bottom"}
         )
-        traces.append(
-            {
-                "type": "heatmap",
-                "z": np.round(weights, 4).tolist(),
-                "xaxis": f"x{key}",
-                "yaxis": f"y{key}",
-            }
-            | {"coloraxis": "coloraxis", "xgap": 1, "ygap": 1}
-            | _attention_text(fields)
-        )
+        place = {"xaxis": f"x{key}", "yaxis": f"y{key}"}
+        traces.append(look | place | {"z": np.round(weights, 4).tolist()})
     layout["annotations"] = titles
     return Chart(
         f"attention/{number}",

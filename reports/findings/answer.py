@@ -1,8 +1,8 @@
 """The report's sentences: the answer that opens it, and those that open its sections."""
 
 from reports import wording
-from reports.findings.comparisons import Comparison, Outcome
-from reports.findings.finalists import Finalist, described
+from reports.findings.comparisons import Outcome
+from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
 from reports.findings.search import FEWEST_TO_WARN
 from reports.inputs import Study
@@ -17,17 +17,14 @@ def answer(found: Findings) -> list[str]:
 def outcome(found: Findings) -> list[str]:
     """What won, how it compares, and what to run next."""
     winner, grid = found.winner, found.grid
+    advice = f"Next, {'; then '.join(_steps(found)[:2])}."
     if winner is None:
-        return [
-            _no_winner(found),
-            "There are no test figures, and no difference to judge.",
-            _next(found),
-        ]
+        return [_no_winner(found), "There are no test figures, and no difference to judge.", advice]
     # Beside the axes, the comparison of single cells is news only if it finds what they don't.
     axes_differ = any(axis.verdict == "differs" for axis in found.axes)
     is_news = grid and (not found.axes or (grid.verdict == "differs" and not axes_differ))
     cells = [grid.sentence] if grid and is_news else []
-    return [_result(found, winner), against_rivals(found), *cells, _next(found)]
+    return [_result(found, winner), against_rivals(found), *cells, advice]
 
 
 def _no_winner(found: Findings) -> str:
@@ -42,15 +39,16 @@ def _no_winner(found: Findings) -> str:
 def _result(found: Findings, winner: Finalist) -> str:
     objective = found.study.objective
     metric = wording.METRICS[objective]
+    name = winner.name + (f" ({wording.settings(winner.varied)})" if winner.varied else "")
     if not winner.confirmed:
         figure = winner.validation(objective).mean
         so_far = "" if figure is None else f" with a validation {metric} of {figure:.4f}"
-        return f"{described(winner)} leads{so_far}, but has not been scored on test."
+        return f"{name} leads{so_far}, but has not been scored on test."
     tried = _candidates(found.study)
     won = f"won on validation {metric} among {tried:,} configurations, and " if tried > 1 else ""
     seeds = len(winner.confirmed)
     return (
-        f"{described(winner)} {won}has a test AUC of {wording.mean_and_sd(winner.test('auc'))} "
+        f"{name} {won}has a test AUC of {wording.mean_and_sd(winner.test('auc'))} "
         f"and a Logloss of {wording.mean_and_sd(winner.test('logloss'))} "
         + (f"(mean ± sd over {seeds} seeds)." if seeds > 1 else "on one seed.")
     )
@@ -64,7 +62,7 @@ def _candidates(study: Study) -> int:
 
 
 def against_rivals(found: Findings) -> str:
-    first, rivals = found.reference, found.against_reference
+    study, first, rivals = found.study, found.reference, found.against_reference
     if first is None or not (rivals or first.is_winner):
         return "Until it is retrained on fresh seeds, its lead may be luck."
     if len(first.confirmed) == 1:
@@ -89,23 +87,13 @@ def against_rivals(found: Findings) -> str:
         names = [rival.second.name for rival in rivals if rival.outcome == kind]
         if names:
             parts.append(phrase.format(wording.listed(names)))
-    size = f" ({_size(found, rivals[0])})" if len(rivals) == 1 else ""
+    size = ""
+    if len(rivals) == 1:
+        gap, metric = rivals[0].differences[study.objective], wording.METRICS[study.objective]
+        interval = wording.interval_in_words(wording.span(gap))
+        size = f" ({wording.signed(gap.estimate)} {metric}, {interval})"
     who = "the winner" if first.is_winner else f"the reference, {first.name},"
     return f"Allowing for seed and test-set noise, {who} {', and '.join(parts)}{size}."
-
-
-def _size(found: Findings, rival: Comparison) -> str:
-    objective = found.study.objective
-    difference = rival.differences[objective]
-    return (
-        f"{wording.signed(difference.estimate)} {wording.METRICS[objective]}, "
-        + wording.interval_in_words(wording.span(difference))
-    )
-
-
-def _next(found: Findings) -> str:
-    steps = _steps(found)[:2]
-    return f"Next, {'; then '.join(steps)}."
 
 
 def _steps(found: Findings) -> list[str]:

@@ -5,10 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from reports import wording
-from reports.inputs import HeldOutScores, Objective, RateBin, Study, Trial
-from reports.ranking import by_seed, merit, of_stage, rank_key, scored, validation
+from reports.inputs import HeldOutScores, Objective, Study, Trial
+from reports.ranking import by_seed, merit, rank_key, scored, validation
 from reports.statistics.seeds import OverSeeds, over_seeds
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How well predicted probabilities match observed rates, averaged over seeds."""
+
+    predicted_over_observed: float
+    error: float  # expected calibration error
+    chance_error: float  # the mean error of a perfectly calibrated model on as many rows
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,16 @@ class Finalist:
     def rows_per_second(self) -> float | None:
         return over_seeds(filter(None, (t.scored_rows_per_second for t in self.confirmed))).mean
 
+    @property
+    def calibration(self) -> Calibration | None:
+        seeds = []
+        for own in filter(None, (test.calibration for test in self.evaluations.values())):
+            rows, predicted, observed = np.array([(b.rows, b.predicted, b.observed) for b in own]).T
+            by_chance = np.sqrt(2 / np.pi * predicted * (1 - predicted) / rows)
+            errors = (np.average(e, weights=rows) for e in (abs(predicted - observed), by_chance))
+            seeds.append((rows @ predicted / (rows @ observed), *errors))
+        return Calibration(*np.mean(seeds, axis=0).tolist()) if seeds else None
+
 
 def finalists(study: Study) -> list[Finalist]:
     """The winner first, then the rest by validation. Test scores don't affect the order."""
@@ -75,53 +93,17 @@ def finalists(study: Study) -> list[Finalist]:
     return sorted(found, key=standing, reverse=True)
 
 
-def configurations_scored_on_test(study: Study) -> int:
-    return len({trial.configuration for trial in study.trials if trial.test})
-
-
 def _finalist(study: Study, model: str, configuration: str, name: str) -> Finalist:
     own = [trial for trial in study.trials if trial.configuration == configuration]
-    runs = by_seed(of_stage(study, "confirm")).get(configuration, {}).values()
-    params = own[0].params if own else {}
+    runs = by_seed(study.of_stage("confirm")).get(configuration, {}).values()
     return Finalist(
         name=name,
         model=model,
-        params=params,
-        varied={key: params[key] for key in study.open_parameters(model) if key in params},
+        params=own[0].params if own else {},
+        varied=study.varied(own[0]) if own else {},
         is_winner=configuration == study.winner,
         confirmed=[trial for trial in runs if trial.test and trial.best],
         lost=[trial for trial in runs if trial.best is None],
         chosen_on=scored(t for t in own if t.stage == "search")
         or scored(t for t in own if t.stage == "grid"),
-    )
-
-
-def described(finalist: Finalist) -> str:
-    chosen = f" ({wording.settings(finalist.varied)})" if finalist.varied else ""
-    return finalist.name + chosen
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """How well predicted probabilities match observed rates, averaged over seeds."""
-
-    predicted_over_observed: float
-    error: float  # expected calibration error
-    chance_error: float  # what a perfectly calibrated model would show on as many rows
-
-
-def calibration(finalist: Finalist) -> Calibration | None:
-    seeds = [
-        _calibration_figures(t.calibration) for t in finalist.evaluations.values() if t.calibration
-    ]
-    return Calibration(*np.mean(seeds, axis=0).tolist()) if seeds else None
-
-
-def _calibration_figures(bins: list[RateBin]) -> tuple[float, float, float]:
-    rows, predicted, observed = np.array([(b.rows, b.predicted, b.observed) for b in bins]).T
-    by_chance = np.sqrt(2 / np.pi * predicted * (1 - predicted) / rows)  # the mean absolute error
-    return (
-        float(rows @ predicted / (rows @ observed)),
-        float(np.average(np.abs(predicted - observed), weights=rows)),
-        float(np.average(by_chance, weights=rows)),
     )

@@ -1,23 +1,17 @@
 """The grid's cells, from the controlled trials where there are any, and else from the search."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reports import wording
 from reports.inputs import GridLayout, Objective, Study, Trial
-from reports.ranking import (
-    CEILING,
-    by_seed,
-    direction,
-    merit,
-    of_stage,
-    rank_key,
-    scored,
-    validation,
-)
+from reports.ranking import CEILING, by_seed, direction, merit, rank_key, scored, validation
+from reports.statistics import blocks
 from reports.statistics.factorial import Position, ruined_trials
 from reports.statistics.seeds import Floats, Interval, OverSeeds, over_seeds
 
@@ -63,6 +57,20 @@ class Cells:
     @property
     def compared(self) -> list[Position]:
         return [at for at, cell in self.at.items() if cell.counted and at not in self.ruined]
+
+    @property
+    def can_compare(self) -> bool:
+        return self.seeds > 1 and len(self.compared) > 1
+
+    @property
+    def is_compared(self) -> NDArray[np.bool_]:
+        return np.reshape([position in self.compared for position in self.at], self.shape)
+
+    def tied_with_best(self, metric: Objective) -> list[Position]:
+        if not self.can_compare:
+            return []
+        tied = blocks.tied_with_best(direction(metric) * self.scores(metric))
+        return list(itertools.compress(self.compared, tied))
 
     def ranked(self, objective: Objective) -> list[Position]:
         """The cells that have a result, best first. Those left out of the comparison come last."""
@@ -132,7 +140,7 @@ def _positions(layout: GridLayout) -> dict[Position, dict[str, Any]]:
 
 
 def _searched(study: Study, layout: GridLayout) -> Cells:
-    trials = of_stage(study, "search", layout.model)
+    trials = study.of_stage("search", layout.model)
     at = {}
     for position, params in _positions(layout).items():
         inside = [t for t in trials if all(t.params.get(k) == v for k, v in params.items())]

@@ -42,7 +42,7 @@ class Findings:
 
     @property
     def warnings(self) -> list[str]:
-        return [doubt.sentence for doubt in self.doubts] + (self.grid.caveats if self.grid else [])
+        return [doubt.sentence for doubt in self.doubts]
 
     @property
     def unfinished(self) -> bool:
@@ -64,5 +64,5 @@ def findings(study: Study) -> Findings:
         grid=verdict(study, grid) if grid else None,
         importances={model: found for model, found in importances.items() if found},
         audits=pruning,
-        doubts=doubts(study, top, pruning),
+        doubts=doubts(study, top, pruning, grid),
     )

@@ -8,7 +8,7 @@ from scipy import stats
 
 from reports import wording
 from reports.inputs import Objective, Study, Trial
-from reports.ranking import direction, is_number, merit, of_stage, scored
+from reports.ranking import direction, is_number, merit, scored
 from reports.statistics.seeds import Floats
 
 FEWEST_TRIALS = 8
@@ -35,7 +35,7 @@ def importance(study: Study, model: str) -> Importance | None:
     On held-out trials, a parameter without effect scores about zero, whereas shares that must sum
     to one would credit it with noise. Ranks keep one very bad trial from dominating the fit.
     """
-    trials = scored(of_stage(study, "search", model))
+    trials = scored(study.of_stage("search", model))
     names = varying(study, model, trials)
     if len(trials) < FEWEST_TRIALS or not names:
         return None
@@ -128,7 +128,7 @@ class PruningAudit:
 
 
 def audits(study: Study) -> list[PruningAudit]:
-    searches = {model: scored(of_stage(study, "search", model)) for model in study.rungs}
+    searches = {model: scored(study.of_stage("search", model)) for model in study.rungs}
     return [_audit(study, m, trials) for m, trials in searches.items() if trials and study.rungs[m]]
 
 

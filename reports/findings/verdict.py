@@ -7,7 +7,7 @@ import numpy as np
 
 from reports import wording
 from reports.findings.grid import Cell, Cells
-from reports.inputs import Objective, Study
+from reports.inputs import Study
 from reports.ranking import CEILING, direction
 from reports.statistics import blocks
 from reports.statistics.factorial import RUINED_MARGINS, Position
@@ -36,7 +36,6 @@ class GridVerdict:
     effects: list[AxisEffect] = field(default_factory=list)
     interaction_p_value: float | None = None
     seeds_needed: int | None = None
-    caveats: list[str] = field(default_factory=list)
 
 
 def verdict(study: Study, cells: Cells) -> GridVerdict:
@@ -47,13 +46,11 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
             f"The {grid} is uncontrolled: it is read off search trials, which share one seed "
             "and may differ in other settings, so it can't show that one cell beats another.",
         )
-    caveats = _caveats(cells)
-    if not can_compare(cells):
+    if not cells.can_compare:
         lacks = "one seed a cell is too few to compare single cells"
         if len(cells.compared) < 2:
             lacks = "fewer than two cells have a result"
-        sentence = f"The {grid} is inconclusive: {lacks}."
-        return GridVerdict("inconclusive", sentence, caveats=caveats)
+        return GridVerdict("inconclusive", f"The {grid} is inconclusive: {lacks}.")
 
     merits = direction(study.objective) * cells.scores(study.objective)
     sequential, ceiling = cells.layout.sequential, CEILING[study.objective]
@@ -68,7 +65,7 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
     open_question = judgement.verdict == "inconclusive" and not sequential
     needed = blocks.seeds_to_settle(merits, study.margin) if open_question else None
     effects, interaction = _effects(cells, merits, ceiling)
-    tied = tied_with_best(cells, study.objective)
+    tied = cells.tied_with_best(study.objective)
     # In a very noisy grid even a poor cell can't be told from the best, but it is not recommended.
     gaps = dict(zip(cells.compared, merits.mean(axis=1).max() - merits.mean(axis=1), strict=True))
     close = [position for position in tied if gaps[position] <= RUINED_MARGINS * study.margin]
@@ -82,24 +79,12 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
         effects=effects,
         interaction_p_value=interaction,
         seeds_needed=needed,
-        caveats=caveats,
     )
 
 
 def _name(study: Study, cells: Cells) -> str:
     whose = f" of {cells.layout.model}" if len(study.searched) > 1 else ""
     return f"{cells.layout.rows} × {cells.layout.columns} grid{whose}"
-
-
-def can_compare(cells: Cells) -> bool:
-    return cells.seeds > 1 and len(cells.compared) > 1
-
-
-def tied_with_best(cells: Cells, metric: Objective) -> list[Position]:
-    if not can_compare(cells):
-        return []
-    tied = blocks.tied_with_best(direction(metric) * cells.scores(metric))
-    return [position for position, is_tied in zip(cells.compared, tied, strict=True) if is_tied]
 
 
 def cost(cell: Cell) -> tuple[int, float]:
@@ -109,7 +94,7 @@ def cost(cell: Cell) -> tuple[int, float]:
 
 def rectangle(cells: Cells) -> tuple[list[int], list[int]]:
     """Rows and columns without a hole. Over a hole, one axis's effect would leak into the other."""
-    filled = np.reshape([position in cells.compared for position in cells.at], cells.shape)
+    filled = cells.is_compared
     rows, columns = np.flatnonzero(filled.any(axis=1)), np.flatnonzero(filled.any(axis=0))
     inside = filled[np.ix_(rows, columns)]
     options = [(rows[inside.all(axis=1)], columns), (rows, columns[inside.all(axis=0)])]
@@ -117,18 +102,12 @@ def rectangle(cells: Cells) -> tuple[list[int], list[int]]:
     return rows.tolist(), columns.tolist()
 
 
-def cube(cells: Cells, scores: Floats) -> Floats:
-    """The compared cells' scores within `rectangle`, as rows × columns × seeds."""
-    rows, columns = rectangle(cells)
-    index = {position: i for i, position in enumerate(cells.compared)}
-    chosen = [index[i, j] for i in rows for j in columns]
-    return scores[chosen].reshape(len(rows), len(columns), cells.seeds)
-
-
 def _effects(cells: Cells, merits: Floats, ceiling: float) -> tuple[list[AxisEffect], float | None]:
-    layout, (rows, columns), scores = cells.layout, rectangle(cells), cube(cells, merits)
-    if not scores.size:
+    rows, columns = rectangle(cells)
+    if not rows or not columns:
         return [], None
+    layout, chosen = cells.layout, [cells.compared.index((i, j)) for i in rows for j in columns]
+    scores = merits[chosen].reshape(len(rows), len(columns), cells.seeds)
     effects = []
     for name, values, levels in (
         (layout.rows, [layout.row_values[i] for i in rows], scores.mean(axis=1)),
@@ -187,33 +166,3 @@ def _sentence(
             + ("" if cells.layout.sequential else f", and {settle} seeds would settle it")
         )
     return sentence + (f"; {left_out}." if missing else ".")
-
-
-def _caveats(cells: Cells) -> list[str]:
-    caveats = []
-    lost = [f"{c.name} ({c.losses})" for c in cells.at.values() if c.losses and not c.counted]
-    if lost:
-        caveats.append(
-            "Left out of the comparison of cells, as their other seeds would overrate them: "
-            f"{'; '.join(lost[:5])}" + (f"; and {len(lost) - 5} more." if lost[5:] else ".")
-        )
-    if cells.ruined:
-        names = "; ".join(cells.at[position].name for position in sorted(cells.ruined))
-        caveats.append(
-            f"Left out of the comparison of cells, as a trial scored far below the rest: {names}."
-        )
-    if cells.failed_rounds:
-        caveats.append(
-            f"The comparison of cells leaves {wording.counted(cells.failed_rounds, 'round')} of "
-            "seeds out of every cell, because a trial failed there."
-        )
-    if cells.unfinished_trials:
-        caveats.append(
-            f"The grid leaves out {wording.counted(cells.unfinished_trials, 'trial')} of a round "
-            "of seeds that not every cell has finished."
-        )
-    if cells.seeds == 2 and not cells.independent:
-        caveats.append(
-            "With two seeds, the grid's p-value has to assume that its cells share no noise."
-        )
-    return caveats

@@ -1,4 +1,4 @@
-"""Reasons to doubt the winner, or to think that a better one is within reach."""
+"""Reasons to doubt the results, or to think that a better winner is within reach."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from reports import wording
-from reports.findings.finalists import Finalist, configurations_scored_on_test
+from reports.findings.finalists import Finalist
+from reports.findings.grid import Cells
 from reports.findings.search import PruningAudit
 from reports.inputs import Searched, Study
 from reports.ranking import is_number, scored, validation
@@ -22,7 +23,9 @@ class Doubt:
     remedy: str | None = None  # completes "Next, ..."
 
 
-def doubts(study: Study, finalists: list[Finalist], audits: list[PruningAudit]) -> list[Doubt]:
+def doubts(
+    study: Study, finalists: list[Finalist], audits: list[PruningAudit], cells: Cells | None
+) -> list[Doubt]:
     """The warnings, most important first."""
     winner = next((finalist for finalist in finalists if finalist.is_winner), None)
     return [
@@ -33,6 +36,7 @@ def doubts(study: Study, finalists: list[Finalist], audits: list[PruningAudit]) 
         *(_edges(study, winner) if winner else ()),
         *_lost_trials(study),
         *_test_reuse(study, finalists),
+        *(_left_out_of_grid(cells) if cells and cells.controlled else ()),
     ]
 
 
@@ -133,11 +137,39 @@ def _lost_trials(study: Study) -> Iterator[Doubt]:
 
 
 def _test_reuse(study: Study, finalists: list[Finalist]) -> Iterator[Doubt]:
-    looked_at = configurations_scored_on_test(study)
+    looked_at = study.configurations_scored_on_test
     earlier = looked_at - sum(bool(finalist.confirmed) for finalist in finalists)
     if earlier:
         yield Doubt(
             f"The test split has scored {wording.counted(looked_at, 'configuration')}, {earlier} "
             "of them no longer among the finalists; extending a study until its test figures "
             "look good makes them optimistic."
+        )
+
+
+def _left_out_of_grid(cells: Cells) -> Iterator[Doubt]:
+    lost = [f"{c.name} ({c.losses})" for c in cells.at.values() if c.losses and not c.counted]
+    if lost:
+        yield Doubt(
+            "Left out of the comparison of cells, as their other seeds would overrate them: "
+            f"{'; '.join(lost[:5])}" + (f"; and {len(lost) - 5} more." if lost[5:] else ".")
+        )
+    if cells.ruined:
+        names = "; ".join(cells.at[position].name for position in sorted(cells.ruined))
+        yield Doubt(
+            f"Left out of the comparison of cells, as a trial scored far below the rest: {names}."
+        )
+    if cells.failed_rounds:
+        yield Doubt(
+            f"The comparison of cells leaves {wording.counted(cells.failed_rounds, 'round')} of "
+            "seeds out of every cell, because a trial failed there."
+        )
+    if cells.unfinished_trials:
+        yield Doubt(
+            f"The grid leaves out {wording.counted(cells.unfinished_trials, 'trial')} of a round "
+            "of seeds that not every cell has finished."
+        )
+    if cells.seeds == 2 and not cells.independent:
+        yield Doubt(
+            "With two seeds, the grid's p-value has to assume that its cells share no noise."
         )

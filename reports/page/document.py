@@ -13,9 +13,7 @@ from reports.exports.listing import latex, markdown
 from reports.exports.results import pairs, results
 from reports.figures import gallery
 from reports.findings import answer as sentences
-from reports.findings.finalists import configurations_scored_on_test
 from reports.findings.overview import Findings
-from reports.inputs import Study
 from reports.page import listings
 
 
@@ -27,7 +25,7 @@ def report_html(found: Findings) -> str:
         metric=wording.METRICS[found.study.objective],
         exhibits=shown.sections,
         exhibits_by_model=shown.models,
-        charts={chart.name: chart.spec for exhibit in shown for chart in exhibit.charts},
+        charts={chart.name: chart.spec for _, chart in shown.charts()},
         results={table.name: table for table in results(found)},
     )
 
@@ -51,8 +49,6 @@ def _template() -> jinja2.Template:
     own = resources.files(__package__)
     environment.globals.update(
         wording=wording,
-        byline=byline,
-        dataset_facts=dataset_facts,
         sentences=sentences,
         listings=listings,
         pairs=pairs,
@@ -63,26 +59,3 @@ def _template() -> jinja2.Template:
         plotly=Markup(get_plotlyjs()),
     )
     return environment.get_template("report.html")
-
-
-def byline(study: Study) -> list[str]:
-    rows, seconds = study.dataset.get("rows"), sum(trial.seconds for trial in study.trials)
-    parts = [
-        wording.counted(rows, "row") if rows else "",
-        wording.counted(len(study.searched), "model"),
-        wording.counted(len(study.trials), "trial"),
-        f"{wording.duration(seconds)} of training" if seconds else "",
-    ]
-    return [part for part in parts if part]
-
-
-def dataset_facts(study: Study) -> dict[str, str]:
-    fields = study.dataset.get("fields", {})
-    known = {
-        "rows": wording.whole(study.dataset.get("rows")),
-        "positives": wording.whole(study.dataset.get("positives")),
-        "fields": ", ".join(f"{name} ({size:,})" for name, size in fields.items()),
-        "fingerprint": study.dataset.get("fingerprint", ""),
-        "scored on test": wording.counted(configurations_scored_on_test(study), "configuration"),
-    }
-    return {name: text for name, text in known.items() if text not in ("", wording.MISSING)}

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from typing import Any
 
-from reports import tables, wording
+from reports import wording
 from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import spread
-from reports.findings.finalists import Finalist, calibration
+from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
 from reports.findings.search import PruningAudit, RankCorrelation
 from reports.inputs import Study, Trial
 from reports.ranking import is_number
+from reports.tables import parameter_column
 
 MOST_CROSSES = 20
 MOST_PARAMETER_COLUMNS = 8  # beyond this, as with many models, most of their cells would be empty
@@ -27,7 +28,7 @@ def qualities(confirmed: list[Finalist]) -> Listing:
 
 def _quality(finalist: Finalist) -> dict[str, Entry]:
     row = {"Model": Entry(finalist.name, strong=finalist.is_winner)}
-    if calibrated := calibration(finalist):
+    if calibrated := finalist.calibration:
         row["Predicted/observed"] = figure(calibrated.predicted_over_observed, "{:.3f}".format)
         row["Calibration error"] = figure(calibrated.error)
         row["By chance"] = figure(calibrated.chance_error)
@@ -106,10 +107,9 @@ def _rank_correlation(seen: RankCorrelation) -> Entry:
 
 def trials(study: Study) -> Listing:
     names = {name for model in study.searched for name in study.open_parameters(model)}
-    settings = _own_columns if len(names) <= MOST_PARAMETER_COLUMNS else _one_column
     rows = (
-        _outcome(trial) | settings(_varied(study, trial))
-        for trial in sorted(study.trials, key=lambda trial: trial.trial)
+        _outcome(trial) | _settings(study.varied(trial), len(names) <= MOST_PARAMETER_COLUMNS)
+        for trial in study.trials
     )
     caption = "Click a heading to sort. trials.csv has the fixed parameters too."
     return listing("trials", caption, rows)
@@ -132,28 +132,32 @@ def _outcome(trial: Trial) -> dict[str, Entry]:
     }
 
 
-def _varied(study: Study, trial: Trial) -> dict[str, Any]:
-    names = study.open_parameters(trial.model)
-    return {name: trial.params[name] for name in names if name in trial.params}
-
-
-def _own_columns(params: dict[str, Any]) -> dict[str, Entry]:
-    return {tables.parameter_column(name): _parameter(value) for name, value in params.items()}
-
-
-def _one_column(params: dict[str, Any]) -> dict[str, Entry]:
-    return {"Settings": Entry(wording.settings(params) or wording.MISSING)}
-
-
-def _parameter(value: Any) -> Entry:
-    return Entry(wording.short(value), value if is_number(value) else None)
+def _settings(params: dict[str, Any], own_columns: bool) -> dict[str, Entry]:
+    if not own_columns:
+        return {"Settings": Entry(wording.settings(params) or wording.MISSING)}
+    return {
+        parameter_column(name): Entry(wording.short(value), value if is_number(value) else None)
+        for name, value in params.items()
+    }
 
 
 def errors(study: Study) -> dict[str, list[Trial]]:
     """Groups failed and diverged trials by their error, as a broken model repeats one error."""
     lost = defaultdict(list)
-    for trial in sorted(study.trials, key=lambda trial: trial.trial):
+    for trial in study.trials:
         if trial.state in ("failed", "diverged"):
             unsaid = "The loss was no longer finite." if trial.state == "diverged" else "Unknown."
             lost[trial.error or unsaid].append(trial)
     return lost
+
+
+def dataset(study: Study) -> dict[str, str]:
+    fields = study.dataset.get("fields", {})
+    known = {
+        "rows": wording.whole(study.dataset.get("rows")),
+        "positives": wording.whole(study.dataset.get("positives")),
+        "fields": ", ".join(f"{name} ({size:,})" for name, size in fields.items()),
+        "fingerprint": study.dataset.get("fingerprint", ""),
+        "scored on test": wording.counted(study.configurations_scored_on_test, "configuration"),
+    }
+    return {name: text for name, text in known.items() if text not in ("", wording.MISSING)}

@@ -8,7 +8,6 @@ from reports import tables
 from reports.exports.summary import summary_json
 from reports.findings.answer import answer, winners_curse
 from reports.findings.contest import still_in_doubt
-from reports.findings.finalists import calibration
 from reports.findings.overview import findings
 from reports.inputs import HeldOutScores, RateBin
 from reports.outputs import render
@@ -118,7 +117,7 @@ def test_the_winners_curse_sets_the_search_figure_beside_fresh_seeds():
 
 
 def test_calibration_weights_each_bin_by_its_rows():
-    figures = calibration(findings(contest(confirmed("dcap", [0.8]))).winner)
+    figures = findings(contest(confirmed("dcap", [0.8]))).winner.calibration
     assert figures.predicted_over_observed == pytest.approx((60 + 50) / (30 + 70))
     assert figures.error == pytest.approx(0.75 * 0.1 + 0.25 * 0.2)
 

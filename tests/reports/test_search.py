@@ -1,6 +1,6 @@
 import pytest
 
-from reports.figures.search import LONGEST_PAUSE, busy_spans
+from reports.figures.search import LONGEST_PAUSE, without_pauses
 from reports.findings.answer import answer, pruning_summary
 from reports.findings.overview import findings
 from reports.findings.search import importance
@@ -96,7 +96,7 @@ def test_importance_finds_nothing_in_noise():
 
 def test_the_timeline_cuts_a_pause_short():
     night = [trial(started=100, finished=110), trial(started=50_000, finished=50_020)]
-    spans = [(span.start, span.end) for span in busy_spans(night)]
+    spans = [(each.started, each.finished) for each in without_pauses(night)]
     assert spans == [(0, 10), (10 + LONGEST_PAUSE, 30 + LONGEST_PAUSE)]
 
 
