@@ -114,7 +114,7 @@ def grid(cells: Cells, metric: Objective) -> Listing:
             "the best."
         )
     elif cells.controlled:
-        holds = f"{wording.counted(cells.seeds, 'seed')} a cell, too few to compare single cells."
+        holds = f"{wording.counted(cells.seeds, 'seed')} per cell, too few to compare single cells."
     return Listing(
         f"grid_{metric}",
         f"Validation {wording.METRICS[metric]} of {layout.model} by {layout.rows} (rows) and "

@@ -66,9 +66,7 @@ def against_rivals(found: Findings) -> str:
     if first is None or not (rivals or first.is_winner):
         return "Until it is retrained on fresh seeds, its lead may be luck."
     if len(first.confirmed) == 1:
-        return (
-            "One seed gives no seed interval, so no difference from this result can be called real."
-        )
+        return "One seed can't measure seed noise, so any difference from this result may be luck."
     if _candidates(found.study) == 1 and not rivals:
         return "It is the only configuration in the study, so there is no lead to judge."
     if not rivals:

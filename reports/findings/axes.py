@@ -177,8 +177,8 @@ def _finding(axis: AxisVerdict, cells: Cells, absent: list[Any], metric: str, ma
         if axis.cheapest == axis.best:
             advice = f"no cheaper value is shown to be as good as {best}"
         return (
-            f"The {choice} matters: {axis.name} {best} beats {worst} by {size} ({interval}), "
-            f"and {advice}" + (f"; {missing}." if absent else ".")
+            f"The {choice} matters: {axis.name} {best} beats {axis.name} {worst} by {size} "
+            f"({interval}), and {advice}" + (f"; {missing}." if absent else ".")
         )
     if not axis.needs_seeds:
         return (
@@ -192,8 +192,9 @@ def _finding(axis: AxisVerdict, cells: Cells, absent: list[Any], metric: str, ma
         )
     return (
         f"It is not known whether the {choice} matters: after "
-        f"{wording.counted(cells.rounds, 'seed')} a cell, its values are {size} apart "
-        f"({interval}), against a margin of {margin:g}" + (f"; {missing}." if absent else ".")
+        f"{wording.counted(cells.rounds, 'seed')} per cell, its values are {size} apart "
+        f"({interval}), which may be more or less than the margin of {margin:g}"
+        + (f"; {missing}." if absent else ".")
     )
 
 

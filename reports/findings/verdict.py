@@ -47,10 +47,10 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
             "and may differ in other settings, so it can't show that one cell beats another.",
         )
     if not cells.can_compare:
-        lacks = "one seed a cell is too few to compare single cells"
+        lacks = "one seed per cell is too few"
         if len(cells.compared) < 2:
             lacks = "fewer than two cells have a result"
-        return GridVerdict("inconclusive", f"The {grid} is inconclusive: {lacks}.")
+        return GridVerdict("inconclusive", f"The cells of the {grid} can't be compared: {lacks}.")
 
     merits = direction(study.objective) * cells.scores(study.objective)
     sequential, ceiling = cells.layout.sequential, CEILING[study.objective]
@@ -71,7 +71,7 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
     close = [position for position in tied if gaps[position] <= RUINED_MARGINS * study.margin]
     return GridVerdict(
         verdict="inconclusive" if withheld else judgement.verdict,
-        sentence=_sentence(study, cells, judgement, effects, needed),
+        sentence=_sentence(study, cells, judgement, needed),
         judgement=judgement,
         best=cells.ranked(study.objective)[0],
         tied=tied,
@@ -123,46 +123,34 @@ def _effects(cells: Cells, merits: Floats, ceiling: float) -> tuple[list[AxisEff
     return effects, blocks.p_no_interaction(scores) if len(effects) == 2 else None
 
 
-def _sentence(
-    study: Study,
-    cells: Cells,
-    judgement: blocks.Judgement,
-    effects: list[AxisEffect],
-    needed: int | None,
-) -> str:
+def _sentence(study: Study, cells: Cells, judgement: blocks.Judgement, needed: int | None) -> str:
     grid, metric = _name(study, cells), wording.METRICS[study.objective]
+    bound = f"{wording.gap(judgement.largest_difference)} {metric}"
+    margin = f"the margin of {study.margin:g} {metric}"
     missing = len(cells.at) - len(cells.compared)
-    left_out = f"{wording.counted(missing, 'cell')} could not be compared"
-    bound, margin = wording.gap(judgement.largest_difference), f"{study.margin:g}"
+    left_out = f" This leaves out {wording.counted(missing, 'cell')}." if missing else ""
     if judgement.verdict == "differs":
-        sizes = [
-            f"{effect.name} moves it by {wording.gap(effect.size.estimate)}"
-            + ("" if effect.p_value < ALPHA else " (within noise)")
-            for effect in effects
-        ]
-        sentence = (
-            f"The cells of the {grid} differ ({wording.p_value(judgement.p_value)}): best "
-            f"and worst are {wording.gap(judgement.difference)} {metric} apart"
-            + (f"; {wording.listed(sizes)}" if sizes else "")
-        )
-    elif judgement.verdict == "equivalent" and missing:
         return (
-            f"The {grid} is inconclusive: {left_out}, though the other "
-            f"{len(cells.compared)} lie within the margin of {margin} {metric}."
+            f"The cells of the {grid} differ ({wording.p_value(judgement.p_value)}): the best and "
+            f"the worst are {wording.gap(judgement.difference)} {metric} apart.{left_out}"
         )
-    elif judgement.verdict == "equivalent":
-        sentence = (
-            f"The cells of the {grid} are equivalent: no two differ by more than {bound} "
-            f"{metric}, which is within the margin of {margin}"
+    if judgement.verdict == "equivalent" and not missing:
+        return (
+            f"The cells of the {grid} are equivalent: no two differ by more than {bound}, which "
+            f"is within {margin}."
         )
-    else:
-        most = max(blocks.SEED_COUNTS[-1], cells.seeds)
-        settle = f"about {needed}" if needed else f"more than {most}"
-        vague = judgement.largest_difference - judgement.difference > USELESS_HALF_WIDTH
-        sentence = (
-            f"The {grid} is inconclusive: {cells.seeds} seeds neither show a difference between "
-            f"two cells above {margin} {metric} nor rule out "
-            + ("even a large one" if vague else f"one of up to {bound}")
-            + ("" if cells.layout.sequential else f", and {settle} seeds would settle it")
+    opening = f"It is not known whether any two cells of the {grid} differ"
+    if judgement.verdict == "equivalent":
+        return (
+            f"{opening}: {wording.counted(missing, 'cell')} could not be compared, though the "
+            f"other {len(cells.compared)} lie within {margin}."
         )
-    return sentence + (f"; {left_out}." if missing else ".")
+    reason = f"two cells could still be up to {bound} apart"
+    if judgement.largest_difference - judgement.difference > USELESS_HALF_WIDTH:
+        reason = "the means of single cells are too noisy to compare"
+    seeds = f"About {needed}" if needed else f"More than {max(blocks.SEED_COUNTS[-1], cells.seeds)}"
+    remedy = "" if cells.layout.sequential else f" {seeds} seeds per cell would settle it."
+    return (
+        f"{opening} by more than {margin}: with {cells.seeds} seeds per cell, {reason}."
+        f"{remedy}{left_out}"
+    )

@@ -151,13 +151,15 @@ def _left_out_of_grid(cells: Cells) -> Iterator[Doubt]:
     lost = [f"{c.name} ({c.losses})" for c in cells.at.values() if c.losses and not c.counted]
     if lost:
         yield Doubt(
-            "Left out of the comparison of cells, as their other seeds would overrate them: "
+            "These cells lost trials, and are not compared with the others because their remaining "
+            "seeds would overrate them: "
             f"{'; '.join(lost[:5])}" + (f"; and {len(lost) - 5} more." if lost[5:] else ".")
         )
     if cells.ruined:
         names = "; ".join(cells.at[position].name for position in sorted(cells.ruined))
         yield Doubt(
-            f"Left out of the comparison of cells, as a trial scored far below the rest: {names}."
+            "These cells are not compared with the others, because one of their trials scored far "
+            f"below the rest: {names}."
         )
     if cells.failed_rounds:
         yield Doubt(
@@ -171,5 +173,5 @@ def _left_out_of_grid(cells: Cells) -> Iterator[Doubt]:
         )
     if cells.seeds == 2 and not cells.independent:
         yield Doubt(
-            "With two seeds, the grid's p-value has to assume that its cells share no noise."
+            "With two seeds, the comparison of single cells has to assume that they share no noise."
         )

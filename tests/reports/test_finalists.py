@@ -71,7 +71,7 @@ def test_a_rival_is_judged_by_the_paired_interval(objective, rival, outcome, phr
 def test_one_seed_makes_no_difference_real():
     found = findings(contest(confirmed("dcap", [0.9]), confirmed("fm", [0.7])))
     assert found.comparisons[0].outcome == "inconclusive"
-    assert "One seed gives no seed interval" in answer(found)[1]
+    assert "One seed can't measure seed noise" in answer(found)[1]
     assert "confirm.seeds" in answer(found)[-1]
 
 

@@ -9,6 +9,7 @@ from reports.findings.grid import ranked_cells
 from reports.findings.overview import findings
 from reports.inputs import GridLayout
 from reports.ranking import rank_key
+from reports.wording import METRICS
 from tests.reports.studies import grid_study, study, trial
 
 
@@ -35,7 +36,9 @@ def test_a_better_row_differs_and_its_cheapest_cell_is_recommended(objective):
     assert layers.best == 2
     assert layers.size.low < 0.004 < layers.size.high
     assert heads.size.low < 0
-    assert grid.sentence.endswith("(within noise).")
+    assert grid.sentence.endswith(
+        f"are {grid.judgement.difference:.4f} {METRICS[objective]} apart."
+    )
 
 
 def test_alike_cells_with_little_noise_are_equivalent():
@@ -47,7 +50,15 @@ def test_an_inconclusive_grid_gives_its_bound_and_the_seeds_needed():
     grid = findings(grid_study(noisy(0.001))).grid
     assert grid.verdict == "inconclusive"
     assert f"up to {grid.judgement.largest_difference:.4f}" in grid.sentence
-    assert f"about {grid.seeds_needed} seeds" in grid.sentence
+    assert f"About {grid.seeds_needed} seeds per cell" in grid.sentence
+
+
+def test_a_bound_on_cells_that_says_nothing_is_put_in_words():
+    assert findings(grid_study(noisy(0.003, seeds=2), max_seeds=4)).grid.sentence == (
+        "It is not known whether any two cells of the layers × heads grid differ by more than the "
+        "margin of 0.001 AUC: with 2 seeds per cell, the means of single cells are too noisy to "
+        "compare."
+    )
 
 
 def test_one_seed_is_never_a_verdict():
