@@ -8,7 +8,7 @@ import numpy as np
 
 from reports import wording
 from reports.findings.grid import Cells, controlled_cells
-from reports.inputs import GridLayout, Objective, Trial
+from reports.inputs import GridLayout, Objective, Study, Trial
 from reports.ranking import CEILING, direction, is_number, scored
 from reports.statistics import blocks, factorial
 from reports.statistics.seeds import USELESS_HALF_WIDTH
@@ -63,6 +63,15 @@ def needs_another_round(
         return True
     undecided = any(axis.needs_seeds for axis in axis_verdicts(cells, objective, margin))
     return undecided and cells.rounds < layout.seeds
+
+
+def study_axes(study: Study, cells: Cells) -> list[AxisVerdict]:
+    """The report's verdicts. They name their model if there are several, as another may win."""
+    axes = axis_verdicts(cells, study.objective, study.margin)
+    if len(study.searched) < 2:
+        return axes
+    whose = f"For {cells.layout.model}, "
+    return [replace(a, sentence=whose + a.sentence[0].lower() + a.sentence[1:]) for a in axes]
 
 
 def axis_verdicts(cells: Cells, objective: Objective, margin: float) -> list[AxisVerdict]:

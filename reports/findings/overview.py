@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from reports.findings.axes import AxisVerdict, axis_verdicts
+from reports.findings.axes import AxisVerdict, study_axes
 from reports.findings.comparisons import Comparison, comparisons, reference
 from reports.findings.finalists import Finalist, finalists
 from reports.findings.grid import Cells, cells
@@ -51,6 +51,7 @@ class Findings:
 
 def findings(study: Study) -> Findings:
     top, grid, pruning = finalists(study), cells(study), audits(study)
+    axes = study_axes(study, grid) if grid else []
     first = reference(study, top)
     importances = {model: importance(study, model) for model in study.searched}
     return Findings(
@@ -60,7 +61,7 @@ def findings(study: Study) -> Findings:
         reference=first,
         against_reference=comparisons(study, top, first) if first else [],
         cells=grid,
-        axes=axis_verdicts(grid, study.objective, study.margin) if grid else [],
+        axes=axes,
         grid=verdict(study, grid) if grid else None,
         importances={model: found for model, found in importances.items() if found},
         audits=pruning,

@@ -40,6 +40,12 @@ class GridVerdict:
 
 def verdict(study: Study, cells: Cells) -> GridVerdict:
     grid = _name(study, cells)
+    if not cells.controlled and cells.layout.seeds:
+        return GridVerdict(
+            "uncontrolled",
+            f"The {grid} has no verdict yet, because its first round of seeds has not finished; "
+            "until then its cells show search trials.",
+        )
     if not cells.controlled:
         return GridVerdict(
             "uncontrolled",

@@ -197,6 +197,19 @@ def test_an_uncontrolled_grid_has_no_axes():
     assert summary(running_study())["grid"]["axes"] == {}
 
 
+def test_a_grid_in_its_first_round_is_not_said_to_be_uncontrolled():
+    grid, searching = grid_study(noisy(), max_seeds=4), running_study()
+    under_way = replace(searching, trials=searching.trials + grid.trials[:5], grid=grid.grid)
+    answer = " ".join(summary(under_way)["answer"])
+    assert "first round of seeds has not finished" in answer
+    assert "uncontrolled" not in answer
+
+
+def test_the_verdicts_name_the_model_when_there_are_several():
+    grid = grid_study(noisy(), max_seeds=4, searched={"dcap": {}, "fm": {}})
+    assert summary(grid)["answer"][0].startswith("For dcap, the choice of layers does not matter")
+
+
 def test_any_grid_gives_a_summary_whose_intervals_stay_in_range():
     random = np.random.default_rng(0)
     for number in range(80):
