@@ -105,7 +105,9 @@ def _steps(found: Findings) -> list[str]:
     steps = []
     if len(winner.confirmed) < 2:
         steps.append("run the study with confirm.seeds at 3 or more, to measure seed noise")
-    steps += [*remedies, *_steps_for_grid(found, winner), *_steps_for_rivals(found)]
+    # Only the first steps are shown, and remedies must not crowd out the grid's open question.
+    steps += [*remedies[:1], *_steps_for_grid(found, winner), *remedies[1:]]
+    steps += _steps_for_rivals(found)
     return steps or ["put the saved model to use"]
 
 
@@ -116,10 +118,14 @@ def _steps_for_grid(found: Findings, winner: Finalist) -> list[str]:
     if grid.verdict == "uncontrolled":
         return ["set grid.seeds to auto for a controlled grid"]
     if undecided := [axis.name for axis in found.axes if axis.needs_seeds]:
-        change = f"raise grid.max_seeds above {cells.rounds}"
-        if not cells.layout.sequential:
-            change = f"set grid.seeds to {grid.seeds_needed or 'auto'}"
-        return [f"{change} to decide on {wording.listed(undecided)}"]
+        names = wording.listed(undecided)
+        if cells.layout.sequential:
+            return [f"raise grid.max_seeds above {cells.rounds} to decide on {names}"]
+        # Independent seeds decide an axis far sooner, but one grid can't mix them with shared ones.
+        return [
+            f"raise grid.seeds above {cells.rounds} to decide on {names}, or set it to auto in a "
+            "new run folder"
+        ]
 
     choice = {axis.name: axis.cheapest for axis in found.axes}
     reason = "the cheapest choice that is as good as the best"
@@ -143,7 +149,8 @@ def _steps_for_rivals(found: Findings) -> list[str]:
     ):
         # Not confirm.max_seeds: the study stops adding seeds once validation has its answer.
         most = max(len(finalist.confirmed) for finalist in found.confirmed)
-        return [f"set confirm.seeds above {most}, which may separate the finalists"]
+        first, others = undecided[0].first.name, wording.listed(r.second.name for r in undecided)
+        return [f"set confirm.seeds to a number above {most}, which may tell {first} from {others}"]
     if gaps:
         return [
             "choose among the undecided finalists by cost, as this test set is too small for more "

@@ -65,5 +65,5 @@ def findings(study: Study) -> Findings:
         grid=verdict(study, grid) if grid else None,
         importances={model: found for model, found in importances.items() if found},
         audits=pruning,
-        doubts=doubts(study, top, pruning, grid),
+        doubts=doubts(study, top, pruning, grid, axes),
     )

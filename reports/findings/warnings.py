@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reports import wording
+from reports.findings.axes import AxisVerdict
 from reports.findings.finalists import Finalist
 from reports.findings.grid import Cells
 from reports.findings.search import PruningAudit
@@ -24,7 +25,11 @@ class Doubt:
 
 
 def doubts(
-    study: Study, finalists: list[Finalist], audits: list[PruningAudit], cells: Cells | None
+    study: Study,
+    finalists: list[Finalist],
+    audits: list[PruningAudit],
+    cells: Cells | None,
+    axes: list[AxisVerdict],
 ) -> list[Doubt]:
     """The warnings, most important first."""
     winner = next((finalist for finalist in finalists if finalist.is_winner), None)
@@ -33,7 +38,7 @@ def doubts(
         *_erratic(study, finalists),
         *(_still_improving(winner) if winner else ()),
         *_eager_pruning(audits),
-        *(_edges(study, winner) if winner else ()),
+        *(_edges(study, winner, axes) if winner else ()),
         *_lost_trials(study),
         *_test_reuse(study, finalists),
         *(_left_out_of_grid(cells) if cells and cells.controlled else ()),
@@ -74,7 +79,7 @@ def _still_improving(winner: Finalist) -> Iterator[Doubt]:
         yield Doubt(
             f"The winner was still improving at its last epoch ({rising[0].epochs:g}){share}, so "
             "longer training may do better.",
-            "raise max_epochs, as the winner was still improving when it stopped",
+            "raise max_epochs in a new run folder, as the winner was still improving at its end",
         )
 
 
@@ -85,15 +90,23 @@ def _eager_pruning(audits: list[PruningAudit]) -> Iterator[Doubt]:
         example = f"for {eager[0].model}, " if eager[1:] else ""
         yield Doubt(
             f"Pruning looks too eager for {models}: {example}{eager[0].too_eager}.",
-            "search again with a longer search.asha.grace_epochs, as slow starters may have "
-            "been pruned",
+            "search again in a new run folder with a longer search.asha.grace_epochs, as slow "
+            "starters may have been pruned",
         )
 
 
-def _edges(study: Study, winner: Finalist) -> Iterator[Doubt]:
+def _edges(study: Study, winner: Finalist, axes: list[AxisVerdict]) -> Iterator[Doubt]:
     space = study.searched.get(winner.model, {})
     ends = {name: _end(winner.params.get(name), searched) for name, searched in space.items()}
-    ends = {name: end for name, end in ends.items() if end}
+    # The grid knows better than one search trial which end of an axis is the good one, if any.
+    own = axes if study.grid and study.grid.model == winner.model else []
+    settled = {
+        axis.name
+        for axis in own
+        if axis.verdict == "equivalent"
+        or (axis.verdict == "differs" and winner.params.get(axis.name) not in axis.as_good)
+    }
+    ends = {name: end for name, end in ends.items() if end and name not in settled}
     if ends:
         places = [
             f"{name} {wording.short(winner.params[name])} ({end})" for name, end in ends.items()

@@ -12,7 +12,7 @@ from reports.findings.grid import cells
 from reports.findings.overview import findings
 from reports.outputs import render
 from reports.statistics import factorial
-from tests.reports.studies import grid_study, running_study
+from tests.reports.studies import SPACE, evaluation, grid_study, running_study, trial
 
 
 def noisy(shape=(5, 5, 1), noise=0.0002):
@@ -179,12 +179,34 @@ def test_a_value_that_often_diverges_is_not_the_cheapest():
 
 
 @pytest.mark.parametrize(
-    ("max_seeds", "key"), [(2, "grid.max_seeds above 2"), (None, "grid.seeds to")]
+    ("max_seeds", "key"), [(2, "grid.max_seeds above 2"), (None, "auto in a new run folder")]
 )
 def test_the_advice_names_the_key_that_applies(max_seeds, key):
     study = led(grid_study(noisy((3, 3, 2), 0.002), max_seeds=max_seeds))
     advice = summary(study)["answer"][-1]
     assert key in advice and "to decide on layers and heads" in advice
+
+
+@pytest.mark.parametrize(("slope", "warned"), [(0, False), (-0.001, False), (0.001, True)])
+def test_an_edge_is_warned_of_only_if_the_grid_improves_towards_it(slope, warned):
+    aucs = noisy() + slope * np.arange(5)[:, None]
+    space = {"dcap": {"heads": SPACE["heads"]}}
+    found = summary(led(grid_study(aucs, max_seeds=4, searched=space)))
+    assert any("heads 16 (high end)" in warning for warning in found["warnings"]) == warned
+    assert ("widen the search in heads" in found["answer"][-1]) == warned
+
+
+def test_other_advice_does_not_crowd_out_the_grid():
+    grid = led(grid_study(noisy((3, 3, 2), 0.002), max_seeds=2))
+    failures = [trial(None, model=model, state="failed") for model in ("fm", "lr")]
+    confirmed = [
+        grid.trials[-1].model_copy(update={"stage": "confirm", "seed": s, "test": evaluation(1, s)})
+        for s in (1, 2)
+    ]
+    assert summary(replace(grid, trials=grid.trials + failures + confirmed))["answer"][-1] == (
+        "Next, fix the error that stopped fm; then raise grid.max_seeds above 2 to decide on "
+        "layers and heads."
+    )
 
 
 def test_a_decided_grid_advises_its_cheapest_cell():

@@ -68,6 +68,11 @@ def test_a_rival_is_judged_by_the_paired_interval(objective, rival, outcome, phr
     assert phrase in answer(found)[1]
 
 
+def test_the_advice_names_the_finalists_that_more_seeds_may_separate():
+    found = findings(contest(confirmed("dcap", [0.8] * 3), confirmed("fm", [0.795, 0.804, 0.799])))
+    assert answer(found)[-1].endswith("a number above 3, which may tell dcap from fm.")
+
+
 def test_one_seed_makes_no_difference_real():
     found = findings(contest(confirmed("dcap", [0.9]), confirmed("fm", [0.7])))
     assert found.comparisons[0].outcome == "inconclusive"
