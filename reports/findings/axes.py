@@ -201,8 +201,8 @@ def _finding(axis: AxisVerdict, cells: Cells, absent: list[Any], metric: str, ma
         )
     return (
         f"It is not known whether the {choice} matters: after "
-        f"{wording.counted(cells.rounds, 'seed')} per cell, its values are {size} apart "
-        f"({interval}), which may be more or less than the margin of {margin:g}"
+        f"{wording.counted(cells.rounds, 'seed')} per cell, its values are {size} apart, but the "
+        f"true gap may lie on either side of the margin of {margin:g} ({interval})"
         + (f"; {missing}." if absent else ".")
     )
 

@@ -184,6 +184,7 @@ def test_a_value_that_often_diverges_is_not_the_cheapest():
 def test_the_advice_names_the_key_that_applies(max_seeds, key):
     study = led(grid_study(noisy((3, 3, 2), 0.002), max_seeds=max_seeds))
     advice = summary(study)["answer"][-1]
+    assert "may lie on either side of the margin of 0.001 (95%" in summary(study)["answer"][0]
     assert key in advice and "to decide on layers and heads" in advice
 
 
