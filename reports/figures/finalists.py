@@ -3,8 +3,26 @@
 from itertools import count
 
 from reports import wording
-from reports.figures import chart
-from reports.figures.chart import Chart, Exhibit
+from reports.figures.chart import (
+    BLUE,
+    FULL_HEIGHT,
+    GREY,
+    MUTED,
+    ORANGE,
+    RULE,
+    Chart,
+    Exhibit,
+    axis,
+    by_row,
+    error_bars,
+    figure_axis,
+    height_for,
+    lines,
+    points,
+    span_with_bars,
+    strands,
+    upright,
+)
 from reports.findings.comparisons import Comparison, interval_on_test
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
@@ -33,14 +51,12 @@ def _scores(confirmed: list[Finalist], metric: Objective) -> Chart:
     found = [interval_on_test(finalist, metric) for finalist in confirmed]
     names, means = [f.name for f in confirmed], [each.estimate for each in found]
     texts = [f"{label} {wording.mean_and_interval(each.estimate, each)}" for each in found]
-    marks = zip(means, count(), map(chart.lines, names, texts))
-    colours = [chart.BLUE if finalist.is_winner else chart.MUTED for finalist in confirmed]
-    dots = chart.points(
-        marks, marker={"color": colours, "size": 9}, error_x=chart.error_bars(found, chart.GREY)
-    )
-    shown = chart.span_with_bars(means, found)
-    layout = chart.by_row(names, chart.figure_axis(f"test {label}", shown))
-    return Chart(f"test_{metric}", label, [dots], layout, chart.height_for(len(found)))
+    marks = zip(means, count(), map(lines, names, texts))
+    colours = [BLUE if finalist.is_winner else MUTED for finalist in confirmed]
+    dots = points(marks, marker={"color": colours, "size": 9}, error_x=error_bars(found, GREY))
+    shown = span_with_bars(means, found)
+    layout = by_row(names, figure_axis(f"test {label}", shown))
+    return Chart(f"test_{metric}", label, [dots], layout, height_for(len(found)))
 
 
 def differences(found: Findings) -> Exhibit | None:
@@ -61,24 +77,18 @@ def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> 
     label, gaps = wording.METRICS[metric], [rival.differences[metric] for rival in rivals]
     names, means = [rival.second.name for rival in rivals], [gap.estimate for gap in gaps]
     marks = [
-        (
-            gap.estimate,
-            row,
-            chart.lines(f"minus {name}", wording.signed(gap.estimate), wording.span(gap)),
-        )
+        (gap.estimate, row, lines(f"minus {name}", wording.signed(gap.estimate), wording.span(gap)))
         for row, (name, gap) in enumerate(zip(names, gaps, strict=True))
     ]
-    dots = chart.points(
-        marks, marker={"color": chart.BLUE, "size": 9}, error_x=chart.error_bars(gaps)
-    )
-    band = {"type": "rect", "x0": -margin, "x1": margin, **chart.FULL_HEIGHT}
-    band |= {"fillcolor": chart.RULE, "line": {"width": 0}, "layer": "below"}
-    shown = chart.span_with_bars([-margin, margin, *means], gaps)
-    across = chart.axis(f"difference in test {label}", range=shown)
-    layout = chart.by_row(names, across, shapes=[band, chart.upright(0)])
+    dots = points(marks, marker={"color": BLUE, "size": 9}, error_x=error_bars(gaps))
+    band = {"type": "rect", "x0": -margin, "x1": margin, **FULL_HEIGHT}
+    band |= {"fillcolor": RULE, "line": {"width": 0}, "layer": "below"}
+    shown = span_with_bars([-margin, margin, *means], gaps)
+    across = axis(f"difference in test {label}", range=shown)
+    layout = by_row(names, across, shapes=[band, upright(0)])
     side = "right" if metric == "auc" else "left"
     title = f"{label} ({rivals[0].first.name} leads to the {side})"
-    return Chart(f"difference_{metric}", title, [dots], layout, chart.height_for(len(gaps)))
+    return Chart(f"difference_{metric}", title, [dots], layout, height_for(len(gaps)))
 
 
 def winners_curse(found: Findings) -> Exhibit | None:
@@ -92,30 +102,30 @@ def winners_curse(found: Findings) -> Exhibit | None:
     intervals = [figure.interval(0.0, CEILING[metric]) for figure in after]
     fresh = map(wording.mean_and_interval, means, intervals)
     traces = [
-        chart.strands(
+        strands(
             ([(before[row], row, ""), (means[row], row, "")] for row in range(len(chosen))),
-            line={"color": chart.RULE, "width": 5},
+            line={"color": RULE, "width": 5},
             showlegend=False,
             hoverinfo="skip",
         ),
-        chart.points(
-            zip(means, count(), map(chart.lines, names, fresh)),
+        points(
+            zip(means, count(), map(lines, names, fresh)),
             name="on fresh seeds",
-            marker={"color": chart.BLUE, "size": 9},
-            error_x=chart.error_bars(intervals),
+            marker={"color": BLUE, "size": 9},
+            error_x=error_bars(intervals),
         ),
-        chart.points(
-            zip(before, count(), map(chart.lines, names, map(wording.score, before))),
+        points(
+            zip(before, count(), map(lines, names, map(wording.score, before))),
             name="when chosen",
-            marker={"color": chart.ORANGE, "size": 10, "symbol": "diamond"},
+            marker={"color": ORANGE, "size": 10, "symbol": "diamond"},
         ),
     ]
-    shown = chart.span_with_bars([*before, *means], intervals)
-    across = chart.figure_axis(f"validation {wording.METRICS[metric]}", shown)
-    layout = chart.by_row(names, across, showlegend=True)
+    shown = span_with_bars([*before, *means], intervals)
+    across = figure_axis(f"validation {wording.METRICS[metric]}", shown)
+    layout = by_row(names, across, showlegend=True)
     return Exhibit(
         "Validation figures when chosen, and on fresh seeds",
         "A finalist was chosen partly by luck, so trust the dot (with its 95% interval, given "
         "several seeds) over the diamond.",
-        [Chart("winners_curse", "", traces, layout, 30 + chart.height_for(len(chosen)))],
+        [Chart("winners_curse", "", traces, layout, 30 + height_for(len(chosen)))],
     )

@@ -4,8 +4,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reports import wording
-from reports.figures import chart
-from reports.figures.chart import Chart, Exhibit, Spec
+from reports.figures.chart import (
+    BLUE,
+    GREY,
+    INK,
+    LEAST_SPAN,
+    RULE,
+    Chart,
+    Exhibit,
+    Spec,
+    colour_bar,
+    error_bars,
+    figure_axis,
+    lines,
+    named_axis,
+    points,
+    shades,
+    span,
+    span_with_bars,
+)
 from reports.findings.grid import Cells
 from reports.findings.verdict import GridVerdict, rectangle
 from reports.inputs import Objective
@@ -47,10 +64,10 @@ def colour_range(cells: Cells, metric: Objective) -> list[float]:
     least = SPAN_OF_UNKNOWN_NOISE
     if cells.can_compare:
         noise = float(np.median(blocks.simultaneous_half_widths(cells.scores(metric))))
-        least = max(chart.LEAST_SPAN, 3 * noise)
+        least = max(LEAST_SPAN, 3 * noise)
     coloured = [at for at in cells.compared if not cells.at[at].all_pruned] or cells.compared
     means = cells.means(metric)
-    return chart.span((float(means[at]) for at in coloured), least)
+    return span((float(means[at]) for at in coloured), least)
 
 
 def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
@@ -71,13 +88,13 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
         "ygap": 3,
         "zmin": low,
         "zmax": high,
-        "colorscale": chart.shades(metric),
-        "colorbar": chart.colour_bar(),
+        "colorscale": shades(metric),
+        "colorbar": colour_bar(),
     }
     # An early epoch's figure on the same scale would paint a pattern that is only the pruning's.
     greyed = heat | {
         "z": [[low if position in pruned else None for position in row] for row in rows],
-        "colorscale": [(0, chart.RULE), (1, chart.RULE)],
+        "colorscale": [(0, RULE), (1, RULE)],
         "showscale": False,
     }
     labels = {
@@ -90,8 +107,8 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
         "text": [_label(cells, position, metric, position in tied) for position in cells.at],
     }
     layout = {
-        "xaxis": chart.named_axis(grid.column_values, grid.columns) | {"side": "top"},
-        "yaxis": chart.named_axis(grid.row_values, grid.rows, downwards=True),
+        "xaxis": named_axis(grid.column_values, grid.columns) | {"side": "top"},
+        "yaxis": named_axis(grid.row_values, grid.rows, downwards=True),
         "shapes": [_frame(verdict.recommended)] if verdict.recommended else [],
         "margin": {"l": 8, "r": 2, "t": 8, "b": 8},
     }
@@ -129,7 +146,7 @@ def _hover(cells: Cells, position: Position, metric: Objective) -> str:
     cell, figure = cells.at[position], cells.figure(position, metric)
     score = wording.mean_and_interval(figure.mean, cells.interval(position, metric))
     cost = over_seeds(trial.seconds for trial in cell.counted).mean
-    return chart.lines(
+    return lines(
         cell.name,
         f"{wording.METRICS[metric]} {score}",
         wording.counted(len(cell.trials), "trial") + (", all pruned" if cell.all_pruned else ""),
@@ -141,7 +158,7 @@ def _hover(cells: Cells, position: Position, metric: Objective) -> str:
 def _frame(position: Position) -> Spec:
     i, j = position
     corners = {"x0": j - 0.48, "x1": j + 0.48, "y0": i - 0.48, "y1": i + 0.48}
-    return {"type": "rect", "line": {"color": chart.INK, "width": 2}, **corners}
+    return {"type": "rect", "line": {"color": INK, "width": 2}, **corners}
 
 
 def profiles(cells: Cells) -> list[Exhibit]:
@@ -187,13 +204,10 @@ def _profile(cells: Cells, compared: NDArray[np.bool_], axis: int, metric: Objec
     of_values = []
     for i, mean in means.items():
         text = wording.mean_and_interval(mean.mean, intervals[i])
-        of_values.append((i, mean.mean, chart.lines(wording.settings({name: values[i]}), text)))
-    dots = chart.points(of_cells, marker={"color": chart.GREY, "size": 5})
-    look = {"mode": "lines+markers", "marker": {"color": chart.BLUE, "size": 8}}
-    line = chart.points(of_values, error_y=chart.error_bars(intervals.values()), **look)
-    shown = chart.span_with_bars(colour_range(cells, metric), intervals.values())
-    layout = {
-        "xaxis": chart.named_axis(values, name),
-        "yaxis": chart.figure_axis(f"validation {label}", shown),
-    }
+        of_values.append((i, mean.mean, lines(wording.settings({name: values[i]}), text)))
+    dots = points(of_cells, marker={"color": GREY, "size": 5})
+    look = {"mode": "lines+markers", "marker": {"color": BLUE, "size": 8}}
+    line = points(of_values, error_y=error_bars(intervals.values()), **look)
+    shown = span_with_bars(colour_range(cells, metric), intervals.values())
+    layout = {"xaxis": named_axis(values, name), "yaxis": figure_axis(f"validation {label}", shown)}
     return Chart(f"{metric}_against/{name}", label, [dots, line], layout, height=250)

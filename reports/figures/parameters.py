@@ -6,8 +6,22 @@ from typing import Any
 import numpy as np
 
 from reports import wording
-from reports.figures import chart
-from reports.figures.chart import Chart, Exhibit, Spec
+from reports.figures.chart import (
+    INK,
+    MUTED,
+    SKY,
+    Chart,
+    Exhibit,
+    Spec,
+    axis,
+    by_row,
+    height_for,
+    logarithmic,
+    lying_bars,
+    named_axis,
+    strands,
+    tick,
+)
 from reports.figures.search import marks, trials_axis
 from reports.findings.search import Importance, varying
 from reports.inputs import Searched, Study, Trial
@@ -20,9 +34,9 @@ LITTLE_EXPLAINED = 0.1
 def importance(model: str, found: Importance) -> Exhibit:
     shares = list(found.shares.values())
     texts = [f"{share:.0%}" for share in shares]
-    bars = chart.lying_bars(shares, text=texts, textposition="outside", hoverinfo="skip")
-    across = chart.axis("share of the variance in rank", range=[0, 1.08], tickformat=".0%")
-    layout = chart.by_row(list(found.shares), across)
+    bars = lying_bars(shares, text=texts, textposition="outside", hoverinfo="skip")
+    across = axis("share of the variance in rank", range=[0, 1.08], tickformat=".0%")
+    layout = by_row(list(found.shares), across)
     caveat = ", so the ranking is mostly noise or interactions"
     return Exhibit(
         f"Importance of the parameters of {model}",
@@ -30,7 +44,7 @@ def importance(model: str, found: Importance) -> Exhibit:
         f"that parameter; together they predict {found.explained:.0%}"
         + (caveat if found.explained < LITTLE_EXPLAINED else "")
         + ".",
-        [Chart(f"importance/{model}", "", [bars], layout, chart.height_for(len(shares)))],
+        [Chart(f"importance/{model}", "", [bars], layout, height_for(len(shares)))],
     )
 
 
@@ -86,10 +100,10 @@ def slices(study: Study, model: str) -> Exhibit | None:
 
 
 def _slice(study: Study, trials: list[Trial], scale: Scale, figures: Spec) -> Chart:
-    ticks = chart.logarithmic(list(map(scale.place, trials))) if scale.log else {}
-    across, spread = chart.axis(scale.name, **ticks), 0.0
+    ticks = logarithmic(list(map(scale.place, trials))) if scale.log else {}
+    across, spread = axis(scale.name, **ticks), 0.0
     if scale.levels:
-        across, spread = chart.named_axis(scale.levels, scale.name), 0.18
+        across, spread = named_axis(scale.levels, scale.name), 0.18
     traces = marks(study, trials, lambda trial: scale.place(trial) + spread * _jitter(trial))
     layout = {"xaxis": across, "yaxis": figures}
     return Chart(f"slice/{trials[0].model}/{scale.name}", "", traces, layout, height=260)
@@ -110,18 +124,18 @@ def parallel(study: Study, model: str) -> Exhibit | None:
     ]
     fifth = max(2, len(trials) // 5)
     traces = [
-        chart.strands(paths[fifth:], name="the rest", line={"color": "#d5dae0", "width": 1}),
-        chart.strands(paths[1:fifth], name="best fifth", line={"color": chart.SKY, "width": 1.5}),
-        chart.strands(paths[:1], name="best", line={"color": chart.INK, "width": 2.5}),
+        strands(paths[fifth:], name="the rest", line={"color": "#d5dae0", "width": 1}),
+        strands(paths[1:fifth], name="best fifth", line={"color": SKY, "width": 1.5}),
+        strands(paths[:1], name="best", line={"color": INK, "width": 2.5}),
     ]
     names = [*(scale.name for scale in parameters), wording.METRICS[metric]]
     layout = {
-        "xaxis": chart.named_axis(names)
-        | {"showgrid": True, "gridcolor": chart.MUTED, "range": [-0.45, len(names) - 0.55]}
+        "xaxis": named_axis(names)
+        | {"showgrid": True, "gridcolor": MUTED, "range": [-0.45, len(names) - 0.55]}
         | {"ticklabeloverflow": "allow"},
         "yaxis": {"visible": False, "range": [-0.06, 1.06], "fixedrange": True},
         "annotations": [
-            {"x": x, "y": height, "text": chart.tick(text), "showarrow": False, "xanchor": "left"}
+            {"x": x, "y": height, "text": tick(text), "showarrow": False, "xanchor": "left"}
             | {"xshift": 2, "font": {"size": 11}, "bgcolor": "rgba(255,255,255,0.85)"}
             for x, (_, ticks) in enumerate(columns)
             for height, text in ticks

@@ -6,8 +6,32 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from reports import wording
-from reports.figures import chart
-from reports.figures.chart import Chart, Exhibit, Spec
+from reports.figures.chart import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    SERIES,
+    SKY,
+    VERMILION,
+    Chart,
+    Exhibit,
+    Spec,
+    axis,
+    by_row,
+    height_for,
+    lines,
+    logarithmic,
+    lying_bars,
+    plain,
+    points,
+    strands,
+    tick,
+    upright,
+    validation_axis,
+)
 from reports.findings.overview import Findings
 from reports.inputs import Objective, Study, Trial
 from reports.ranking import merit, scored, validation
@@ -16,12 +40,12 @@ SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 MOST_CURVE_POINTS = 20_000  # in the whole report
 TIMELINE_COLOURS = {
-    "search": chart.BLUE,
-    "pruned": chart.GREY,
-    "grid": chart.SKY,
-    "confirm": chart.GREEN,
-    "diverged": chart.ORANGE,
-    "failed": chart.VERMILION,
+    "search": BLUE,
+    "pruned": GREY,
+    "grid": SKY,
+    "confirm": GREEN,
+    "diverged": ORANGE,
+    "failed": VERMILION,
 }
 CROWD = 300  # more marks than this are drawn smaller
 LONGEST_PAUSE = 30.0  # seconds
@@ -35,15 +59,15 @@ def _searches(found: Findings) -> dict[str, list[Trial]]:
 def _series(searches: dict[str, list[Trial]]) -> Iterator[tuple[list[Trial], int | None, Spec]]:
     """The leading models get a colour each. The others are grey, and are drawn beneath them."""
     for place, (model, trials) in reversed(list(enumerate(searches.items()))):
-        if place < len(chart.SERIES):
-            yield trials, place, {"name": chart.tick(model), "legendrank": place}
+        if place < len(SERIES):
+            yield trials, place, {"name": tick(model), "legendrank": place}
         else:
-            first = place == len(chart.SERIES)
+            first = place == len(SERIES)
             yield trials, None, {"name": "others", "legendgroup": "others", "showlegend": first}
 
 
 def trials_axis(study: Study, trials: list[Trial]) -> Spec:
-    return chart.validation_axis([validation(t, study.objective) for t in trials], study.objective)
+    return validation_axis([validation(t, study.objective) for t in trials], study.objective)
 
 
 def _leaders(trials: list[Trial], metric: Objective) -> list[Trial]:
@@ -68,22 +92,18 @@ def progress(found: Findings) -> Exhibit | None:
     alone, traces = len(searches) == 1, []
     for trials, place, legend in _series(searches):
         leaders = _leaders(trials, study.objective)
-        look = (
-            {"color": chart.GREY}
-            if place is None
-            else {"color": chart.SERIES[place], "dash": DASHES[place]}
-        )
+        look = {"color": GREY} if place is None else {"color": SERIES[place], "dash": DASHES[place]}
         if alone:
             traces += marks(study, trials, lambda trial: count[trial.trial])
-            look, legend = {"color": chart.INK}, {"name": "best so far"}
+            look, legend = {"color": INK}, {"name": "best so far"}
         steps = [_mark(study, b, count[t.trial]) for t, b in zip(trials, leaders, strict=True)]
         line = look | {"shape": "hv", "width": 1.5 if alone or place is None else 2}
-        traces.append(chart.points(steps, mode="lines", line=line, **legend))
+        traces.append(points(steps, mode="lines", line=line, **legend))
     shown = [figure for trace in traces if trace["name"] != "best so far" for figure in trace["y"]]
     layout = {
-        "xaxis": chart.axis("trials" if alone else "trials of each model", tickformat="d")
+        "xaxis": axis("trials" if alone else "trials of each model", tickformat="d")
         | ({"dtick": 1} if max(count.values()) < 10 else {}),
-        "yaxis": chart.validation_axis(shown, study.objective),
+        "yaxis": validation_axis(shown, study.objective),
         "showlegend": True,
     }
     return Exhibit(
@@ -102,12 +122,12 @@ def cost(found: Findings) -> Exhibit | None:
     traces = marks(study, trials, _seconds) if len(searches) == 1 else _by_model(study, searches)
     cheapest_first = _leaders(sorted(trials, key=_seconds), study.objective)
     front = [_mark(study, t, _seconds(t)) for t, _ in itertools.groupby(cheapest_first)]
-    line = {"color": chart.INK, "width": 1.5, "shape": "hv"}
-    frontier = chart.points(front, mode="lines", name="best for its time", line=line)
+    line = {"color": INK, "width": 1.5, "shape": "hv"}
+    frontier = points(front, mode="lines", name="best for its time", line=line)
     seconds = [trial.seconds for trial in trials]
     wide = max(seconds) > 10 * min(seconds)
     layout = {
-        "xaxis": chart.axis("seconds of training", **(chart.logarithmic(seconds) if wide else {})),
+        "xaxis": axis("seconds of training", **(logarithmic(seconds) if wide else {})),
         "yaxis": trials_axis(study, trials),
         "showlegend": True,
     }
@@ -125,10 +145,10 @@ def _seconds(trial: Trial) -> float:
 
 def _by_model(study: Study, searches: dict[str, list[Trial]]) -> list[Spec]:
     return [
-        chart.points(
+        points(
             (_mark(study, trial, _seconds(trial)) for trial in trials),
             marker={
-                "color": chart.GREY if place is None else chart.SERIES[place],
+                "color": GREY if place is None else SERIES[place],
                 "symbol": [SYMBOLS[place or 0] + "-open" * (t.state == "pruned") for t in trials],
                 "size": 6,
             },
@@ -148,12 +168,12 @@ def curves(study: Study, model: str) -> Exhibit | None:
     best = max(trials, key=lambda trial: merit(trial, metric))
     step = math.ceil(sum(len(t.curve) for t in study.trials) / MOST_CURVE_POINTS)
     groups = {
-        "pruned": ([t for t in trials if t.state == "pruned" and t is not best], chart.GREY, 1),
-        "complete": ([t for t in trials if t.state == "complete" and t is not best], chart.SKY, 1),
-        f"best (trial {best.trial})": ([best], chart.INK, 2.5),
+        "pruned": ([t for t in trials if t.state == "pruned" and t is not best], GREY, 1),
+        "complete": ([t for t in trials if t.state == "complete" and t is not best], SKY, 1),
+        f"best (trial {best.trial})": ([best], INK, 2.5),
     }
     traces = [
-        chart.strands(
+        strands(
             (_curve(trial, metric, 1 if trial is best else step) for trial in members),
             name=name,
             line={"color": colour, "width": width},
@@ -167,10 +187,9 @@ def curves(study: Study, model: str) -> Exhibit | None:
     shown = [getattr(point, metric) for trial in trials for point in trial.curve]
     last = max(trial.epochs for trial in trials)
     layout = {
-        "xaxis": chart.axis("epoch", **({"dtick": 1} if 2 <= last < 10 else {})),
-        "yaxis": chart.validation_axis(shown, metric)
-        | chart.axis(f"validation {wording.METRICS[metric]}"),
-        "shapes": [chart.upright(rung, " rung") for rung in rungs if rung <= last],
+        "xaxis": axis("epoch", **({"dtick": 1} if 2 <= last < 10 else {})),
+        "yaxis": validation_axis(shown, metric) | axis(f"validation {wording.METRICS[metric]}"),
+        "shapes": [upright(rung, " rung") for rung in rungs if rung <= last],
         "showlegend": True,
     }
     reading = "A line is one trial, and its score is its best point"
@@ -196,13 +215,13 @@ def timeline(study: Study) -> Exhibit | None:
         return None
     workers = list(dict.fromkeys(trial.worker for trial in trials))
     unit, seconds = ("seconds", 1) if max(t.finished for t in trials) < 300 else ("minutes", 60)
-    others = {kind: chart.PURPLE for kind in map(_kind, trials) if kind not in TIMELINE_COLOURS}
+    others = {kind: PURPLE for kind in map(_kind, trials) if kind not in TIMELINE_COLOURS}
     traces = [
-        chart.lying_bars(
+        lying_bars(
             [round((trial.finished - trial.started) / seconds, 3) for trial in own],
             base=[round(trial.started / seconds, 3) for trial in own],
             y=[workers.index(trial.worker) for trial in own],
-            name=chart.plain(kind),
+            name=plain(kind),
             width=0.7,
             hoverinfo="text",
             hovertext=[_when(trial) for trial in own],
@@ -212,13 +231,11 @@ def timeline(study: Study) -> Exhibit | None:
         if (own := [trial for trial in trials if _kind(trial) == kind])
     ]
     names = [f"worker {number + 1}" for number in range(len(workers))]
-    layout = chart.by_row(
-        names, chart.axis(f"{unit} of running"), barmode="overlay", showlegend=True
-    )
+    layout = by_row(names, axis(f"{unit} of running"), barmode="overlay", showlegend=True)
     return Exhibit(
         "Trials by worker",
         "Each bar is a trial and each gap is idle time; long pauses of the study are shortened.",
-        [Chart("timeline", "", traces, layout, min(700, 40 + chart.height_for(len(workers))))],
+        [Chart("timeline", "", traces, layout, min(700, 40 + height_for(len(workers))))],
     )
 
 
@@ -227,7 +244,7 @@ def _kind(trial: Trial) -> str:
 
 
 def _when(trial: Trial) -> str:
-    return chart.lines(
+    return lines(
         f"trial {trial.trial}: {trial.model}",
         f"{trial.stage}, {trial.state}, {wording.duration(trial.finished - trial.started)}",
         trial.worker,
@@ -238,7 +255,7 @@ def about(study: Study, trial: Trial) -> str:
     """A trial's hover text."""
     metric = study.objective
     figure = f"{wording.METRICS[metric]} {validation(trial, metric):.4f}" if trial.best else ""
-    return chart.lines(
+    return lines(
         f"trial {trial.trial}: {trial.model}, {trial.state}",
         figure,
         "from search.start" if trial.origin == "start" else "",
@@ -250,11 +267,11 @@ def marks(study: Study, trials: list[Trial], x: Callable[[Trial], float]) -> lis
     """A marker per trial. Pruned trials are hollow, so that they differ by more than colour."""
     size = 7 if len(trials) <= CROWD else 4
     looks = {
-        "pruned": {"color": chart.GREY, "size": size, "symbol": "circle-open"},
-        "complete": {"color": chart.BLUE, "size": size, "opacity": 0.8},
+        "pruned": {"color": GREY, "size": size, "symbol": "circle-open"},
+        "complete": {"color": BLUE, "size": size, "opacity": 0.8},
     }
     return [
-        chart.points(
+        points(
             ((x(t), round(validation(t, study.objective), 6), about(study, t)) for t in chosen),
             name=state,
             marker=look,

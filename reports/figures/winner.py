@@ -5,8 +5,25 @@ import math
 import numpy as np
 
 from reports import wording
-from reports.figures import chart
-from reports.figures.chart import Chart, Exhibit, Spec
+from reports.figures.chart import (
+    BLUE,
+    GREY,
+    INK,
+    MUTED,
+    Chart,
+    Exhibit,
+    Spec,
+    axis,
+    bars,
+    by_row,
+    error_bars,
+    lines,
+    lying_bars,
+    named_axis,
+    plain,
+    points,
+    shades,
+)
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
 from reports.inputs import Study
@@ -25,23 +42,19 @@ def reliability(winner: Finalist, study: Study) -> Exhibit | None:
     chance = np.array([1.96 * math.sqrt(b.predicted * (1 - b.predicted) / b.rows) for b in bins])
     observed = np.array([b.observed for b in bins])
     texts = (
-        chart.lines(
-            f"predicted {b.predicted:.4f}", f"observed {b.observed:.4f}", f"{b.rows:,} rows"
-        )
+        lines(f"predicted {b.predicted:.4f}", f"observed {b.observed:.4f}", f"{b.rows:,} rows")
         for b in bins
     )
     below, above = np.minimum(chance, [observed, 1 - observed]).tolist()
     marks = ((b.predicted, b.observed, text) for b, text in zip(bins, texts, strict=True))
-    dots = chart.points(
-        marks, marker={"color": chart.BLUE, "size": 8}, error_y=chart.bars(below, above)
-    )
+    dots = points(marks, marker={"color": BLUE, "size": 8}, error_y=bars(below, above))
     # Click rates are often a few percent, which a scale up to one would hide in a corner.
     top = min(1.0, 1.1 * max(max(b.predicted, b.observed) for b in bins))
     diagonal = {"type": "line", "x0": 0, "y0": 0, "x1": top, "y1": top, "layer": "below"}
     layout = {
-        "xaxis": chart.axis("predicted probability", range=[0, top]),
-        "yaxis": chart.axis("observed rate", range=[0, top]),
-        "shapes": [diagonal | {"line": {"color": chart.GREY, "width": 1}}],
+        "xaxis": axis("predicted probability", range=[0, top]),
+        "yaxis": axis("observed rate", range=[0, top]),
+        "shapes": [diagonal | {"line": {"color": GREY, "width": 1}}],
     }
     return Exhibit(
         "Reliability of the saved model",
@@ -59,10 +72,10 @@ def columns(winner: Finalist) -> Exhibit | None:
     names = sorted(losses, key=lambda name: -(losses[name].mean or 0))[:MOST_COLUMNS]
     means = [losses[name].mean for name in names]
     intervals = [losses[name].interval(-1.0, 1.0) for name in names]
-    texts = list(map(chart.lines, names, map(wording.mean_and_interval, means, intervals)))
-    errors = chart.error_bars(intervals, chart.MUTED)
-    trace = chart.lying_bars(means, error_x=errors, hovertext=texts, hoverinfo="text")
-    layout = chart.by_row(names, chart.axis("validation AUC lost"))
+    texts = list(map(lines, names, map(wording.mean_and_interval, means, intervals)))
+    errors = error_bars(intervals, MUTED)
+    trace = lying_bars(means, error_x=errors, hovertext=texts, hoverinfo="text")
+    layout = by_row(names, axis("validation AUC lost"))
     among = f" (the first {len(names)} of {len(losses)})" if len(losses) > len(names) else ""
     return Exhibit(
         f"Columns that the winner relies on{among}",
@@ -105,7 +118,7 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
         "coloraxis": {
             "cmin": 0,
             "cmax": top,
-            "colorscale": chart.shades(),
+            "colorscale": shades(),
             "colorbar": {"thickness": 8, "outlinewidth": 0, "lenmode": "pixels", "len": 150},
         }
     }
@@ -114,13 +127,13 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
         key = str(head + 1) if head else ""
         left, upper = column / used, 1 - row / down - 24 / band / down
         right = left + 0.94 / used
-        layout[f"xaxis{key}"] = chart.named_axis(fields) | {
+        layout[f"xaxis{key}"] = named_axis(fields) | {
             "domain": [left, right],
             "anchor": f"y{key}",
             "tickangle": -45,
             "showticklabels": bool(labels) or row == down - 1,
         }
-        layout[f"yaxis{key}"] = chart.named_axis(fields, downwards=True) | {
+        layout[f"yaxis{key}"] = named_axis(fields, downwards=True) | {
             "domain": [max(0.0, 1 - (row + 1 - labels / band) / down), upper],
             "anchor": f"x{key}",
             "showticklabels": column == 0,
@@ -147,10 +160,8 @@ def _attention_text(fields: list[str]) -> Spec:
     if len(fields) > 8:  # a name for every pair of every head would outweigh the rest of the page
         return {"hovertemplate": "weight %{z:.3f}<extra></extra>"}
     return {
-        "customdata": [
-            [chart.plain(f"{source} → {target}") for target in fields] for source in fields
-        ],
+        "customdata": [[plain(f"{source} → {target}") for target in fields] for source in fields],
         "hovertemplate": "%{customdata}: %{z:.3f}<extra></extra>",
         "texttemplate": "%{z:.2f}" if len(fields) <= MOST_ANNOTATED_FIELDS else "",
-        "textfont": {"size": 10, "color": chart.INK},
+        "textfont": {"size": 10, "color": INK},
     }
