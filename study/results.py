@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import filelock
 from pydantic import BaseModel
@@ -143,8 +143,8 @@ def _report_input(plan: Plan, facts: RunFacts, damaged: list[str]) -> Study:
             for label, space in spec.spaces.items()
         },
         winner=winner.configuration if winner else None,
-        planned=cast(Any, planned),
-        done=cast(Any, done),
+        planned=planned,
+        done=done,
         dataset=facts.dataset,
         environment=facts.environment | {"hardware": hardware},
         # A report is passed around, so it names files and no folders.

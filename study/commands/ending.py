@@ -24,9 +24,10 @@ def print_result(result: "StudyResult") -> None:
     if grid := summary["grid"]:
         for axis in grid["axes"].values():
             print(f"Axis:    {axis['verdict']}. {axis['sentence']}")
-        # With `auto`, the grid stops at the axes' verdicts, long before it could compare all cells.
-        if grid["verdict"] != "inconclusive" or result._plan.spec.settings.grid.seeds != "auto":
-            print(f"Grid:    {grid['verdict']}. {grid['sentence']}")
+        # Single cells need far more seeds than the axes, so that verdict is only news if it is in.
+        if grid["verdict"] in ("differs", "equivalent") or not grid["axes"]:
+            label = f"{grid['verdict']}. " if result.finished else ""
+            print(f"Grid:    {label}{grid['sentence']}")
     for sentence in summary["decisions"]:
         print(f"Note:    {sentence}")
     if best := summary["best"]:

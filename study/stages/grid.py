@@ -78,7 +78,7 @@ class GridStage(Stage):
         if others := {name: held[name] for name in space.searched if name not in axes}:
             is_winner = others.items() <= leaders[0].params.items()
             why = "search's winner" if is_winner else "cheapest trial within the margin of the best"
-            sentences.append(f"The grid ran at {wording.settings(others)}, as in the {why}.")
+            sentences.append(f"The grid is held at {wording.settings(others)}, as in the {why}.")
         for each in self.leaders(space)[len(leaders) :]:
             cell = wording.settings({axis: each.params[axis] for axis in axes})
             sentences.append(

@@ -216,7 +216,7 @@ class TestAutomaticGrid:
         assert {each.params["embedding_size"] for each in of_stage(trials, "grid")} == {size}
         assert {each.params["embedding_size"] for each in of_stage(trials, "confirm")} == {64}
         said = load_run(tmp_path).summary["decisions"][-1]
-        assert said.startswith(f"The grid ran at embedding_size {size}")
+        assert said.startswith(f"The grid is held at embedding_size {size}")
         assert at in said
 
     def test_a_clearly_better_cell_than_the_searchs_becomes_a_finalist(self, tmp_path):

@@ -6,8 +6,11 @@ from collections import Counter
 import pytest
 
 from study import StudyError, load_run
-from study.pipeline import require_a_result
+from study.pipeline import STAGES, require_a_result
+from study.spec.load import load_spec
 from study.stages.confirm import ConfirmStage
+from study.stages.plan import Plan
+from study.stages.stage import Stage, Wanted
 from study.training.messages import Update
 from tests.study.studies import deeper_is_better, driver_for, made_up, simulate, tiny
 
@@ -93,6 +96,21 @@ def test_a_cell_that_diverged_on_a_seed_does_not_win(tmp_path):
         driver.receive(Update(record, ended=True))
     assert cell(driver.plan[ConfirmStage].winner()) == (2, 1)
     assert load_run(tmp_path).summary["grid"]["best"] == {"layers": 2, "heads": 1}
+
+
+def test_a_new_stage_needs_only_its_class(tmp_path):
+    class OneMoreSeed(Stage):
+        name = "again"
+
+        def plan_trials(self, space):
+            return [Wanted(each, 7777, 0) for each in self.leaders(space)]
+
+    plan = Plan(load_spec(tiny()), (*STAGES, OneMoreSeed))
+    while trial := plan.start_next():
+        plan.finish(made_up(trial, [deeper_is_better(trial)]))
+    last = plan.ledger.records[-1]
+    assert (last.stage, last.seed, cell(last)) == ("again", 7777, (2, 2))
+    assert plan.counts()[0] == {"search": 4, "grid": 0, "confirm": 2, "again": 1}
 
 
 def test_models_get_equal_trials_and_one_added_later_extends_the_study(tmp_path):
