@@ -135,15 +135,18 @@ def split_items(values: pa.Array, separator: str, brackets: bool) -> pa.Array:
     if brackets and holds_any(values, b"[{("):
         values = pc.utf8_trim_whitespace(values)
         printed = matches(values, BRACKETED)
-        items = [ITEM_MARK.join(_items(cell[1:-1])) for cell in to_numpy(values.filter(printed))]
+        insides = (cell[1:-1] for cell in to_numpy(values.filter(printed)))
+        items = [ITEM_MARK.join(_items(inside, separator)) for inside in insides]
         cells = pc.replace_with_mask(cells, printed, pa.array(items, TEXT))
     return pc.split_pattern(cells, ITEM_MARK)
 
 
-def _items(text: str) -> Iterable[str]:
+def _items(text: str, separator: str) -> Iterable[str]:
     text = re.sub(r"np\.\w+\((.*?)\)", r"\1", text)
     if re.fullmatch(r"[\d\s.e+-]*", text):  # NumPy prints no commas
         return [number.removesuffix(".") for number in text.split()]
+    if separator in text and not re.search("[,'\"]", text):  # as in [a|b]
+        return text.split(separator)
     items = re.findall(rf"{_QUOTED}|[^,\s][^,]*", text)
     return [_unquoted(item) for item in items if item not in ("None", "nan", "null", "NULL")]
 

@@ -18,7 +18,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from data.atomic import replacing
-from data.cells import ITEM_MARK, as_text, require_exact_ids, to_numpy, with_decimal_point
+from data.cells import (
+    ITEM_MARK,
+    TEXT,
+    as_text,
+    is_missing,
+    require_exact_ids,
+    to_numpy,
+    with_decimal_point,
+)
 from data.errors import CellError, DataError, DataWarning, quoted
 from data.notation import settle_decimal_marks, settle_rule
 from data.options import ReadingOptions, ScoringOptions
@@ -88,8 +96,10 @@ class FieldEncoder:
     @cached_property
     def _by_token(self) -> dict[str, int]:
         ids = {token: id for id, token in enumerate(self.vocabulary, 1)}
-        if len(ids) <= 2 and ids.keys() <= _BOOLEANS.keys():
-            return {_BOOLEANS[token]: id for token, id in ids.items()} | ids
+        flags = {_BOOLEANS[token]: ids[token] for token in _BOOLEANS if token in ids}
+        # True and 1 are one value in a column of flags, which may also hold R's NA.
+        if flags and len(ids) <= 5 and is_missing(pa.array(ids.keys() - _BOOLEANS, TEXT)).all():
+            return flags | ids
         return ids
 
     @cached_property

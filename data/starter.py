@@ -33,6 +33,8 @@ _OTHER_DATES = (
     "(birth.*|born|dob|sign.*|regist.*|join.*|since|release.*|launch.*|publish.*|expir.*|first|"
     "last|prev.*|open.*|account|member.*|end|due)"
 )
+# Dates on which a row was stored. They stand in for the event's time only if there is no other.
+_BOOKKEEPING_DATES = "(update.*|modif.*|load.*|ingest.*|insert.*|export.*|process.*|sync.*|etl)"
 Guesses = dict[str, tuple[Any, str]]  # for each option, its value and the reason
 
 
@@ -85,12 +87,12 @@ def guess_options(given: dict[str, Any], progress: Progress) -> Starter:
 
 def _time_column(source: DataSource, spool: Spool) -> tuple[str | None, list[str]]:
     """Returns the finest column of event times that gives a usable split, or says why none does."""
-    sizes = {}
+    merits = {}
     for name, _ in source.features:
         if _holds_event_times(column := spool.column(name)):
-            sizes[name] = len(column.values)
+            merits[name] = not words_in(column, _BOOKKEEPING_DATES), len(column.values)
     warnings = []
-    for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+    for name in sorted(merits, key=merits.__getitem__, reverse=True):
         column, fractions = spool.column(name), source.split.fractions
         labels = read_labels(spool.column(source.label), source.positive)[0]
         try:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
@@ -104,7 +105,11 @@ def to_arrow(series: "pd.Series[Any]") -> pa.Array:
                 lambda pairs: pairs and [f"{k}={v}" for k, v in pairs], na_action="ignore"
             )
     try:
-        values = pa.array(series.array if series.dtype == "str" else series)
+        # Arrow converts the array inside a Series several times faster than the Series.
+        if isinstance(series.dtype, np.dtype):
+            values = pa.array(series.to_numpy(), from_pandas=True)
+        else:
+            values = pa.array(series.array if series.dtype == "str" else series)
     except (pa.ArrowException, OverflowError):  # mixed types, or integers beyond 64 bits
         values = pa.array(list(map(str, series)), TEXT, mask=series.isna().to_numpy())
     if isinstance(values, pa.ChunkedArray):

@@ -102,8 +102,8 @@ class LibfmReader(_LineReader):
         first = self._split(next(self._lines())[0])
         self._labelled = ":" not in first[0][0].as_py()
         lengths = to_numpy(pc.list_value_length(first))
-        # A few rows of another length are damage. Rows to score are read as training's were.
-        ragged = len(lengths) >= 20 and np.bincount(lengths).max() < 0.9 * len(lengths)
+        # One or two rows of another length are damage. Rows to score are read as training's were.
+        ragged = len(lengths) - np.bincount(lengths).max() > 2
         named = [name.rstrip("0123456789") for name in layout.wanted if name != "0"]
         self.key = "index" if "index" in named or (ragged and "" not in named) else ""
         if pc.any(pc.match_substring_regex(first.flatten(), ":.*:")).as_py():

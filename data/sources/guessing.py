@@ -25,6 +25,7 @@ from data.sources.roles import (
     Inferred,
     all_match,
     holds_versions,
+    is_unique_per_row,
     lists_of_floats,
     named_as_id,
 )
@@ -32,7 +33,6 @@ from data.sources.roles import (
 DOUBT = "CHECK: "  # starts the reason of a guess that the evidence doesn't settle
 
 _RECBOLE_TYPES: dict[str, Role] = {
-    "token": "categorical",
     "token_seq": "multi_valued",
     "float": "numeric",
     "float_seq": "ignore",
@@ -51,6 +51,8 @@ _CODE_WORDS = (
     "category|genre|brand|seller|merchant|vendor|author|artist|occupation|job|province|district|"
     "area|geo|dma|zone|department|dept|network|exchange|page|topic|code)"
 )
+# What pandas, Spark and R call a saved row index. A nameless first column is called 0.
+_INDEX_NAMES = r"0|Unnamed: 0(\.\d)?|index|level_0|_c0|X|\.\.\.1"
 _COUNTS_OF = "(count|cnt|n|num|total|sum|avg|mean|per|price|age)"
 
 
@@ -64,6 +66,9 @@ def guess_role(column: SplitColumn, inferred: Inferred) -> Inferred:
     """Improves on the role that the column would get if the study file gave it none."""
     if inferred.reason == "empty":
         return inferred
+    _, colon, kind = column.name.rpartition(":")
+    if colon and kind == "token":
+        return Inferred("categorical", "its header says token")
     if inferred.role == "dates":
         if not holds_dates(column):
             return Inferred("categorical", f"{DOUBT}version numbers, or else dates")
@@ -72,12 +77,15 @@ def guess_role(column: SplitColumn, inferred: Inferred) -> Inferred:
         return Inferred("dates", "Unix times" if format == UNIX else "dates made of digits")
     if holds_raw_times(column):
         return Inferred("ignore", "raw times, which never come again")
-    _, colon, kind = column.name.rpartition(":")
     if colon and kind in _RECBOLE_TYPES:
         return Inferred(_RECBOLE_TYPES[kind], f"its header says {kind}", separator=" ")
     if lists := _guess_lists(column, inferred):
         return lists
+    if inferred.reason == "numbers" and words_in(column, "id") and named_as_id(column):
+        return Inferred("categorical", "numbers, named like an id")  # such as 1234.1612345678
     if inferred.reason == "many whole numbers":
+        if re.fullmatch(_INDEX_NAMES, column.name) and is_unique_per_row(column):
+            return Inferred("ignore", "a saved index, which is unique per row")
         return _code_or_quantity(column)
     if (
         inferred.reason == "few whole numbers"
@@ -165,7 +173,10 @@ def _code_or_quantity(column: SplitColumn) -> Inferred:
             "categorical", f"{doubt}codes: neighbouring numbers differ in positive rate"
         )
     if trend:
-        doubt = DOUBT * (differ or uneven)
+        # Ids are often given out by age or popularity, so they can have a trend too. With few
+        # rows for each number, the comparison of neighbours can't rule them out.
+        may_be_ids = np.ptp(numbers) < 5 * len(rows) and np.median(rows) < 20 < len(rows) / 10
+        doubt = DOUBT * bool(differ or uneven or may_be_ids)
         return Inferred("numeric", f"{doubt}quantities: the positive rate follows the number")
     is_round = np.bincount((numbers % 10).astype(int)).max() > len(rows) / 2  # as prices are
     counts_up = numbers[0] in (0, 1) and numbers[-1] < 1.3 * len(rows)

@@ -1,8 +1,8 @@
 """The role of a column that the study file gives none.
 
-These rules must not change, since stored studies depend on them; `guessing.py` has the better ones
-that `study.init` writes down. All rows decide whether a column holds numbers, dates or text, but
-only training rows are counted.
+Stored studies depend on these rules, so they may change only to correct a misreading. `guessing.py`
+has the better ones that `study.init` writes down. All rows decide whether a column holds numbers,
+dates or text, but only training rows are counted.
 """
 
 import re

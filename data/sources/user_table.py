@@ -273,9 +273,10 @@ def _format_of(column: SplitColumn, options: TableOptions) -> str | None:
 
 def _pooled(options: TableOptions, separator: str, column: SplitColumn) -> Categories:
     values = column.values.filter(column.counts > 0)
-    # A few cells in brackets are values of their own, such as [unknown].
+    # Brackets belong to the items if few cells have them, as with [unknown], or in [a]|[b].
     printed = matches(values.filter(~is_missing(values)), BRACKETED)
-    brackets = bool(not printed.any() or printed.mean() > 0.5)
+    joined = matches(values, rf"({BRACKETED})(\Q{separator}\E({BRACKETED}))+").any()
+    brackets = bool(not joined and (not printed.any() or printed.mean() > 0.5))
     rule = Categories(separator=separator, max_values=options.max_values, brackets=brackets)
     if options.hash_buckets and len(rule.tokens(values).flatten().unique()) > options.hash_buckets:
         return rule.model_copy(update={"hash_buckets": options.hash_buckets})

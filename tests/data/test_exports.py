@@ -207,3 +207,30 @@ def test_ids_that_lost_digits_as_floats_are_refused_in_training(tmp_path, values
 def test_ids_that_a_spreadsheet_rounded_are_refused(csv):
     message = refusal(of_columns, csv, {"user": ["12", "1.23457E+17"] * 5})
     assert "line 3, column 'user': as a float" in message
+
+
+def test_libsvm_in_which_few_rows_lack_an_entry_is_read(tmp_path):
+    lines = "+1 1:1 7:1\n-1 2:1 7:1\n" * 50 + "-1 2:1\n" * 3
+    assert list(sizes(prepared(tmp_path / "a.txt", lines, label=0))) == [
+        "index1",
+        "index2",
+        "index7",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "items"),
+    [
+        (["[a]", "[b]", "[c]", "[a]|[b]"], ["[a]", "[b]"]),
+        (["[a]", "[b]", "[]", "[a|b]"], ["a", "b"]),
+    ],
+)
+def test_an_item_is_the_same_alone_and_in_a_list_with_brackets(csv, cells, items):
+    found = tokens(of_columns(csv, {"tags": cells * 5}), "tags")
+    assert found[0] + found[1] == found[3] == items
+
+
+def test_flags_with_missing_values_as_r_writes_them_are_scored_from_ones_and_zeros(csv):
+    dataset = of_columns(csv, {"member": ["TRUE", "FALSE", "NA"] * 10})
+    ids = dataset.encoder.encode(pd.DataFrame({"member": [1, 0]}))[0]
+    assert np.array_equal(ids, dataset.train.ids[:2])

@@ -9,7 +9,7 @@ import pytest
 
 from data.prepare import prepare
 from study.spec.load import load_spec
-from tests.data.tables import clicks, prepared, roles, sizes, tokens, write
+from tests.data.tables import IN_ORDER, clicks, prepared, roles, sizes, tokens, write
 from tests.data.test_starter_file import command, started
 
 
@@ -199,3 +199,26 @@ def test_the_advice_to_keep_a_folders_splits_works_as_printed(tmp_path):
 def test_a_bad_assignment_is_named(csv, capfd, assignment, cause):
     assert command("init", write(csv, clicks()), "--label", "click", "--set", assignment) == 2
     assert cause in capfd.readouterr().err
+
+
+def test_ids_with_a_trend_and_few_rows_each_are_marked_as_doubtful(csv):
+    random = np.random.RandomState(0)
+    items = 1 + random.exponential(400, 3000).astype(int)
+    clicked = random.logistic(size=3000) < 1 - items / 400
+    text, _ = started(write(csv, {"x": items, "click": clicked}))
+    assert re.search('"x" +# CHECK', text)
+
+
+def test_an_index_is_ignored_and_ids_are_categories_whatever_they_look_like(csv):
+    rows = np.arange(120)
+    columns = {"user_pseudo_id": [f"{row % 9}.1612345678" for row in rows]}
+    columns |= {"batch:token": 20240101 + rows % 9, "click": rows % 2}
+    _, dataset = started(write(csv, pd.DataFrame(columns, rows * 7).to_csv()), split=IN_ORDER)
+    assert roles(dataset) == {"user_pseudo_id": "categorical", "batch:token": "categorical"}
+
+
+def test_the_time_of_the_event_beats_the_time_of_the_update(csv):
+    rows = clicks(400)
+    table = rows.assign(seen_at=rows.seen_at.str[:10], updated_at=rows.seen_at.to_numpy()[::-1])
+    assert 'column: "seen_at"' in started(write(csv, table))[0]
+    assert 'column: "updated_at"' in started(write(csv, table.drop(columns="seen_at")))[0]
