@@ -77,7 +77,7 @@ def as_text(values: pa.Array) -> pa.Array:
     if is_text(values):
         values = values if kind == TEXT else values.cast(TEXT)
     elif pa.types.is_dictionary(kind):
-        return as_text(values.dictionary_decode())
+        values = as_text(values.dictionary_decode())
     elif pa.types.is_floating(kind):  # Arrow would write the id 10000000000.0 as 1e+10
         numbers = to_numpy(values).astype(np.float64)
         whole = (np.abs(numbers) < 2**53) & (numbers == np.trunc(numbers))
@@ -186,8 +186,8 @@ def with_decimal_point(values: pa.Array, mark: str | None) -> pa.Array:
         return values
     trimmed = pc.utf8_trim_whitespace(values)
     digits = pc.replace_substring_regex(trimmed, f"[{',.'.replace(mark, '')}{_SPACES}]", "")
-    is_number = pc.match_substring_regex(trimmed, f"^(?:{_WRITTEN[mark]})$")
-    return pc.if_else(is_number, pc.replace_substring(digits, mark, "."), values)
+    respelled = pc.replace_substring(digits, mark, ".")
+    return pc.if_else(matches(trimmed, _WRITTEN[mark]), respelled, values)
 
 
 def try_numbers(values: pa.Array) -> NDArray[np.float64]:

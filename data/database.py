@@ -13,7 +13,7 @@ def query(sql: str, cells: pa.Array | None = None, **parameters: Any) -> list[pa
         if cells is not None:
             db.register("cells", pa.table({"v": cells}))
         result = db.sql(sql, params=parameters).to_arrow_table()
-    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in result.columns]
+    return [column.combine_chunks() for column in result.columns]
 
 
 @cache

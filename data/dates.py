@@ -31,6 +31,7 @@ _DIGITS = [
     for day in ("%Y%m%d", "%y%m%d", "%d%m%Y", "%m%d%Y", "%d%m%y", "%m%d%y")
     for clock in ("", "%H", "%H%M", "%H%M%S")
 ] + ["%Y%m", "%m%Y"]
+DIGIT_FORMATS = {format: len(format.replace("%Y", "YYYY")) for format in _DIGITS}  # their widths
 _CLOCKS = (" %H:%M:%S", "", " %H:%M:%S.%f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H", " %H%M%S")
 # Drops a UTC suffix and nanoseconds, and leaves one space between the day and the clock.
 _TIDIED = r"""regexp_replace(regexp_replace(regexp_replace(v, ' ?(UTC|GMT|Z)$', ''),
@@ -38,7 +39,7 @@ _TIDIED = r"""regexp_replace(regexp_replace(regexp_replace(v, ' ?(UTC|GMT|Z)$', 
 
 
 def try_dates(values: pa.Array, format: str) -> Moments:
-    """Converts clean text to moments in UTC, each value by itself. A misfit becomes NaT."""
+    """Converts clean text to moments in UTC, each value by itself. What doesn't fit becomes NaT."""
     takes_iso = not re.match("%Y.?%d", format)  # ISO dates may stand among those of any format
     with suppress(pa.ArrowInvalid):  # a query takes longer than casting a prediction's few rows
         if takes_iso:
@@ -50,10 +51,9 @@ def try_dates(values: pa.Array, format: str) -> Moments:
         return np.rint(micros).astype("datetime64[us]")
     days = list(_ISO_DAYS) if format == ISO else [format, *_ISO_DAYS[:takes_iso]]
     text, shape = "v", r".*\d.*"
-    if is_digit_format(format):  # saved as a number, such a date has lost its leading zero
-        width = len(format) + 2 * ("%Y" in format)
-        text, shape = f"lpad(v, {width}, '0')", rf"\d{{{width - 1},{width}}}|\d{{4}}-.*"
-        text = f"if(length(v) < {width}, {text}, v)"
+    if width := DIGIT_FORMATS.get(format):  # saved as a number, a date loses its leading zero
+        text = f"if(length(v) < {width}, lpad(v, {width}, '0'), v)"
+        shape = rf"\d{{{width - 1},{width}}}|\d{{4}}-.*"
     # Rows of one column differ in their clocks, since spreadsheets drop midnight and zero seconds.
     clocked = [
         re.sub(",?[ T]%[HI][^bdmyBY]*$", "", day) + clock for clock in _CLOCKS for day in days
@@ -72,7 +72,7 @@ def try_dates(values: pa.Array, format: str) -> Moments:
         raise CellError(0, f"`data.date_format` is no format: {error}") from None
     moments = to_numpy(found.cast(pa.timestamp("us")))
     years = moments.astype("datetime64[Y]").astype(int) + 1970
-    if is_digit_format(format):
+    if width:
         wrong = (years < 1900) | (years >= 2100)
     else:  # DuckDB's %Y also takes a year of two digits
         wrong = (years < 1000) & ~matches(values, r"(.*[-/. ])?0\d{3}([-/. ].*)?")
@@ -92,11 +92,8 @@ def to_dates(values: pa.Array, format: str) -> Moments:
     return moments
 
 
-def is_digit_format(format: str) -> bool:
-    return format in _DIGITS
-
-
 def swapped(format: str) -> str:
+    """Returns the format with day and month exchanged."""
     return re.sub("%[dm]", lambda code: "%d" if code[0] == "%m" else "%m", format)
 
 
@@ -120,7 +117,7 @@ def date_readings(values: pa.Array, likely: str | None = None) -> dict[str, Mome
     if (found := fitting(ISO)) or np.isnan(try_numbers(first)).any():
         return found or fitting(*_DAYS)
     width = (len(first[0].as_py()) + 1) // 2 * 2  # with the leading zero that a number loses
-    if found := fitting(*(f for f in _DIGITS if len(f) + 2 * ("%Y" in f) == width)):
+    if found := fitting(*(f for f in DIGIT_FORMATS if DIGIT_FORMATS[f] == width)):
         # A day that is taken for a year spreads a log over decades, so the shortest span wins.
         spans = {
             f: np.ptp(m[present].astype(int)) * (1 if f[1] in "Yy" else 10)
@@ -137,7 +134,7 @@ def find_date_format(values: pa.Array, given: str | None) -> str:
     if given in readings:
         return str(given)
     formats = [format for format in readings if not swapped(given or "").startswith(format)]
-    if not formats:  # blame a value that misfits the best format
+    if not formats:  # the error should name a value that doesn't fit the best format
         tried = [given] if given else [ISO, *_DAYS]
         best = min(tried, key=lambda f: np.isnat(try_dates(values.slice(0, 1000), f)).sum())
         to_dates(values, best)

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from dataclasses import field as attribute
@@ -255,24 +256,23 @@ class UnknownTally:
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoders = encoder.encoders
-        self._unknown = dict.fromkeys((each.recipe.name for each in self._encoders), 0)
-        self._known = dict(self._unknown)
+        self._unknown, self._values = Counter[str](), Counter[str]()
         self._examples: dict[str, pa.Array] = {}
 
     def add(self, encoder: FieldEncoder, ids: NDArray[np.int64], values: pa.Array) -> None:
         name, filled = encoder.recipe.name, int(np.count_nonzero(ids))
         self._unknown[name] += ids.size - filled
         unused = int((ids == encoder.field.size).sum()) if encoder.slots > 1 else 0
-        self._known[name] += filled - unused
+        self._values[name] += ids.size - unused
         if filled < ids.size and name not in self._examples:
             self._examples[name] = values.slice(int(ids.argmin()) // encoder.slots, 1)
 
     def warn(self) -> None:
         for encoder in self._encoders:
             name, usual = encoder.recipe.name, encoder.unknown_share
-            count = self._unknown[name] + self._known[name]
+            count = self._values[name]
             share = self._unknown[name] / max(1, count)
-            # A model of format 1 doesn't know its share, and warns only of nearly all values.
+            # An encoder of format 1 stores no share, so it warns only if most values are unknown.
             if _far_above(share, count, 0.6 if usual is None and count > 20 else usual or 0.0):
                 here = as_text(self._examples[name])[0].as_py().replace(ITEM_MARK, "|")
                 known = ", ".join(map(quoted, encoder.vocabulary[:2])) or "no value"

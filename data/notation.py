@@ -56,10 +56,14 @@ def _decimal_mark(
                 both = column.filter(matches(column, r"\s*[+−-]?[1-9]\d{0,2}[.,]\d{3}\s*"))
                 unclear = (name, both[0].as_py()) if both else None
     mark = hint or training
-    if unclear and (mark or "." in unclear[1]) and not (hint and training in (hint, None)):
+    is_confirmed = hint and training in (hint, None)
+    # Without any mark, 1,234 is refused later, and 1.234 is read with a decimal point.
+    if unclear and not is_confirmed and (mark or "." in unclear[1]):
         origin = "as its other columns suggest, " if hint else "as in training, " * bool(training)
         other = flag("decimal", "." if mark == "," else ",")
-        _assume(table, *unclear, f"{origin}with the decimal mark {mark or '.'!r}", other)
+        _warn_of_assumption(
+            table, *unclear, f"{origin}with the decimal mark {mark or '.'!r}", other
+        )
     return mark
 
 
@@ -71,16 +75,15 @@ def settle_rule(
         separator = separator_of(column, given.value_separator, rule.separator)
         return rule.model_copy(update={"separator": separator})
     if isinstance(rule, Calendar | Category) and rule.date_format:
-        format = _date_format(table, blocks, column, rule.date_format, given.date_format, rule)
-        return (
-            rule if format == rule.date_format else rule.model_copy(update={"date_format": format})
-        )
+        format = _date_format(table, blocks, column, rule, given.date_format)
+        return rule.model_copy(update={"date_format": format})
     return rule
 
 
 def _date_format(
-    table: TableReader, blocks: Blocks, column: str, training: str, given: str | None, rule: Rule
+    table: TableReader, blocks: Blocks, column: str, rule: Calendar | Category, given: str | None
 ) -> str:
+    training = str(rule.date_format)
     unclear: tuple[int, pa.Array, list[str]] | None = None
     start = 0
     for cells in blocks():
@@ -101,13 +104,8 @@ def _date_format(
     if training in readings:
         other = next(format for format in readings if format != training)
         example = values.filter(~is_missing(values))[0].as_py()
-        _assume(
-            table,
-            column,
-            example,
-            f"as in training, with the format {training}",
-            flag("date_format", other),
-        )
+        reading = f"as in training, with the format {training}"
+        _warn_of_assumption(table, column, example, reading, flag("date_format", other))
     elif isinstance(rule, Calendar):
         try:
             find_date_format(values, None)
@@ -116,7 +114,9 @@ def _date_format(
     return training
 
 
-def _assume(table: TableReader, column: str, value: str, notation: str, other: str) -> None:
+def _warn_of_assumption(
+    table: TableReader, column: str, value: str, notation: str, other: str
+) -> None:
     warnings.warn(
         f"{table.name} doesn't show how to read {quoted(value)} in column {column!r}, so it is "
         f"read {notation}. For the other reading, pass {other}.",

@@ -90,12 +90,10 @@ def _open(
     """Opens the files as the caller says, else as they show, else as in training."""
     chosen = given.model_dump(include=given.model_fields_set & ReadingOptions.model_fields.keys())
     reading = training.model_copy(update={"decimal": None} | chosen)
-    if format_suffix(paths[0]) in FORMATS and not given.format:
+    by_suffix = FORMATS.get(format_suffix(paths[0]))
+    if by_suffix and not given.format:
         reading = reading.model_copy(update={"format": None})
-    if (
-        "encoding" not in chosen
-        and (reading.format or FORMATS.get(format_suffix(paths[0]))) != "parquet"
-    ):
+    if "encoding" not in chosen and (reading.format or by_suffix) != "parquet":
         reading = reading.model_copy(update={"encoding": _encoding(paths, training.encoding)})
 
     def complete(options: ReadingOptions) -> dict[Path, TableReader]:
@@ -106,7 +104,7 @@ def _open(
 
     try:
         return complete(reading)
-    except DataError:
+    except DataError:  # training's format or separator may not be this file's
         own = {"format": given.format, "separator": given.separator}
         if all(getattr(reading, key) == value for key, value in own.items()):
             raise
@@ -159,9 +157,8 @@ def _scored(
             yield part
     tally.warn()
     if schema is None:
-        yield pa.schema(
-            [(n, pa.float32() if n == PROBABILITY else TEXT) for n in names]
-        ).empty_table()
+        columns = dict.fromkeys(names, TEXT) | {PROBABILITY: pa.float32()}
+        yield pa.schema(columns).empty_table()
 
 
 def _best(parts: Iterable[pa.Table], top: int, key: str | None) -> Iterator[pa.Table]:

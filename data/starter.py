@@ -54,9 +54,10 @@ def guess_options(given: dict[str, Any], progress: Progress) -> Starter:
 
     split = given.get("split") or {}
     with explaining_system_errors():
-        if not split and len(named_splits(find_files(options(), Cache(progress)).paths)) == 3:
-            guesses["split"] = {"by": "files"}, "the files are named after the three splits"
         files = find_files(options(), Cache(progress))
+        if not split and len(named_splits(files.paths)) == 3:
+            guesses["split"] = {"by": "files"}, "the files are named after the three splits"
+            files = find_files(options(), Cache(progress))
         tables = open_files(options(), files, guessing=True)
         source = table_source(options(), files, tables, guessing=True)
         cache_folder().mkdir(parents=True, exist_ok=True)
@@ -73,7 +74,7 @@ def guess_options(given: dict[str, Any], progress: Progress) -> Starter:
             dataset = load_dataset(folder)
             notation = _notation(source, dataset.encoder)
     for key, (value, reason) in notation.items():
-        # A given separator of lists may have been joined by guessed ones.
+        # The guessed separators of lists include those that the user gave for some columns.
         if key not in given or (key == "value_separator" and value != given[key]):
             guesses[key] = value, reason
     reasons = {field.column: field.reason for field in dataset.profile.fields}
@@ -133,11 +134,9 @@ def _notation(source: DataSource, encoder: Encoder) -> Guesses:
     separators = {table.separator for table in delimited}
     dates = {rule.date_format for rule in rules.values() if isinstance(rule, Calendar)}
     unnamed = any(format_suffix(Path(table.name)) not in FORMATS for table in source.tables)
+    detected = {formats.get(type(table)) for table in source.tables if unnamed}
     found: dict[str, tuple[set[Any], str]] = {
-        "format": (
-            {formats.get(type(t)) for t in source.tables if unnamed},
-            "as the first line shows",
-        ),
+        "format": (detected, "as the first line shows"),
         "separator": (separators if separators != {","} else set(), "as the first lines show"),
         "decimal": ({table.decimal for table in delimited} - {None}, "as the numbers show"),
         "date_format": (dates - {ISO, UNIX}, "the only format that fits the dates"),
@@ -149,8 +148,6 @@ def _notation(source: DataSource, encoder: Encoder) -> Guesses:
     }
     marks = {name: rule.separator for name, rule in rules.items() if isinstance(rule, Categories)}
     if (distinct := set(marks.values())) - {"|"}:
-        guesses["value_separator"] = (
-            distinct.pop() if len(distinct) == 1 else marks,
-            "as the lists show",
-        )
+        separator = distinct.pop() if len(distinct) == 1 else marks
+        guesses["value_separator"] = separator, "as the lists show"
     return guesses

@@ -22,7 +22,7 @@ def execute(arguments: argparse.Namespace) -> None:
     with console.preparing() as progress:
         dataset = prepare(spec.settings.data, progress=progress)
     console.note("\n".join(profile_lines(dataset.profile)))
-    for warning in dict.fromkeys([*dataset.warnings, *dataset.profile.one_class_problems()]):
+    for warning in dataset.warnings:
         console.note(f"Warning: {warning}")
     print(json.dumps(dataset.summary(), indent=2))
 

@@ -13,15 +13,7 @@ from numpy.typing import NDArray
 from data.building import splits
 from data.building.labels import read_labels
 from data.building.screening import RepeatFinder, leak_warning
-from data.building.spool import (
-    Column,
-    MatrixWriter,
-    SplitColumn,
-    Spool,
-    fingerprint,
-    id_type,
-    write_vector,
-)
+from data.building.spool import Column, MatrixWriter, SplitColumn, Spool, id_type, write_vector
 from data.cells import as_text, to_numpy
 from data.dataset import MANIFEST, SPLITS, array_path
 from data.encoder import Encoder, FieldEncoder
@@ -221,7 +213,7 @@ class _Builder:
         profile = Profile(self.profiles, sizes, self.left_out)
         manifest = {
             "fields": [asdict(field) for field in fields],
-            "fingerprint": fingerprint(digests),
+            "fingerprint": hashlib.sha256(b"".join(digests)).hexdigest()[:16],
             "profile": asdict(profile),
             "warnings": list(dict.fromkeys(self.warnings)) + profile.one_class_problems(),
         }
@@ -235,9 +227,7 @@ def fit_field(recipe: Recipe, values: pa.Array, counts: NDArray[np.intp], min_co
     tokens = rule.tokens(inputs)
     if not isinstance(rule, Categories):
         tokens = as_text(tokens)
-        vocabulary, ids = _count(
-            tokens, counts, min_count, distinct=_still_distinct(tokens, values)
-        )
+        vocabulary, ids = _count(tokens, counts, min_count, _still_distinct(tokens, values))
         scales = rule.scales(inputs) if isinstance(rule, Scaled) else None
         return Fitted(FieldEncoder(recipe, vocabulary), ids[:, None], scales, None)
     lengths = to_numpy(pc.list_value_length(tokens))

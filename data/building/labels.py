@@ -32,7 +32,7 @@ def read_labels(column: Column, positive: Positive) -> tuple[NDArray[np.uint8], 
         else:
             is_positive = _by_value(column, positive)
             if isinstance(positive, list):
-                warnings = _slips(column, positive, is_positive)
+                warnings = _typo_warnings(column, positive, is_positive)
     return np.asarray(is_positive, np.uint8)[column.codes], warnings
 
 
@@ -49,11 +49,8 @@ def _numbers(column: Column) -> NDArray[np.float64]:
 def _spellings(values: pa.Array) -> NDArray[np.object_]:
     """Gives each label one spelling: Yes becomes yes, and +1 and 1e0 become 1."""
     numbers = try_numbers(values)
-    return np.where(np.isnan(numbers), to_numpy(pc.utf8_lower(values)), _texts(numbers + 0.0))
-
-
-def _texts(numbers: NDArray[np.float64]) -> NDArray[np.object_]:
-    return to_numpy(clean(pa.array(numbers)))
+    respelled = clean(pa.array(numbers + 0.0))  # adding 0.0 turns -0 into 0
+    return to_numpy(pc.if_else(np.isnan(numbers), pc.utf8_lower(values), respelled))
 
 
 def _wanted(positive: LabelValue | list[LabelValue]) -> list[str]:
@@ -111,7 +108,9 @@ def _twins(column: Column, is_positive: NDArray[np.bool_]) -> list[str]:
     return [label for label in others.to_pylist()[:100] if any(alike(label, p) for p in positives)]
 
 
-def _slips(column: Column, positive: list[LabelValue], is_positive: NDArray[np.bool_]) -> list[str]:
+def _typo_warnings(
+    column: Column, positive: list[LabelValue], is_positive: NDArray[np.bool_]
+) -> list[str]:
     """Warns of listed values that never occur, and of labels that nearly match a listed one."""
     labels, warnings = _spellings(column.values), []
     occurring = column.values.filter(is_positive).to_pylist()

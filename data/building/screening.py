@@ -121,9 +121,10 @@ def _repeat_more_than_training_does(repeated: NDArray[np.bool_], trained: NDArra
 
 
 def _come_in_fixed_numbers(keys: NDArray[np.intp]) -> bool:
-    """Tests n[k]² ≤ (k + 1) / k · n[k - 1] · n[k + 1], where n[k] distinct rows occur k times.
+    """Whether too many rows occur exactly k times, as they do after copying.
 
-    It holds, up to noise, for independent draws from any distribution. Copying breaks it.
+    If n[k] distinct rows occur k times, independent draws from any distribution give
+    n[k]² ≤ (k + 1) / k · n[k - 1] · n[k + 1], up to noise.
     """
     n = np.bincount(np.bincount(keys), minlength=12)[:12].astype(float)
     low, high, k = n - 3 * np.sqrt(n), n + 2 * np.sqrt(n) + 4, np.arange(2, 11)

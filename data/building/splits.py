@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from data.building.spool import Column
 from data.cells import is_missing, matches, to_numbers, try_numbers
 from data.dataset import SPLITS
-from data.dates import date_readings, find_date_format, is_digit_format, to_dates, try_dates
+from data.dates import DIGIT_FORMATS, date_readings, find_date_format, to_dates, try_dates
 from data.errors import CellError, DataError, flag
 
 Parts = NDArray[np.uint8]
@@ -57,7 +57,7 @@ def _times(column: Column, date_format: str | None) -> tuple[NDArray[Any], list[
     values = column.values
     given = date_format or ""
     if (np.isnan(try_numbers(values)) & ~is_missing(values)).any() or (
-        is_digit_format(given) and not np.isnat(try_dates(values[:1], given)[0])
+        given in DIGIT_FORMATS and not np.isnat(try_dates(values[:1], given)[0])
     ):
         return to_dates(values, find_date_format(values, date_format)), []
     numbers, readings = to_numbers(values), date_readings(values, date_format)

@@ -58,6 +58,7 @@ class Column:
             raise table.bad_cell(row, self.name, error.problem) from None
 
     def require_exact_ids(self) -> None:
+        """Refuses large ids that were float32, or that are written like 1.23457E+17."""
         floats = r".*\d[eE]\+\d+|-?\d\.\d+[eE]\d+" + "|.*" * self.single_precision
         if self.single_precision or holds_any(self.values, b"+."):
             numbers = try_numbers(self.values)
@@ -105,7 +106,7 @@ class Spool:
         progress: Progress,
     ) -> None:
         inputs = [[layout.require(name, table) for name in self._paths] for table in tables]
-        dice = np.random.PCG64([seed, 1])
+        random = np.random.PCG64([seed, 1])
         for number, (table, names) in enumerate(zip(tables, inputs, strict=True)):
             self._tables.append(table)
             self.table_starts.append(self.rows)
@@ -123,7 +124,7 @@ class Spool:
                     for name, column in zip(names, cells, strict=True)
                 ]
                 if sample < 1:
-                    kept = np.flatnonzero(dice.random_raw(len(block[0])) < sample * 2.0**64)
+                    kept = np.flatnonzero(random.random_raw(len(block[0])) < sample * 2.0**64)
                     cells = [column.take(kept) for column in cells]
                     self._sampled[-1].append(read + kept)
                 read += len(block[0])
@@ -229,7 +230,3 @@ def write_vector(path: Path, vector: NDArray[Any]) -> bytes:
     """Writes a `.npy` file, and returns the digest of its numbers."""
     np.save(path, vector)
     return hashlib.sha256(vector.data).digest()
-
-
-def fingerprint(digests: Sequence[bytes]) -> str:
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]

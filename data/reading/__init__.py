@@ -60,18 +60,15 @@ def open_table(
     file = TextFile(path, name, options.encoding)
     in_folders = _wanted_partitions(path, layout)
     layout = replace(layout, wanted=[each for each in layout.wanted if each not in in_folders])
-    table: TableReader
     match options.format or FORMATS.get(suffix) or _format_of_content(file, options):
         case "libfm":
             return LibfmReader(file, layout)
         case "jsonl":
             return JsonLinesReader(file)
         case "parquet":
-            table = ParquetReader(path, name)
+            return ParquetReader(path, name, options.decimal)
         case _:
-            table = DelimitedReader(file, options, layout)
-    table.decimal = options.decimal
-    return table
+            return DelimitedReader(file, options, layout)
 
 
 def _wanted_partitions(path: Path, layout: Layout) -> dict[str, str]:

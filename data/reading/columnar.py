@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 
 from data.cells import TEXT
@@ -22,25 +21,22 @@ _BLOCK_ROWS = 1 << 15
 Input = Callable[[Cells], pa.Array]
 
 
-def _flattened(name: str, kind: pa.DataType, column: Input) -> dict[str, Input]:
-    """Replaces a struct by its members, which are named like `geo.city`."""
-    if not pa.types.is_struct(kind):
-        return {name: column}
-    inputs: dict[str, Input] = {}
-    for number, member in enumerate(kind):
-        part = partial(lambda number, cells: pc.struct_field(column(cells), [number]), number)
-        inputs |= _flattened(f"{name}.{member.name}", member.type, part)
-    return inputs
-
-
-def _typed_inputs(inputs: dict[str, Input], kinds: list[pa.DataType]) -> dict[str, Input]:
-    columns = map(_flattened, inputs, kinds, inputs.values())
-    return {name: each for parts in columns for name, each in parts.items()}
+def _flattened(inputs: dict[str, Input], kinds: list[pa.DataType]) -> dict[str, Input]:
+    """Replaces each struct by its members, which are named like `geo.city`."""
+    flat = {}
+    for (name, column), kind in zip(inputs.items(), kinds, strict=True):
+        if not pa.types.is_struct(kind):
+            flat[name] = column
+            continue
+        for number, member in enumerate(kind):
+            part = partial(lambda struct, n, cells: struct(cells).flatten()[n], column, number)
+            flat |= _flattened({f"{name}.{member.name}": part}, [member.type])
+    return flat
 
 
 class ParquetReader(TableReader):
-    def __init__(self, path: Path, name: str) -> None:
-        self.name, self._path = name, path
+    def __init__(self, path: Path, name: str, decimal: str | None) -> None:
+        self.name, self._path, self.decimal = name, path, decimal
         if not path.stat().st_size:
             raise EmptyFileError(name)
         try:
@@ -50,7 +46,7 @@ class ParquetReader(TableReader):
         fields = [field for field in schema if not field.name.startswith("__index_level_")]
         self._stored = [field.name for field in fields]
         self._set_columns(self._stored)
-        self.inputs = _typed_inputs(self.inputs, [field.type for field in fields])
+        self.inputs = _flattened(self.inputs, [field.type for field in fields])
 
     def blocks(self) -> Iterator[tuple[Cells, float]]:
         rows = 0
@@ -75,7 +71,7 @@ class FrameReader(TableReader):
     def __init__(self, columns: "pd.DataFrame | dict[str, pd.Series[Any]]") -> None:
         self._set_columns([str(name) for name in columns])
         self.cells = [to_arrow(series) for _, series in columns.items()]
-        self.inputs = _typed_inputs(self.inputs, [column.type for column in self.cells])
+        self.inputs = _flattened(self.inputs, [column.type for column in self.cells])
 
     def blocks(self) -> Iterator[tuple[Cells, float]]:
         rows = len(self.cells[0])
@@ -89,7 +85,7 @@ class FrameReader(TableReader):
 
     def digest(self) -> str:
         digest = hashlib.sha256()
-        for name, column in zip(self.columns, self.cells, strict=True):
+        for name, column in zip(self.columns, self.cells, strict=True):  # one at a time, for memory
             table, sink = pa.table({name: column}), pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, table.schema) as writer:
                 writer.write_table(table)

@@ -48,7 +48,7 @@ class DelimitedReader(TableReader):
     _skipped_lines = 0
 
     def __init__(self, file: TextFile, options: ReadingOptions, layout: Layout) -> None:
-        self.name, self._file = file.name, file
+        self.name, self._file, self.decimal = file.name, file, options.decimal
         lines, size = [], 0
         for line in islice(file.lines(), _SAMPLE_LINES):
             lines.append(line)
@@ -87,11 +87,13 @@ class DelimitedReader(TableReader):
         _, line, header = best = max(sample[:_HEADER_WITHIN], key=fit)
         found, rows = fit(best)[0], [cells for first, _, cells in sample if first > line]
         positions = [str(position) for position in range(width)]
+        # `known` holds the usual names of a file of this width, as for Criteo.
         known = next((each for each in layout.headerless if len(each) == width), None)
         if shorter := next((each for each in layout.headerless if len(each) == width - 1), None):
             known = known or _widened(shorter, rows, layout.fixed_order)
         numbered = width > 2 and sample[0][2] in (positions, ["", *positions[:-1]])  # by pandas
         all_names = not any(re.fullmatch(f"({PLAIN_NUMBER})?", c.strip()) for c in header[1:])
+        # Criteo's and Avazu's columns may come in their usual order under other names.
         renamed = known and layout.fixed_order and all_names and found < len(names)
         self.has_header = bool(found or numbered or renamed)
         if not self.has_header and names and not known:
@@ -99,10 +101,9 @@ class DelimitedReader(TableReader):
             advice = f"it needs {widths} columns, not {width}" if widths else _BY_POSITION
             problem = no_such_column(names[0], [cell.strip() for cell in header], self.name)
             raise DataError(f"{problem} If the file has no header, {advice}.")
-        if {len(cells) for cells in rows} == {len(header) + 1}:
-            header = (
-                _widened(header, rows, len({cells[0] for cells in rows}) == len(rows)) or header
-            )
+        if {len(cells) for cells in rows} == {len(header) + 1}:  # R gives row names no heading
+            has_index = len({cells[0] for cells in rows}) == len(rows)
+            header = _widened(header, rows, has_index) or header
         if numbered or not self.has_header:
             header = known or (
                 [_ROW_NAMES, *header[1:]] if numbered and not header[0] else positions
@@ -190,7 +191,7 @@ class DelimitedReader(TableReader):
 
 
 def _widened(names: list[str], rows: list[list[str]], has_index: bool) -> list[str] | None:
-    """Names one more column: after a separator that ends each line, or an index such as R's."""
+    """Adds a name for an empty last column, or else for an index in the first column."""
     if not any(cells[-1].strip() for cells in rows):
         return [*names, ""]
     return [_ROW_NAMES, *names] if has_index else None
@@ -217,7 +218,7 @@ def _dialects(
     attempts = [("\t", True)] * (".tsv" in suffixes and not given) + [(given, True), (given, False)]
     for separator, lenient in attempts:
         with tempfile.NamedTemporaryFile() as sample, suppress(duckdb.InvalidInputException):
-            Path(sample.name).write_bytes("".join(lines).encode())  # it takes a name for a glob
+            Path(sample.name).write_bytes("".join(lines).encode())  # DuckDB takes only a path
             sql, chosen = (", delim = $delim)", {"delim": separator}) if separator else (")", {})
             found = query(_SNIFF + sql, None, path=sample.name, lenient=lenient, **chosen)
             width, sniffed, sniffed_quote, escape = (column[0].as_py() for column in found)

@@ -105,6 +105,7 @@ class LibfmReader(_LineReader):
         # One or two rows of another length are damage. Rows to score are read as training's were.
         ragged = len(lengths) - np.bincount(lengths).max() > 2
         named = [name.rstrip("0123456789") for name in layout.wanted if name != "0"]
+        # `key` is what names an entry's column: its "index", its "field", or "" for its position.
         self.key = "index" if "index" in named or (ragged and "" not in named) else ""
         if pc.any(pc.match_substring_regex(first.flatten(), ":.*:")).as_py():
             self.key = "field"

@@ -76,7 +76,7 @@ def guess_role(column: SplitColumn, inferred: Inferred) -> Inferred:
     if format := digit_date_format(column):
         return Inferred("dates", "Unix times" if format == UNIX else "dates made of digits")
     if holds_raw_times(column):
-        return Inferred("ignore", "raw times, which never come again")
+        return Inferred("ignore", "raw times, which never recur in new rows")
     if colon and kind in _RECBOLE_TYPES:
         return Inferred(_RECBOLE_TYPES[kind], f"its header says {kind}", separator=" ")
     if lists := _guess_lists(column, inferred):
@@ -164,7 +164,7 @@ def _code_or_quantity(column: SplitColumn) -> Inferred:
     if code and not quantity:
         doubt = DOUBT * (is_steady and not differ)
         return Inferred("categorical", f"{doubt}whole numbers, named like a code")
-    if _tails_off_at_both_ends(numbers, rows):  # as ages do, whose users each add their own effect
+    if _tails_off_at_both_ends(numbers, rows):  # as ages do
         doubt = DOUBT * (differ or not trend)
         return Inferred("numeric", f"{doubt}quantities: middling numbers are the commonest")
     if differ and (uneven or not is_steady):

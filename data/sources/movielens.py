@@ -4,7 +4,7 @@ import os
 import re
 import zipfile
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -16,6 +16,7 @@ from data.errors import CellError, DataError, quoted
 from data.files import MOVIELENS_LAYOUTS
 from data.options import MovieLensOptions, ReadingOptions
 from data.reading import open_table
+from data.reading.streams import TextFile
 from data.reading.table import Layout, TableReader
 from data.rules import Categories, Category, Recipe
 from data.sources import ColumnPlan, DataSource, Planner, fixed
@@ -43,17 +44,11 @@ _PUBLISHED_RATINGS = {6_040: 1_000_209, 943: 100_000}
 _YEAR = re.compile(r".*\((\d{4})[^()]*\)")
 
 
-@dataclass(frozen=True)
-class _File:
-    path: Path
-    name: str  # for messages; a zip's member is named as such
-
-
 def movielens_source(options: MovieLensOptions, paths: list[Path], scratch: Path) -> DataSource:
     if paths[0].suffix.lower() == ".zip":
         ratings, *sides = _unpack(paths[0], scratch)
     else:
-        ratings, *sides = (_File(path, str(path)) for path in paths)
+        ratings, *sides = (TextFile(path, str(path)) for path in paths)
     table = open_table(ratings.path, ReadingOptions(), _RATINGS, ratings.name)
     users = next((file for file in sides if file.path.name.startswith(("user", "u.user"))), None)
     movies = next((file for file in sides if file is not users), None)
@@ -98,7 +93,7 @@ def _is_1m(ratings: TableReader) -> bool:
     return not (try_numbers(clean(stars)) % 1 > 0).any()
 
 
-def _unpack(archive: Path, scratch: Path) -> list[_File]:
+def _unpack(archive: Path, scratch: Path) -> list[TextFile]:
     try:
         with zipfile.ZipFile(archive) as zipped:
             members = {PurePosixPath(name).name: name for name in zipped.namelist()}
@@ -108,7 +103,7 @@ def _unpack(archive: Path, scratch: Path) -> list[_File]:
                     f"{archive} holds no ratings.dat, u.data or ratings.csv. Pass a MovieLens zip."
                 )
             return [
-                _File(Path(zipped.extract(members[name], scratch)), f"{name} in {archive}")
+                TextFile(Path(zipped.extract(members[name], scratch)), f"{name} in {archive}")
                 for name in layout
                 if name in members
             ]
@@ -118,7 +113,7 @@ def _unpack(archive: Path, scratch: Path) -> list[_File]:
         ) from error
 
 
-def _read_side(file: _File, key: str, wanted: list[str]) -> dict[str, dict[str, str]]:
+def _read_side(file: TextFile, key: str, wanted: list[str]) -> dict[str, dict[str, str]]:
     """Returns, for each wanted column, its value by user or by movie."""
     known = _SIDE_COLUMNS.get(file.path.name)
     reading = ReadingOptions()
@@ -136,7 +131,7 @@ def _read_side(file: _File, key: str, wanted: list[str]) -> dict[str, dict[str, 
     return {name: dict(zip(columns[key], columns[name], strict=True)) for name in wanted}
 
 
-def _user_fields(options: MovieLensOptions, users: _File, ratings: _File) -> Planner:
+def _user_fields(options: MovieLensOptions, users: TextFile, ratings: TextFile) -> Planner:
     side = _read_side(users, "user", list(_USER_FIELDS))
     recipes = [Recipe(name=n, column="user", rule=Category(), lookup=side[n]) for n in side]
     published = _PUBLISHED_RATINGS.get(len(side["age"])) if options.sample == 1 else None
@@ -158,7 +153,7 @@ def _user_fields(options: MovieLensOptions, users: _File, ratings: _File) -> Pla
     return plan
 
 
-def _movie_fields(options: MovieLensOptions, movies: _File) -> Planner:
+def _movie_fields(options: MovieLensOptions, movies: TextFile) -> Planner:
     if movies.path.name == "u.item":
         side = _read_side(movies, "movie", ["title", *_GENRES_100K])
         side["genres"] = {
@@ -179,7 +174,7 @@ def _movie_fields(options: MovieLensOptions, movies: _File) -> Planner:
 
 
 def _side_plan(
-    recipes: list[Recipe], side: _File, min_count: int, column: SplitColumn
+    recipes: list[Recipe], side: TextFile, min_count: int, column: SplitColumn
 ) -> ColumnPlan:
     for index, key in enumerate(to_numpy(column.values)):
         if key not in (recipes[0].lookup or {}):

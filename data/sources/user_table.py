@@ -20,7 +20,7 @@ from data.cells import (
 from data.dates import DATE_SHAPE, find_date_format, to_dates
 from data.errors import CellError, DataError
 from data.files import Files, partition_values
-from data.options import ROLES, TableOptions, separator_of
+from data.options import ROLES, Role, TableOptions, separator_of
 from data.reading import open_tables
 from data.reading.sparse import LibfmReader
 from data.reading.table import Layout, TableReader
@@ -109,6 +109,7 @@ def table_source(
         for name in _varying_partitions(files)
         if layout.find(name, first.inputs) is None
     ]
+    warnings += file_warnings(files, tables) + _further_columns([*tables.values()], layout)
     return DataSource(
         tables=list(tables.values()),
         layout=layout,
@@ -123,9 +124,7 @@ def table_source(
         date_format=options.date_format,
         reading=reading_of(options),
         left_out=left_out,
-        warnings=warnings
-        + file_warnings(files, tables)
-        + _further_columns([*tables.values()], layout),
+        warnings=warnings,
         screen_for_leaks=True,
     )
 
@@ -164,7 +163,7 @@ def _plan_unstated(options: TableOptions, guessing: bool, column: SplitColumn) -
 
 
 def _plan_times(options: TableOptions, guessing: bool, column: SplitColumn) -> ColumnPlan:
-    """Uses the weekday and the hour, which come again in the test split. The times never do."""
+    """Uses only the weekday and hour of the split's times, since no time recurs in test."""
     inferred = infer_role(column, options)
     chosen = guess_role(column, inferred) if guessing else inferred
     if chosen.role != "dates":
@@ -173,22 +172,19 @@ def _plan_times(options: TableOptions, guessing: bool, column: SplitColumn) -> C
 
 
 def _plan_libfm(options: TableOptions, is_index: bool, column: SplitColumn) -> ColumnPlan:
-    several = holds_any(
-        column.values, ITEM_MARK.encode()
-    )  # a libffm field may have several entries
+    several = holds_any(column.values, ITEM_MARK.encode())  # entries in one libffm field
     if is_index:
-        return _plan(
-            options, Inferred("multi_valued" if several else "categorical", "libFM indexes"), column
-        )
+        role: Role = "multi_valued" if several else "categorical"
+        return _plan(options, Inferred(role, "libFM indexes"), column)
     if several or (column.counts > 0).sum() == 1 or all_match(column, "1"):
         warning = f"The values in {column.name!r} are left out: its field has several per row."
-        return ColumnPlan(
-            [], warnings=[warning] * (several and not all_match(column, f"[1.0{ITEM_MARK}]+"))
-        )
+        is_lost = several and not all_match(column, f"[1.0{ITEM_MARK}]+")
+        return ColumnPlan([], warnings=[warning] if is_lost else [])
     return _plan(options, Inferred("numeric", "libFM values"), column)
 
 
 def _further_columns(tables: list[TableReader], layout: Layout) -> list[str]:
+    """Warns of columns that later files have and the first one lacks."""
     first, warnings = tables[0], []
     for table in tables[1:]:
         if not table.has_header and len(table.columns) != len(first.columns):
@@ -262,11 +258,11 @@ def _format_of(column: SplitColumn, options: TableOptions) -> str | None:
         return None
     try:
         format = find_date_format(column.values, options.date_format)
-    except CellError:  # text is always a right reading of a category
+    except CellError:  # a category can always be read as text
         return None
     days = to_dates(column.values.filter(~is_missing(column.values)), format)
     merges_versions = all_match(column, DOTTED) and len(np.unique(days)) < len(days)
-    # Stored studies hold these spellings as text, since format 1 could not read them as dates.
+    # The first release kept these spellings as text, and its studies must keep their fingerprints.
     was_text = matches(column.values, r".*(UTC|GMT)|\d{4}-.*[AP]M").any()
     return None if (merges_versions or was_text) and format != options.date_format else format
 
