@@ -19,15 +19,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from data.atomic import replacing
-from data.cells import (
-    ITEM_MARK,
-    TEXT,
-    as_text,
-    is_missing,
-    require_exact_ids,
-    to_numpy,
-    with_decimal_point,
-)
+from data.cells import ITEM_MARK, as_text, require_exact_ids, to_numpy, with_decimal_point
 from data.errors import CellError, DataError, DataWarning, quoted
 from data.notation import settle_decimal_marks, settle_rule
 from data.options import ReadingOptions, ScoringOptions
@@ -97,10 +89,9 @@ class FieldEncoder:
     @cached_property
     def _by_token(self) -> dict[str, int]:
         ids = {token: id for id, token in enumerate(self.vocabulary, 1)}
-        flags = {_BOOLEANS[token]: ids[token] for token in _BOOLEANS if token in ids}
-        # True and 1 are one value in a column of flags, which may also hold R's NA.
-        if flags and len(ids) <= 5 and is_missing(pa.array(ids.keys() - _BOOLEANS, TEXT)).all():
-            return flags | ids
+        for token, synonym in _BOOLEANS.items():
+            if token in ids:
+                ids.setdefault(synonym, ids[token])
         return ids
 
     @cached_property

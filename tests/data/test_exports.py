@@ -230,7 +230,10 @@ def test_an_item_is_the_same_alone_and_in_a_list_with_brackets(csv, cells, items
     assert found[0] + found[1] == found[3] == items
 
 
-def test_flags_with_missing_values_as_r_writes_them_are_scored_from_ones_and_zeros(csv):
-    dataset = of_columns(csv, {"member": ["TRUE", "FALSE", "NA"] * 10})
-    ids = dataset.encoder.encode(pd.DataFrame({"member": [1, 0]}))[0]
+@pytest.mark.parametrize(
+    ("trained", "scored"), [(["TRUE", "FALSE", "NA"], [1, 0]), ([1, 0, -1], [True, False])]
+)
+def test_true_is_scored_as_one_also_beside_a_third_value(csv, trained, scored):
+    dataset = of_columns(csv, {"member": trained * 10})
+    ids = dataset.encoder.encode(pd.DataFrame({"member": scored}))[0]
     assert np.array_equal(ids, dataset.train.ids[:2])
