@@ -105,7 +105,7 @@ def to_arrow(series: "pd.Series[Any]") -> pa.Array:
         if isinstance(series.dtype, np.dtype):
             values = pa.array(series.to_numpy(), from_pandas=True)
         else:
-            values = pa.array(series.array if series.dtype == "str" else series)
+            values = pa.array(series.array if series.dtype.name == "str" else series)
     except (pa.ArrowException, OverflowError):  # mixed types, or integers beyond 64 bits
         values = pa.array(list(map(str, series)), TEXT, mask=series.isna().to_numpy())
     if isinstance(values, pa.ChunkedArray):
