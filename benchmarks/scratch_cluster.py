@@ -50,6 +50,7 @@ class ScratchCluster:
         self.address = f"127.0.0.1:{free_port()}"
         self.nodes: list[subprocess.Popen] = []
         self.environment = os.environ | {
+            "RAY_AUTH_MODE": "token",  # older releases of Ray don't assume it when joining
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
             # A dead node is noticed in seconds.

@@ -106,7 +106,7 @@ NEW_OPTIONS = {
 
 def test_all_of_this_holds_after_options_are_added(tmp_path):
     """Adds an option to the training, the models and the data, in a copy of the source."""
-    for name in ("study", "models", "data", "reports", "tests", "docs/results"):
+    for name in ("study", "models", "data", "reports", "searchspaces", "tests", "docs/results"):
         shutil.copytree(CHECKOUT / name, tmp_path / name)
     shutil.copy(CHECKOUT / "pyproject.toml", tmp_path)
     for number, (file, classes) in enumerate(NEW_OPTIONS.items()):
