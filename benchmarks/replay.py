@@ -37,7 +37,7 @@ MARGIN = 0.001
 NEW_KEYS = {"search.stop_early": True, "search.asha.grace_epochs": "auto"}
 NEW_KEYS |= {"grid.rows": "dropout", "grid.columns": "batch_size"}
 # The seconds until the first trial trains, and from one trial's end to the next one's start.
-# `benchmarks.whole_study` measures them. Ours include encoding the data and compiling the kernels.
+# They are round assumptions, beside which `benchmarks.whole_study` prints a live run's.
 OVERHEADS = {"ours": (11.0, 0.1), "textbook": (11.0, 3.0)}
 
 

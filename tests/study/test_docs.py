@@ -31,7 +31,7 @@ SECTIONS = {
     "confirm.": sections.Confirm,
     "resources.": sections.Resources,
 }
-PUBLISHED_WITH = {"movielens-grid": ["models.dcap.embedding_size=16"]}
+PUBLISHED_WITH = {"movielens-grid": ["models.dcap.embedding_size=16", "grid.seeds=3"]}
 
 published_runs = pytest.mark.parametrize(
     "archive", sorted(DOCS.glob("results/*.zip")), ids=lambda archive: archive.stem
@@ -86,8 +86,6 @@ def test_published_records_belong_to_the_shipped_file(archive):
     def configurations(spec):
         return {label: space.dimensions for label, space in spec.spaces.items()}
 
-    if archive.stem == "movielens":
-        pytest.skip("its records are from the file before it had a controlled grid")
     published = study.load_run(archive)._plan.spec
     shipped = load_spec(archive.stem, assignments=PUBLISHED_WITH.get(archive.stem, []))
     assert configurations(published) == configurations(shipped)
