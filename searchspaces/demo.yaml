@@ -1,4 +1,4 @@
-# A whole study in about two minutes on two cores, on generated clicks with planted interactions.
+# A whole study in a minute or two on two cores, on generated clicks with planted interactions.
 #   python -m study.run --space demo
 name: demo
 
