@@ -1,6 +1,7 @@
 """Studies that decide their own length, with made-up scores in place of training."""
 
 import random
+import re
 import shlex
 import time
 from collections import Counter
@@ -299,7 +300,9 @@ def test_best_yaml_can_be_trained(tmp_path, seeds):
     assert (best["layers"], best["heads"]) == (2, 2)
 
 
-def test_a_dry_run_gives_ranges_where_the_length_is_open(tmp_path, capsys):
+def test_a_dry_run_gives_ranges_where_the_length_is_open(tmp_path, capsys, monkeypatch):
+    # On a quick machine both ends of the range would round to the same second.
+    monkeypatch.setattr("study.commands.dry_run.epoch_seconds", lambda *_: 600.0)
     document = tiny(
         {
             "fm": {"embedding_size": {"min": 1, "max": 64}},
@@ -315,4 +318,4 @@ def test_a_dry_run_gives_ranges_where_the_length_is_open(tmp_path, capsys):
     )
     plan = capsys.readouterr().out
     assert "Trials:  14 to 34 search, 4 to 16 grid, 4 to 12 confirm" in plan
-    assert " s to " in plan.partition("Time:")[2]
+    assert re.search(r"Time: +about .+ to .+ on this machine", plan)
