@@ -95,7 +95,9 @@ def load_dataset(folder: Path) -> Dataset:
     profile = manifest["profile"]
     return Dataset(
         folder=folder,
-        fields=tuple(EncodedField(**field) for field in manifest["fields"]),
+        fields=tuple(
+            EncodedField(**field | {"order": tuple(field["order"])}) for field in manifest["fields"]
+        ),
         train=load_split(folder, "train"),
         validation=load_split(folder, "validation"),
         test=load_split(folder, "test"),

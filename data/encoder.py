@@ -26,7 +26,7 @@ from data.options import ReadingOptions, ScoringOptions
 from data.profile import EncodedField
 from data.reading.columnar import FrameReader
 from data.reading.table import Cells, Layout, TableReader
-from data.rules import Categories, Category, Recipe, Rule, Scaled, fill_slots
+from data.rules import Categories, Category, LogSquare, Quantiles, Recipe, Rule, Scaled, fill_slots
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,8 +61,11 @@ class FieldEncoder:
 
     @cached_property
     def field(self) -> EncodedField:
-        scaled = isinstance(self.recipe.rule, Scaled)
-        return EncodedField(self.recipe.name, len(self.vocabulary) + 1, self.slots, scaled)
+        rule, order = self.recipe.rule, tuple[int, ...]()
+        if isinstance(rule, Quantiles | LogSquare):
+            order = tuple(self._by_token[token] for token in rule.ascending(self.vocabulary))
+        size = len(self.vocabulary) + 1
+        return EncodedField(self.recipe.name, size, self.slots, isinstance(rule, Scaled), order)
 
     def ids(self, values: pa.Array, rule: Rule) -> NDArray[np.int64]:
         """Returns rows × slots. `rule` is the recipe's rule in the notation of these values."""

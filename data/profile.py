@@ -13,6 +13,8 @@ class EncodedField:
     slots: int = 1
     # A scaled field also has a column in `Split.values`.
     scaled: bool = False
+    # For buckets of numbers: the ids from the lowest bucket to the highest.
+    order: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,10 @@ class Quantiles(_Rule):
         buckets = np.searchsorted(self.edges, numbers + np.abs(numbers) * 1e-14, side="right")
         return _named(self._names, buckets, np.isnan(numbers))
 
+    def ascending(self, tokens: list[str]) -> list[str]:
+        present = set(tokens)
+        return [name for name in dict.fromkeys(self._names) if name in present]
+
     @cached_property
     def _names(self) -> list[str]:
         bounds = ["-inf", *(f"{edge:.14g}" for edge in self.edges), "inf"]
@@ -137,6 +141,10 @@ class LogSquare(_Rule):
         keys[np.isnan(keys)] = math.inf
         encoded = pa.array(keys).dictionary_encode()
         return _by_index(list(map(_bucket_name, encoded.dictionary.tolist())), encoded.indices)
+
+    def ascending(self, tokens: list[str]) -> list[str]:
+        buckets = set(tokens) - {_bucket_name(math.inf)}
+        return sorted(buckets, key=lambda name: ("=" in name, float(name.rpartition("=")[2])))
 
 
 @lru_cache(maxsize=4096)

@@ -15,12 +15,14 @@ class Field:
         slots: The field's columns in `Batch.ids`: more than 1 if a row can have several values.
             An unused slot holds `size`. The first slot is always used.
         scaled: Whether the field has a column in `Batch.values`, which multiplies its embedding.
+        order: If the ids are buckets of numbers, the ids from the lowest bucket to the highest.
     """
 
     name: str
     size: int
     slots: int = 1
     scaled: bool = False
+    order: tuple[int, ...] = ()
 
 
 class Batch(NamedTuple):
