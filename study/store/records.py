@@ -81,6 +81,7 @@ class Validation(Stored):
     train_loss: float
     auc: float
     logloss: float
+    gauc: float | None = None  # per-user AUC; only where it is the objective
 
 
 class CalibrationBin(Stored):
@@ -102,6 +103,19 @@ class Evaluation(Stored):
     resampled_units: int | None = None  # how many rows or groups there were to draw from
     auc_replicates: list[float]
     logloss_replicates: list[float]
+    group_auc_replicates: list[float] = []  # only where per-user AUC is the objective
+    # The mean prediction over the observed rate, and the bootstrap standard error of its logarithm.
+    rate_ratio: float | None = None
+    rate_ratio_error: float | None = None
+
+
+class Correction(Stored):
+    """Turns a model's logit x into the log odds `slope` * x + `intercept`."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+    # If it was fitted on validation: the standard error that this adds to log(`rate_ratio`).
+    rate_ratio_error: float = 0.0
 
 
 class CrossWeight(Stored):
@@ -135,6 +149,8 @@ class TrialSpec(Stored):
 class TrialRecord(TrialSpec, StoredFile):
     state: State
     error: str | None = None
+    traceback: str | None = None  # of a failed trial, without the machine's folders
+    ended_by: str | None = None  # a sentence on why it ended, such as the rung and the cut
     curve: list[Validation] = []
     best: Validation | None = None  # by the objective; None in diverged and failed trials
     seconds: float = 0.0  # training and validation
@@ -143,6 +159,7 @@ class TrialRecord(TrialSpec, StoredFile):
     started: float = 0.0  # Unix time
     finished: float = 0.0
     # Confirm trials only:
+    correction: Correction | None = None  # `test` and the saved model include it
     test: Evaluation | None = None
     scored_rows_per_second: float | None = None
     shuffle_loss: dict[str, float] = {}  # field -> validation AUC lost when it is shuffled
@@ -164,6 +181,27 @@ class TrialRecord(TrialSpec, StoredFile):
     def score(self) -> float:
         """The `merit` of its best validation. A trial without one has the lowest score."""
         return merit(self.best, self.objective) if self.best else -math.inf
+
+
+class BlendMember(Stored):
+    trial: int
+    model: str
+    configuration: str
+    weight: float  # its share in the mean of the members' corrected logits
+
+
+class BlendRecord(StoredFile):
+    """A weighted mean of confirm trials. Validation figures are of rows left out of the fit."""
+
+    candidates: list[int]  # the trials that could have been members
+    members: list[BlendMember]
+    correction: Correction | None
+    validation: Validation
+    gain: float  # in the objective, over the winner's mean on the same rows; higher is better
+    flattery: float  # how much larger that gain is on the rows that the weights were fitted to
+    is_saved: bool  # whether model/ holds the blend
+    test: Evaluation
+    scored_rows_per_second: float  # on the driver's CPU
 
 
 class Unfinished(StoredFile):
