@@ -29,9 +29,25 @@ class Split:
     values: NDArray[np.float32]  # rows × scaled fields
     labels: NDArray[np.uint8]
     groups: NDArray[np.int32] | None  # one code per user, the same in every split
+    weights: NDArray[np.float32] | None = None  # the column that `data.weight` names
+    negative_rate: float = 1.0  # the share of the log's negatives that these rows hold
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def figure_weights(self) -> NDArray[np.float64] | None:
+        """The weights that make a figure that of the full log, or None if all rows count alike."""
+        return full_log_weights(self.labels, self.weights, self.negative_rate)
+
+
+def full_log_weights(
+    labels: NDArray[Any], weights: NDArray[Any] | None, negative_rate: float
+) -> NDArray[np.float64] | None:
+    if weights is None and negative_rate == 1:
+        return None
+    restored = np.where(labels > 0, 1.0, 1 / negative_rate)
+    return restored if weights is None else restored * np.asarray(weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +101,20 @@ def load_split(folder: Path | str, name: SplitName) -> Split:
     def mapped(array: str) -> Any:
         return np.load(array_path(Path(folder), name, array), mmap_mode="r")
 
-    grouped = array_path(Path(folder), name, "groups").exists()
-    groups = mapped("groups") if grouped else None
-    return Split(mapped("ids"), mapped("values"), mapped("labels"), groups)
+    groups, weights = (
+        mapped(array) if array_path(Path(folder), name, array).exists() else None
+        for array in ("groups", "weights")
+    )
+    negative_rate = _manifest(Path(folder)).get("negative_rate", 1.0)
+    return Split(mapped("ids"), mapped("values"), mapped("labels"), groups, weights, negative_rate)
+
+
+def _manifest(folder: Path) -> Any:
+    return json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
 
 
 def load_dataset(folder: Path) -> Dataset:
-    manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+    manifest = _manifest(folder)
     profile = manifest["profile"]
     return Dataset(
         folder=folder,

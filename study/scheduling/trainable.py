@@ -62,8 +62,8 @@ class SharedData:
 
 def _stored(split: Split) -> "ray.ObjectRef[Split]":
     # Only plain arrays are read from the store without a copy.
-    arrays = (getattr(split, each.name) for each in fields(split))
-    plain: list[Any] = [None if each is None else np.asarray(each) for each in arrays]
+    parts = (getattr(split, each.name) for each in fields(split))
+    plain: list[Any] = [np.asarray(each) if isinstance(each, np.memmap) else each for each in parts]
     return ray.put(Split(*plain))
 
 

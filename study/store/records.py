@@ -88,6 +88,10 @@ class CalibrationBin(Stored):
     rows: int
     predicted: float
     observed: float
+    # Only where rows have weights: their sum, and how many unweighted rows would give `observed`
+    # the same chance error.
+    weight: float | None = None
+    effective_rows: float | None = None
 
 
 class Evaluation(Stored):

@@ -1,11 +1,15 @@
 """Everything that a report needs from a confirm trial's test predictions."""
 
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from reports.metrics import auc, logloss, row_losses
+from reports import metrics
+from reports.metrics import Floats
 from study.store.records import CalibrationBin, Evaluation
 
 CALIBRATION_BINS = 10
@@ -18,8 +22,9 @@ MOST_BUNDLES = 8192
 FEWEST_GROUPS = 10  # fewer users than this say nothing about other users
 DECIMALS = 7
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+# Gives a figure on a resample, from how often each bundle was drawn.
+Statistic = Callable[[Floats], float]
 
 
 def evaluate(
@@ -27,11 +32,18 @@ def evaluate(
     logits: ArrayLike,
     groups: NDArray[Any] | None,
     *,
+    weights: ArrayLike | None = None,
     seed: int,
     replicates: int = REPLICATES,
+    resample_group_auc: bool = False,
 ) -> Evaluation:
-    """Score a test split. The resamples depend on `labels`, `groups` and `seed` alone."""
+    """Scores a test split. The resamples don't depend on the logits, so models are paired."""
     positive, scores = np.asarray(labels) > 0, np.asarray(logits, dtype=np.float64)
+    weight = None if weights is None else np.asarray(weights, dtype=np.float64)
+    if weight is not None:  # a row without weight is as good as absent
+        kept = weight > 0
+        positive, scores, weight = positive[kept], scores[kept], weight[kept]
+        groups = None if groups is None else groups[kept]
     if positive.all() or not positive.any():
         raise ValueError("the test split must hold both classes, but holds only one")
     if not np.isfinite(scores).all():
@@ -40,88 +52,156 @@ def evaluate(
     group = None if groups is None else np.unique(groups, return_inverse=True)[1]
     by_group = group is not None and group.max() + 1 >= FEWEST_GROUPS
     unit = group if group is not None and by_group else np.arange(len(scores))
+    units, random = int(unit.max()) + 1, np.random.default_rng(seed)
+    bundles = min(units, MOST_BUNDLES)
+    rows = _Rows(positive, scores, weight, (random.permutation(units) % bundles)[unit], bundles)
+
+    group_auc = math.nan if group is None else metrics.group_auc(positive, scores, group, weight)
+    rate_ratio = _ratio(rows.sums(metrics.probabilities(scores)), rows.sums(positive))
+    statistics = [
+        _auc(rows),
+        _ratio(rows.sums(metrics.row_losses(positive, scores)), rows.sums(1.0)),
+        rate_ratio,
+    ]
+    if resample_group_auc and group is not None and not math.isnan(group_auc):
+        statistics.append((_auc_of_drawn_groups if by_group else _auc_within_groups)(rows, group))
     count = min(replicates, max(FEWEST_REPLICATES, REPLICATED_ROWS // len(scores)))
-    aucs, losses = _replicates(positive, scores, unit, count, np.random.default_rng(seed))
-    loss, rate = logloss(positive, scores), positive.mean()
+    aucs, losses, ratios, *group_aucs = np.transpose(
+        [[each(drawn) for each in statistics] for drawn in _resamples(rows, count, random)]
+    )
+
+    loss, rate = metrics.logloss(positive, scores, weight), np.average(positive, weights=weight)
     return Evaluation(
-        auc=auc(positive, scores),
+        auc=metrics.auc(positive, scores, weight),
         logloss=loss,
         normalised_entropy=loss / -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate)),
-        group_auc=None if group is None else _group_auc(positive, scores, group),
-        calibration=_calibration(positive, scores),
+        group_auc=None if math.isnan(group_auc) else group_auc,
+        calibration=_calibration(positive, scores, weight),
         resampled="groups" if by_group else "rows",
-        resampled_units=int(unit.max()) + 1,
+        resampled_units=units,
         auc_replicates=aucs.round(DECIMALS).tolist(),
         logloss_replicates=losses.round(DECIMALS).tolist(),
+        # A resample without a user of both classes has no figure of its own.
+        group_auc_replicates=np.nan_to_num(np.ravel(group_aucs), nan=group_auc)
+        .round(DECIMALS)
+        .tolist(),
+        rate_ratio=rate_ratio(np.ones(bundles)),
+        rate_ratio_error=np.log(np.maximum(ratios, np.finfo(float).tiny)).std(),
     )
 
 
-def _replicates(
-    positive: NDArray[np.bool_],
-    scores: Floats,
-    unit: Indices,
-    count: int,
-    random: np.random.Generator,
-) -> tuple[Floats, Floats]:
-    """Bootstrap AUC and Logloss. A resample is a weight per row, so the rows are sorted once."""
-    units = int(unit.max()) + 1
-    bundles = min(units, MOST_BUNDLES)
-    bundle = (random.permutation(units) % bundles)[unit]
-    rows = np.bincount(bundle).astype(np.float64)
-    positives = np.bincount(bundle, weights=positive).astype(np.float64)
-    loss = np.bincount(bundle, weights=row_losses(positive, scores))
+@dataclass(frozen=True)
+class _Rows:
+    positive: NDArray[np.bool_]
+    scores: Floats
+    weight: Floats | None
+    bundle: Indices
+    bundles: int
 
-    order = np.argsort(scores)
-    up, down = order[positive[order]], order[~positive[order]]
-    below = np.searchsorted(scores[down], scores[up], side="left")
-    not_above = np.searchsorted(scores[down], scores[up], side="right")
-    positive_bundle, negative_bundle = bundle[up], bundle[down]
+    def sums(self, values: ArrayLike) -> Floats:
+        """The weighted sum of the rows' values in each bundle."""
+        weight = np.ones(len(self.bundle)) if self.weight is None else self.weight
+        return np.bincount(self.bundle, weight * np.asarray(values), self.bundles).astype(float)
 
-    aucs, losses, negatives_up_to = np.empty(count), np.empty(count), np.zeros(len(down) + 1)
-    for replicate in range(count):
-        weight = _resample(rows, positives, random)
-        np.cumsum(weight.take(negative_bundle), out=negatives_up_to[1:])
-        beaten_twice = negatives_up_to.take(below) + negatives_up_to.take(not_above)
-        pairs = (weight @ positives) * negatives_up_to[-1]
-        aucs[replicate] = (weight.take(positive_bundle) @ beaten_twice) / (2 * pairs)
-        losses[replicate] = (weight @ loss) / (weight @ rows)
-    return aucs, losses
+    def only(self, chosen: NDArray[np.bool_]) -> "_Rows":
+        weight = None if self.weight is None else self.weight[chosen]
+        return _Rows(
+            self.positive[chosen], self.scores[chosen], weight, self.bundle[chosen], self.bundles
+        )
 
 
-def _resample(rows: Floats, positives: Floats, random: np.random.Generator) -> Floats:
+def _resamples(rows: _Rows, count: int, random: np.random.Generator) -> Iterator[Floats]:
     """How often each bundle is drawn. A draw with one class has no AUC, and is drawn again."""
-    while True:
-        drawn = random.integers(len(rows), size=len(rows))
-        weight = np.bincount(drawn, minlength=len(rows)).astype(np.float64)
-        if 0 < weight @ positives < weight @ rows:
-            return weight
+    positives, negatives = rows.sums(rows.positive), rows.sums(~rows.positive)
+    while count:
+        chosen = random.integers(rows.bundles, size=rows.bundles)
+        drawn = np.bincount(chosen, minlength=rows.bundles).astype(np.float64)
+        if drawn @ positives > 0 and drawn @ negatives > 0:
+            count -= 1
+            yield drawn
 
 
-def _group_auc(positive: NDArray[np.bool_], scores: Floats, group: Indices) -> float | None:
-    """The mean AUC within groups, weighted by their rows, over those with both classes."""
-    order = np.lexsort((scores, group))
-    positive, scores, group = positive[order], scores[order], group[order]
-    rows, positives = np.bincount(group), np.bincount(group, weights=positive)
-    mixed = (positives > 0) & (positives < rows)
-    if not mixed.any():
-        return None
-
-    tie = np.cumsum(np.r_[False, (np.diff(group) != 0) | (np.diff(scores) != 0)])
-    tied_rows = np.bincount(tie)
-    rank = (tied_rows.cumsum() - (tied_rows - 1) / 2)[tie] - (rows.cumsum() - rows)[group]
-    wins = np.bincount(group, weights=rank * positive) - positives * (positives + 1) / 2
-    pairs = positives * (rows - positives)
-    return float(np.average(wins[mixed] / pairs[mixed], weights=rows[mixed]))
+def _ratio(above: Floats, below: Floats) -> Statistic:
+    return lambda drawn: float(drawn @ above / total) if (total := drawn @ below) else math.nan
 
 
-def _calibration(positive: NDArray[np.bool_], scores: Floats) -> list[CalibrationBin]:
-    """Bins of about equal size. Equal scores share a bin, so that the rows' order can't matter."""
-    edges = np.quantile(scores, np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS)
-    bin_of = np.searchsorted(edges, scores)
-    predicted = np.bincount(bin_of, weights=np.exp(-np.logaddexp(0.0, -scores)))
-    observed = np.bincount(bin_of, weights=positive)
+def _auc(rows: _Rows) -> Statistic:
+    """A resample only changes the rows' weights, so the rows are sorted once."""
+    order = np.argsort(rows.scores)
+    up, down = order[rows.positive[order]], order[~rows.positive[order]]
+    below = np.searchsorted(rows.scores[down], rows.scores[up], side="left")
+    not_above = np.searchsorted(rows.scores[down], rows.scores[up], side="right")
+    up_bundle, down_bundle = rows.bundle[up], rows.bundle[down]
+    own_weights = None if rows.weight is None else (rows.weight[up], rows.weight[down])
+    negatives_up_to = np.zeros(len(down) + 1)
+
+    def auc(drawn: Floats) -> float:
+        positives, negatives = drawn.take(up_bundle), drawn.take(down_bundle)
+        if own_weights:
+            positives *= own_weights[0]
+            negatives *= own_weights[1]
+        np.cumsum(negatives, out=negatives_up_to[1:])
+        beaten_twice = negatives_up_to.take(below) + negatives_up_to.take(not_above)
+        pairs = positives.sum() * negatives_up_to[-1]
+        return float(positives @ beaten_twice / (2 * pairs)) if pairs else math.nan
+
+    return auc
+
+
+def _auc_of_drawn_groups(rows: _Rows, group: Indices) -> Statistic:
+    """Per-user AUC where whole users are drawn, so that each one's own AUC stays as it is."""
+    aucs, sizes = metrics.auc_of_each_group(rows.positive, rows.scores, group, rows.weight)
+    bundle = np.empty(len(aucs), np.intp)
+    bundle[group] = rows.bundle
+    return _ratio(*(np.bincount(bundle, each).astype(float) for each in (aucs * sizes, sizes)))
+
+
+def _auc_within_groups(rows: _Rows, group: Indices) -> Statistic:
+    """Per-user AUC where there are few users, and rows are drawn."""
+    parts = [rows.only(group == number) for number in range(group.max() + 1)]
+    auc_of, rows_of = [_auc(part) for part in parts], np.array([part.sums(1.0) for part in parts])
+
+    def group_auc(drawn: Floats) -> float:
+        aucs = np.array([auc(drawn) for auc in auc_of])
+        mixed = ~np.isnan(aucs)
+        return np.average(aucs[mixed], weights=rows_of[mixed] @ drawn) if mixed.any() else math.nan
+
+    return group_auc
+
+
+def _calibration(
+    positive: NDArray[np.bool_], scores: Floats, weight: Floats | None
+) -> list[CalibrationBin]:
+    """Bins of about equal weight. Equal scores share a bin, so the rows' order can't matter."""
+    shares = np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS
+    if weight is None:
+        edges, each_row = np.quantile(scores, shares), np.ones(len(scores))
+    else:
+        order, each_row = np.argsort(scores), weight
+        up_to = np.cumsum(weight[order])
+        edges = scores[order[np.searchsorted(up_to, shares * up_to[-1])]]
+    bin_of = np.unique(np.searchsorted(edges, scores), return_inverse=True)[1]
+    total = np.bincount(bin_of, each_row)
+    predicted = np.bincount(bin_of, each_row * metrics.probabilities(scores)) / total
+    observed = np.bincount(bin_of, each_row * positive) / total
+
+    def typical_weight(side: NDArray[np.bool_]) -> Floats:
+        """Σw² / Σw over one class of each bin, or of all bins where that one has no such row."""
+        sums, squares = (np.bincount(bin_of, side * each_row**power) for power in (1, 2))
+        overall = np.full(len(sums), squares.sum() / sums.sum())
+        return np.divide(squares, sums, out=overall, where=sums > 0)
+
+    # Kish's effective size would be far too small where only the negatives have large weights.
+    effective = total / (
+        (1 - predicted) * typical_weight(positive) + predicted * typical_weight(~positive)
+    )
     return [
-        CalibrationBin(rows=rows, predicted=predicted[i] / rows, observed=observed[i] / rows)
+        CalibrationBin(
+            rows=rows,
+            predicted=predicted[i],
+            observed=observed[i],
+            weight=None if weight is None else total[i],
+            effective_rows=None if weight is None else effective[i],
+        )
         for i, rows in enumerate(np.bincount(bin_of).tolist())
-        if rows
     ]

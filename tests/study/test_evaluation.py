@@ -94,3 +94,64 @@ def test_the_base_rate_has_a_normalised_entropy_of_one():
 def test_unusable_predictions_are_refused(labels, logits, rule):
     with pytest.raises(ValueError, match=rule):
         evaluate(labels, logits, None, seed=0)
+
+
+def random_weights(rows=800):
+    return np.random.default_rng(9).integers(4, size=rows)
+
+
+@pytest.mark.parametrize("decimals", [8, 0], ids=["distinct", "mostly ties"])
+def test_weighted_metrics_agree_with_scikit_learn(decimals):
+    labels, logits = predictions(decimals=decimals)
+    weights = random_weights() / 7
+    expected = roc_auc_score(labels, logits, sample_weight=weights)
+    assert metrics.auc(labels, logits, weights) == pytest.approx(expected, abs=1e-12)
+    expected = log_loss(labels, special.expit(logits), sample_weight=weights)
+    assert metrics.logloss(labels, logits, weights) == pytest.approx(expected, abs=1e-12)
+    assert np.isnan(metrics.auc(labels, logits, weights * labels))
+
+
+def test_a_weight_counts_as_that_many_rows():
+    labels, logits = predictions(decimals=1)
+    users, weights = np.arange(800) // 20, random_weights()
+    options = {"seed": 0, "replicates": 20, "resample_group_auc": True}
+    weighted = evaluate(labels, logits, users, weights=weights, **options)
+    repeated = evaluate(*(each.repeat(weights) for each in (labels, logits, users)), **options)
+    for name, figure in repeated.model_dump(exclude={"calibration"}).items():
+        assert getattr(weighted, name) == pytest.approx(figure), name
+    assert len(weighted.group_auc_replicates) == 20
+    for one, other in zip(weighted.calibration, repeated.calibration, strict=True):
+        expected = (other.rows, other.predicted, other.observed)
+        assert (one.weight, one.predicted, one.observed) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("users", [20, 4], ids=["users are drawn", "rows are drawn"])
+def test_replicates_of_per_user_auc_and_of_the_rate_share_the_resamples(users):
+    labels, logits = predictions(decimals=1)
+    user = np.arange(800) % users
+    found = evaluate(labels, logits, user, seed=3, replicates=5, resample_group_auc=True)
+
+    random, ratios = np.random.default_rng(3), []
+    units = found.resampled_units
+    place = random.permutation(units)[np.arange(800) % units]
+    for replicate in found.group_auc_replicates:
+        drawn = np.bincount(random.integers(units, size=units), minlength=units)[place]
+        assert replicate == pytest.approx(metrics.group_auc(labels, logits, user, drawn), abs=1e-7)
+        ratios.append(drawn @ special.expit(logits) / (drawn @ labels))
+    assert found.rate_ratio == pytest.approx(special.expit(logits).mean() / labels.mean())
+    assert found.rate_ratio_error == pytest.approx(np.log(ratios).std())
+
+
+def test_effective_rows_give_the_chance_error_of_a_downsampled_log():
+    random, deviations = np.random.default_rng(0), []
+    for _ in range(40):
+        logits = random.normal(-3, 0.5, 20_000)
+        labels = random.random(20_000) < special.expit(logits)
+        kept = labels | (random.random(20_000) < 0.1)
+        weights = np.where(labels, 1, 10)[kept]
+        found = evaluate(labels[kept], logits[kept], None, weights=weights, seed=0, replicates=1)
+        deviations += [
+            (b.observed - b.predicted) / np.sqrt(b.predicted * (1 - b.predicted) / b.effective_rows)
+            for b in found.calibration
+        ]
+    assert np.std(deviations) == pytest.approx(1, abs=0.1)
