@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 State = Literal["complete", "pruned", "diverged", "failed"]
-Objective = Literal["auc", "logloss"]
+Objective = Literal["auc", "logloss", "gauc"]  # gauc is per-user AUC
 
 
 class _View(BaseModel):
@@ -20,12 +20,16 @@ class CurvePoint(_View):
     train_loss: float
     auc: float
     logloss: float
+    gauc: float | None = None  # only where it is the objective
 
 
 class RateBin(_View):
     rows: int
     predicted: float
     observed: float
+    # Only where rows have weights: their sum, and how many equal rows would be as precise.
+    weight: float | None = None
+    effective_rows: float | None = None
 
 
 class HeldOutScores(_View):
@@ -38,6 +42,20 @@ class HeldOutScores(_View):
     resampled_units: int | None = None
     auc_replicates: list[float]
     logloss_replicates: list[float]
+    group_auc_replicates: list[float] = []  # only where per-user AUC is the objective
+    # The mean prediction over the observed rate, and the standard error of its logarithm.
+    rate_ratio: float | None = None
+    rate_ratio_error: float | None = None
+
+    @property
+    def gauc(self) -> float | None:
+        return self.group_auc
+
+
+class Correction(_View):
+    slope: float = 1.0
+    intercept: float = 0.0
+    rate_ratio_error: float = 0.0  # what its fit on validation adds; 0 if it was not fitted
 
 
 class WeightedCross(_View):
@@ -59,6 +77,8 @@ class Trial(_View):
     audited: bool = False
     state: State
     error: str | None = None
+    traceback: str | None = None
+    ended_by: str | None = None
     curve: list[CurvePoint] = []
     best: CurvePoint | None = None
     seconds: float = 0.0
@@ -66,15 +86,38 @@ class Trial(_View):
     worker: str = ""
     started: float = 0.0
     finished: float = 0.0
+    correction: Correction | None = None
     test: HeldOutScores | None = None
     scored_rows_per_second: float | None = None
     shuffle_loss: dict[str, float] = {}
     attention: list[list[list[list[float]]]] | None = None
     crosses: list[WeightedCross] = []
+    device: str = ""
+    threads: int = 0
 
     @property
     def epochs(self) -> float:
         return self.curve[-1].epoch if self.curve else 0.0
+
+
+class BlendMember(_View):
+    trial: int
+    model: str
+    configuration: str
+    weight: float
+
+
+class Blend(_View):
+    """A weighted mean of confirm trials. Validation figures are of rows left out of its fit."""
+
+    members: list[BlendMember]
+    correction: Correction | None = None
+    validation: CurvePoint
+    gain: float  # in the objective, over the winner's mean on the same rows; higher is better
+    flattery: float  # how much larger that gain is on the rows that the weights were fitted to
+    is_saved: bool  # whether model/ holds it
+    test: HeldOutScores
+    scored_rows_per_second: float  # on the driver's CPU
 
 
 @dataclass(frozen=True)
@@ -134,6 +177,13 @@ class Study:
     notes: list[str] = field(default_factory=list)
     reference: str | None = None  # the label that the other models are compared with
     decisions: list[str] = field(default_factory=list)  # sentences on what the study decided
+    blend: Blend | None = None
+
+    @property
+    def metrics(self) -> list[Objective]:
+        """The figures that every trial has: AUC and Logloss, after any other objective."""
+        always: list[Objective] = ["auc", "logloss"]
+        return always if self.objective in always else [self.objective, *always]
 
     @property
     def configurations_scored_on_test(self) -> int:

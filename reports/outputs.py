@@ -1,6 +1,6 @@
 """Every result file of a run folder, as text."""
 
-from reports import tables, wording
+from reports import tables
 from reports.exports.listing import latex, markdown
 from reports.exports.results import results
 from reports.exports.summary import summary_json
@@ -22,6 +22,6 @@ def render(study: Study) -> dict[str, str]:
         "report.html": report_html(found),
     }
     if study.grid:
-        for metric in wording.METRICS:
+        for metric in study.metrics:
             files[f"grid_{metric}.csv"] = tables.as_csv(tables.grid(study, metric))
     return files

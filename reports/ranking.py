@@ -6,7 +6,7 @@ from statistics import fmean
 
 from reports.inputs import Objective, Trial
 
-CEILING: dict[Objective, float] = {"auc": 1.0, "logloss": math.inf}  # both start at 0
+CEILING: dict[Objective, float] = {"auc": 1.0, "logloss": math.inf, "gauc": 1.0}  # all start at 0
 
 
 def rank_key(trials: Sequence[Trial], objective: Objective) -> tuple[bool, bool, float]:
@@ -25,14 +25,14 @@ def rank_key(trials: Sequence[Trial], objective: Objective) -> tuple[bool, bool,
 
 def direction(metric: Objective) -> int:
     """1 if a higher score is better, and −1 if a lower one is."""
-    return 1 if metric == "auc" else -1
+    return -1 if metric == "logloss" else 1
 
 
 def validation(trial: Trial, metric: Objective) -> float:
     """The figure at the trial's best epoch."""
     if trial.best is None:
         raise ValueError(f"trial {trial.trial} is {trial.state}, and has no validation figure")
-    return trial.best.auc if metric == "auc" else trial.best.logloss
+    return float(getattr(trial.best, metric))
 
 
 def merit(trial: Trial, metric: Objective) -> float:

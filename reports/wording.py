@@ -8,7 +8,7 @@ if TYPE_CHECKING:  # the console uses this module too, and these are slow to imp
     from reports.inputs import Objective
     from reports.statistics.seeds import Interval, OverSeeds
 
-METRICS: "dict[Objective, str]" = {"auc": "AUC", "logloss": "Logloss"}
+METRICS: "dict[Objective, str]" = {"auc": "AUC", "logloss": "Logloss", "gauc": "per-user AUC"}
 MISSING = "–"
 TOO_WIDE = "too noisy to bound"
 

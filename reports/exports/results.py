@@ -20,7 +20,7 @@ def results(found: Findings) -> list[Listing]:
     if any(axis.effect is not None for axis in found.axes):
         tables.append(axes(found))
     if found.cells and found.cells.compared:
-        tables += [grid(found.cells, metric) for metric in wording.METRICS]
+        tables += [grid(found.cells, metric) for metric in found.study.metrics]
     return tables
 
 
@@ -39,8 +39,10 @@ def _standing(found: Findings, finalist: Finalist) -> dict[str, Entry]:
     return {
         "Model": Entry(finalist.name, strong=won, note=settings),
         f"Validation {wording.METRICS[objective]}": figure(finalist.validation(objective).mean),
-        "Test AUC": replace(spread(finalist.test("auc")), strong=won),
-        "Test Logloss": replace(spread(finalist.test("logloss")), strong=won),
+        **{
+            f"Test {wording.METRICS[metric]}": replace(spread(finalist.test(metric)), strong=won)
+            for metric in found.study.metrics
+        },
         "Seeds": figure(len(finalist.confirmed) or None, wording.whole),
         "Parameters": figure(finalist.parameters, wording.whole),
         "Training time": figure(finalist.seconds, wording.duration),
@@ -59,8 +61,8 @@ def pairs(name: str, comparisons: list[Comparison], objective: Objective) -> Lis
             ),
             "Shared seeds": figure(pair.differences[objective].seeds, wording.whole),
             **{
-                f"Test {label}": _difference(pair.differences[metric])
-                for metric, label in wording.METRICS.items()
+                f"Test {wording.METRICS[metric]}": _difference(gap)
+                for metric, gap in pair.differences.items()
             },
         }
         for pair in comparisons

@@ -41,7 +41,7 @@ def scores_on_test(found: Findings) -> Exhibit | None:
         "Test figures of the finalists",
         f"Bars are 95% intervals that cover {covers}; all finalists share their test rows, so "
         "bars may overlap where the paired difference is clear.",
-        [_scores(confirmed, metric) for metric in wording.METRICS],
+        [_scores(confirmed, metric) for metric in found.study.metrics],
         columns=2,
     )
 
@@ -68,7 +68,7 @@ def differences(found: Findings) -> Exhibit | None:
         f"{rivals[0].first.name} minus each other finalist, on the test split",
         "A bar that misses the dotted zero is a real difference, and one wholly inside the grey "
         f"band of ±{margin:g} is too small to matter. A dot without a bar is {wording.TOO_WIDE}.",
-        [_differences(rivals, metric, margin) for metric in wording.METRICS],
+        [_differences(rivals, metric, margin) for metric in found.study.metrics],
         columns=2,
     )
 
@@ -86,7 +86,7 @@ def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> 
     shown = span_with_bars([-margin, margin, *means], gaps)
     across = axis(f"difference in test {label}", range=shown)
     layout = by_row(names, across, shapes=[band, upright(0)])
-    side = "right" if metric == "auc" else "left"
+    side = "left" if metric == "logloss" else "right"
     title = f"{label} ({rivals[0].first.name} leads to the {side})"
     return Chart(f"difference_{metric}", title, [dots], layout, height_for(len(gaps)))
 

@@ -54,7 +54,7 @@ def heat_maps(cells: Cells, verdict: GridVerdict) -> Exhibit:
     return Exhibit(
         f"Validation figures of {grid.model} by {grid.rows} and {grid.columns}",
         reading,
-        [_heat_map(cells, verdict, metric) for metric in wording.METRICS],
+        [_heat_map(cells, verdict, metric) for metric in ("auc", "logloss")],
         columns=2 if cells.shape[1] <= MOST_COLUMNS_SIDE_BY_SIDE else 1,
     )
 
@@ -182,7 +182,7 @@ def profiles(cells: Cells) -> list[Exhibit]:
             Exhibit(
                 f"AUC and Logloss against {name}",
                 f"Grey dots are cells, and the line is their mean over {other}; {doubt}.",
-                [_profile(cells, compared, axis, metric) for metric in wording.METRICS],
+                [_profile(cells, compared, axis, metric) for metric in ("auc", "logloss")],
                 columns=2,
             )
         )

@@ -11,7 +11,7 @@ from reports.findings.grid import Cells, controlled_cells
 from reports.inputs import GridLayout, Objective, Study, Trial
 from reports.ranking import CEILING, direction, is_number, scored
 from reports.statistics import blocks, factorial
-from reports.statistics.seeds import USELESS_HALF_WIDTH
+from reports.statistics.seeds import USELESS_HALF_WIDTH, Interval
 
 SAME_TIME = 1.1  # training times within this factor count as equal, as machines vary that much
 UNRELIABLE = 0.25  # a value that loses more than this share of its trials is not recommended
@@ -85,6 +85,22 @@ def axis_verdicts(cells: Cells, objective: Objective, margin: float) -> list[Axi
         for axis, count in enumerate(cells.shape)
         if count > 1
     ]
+
+
+def value_means(cells: Cells, axis: int, metric: Objective, margin: float) -> dict[int, Interval]:
+    """Each value's mean over the other axis, by its index, with the noise behind the verdict.
+
+    Empty where there is no measure of that noise, as in a search's grid.
+    """
+    if not cells.controlled:
+        return {}
+    effect = factorial.analyse(cells.merits(metric), margin, cells.independent).effects[axis]
+    pairs = zip(effect.means.tolist(), effect.half_widths.tolist(), strict=True) if effect else ()
+    return {
+        index: Interval(direction(metric) * mean, half_width, limits=(0.0, CEILING[metric]))
+        for index, (mean, half_width) in enumerate(pairs)
+        if not np.isnan(mean)
+    }
 
 
 def _verdict(

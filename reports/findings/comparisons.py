@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from reports import wording
 from reports.findings.finalists import Finalist
 from reports.inputs import Objective, Study
 from reports.ranking import CEILING, direction
@@ -37,7 +36,7 @@ def comparisons(
     index, units = confirmed.index(first) if first else None, _units(confirmed[0])
     found = {
         metric: paired.differences([_runs(f, metric) for f in confirmed], units, index)
-        for metric in wording.METRICS
+        for metric in study.metrics
     }
     return [
         Comparison(

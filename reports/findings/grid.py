@@ -43,12 +43,16 @@ class Cells:
     layout: GridLayout
     controlled: bool
     at: dict[Position, Cell]
-    independent: bool = False  # whether every trial has a seed of its own
     rounds: int = 0  # that every cell has finished
     seeds: int = 0  # behind the figure of each compared cell
     failed_rounds: int = 0  # set aside in all cells, because a trial failed in them
     ruined: frozenset[Position] = frozenset()  # cells with a trial far below the rest
     unfinished_trials: int = 0  # set aside until their round is complete
+
+    @property
+    def independent(self) -> bool:
+        """Whether every trial has a seed of its own."""
+        return self.controlled and self.layout.sequential
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -159,9 +163,6 @@ def controlled_cells(trials: Iterable[Trial], layout: GridLayout) -> Cells | Non
         return None
     positions, runs_of = _positions(layout), by_seed(t for t in trials if t.stage == "grid")
     runs = {(i, j): runs_of.get(layout.configurations[i][j], {}) for i, j in positions}
-    seeds = [seed for run in runs.values() for seed in run]
-    # Trials that share seeds are analysed as such, even if the study file has changed since.
-    independent = layout.sequential and len(set(seeds)) == len(seeds)
     if layout.sequential:
         runs = {at: dict(enumerate(run[seed] for seed in sorted(run))) for at, run in runs.items()}
     started = [run for run in runs.values() if run]
@@ -194,7 +195,6 @@ def controlled_cells(trials: Iterable[Trial], layout: GridLayout) -> Cells | Non
         layout,
         controlled=True,
         at=at,
-        independent=independent,
         rounds=len(whole),
         seeds=len(kept),
         failed_rounds=len(rounds - shared),

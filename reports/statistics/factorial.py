@@ -28,6 +28,7 @@ class Effect:
 
     verdict: blocks.Verdict
     means: Floats  # of each value; NaN if it has no score
+    half_widths: Floats  # of each mean's 95% interval, from the noise pooled over the grid
     low: float
     high: float
     as_good: list[int]  # the best value, and those shown to be within the margin of every other
@@ -162,10 +163,14 @@ def _effect(
         verdict = "differs"
 
     values = np.flatnonzero(present.any(axis=1 - axis))
-    every_mean = np.full(present.shape[axis], np.nan)
+    # A pair's variance is twice a value's. Each value's variance against itself is left out.
+    variances = np.broadcast_to(noise.pooled, gaps.shape)[~np.eye(count, dtype=bool)]
+    errors = np.sqrt(variances.reshape(count, -1).mean(axis=1) / 2)
+    every_mean, half_widths = np.full((2, present.shape[axis]), np.nan)
     every_mean[values] = means
+    half_widths[values] = t_quantile(1 - ALPHA / 2, noise.pooled_degrees) * errors
     as_good = values[(behind < margin) | (means == means.max())].tolist()
-    return Effect(verdict, every_mean, low, float(behind.max()), as_good)
+    return Effect(verdict, every_mean, half_widths, low, float(behind.max()), as_good)
 
 
 def _independent_noise(kept: Floats, design: Floats, weights: Floats) -> _Noise:

@@ -41,9 +41,8 @@ class Estimate(Interval):
 
 
 def bootstrapped(test: HeldOutScores, metric: Objective) -> Bootstrapped:
-    if metric == "auc":
-        return Bootstrapped(test.auc, np.array(test.auc_replicates))
-    return Bootstrapped(test.logloss, np.array(test.logloss_replicates))
+    figure = "group_auc" if metric == "gauc" else metric
+    return Bootstrapped(getattr(test, figure), np.array(getattr(test, f"{figure}_replicates")))
 
 
 def estimate(runs: Sequence[Bootstrapped], units: int | None = None) -> Estimate:

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from reports.exports.summary import summary_json
-from reports.findings.axes import axis_verdicts, needs_another_round
+from reports.findings.axes import axis_verdicts, needs_another_round, value_means
 from reports.findings.grid import cells
 from reports.findings.overview import findings
 from reports.outputs import render
@@ -98,9 +98,26 @@ def test_noise_that_a_row_shares_is_not_taken_for_an_effect():
     aucs = noisy((5, 5, 3), 0.0001) + np.random.default_rng(1).normal(0, 0.003, (5, 1, 3))
     assert verdicts(aucs) == ["inconclusive", "equivalent"]
     assert verdicts(aucs[..., :1]) == ["inconclusive", "inconclusive"]
-    shared = grid_study(aucs)
-    relabelled = replace(shared, grid=replace(shared.grid, sequential=True))
-    assert summary(relabelled)["grid"]["axes"] == axes(aucs)
+
+
+def test_two_cells_that_draw_one_seed_leave_the_seeds_independent():
+    study = grid_study(noisy(), max_seeds=4)
+    first, second, *rest = study.trials
+    collided = replace(study, trials=[first, second.model_copy(update={"seed": first.seed}), *rest])
+    assert summary(collided)["grid"]["axes"] == summary(study)["grid"]["axes"]
+    assert not goes_on(collided)
+
+
+@pytest.mark.parametrize("metric", ["auc", "logloss"])
+def test_a_values_interval_has_the_noise_of_the_whole_grid(metric):
+    aucs = noisy((5, 5, 1))
+    scores = aucs[..., 0] if metric == "auc" else 1.33 - aucs[..., 0]
+    residuals = scores - scores.mean(axis=0) - scores.mean(axis=1, keepdims=True) + scores.mean()
+    half_width = stats.t.ppf(0.975, 16) * np.sqrt((residuals**2).sum() / 16 / 5)
+    found = value_means(cells(grid_study(aucs, max_seeds=4)), 0, metric, 0.001)
+    assert [each.estimate for each in found.values()] == pytest.approx(scores.mean(axis=1))
+    assert [each.half_width for each in found.values()] == pytest.approx([half_width] * 5)
+    assert value_means(cells(grid_study(aucs)), 0, metric, 0.001) == {}
 
 
 @pytest.mark.parametrize(("rounds", "max_seeds"), [(1, 1), (2, 4), (3, 4), (3, None)])
