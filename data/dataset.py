@@ -68,11 +68,14 @@ class Dataset:
         return Encoder.load(self.folder)
 
     def summary(self) -> dict[str, Any]:
+        rate = self.train.negative_rate
         return {
             "rows": sum(split.rows for split in self.profile.splits),
             "positives": sum(split.positives for split in self.profile.splits),
             "fields": {field.name: field.size for field in self.fields},
             "fingerprint": self.fingerprint,
+            **({} if self.train.weights is None else {"weighted": True}),
+            **({} if rate == 1 else {"negative_rate": rate}),
         }
 
     def require_both_classes(self) -> None:

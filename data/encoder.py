@@ -22,7 +22,7 @@ from data.atomic import replacing
 from data.cells import ITEM_MARK, as_text, require_exact_ids, to_numpy, with_decimal_point
 from data.errors import CellError, DataError, DataWarning, quoted
 from data.notation import settle_decimal_marks, settle_rule
-from data.options import ReadingOptions, ScoringOptions
+from data.options import ReadingOptions, ScoringOptions, Target
 from data.profile import EncodedField
 from data.reading.columnar import FrameReader
 from data.reading.table import Cells, Layout, TableReader
@@ -122,6 +122,7 @@ class Encoder:
     encoders: list[FieldEncoder]
     layout: Layout  # of the files that it can score
     reading: ReadingOptions  # as in training
+    target: Target
 
     @cached_property
     def fields(self) -> tuple[EncodedField, ...]:
@@ -209,6 +210,7 @@ class Encoder:
             "format": FORMAT,
             "layout": asdict(self.layout),
             "reading": self.reading.model_dump(),
+            "target": self.target.model_dump(),
             "fields": fields,
         }
         with replacing(Path(folder) / FILE_NAME) as new:
@@ -237,7 +239,10 @@ class Encoder:
                 for field in document["fields"]
             ]
             return cls(
-                encoders, Layout(**document["layout"]), ReadingOptions(**document["reading"])
+                encoders,
+                Layout(**document["layout"]),
+                ReadingOptions(**document["reading"]),
+                Target(**document.get("target", {})),
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(

@@ -4,6 +4,7 @@ import io
 import math
 import re
 from collections.abc import Mapping
+from datetime import date
 from typing import Annotated, Literal, Self, TypeVar, get_args
 
 from pydantic import (
@@ -25,6 +26,11 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 def _position_as_name(value: object) -> object:
     return str(value) if type(value) is int else value
+
+
+def _date_as_text(value: object) -> object:
+    """YAML reads a bare date as a date, and a stored study must be plain JSON."""
+    return value.isoformat() if isinstance(value, date) else value
 
 
 def known_encoding(name: str) -> str:
@@ -51,6 +57,8 @@ Positive = LabelValue | list[LabelValue] | None
 _Mark = Annotated[str, Field(min_length=1)]
 ValueSeparator = _Mark | dict[ColumnName, _Mark]
 HashBuckets = Annotated[int, Field(ge=2, le=1 << 30)]
+NegativeRate = Annotated[float, Field(ge=1e-6, le=1)]
+Cut = Annotated[int | float | str, BeforeValidator(_date_as_text)]
 
 
 class _Options(BaseModel):
@@ -77,6 +85,13 @@ class SplitOptions(_Options):
         max_length=3,
         description="The shares of training, validation and test rows.",
     )
+    at: list[Cut] | None = Field(
+        default=None,
+        min_length=2,
+        max_length=2,
+        description="With `by: time`, in place of `fractions`: the two dates at which validation "
+        "and test begin.",
+    )
     train: str | None = Field(
         default=None, description="With `by: files`: a file or glob in `path`; default `train*`."
     )
@@ -93,6 +108,10 @@ class SplitOptions(_Options):
             raise ValueError("`train`, `validation` and `test` need `by: files`")
         if self.by == "files" and self.fractions != [0.8, 0.1, 0.1]:
             raise ValueError("`fractions` has no effect with `by: files`; remove it")
+        if self.at and self.by != "time":
+            raise ValueError("`at` needs `by: time`")
+        if self.at and self.fractions != [0.8, 0.1, 0.1]:
+            raise ValueError("`fractions` has no effect beside `at`; remove one of them")
         return self
 
 
@@ -121,6 +140,20 @@ class ScoringOptions(ReadingOptions):
 
     date_format: str | None = Field(default=None, pattern="%")
     value_separator: ValueSeparator | None = None
+
+
+class Target(_Options):
+    """What a model predicts, and how much each row counts."""
+
+    label: ColumnName | None = None  # format 1 stored none of these
+    positive: Positive = None
+    group: ColumnName | None = None
+    weight: ColumnName | None = None
+    negative_rate: NegativeRate = 1.0
+
+
+class EvaluationOptions(Target, ScoringOptions):
+    """How labelled rows to evaluate are written, and where their target differs from training's."""
 
 
 def checked(kind: type[OptionsT], given: Mapping[str, object]) -> OptionsT:
@@ -174,6 +207,11 @@ class _ClickLog(_Rows, ReadingOptions):
     hash_buckets: HashBuckets | None = Field(
         default=None, description="A column with more values than this is hashed into as many."
     )
+    negative_rate: NegativeRate = Field(
+        default=1.0,
+        description="The share of the negatives that was kept. Probabilities and figures are then "
+        "those of the full log.",
+    )
 
     @model_validator(mode="after")
     def _groups_have_a_column(self) -> Self:
@@ -189,6 +227,12 @@ class CriteoOptions(_ClickLog):
     min_count: int = Field(
         default=10, ge=1, description="Values seen fewer times in training become unknown."
     )
+
+    @model_validator(mode="after")
+    def _dates_have_a_column(self) -> Self:
+        if self.split.at and not self.split.column:
+            raise ValueError("Criteo's rows have no times for `split.at`; use `split.fractions`")
+        return self
 
 
 class AvazuOptions(_ClickLog):
@@ -215,6 +259,9 @@ class TableOptions(_ClickLog):
     group: ColumnName | None = Field(
         default=None, description="The column of users, for per-user AUC and the bootstrap."
     )
+    weight: ColumnName | None = Field(
+        default=None, description="The column of row weights, for the loss and for every figure."
+    )
     categorical: list[ColumnName] = Field(default=[], description="Columns of categories.")
     numeric: list[ColumnName] = Field(
         default=[], description="Columns of numbers, bucketed by training quantiles."
@@ -240,7 +287,12 @@ class TableOptions(_ClickLog):
         description="Between the values of a multi-valued cell; one for all, or one per column.",
     )
     max_values: int = Field(
-        default=32, ge=1, le=1_000, description="A multi-valued cell keeps this many, its first."
+        default=32, ge=1, le=1_000, description="A multi-valued cell keeps this many values."
+    )
+    keep_last: list[ColumnName] = Field(
+        default=[],
+        description="Multi-valued columns, such as histories, whose cells keep their last values "
+        "rather than their first.",
     )
     date_format: str | None = Field(
         default=None,
@@ -256,6 +308,13 @@ class TableOptions(_ClickLog):
                 if name in seen:
                     raise ValueError(f"{name!r} is in `{seen[name]}` and again in `{role}`")
                 seen[name] = role
+        for key, names, fitting in (
+            ("weight", filter(None, [self.weight]), "ignore"),
+            ("keep_last", self.keep_last, "multi_valued"),
+        ):
+            for name in names:
+                if seen.get(name, fitting) != fitting:
+                    raise ValueError(f"{name!r} is in `{seen[name]}`, so it can't be in `{key}`")
         if self.split.by == "time" and self.split.column is None:
             raise ValueError("a split by time needs `split.column`")
         return self

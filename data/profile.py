@@ -32,10 +32,19 @@ class SplitProfile:
     name: str
     rows: int
     positives: int
+    # With `data.weight` or `data.negative_rate`: what each class weighs in the full log.
+    negative_weight: float | None = None
+    positive_weight: float | None = None
 
     @property
     def positive_rate(self) -> float:
         return self.positives / self.rows if self.rows else 0.0
+
+    @property
+    def weighted_positive_rate(self) -> float | None:
+        if self.positive_weight is None or self.negative_weight is None:
+            return None
+        return self.positive_weight / (self.positive_weight + self.negative_weight or 1)
 
 
 @dataclass(frozen=True)
@@ -53,5 +62,11 @@ class Profile:
                     f"The {split.name} split ({split.rows:,} rows) has no {lacking} label, and AUC "
                     "needs both classes. Check `data.positive`, use more rows, or change "
                     "`data.split` or `data.seed`."
+                )
+            elif 0 in (split.positive_weight, split.negative_weight):
+                lacking = "positive" if split.positive_weight == 0 else "negative"
+                problems.append(
+                    f"Every {lacking} row of the {split.name} split has the weight 0, and AUC "
+                    "needs both classes. Check the column that `data.weight` names."
                 )
         return problems

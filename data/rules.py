@@ -81,6 +81,7 @@ class Categories(_Rule):
     max_values: int = 32
     hash_buckets: int | None = None
     brackets: bool = False  # set if a cell such as ['a', 'b'] is a list
+    keep_last: bool = False  # set if the items are taken from the last one backwards
 
     def tokens(self, values: pa.Array) -> pa.Array:
         lists = split_items(values, self.separator, self.brackets)
@@ -89,6 +90,8 @@ class Categories(_Rule):
         owners = to_numpy(pc.list_parent_indices(lists))[present]
         offsets = np.searchsorted(owners, np.arange(len(values) + 1))
         items = _hashed(items.filter(present), self.hash_buckets)
+        if self.keep_last:
+            items = items.take(offsets[owners] + offsets[owners + 1] - 1 - np.arange(len(items)))
         return pa.LargeListArray.from_arrays(offsets, items)
 
 

@@ -18,7 +18,7 @@ from data.dates import ISO, UNIX
 from data.encoder import Encoder
 from data.errors import DataError, flag
 from data.files import FORMATS, find_files, format_suffix, named_splits
-from data.options import TableOptions, checked
+from data.options import SplitOptions, TableOptions, checked
 from data.prepare import explaining_system_errors
 from data.profile import Profile
 from data.progress import Progress
@@ -53,6 +53,14 @@ def guess_options(given: dict[str, Any], progress: Progress) -> Starter:
         return checked(TableOptions, given | {key: value for key, (value, _) in guesses.items()})
 
     split = given.get("split") or {}
+    # Dates to cut at make sense only once the column of times is known.
+    awaits_column = False
+    if isinstance(split, dict) and "at" in split:
+        awaits_column, split = "column" not in split, {"by": "time"} | split
+        split["at"] = checked(SplitOptions, split).at
+        given = given | {"split": {}}
+        if not awaits_column:
+            guesses["split"] = split, ""
     with explaining_system_errors():
         files = find_files(options(), Cache(progress))
         if not split and len(named_splits(files.paths)) == 3:
@@ -64,12 +72,18 @@ def guess_options(given: dict[str, Any], progress: Progress) -> Starter:
         with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
             folder, warnings = Path(scratch), list[str]()
             spool = read_source(source, folder, progress)
-            if "split" not in guesses and "by" not in split:
-                column, warnings = _time_column(source, spool)
+            if awaits_column or ("split" not in guesses and "by" not in split):
+                by_time = checked(SplitOptions, {"by": "time"} | split)
+                column, warnings = _time_column(source, spool, by_time)
                 if column is not None:
                     reason = "the rows have times, and a random split would score too well"
                     guesses["split"] = {"by": "time", "column": column} | split, reason
                     source = table_source(options(), files, tables, guessing=True)
+                elif awaits_column:
+                    raise DataError(
+                        "`data.split.at` needs a column of times, and none was found. Name it, as "
+                        f"in {flag('split.column', 'day')}."
+                    )
             write_dataset(source, spool, folder, folder, progress)
             dataset = load_dataset(folder)
             notation = _notation(source, dataset.encoder)
@@ -86,7 +100,9 @@ def guess_options(given: dict[str, Any], progress: Progress) -> Starter:
     return Starter(guesses, dataset.profile, warnings + dataset.warnings)
 
 
-def _time_column(source: DataSource, spool: Spool) -> tuple[str | None, list[str]]:
+def _time_column(
+    source: DataSource, spool: Spool, split: SplitOptions
+) -> tuple[str | None, list[str]]:
     """Returns the finest column of event times that gives a usable split, or says why none does."""
     merits = {}
     for name, _ in source.features:
@@ -94,15 +110,16 @@ def _time_column(source: DataSource, spool: Spool) -> tuple[str | None, list[str
             merits[name] = not words_in(column, _BOOKKEEPING_DATES), len(column.values)
     warnings = []
     for name in sorted(merits, key=merits.__getitem__, reverse=True):
-        column, fractions = spool.column(name), source.split.fractions
+        if split.at:  # the user wants this split, and so should see why it fails
+            return name, []
         labels = read_labels(spool.column(source.label), source.positive)[0]
         try:
-            parts = splits.by_time(column, fractions, source.date_format)[0]
+            parts = splits.by_time(spool.column(name), split, source.date_format)[0]
         except DataError as error:
             warnings.append(f"The split is random, since {name!r} gives no split by time: {error}")
             continue
         has_both = np.bincount(2 * parts + labels, minlength=6).all()
-        if has_both and not splits.lopsided_warning(parts, fractions, name):
+        if has_both and not splits.lopsided_warning(parts, split, name):
             return name, []
         by_time = flag("split", {"by": "time", "column": name})
         warnings.append(

@@ -4,28 +4,17 @@ import argparse
 import sys
 
 from study.commands import shell
-from study.commands.data_flags import add_data_flags, data_options
+from study.commands.data_flags import add_data_flags, add_target_flags, data_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", metavar="TABLE", help="a file, a folder or a quoted glob")
-    parser.add_argument(
-        "--label",
-        required=True,
-        metavar="COLUMN",
-        help="the column to predict; without a header, its position from 0",
-    )
-    parser.add_argument(
-        "--positive", metavar="VALUE", help="the positive label, or a threshold such as '> 3'"
-    )
+    add_target_flags(parser, needs_label=True)
     add_data_flags(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    given = {"path": arguments.table, "label": arguments.label}
-    if arguments.positive is not None:
-        given["positive"] = arguments.positive
-    given |= data_options(arguments)
+    given = {"path": arguments.table} | data_options(arguments)
 
     from study.commands.console import Console
     from study.commands.starter_file import starter_file

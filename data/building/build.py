@@ -14,8 +14,9 @@ from data.building import splits
 from data.building.labels import read_labels
 from data.building.screening import RepeatFinder, leak_warning
 from data.building.spool import Column, MatrixWriter, SplitColumn, Spool, id_type, write_vector
+from data.building.weights import double_correction_warning, read_weights
 from data.cells import as_text, to_numpy
-from data.dataset import MANIFEST, SPLITS, array_path
+from data.dataset import MANIFEST, SPLITS, SplitName, array_path, full_log_weights
 from data.encoder import Encoder, FieldEncoder
 from data.errors import MAX_FIELDS, DataError
 from data.files import FORMATS, format_suffix
@@ -28,7 +29,13 @@ from data.sources import DataSource, Planner
 def read_source(source: DataSource, scratch: Path, progress: Progress) -> Spool:
     # A libFM position has two inputs, but seldom gives two fields.
     _check_field_count(min(len(source.features), len(source.tables[0].columns) - 1))
-    needed = [source.label, source.group, source.split.column, *dict(source.features)]
+    needed = [
+        source.label,
+        source.group,
+        source.weight,
+        source.split.column,
+        *dict(source.features),
+    ]
     spool = Spool(scratch, [name for name in dict.fromkeys(needed) if name is not None])
     spool.fill(source.tables, source.layout, source.sample, source.seed, progress)
     if not spool.rows:
@@ -41,6 +48,10 @@ def write_dataset(
     source: DataSource, spool: Spool, scratch: Path, folder: Path, progress: Progress
 ) -> None:
     labels, warnings = read_labels(spool.column(source.label), source.positive)
+    weights = None if source.weight is None else read_weights(spool.column(source.weight))
+    if weights is not None and 0 < labels.sum() < len(labels):
+        means = np.bincount(labels, weights) / np.bincount(labels)
+        warnings += double_correction_warning(means[0], means[1], source.negative_rate)
     parts, groups, split_warnings = _assign_rows(source, spool)
     rows = [np.flatnonzero(parts == part).astype(np.uint32) for part in range(len(SPLITS))]
     builder = _Builder(source, scratch, rows, [labels[chosen] for chosen in rows])
@@ -54,7 +65,7 @@ def write_dataset(
         del column  # or it would stay in memory while the next one is read
     builder.warnings += repeats.warning() if source.screen_for_repeats else []
     progress("Encoding", 1.0)
-    builder.write(folder, groups, progress)
+    builder.write(folder, groups, weights, progress)
 
 
 def _check_field_count(count: int) -> None:
@@ -98,11 +109,11 @@ def _assign_rows(
     elif split.column is not None:
         column = spool.column(split.column)
         if split.by == "time":
-            parts, warnings = splits.by_time(column, split.fractions, source.date_format)
+            parts, warnings = splits.by_time(column, split, source.date_format)
         else:
             codes, warnings = splits.group_codes(column)
             parts = splits.by_group(codes, column.name, split.fractions, source.seed)
-        warnings += splits.lopsided_warning(parts, split.fractions, column.name)
+        warnings += splits.lopsided_warning(parts, split, column.name)
     elif split.by == "order":
         parts = splits.in_order(spool.rows, split.fractions)
     else:
@@ -171,14 +182,23 @@ class _Builder:
         self.profiles.append(
             FieldProfile(field.name, recipe.rule.role, field.size, unknown, recipe.column, reason)
         )
-        if fitted.cut_short is not None and fitted.cut_short.any():
+        # To name a column under `keep_last` is to expect that its lists are cut.
+        keeps_last = isinstance(recipe.rule, Categories) and recipe.rule.keep_last
+        if fitted.cut_short is not None and fitted.cut_short.any() and not keeps_last:
             rows = sum(int(fitted.cut_short[split_codes].sum()) for split_codes in codes)
             self.warnings.append(
                 f"Field {field.name!r} keeps a row's first {field.slots} values (the most in "
-                f"training, up to `data.max_values`); {rows:,} rows have more."
+                f"training, up to `data.max_values`); {rows:,} rows have more. If it is a history "
+                "that ends with the latest, list it under `data.keep_last`."
             )
 
-    def write(self, folder: Path, groups: NDArray[np.int32] | None, progress: Progress) -> None:
+    def write(
+        self,
+        folder: Path,
+        groups: NDArray[np.int32] | None,
+        weights: NDArray[np.float32] | None,
+        progress: Progress,
+    ) -> None:
         fields = [encoder.field for encoder in self.encoders]
         _check_field_count(len(fields))
         if not fields:
@@ -191,6 +211,9 @@ class _Builder:
         # changes it, so stored studies can go on.
         meaning = [(e.vocabulary, e.slots, e.field.scaled) for e in self.encoders]
         digests = [hashlib.sha256(json.dumps(meaning).encode()).digest()]
+        if (negative_rate := self.source.negative_rate) != 1:
+            digests.append(repr(negative_rate).encode())
+        sizes = []
         for part, split in enumerate(SPLITS):
             progress("Writing", part / len(SPLITS))
             digests += [
@@ -201,24 +224,36 @@ class _Builder:
             if groups is not None:
                 codes = groups.take(self.rows[part])
                 digests.append(write_vector(array_path(folder, split, "groups"), codes))
+            own_weights = None if weights is None else weights.take(self.rows[part])
+            if own_weights is not None:
+                digests.append(write_vector(array_path(folder, split, "weights"), own_weights))
+            sizes.append(_split_profile(split, self.labels[part], own_weights, negative_rate))
         wanted = list(dict.fromkeys(encoder.recipe.column for encoder in self.encoders))
         layout = replace(self.source.layout, wanted=wanted)
         marks = [table.decimal for table in self.source.tables if table.decimal]
         reading = self.source.reading.model_copy(update={"decimal": marks[0] if marks else None})
-        Encoder(self.encoders, layout, reading).save(folder)
-        sizes = [
-            SplitProfile(split, len(labels), int(labels.sum()))
-            for split, labels in zip(SPLITS, self.labels, strict=True)
-        ]
+        Encoder(self.encoders, layout, reading, self.source.target).save(folder)
         profile = Profile(self.profiles, sizes, self.left_out)
         manifest = {
             "fields": [asdict(field) for field in fields],
             "fingerprint": hashlib.sha256(b"".join(digests)).hexdigest()[:16],
+            "negative_rate": negative_rate,
             "profile": asdict(profile),
             "warnings": list(dict.fromkeys(self.warnings)) + profile.one_class_problems(),
         }
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
         progress("Writing", 1.0)
+
+
+def _split_profile(
+    name: SplitName,
+    labels: NDArray[np.uint8],
+    weights: NDArray[np.float32] | None,
+    negative_rate: float,
+) -> SplitProfile:
+    full = full_log_weights(labels, weights, negative_rate)
+    by_class = [] if full is None else np.bincount(labels, full, minlength=2).tolist()
+    return SplitProfile(name, len(labels), int(labels.sum()), *by_class)
 
 
 def fit_field(recipe: Recipe, values: pa.Array, counts: NDArray[np.intp], min_count: int) -> Fitted:

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from data.building.spool import Column
-from data.cells import is_missing, matches, to_numbers, try_numbers
+from data.cells import TEXT, clean, is_missing, matches, to_numbers, try_numbers
 from data.dataset import SPLITS
-from data.dates import DIGIT_FORMATS, date_readings, find_date_format, to_dates, try_dates
+from data.dates import DIGIT_FORMATS, ISO, date_readings, find_date_format, to_dates, try_dates
 from data.errors import CellError, DataError, flag
+from data.options import SplitOptions
 
 Parts = NDArray[np.uint8]
 
@@ -42,14 +44,49 @@ def in_order(rows: int, fractions: Sequence[float]) -> Parts:
 
 
 def by_time(
-    column: Column, fractions: Sequence[float], date_format: str | None
+    column: Column, split: SplitOptions, date_format: str | None
 ) -> tuple[Parts, list[str]]:
     """Holds out the latest rows, and keeps the rows of one moment together."""
     with column.naming_errors():
         times, warnings = _times(column, date_format)
         if (missing := np.isnan(times)).any():
             raise CellError(int(missing.argmax()), "the time is missing. Give it, or drop the row")
-    return _in_blocks(_ranks(times)[column.codes], fractions, column.name), warnings
+        if split.at:
+            return _cut_at(split.at, column, times, date_format), warnings
+    parts = _in_blocks(_ranks(times)[column.codes], split.fractions, column.name)
+    return parts, warnings
+
+
+def _cut_at(
+    at: Sequence[float | str], column: Column, times: NDArray[Any], date_format: str | None
+) -> Parts:
+    """The cuts are ISO dates, or are written as the column's values are."""
+    values, written = column.values, clean(pa.array(map(str, at), TEXT))
+    first, last = (values[int(index)].as_py() for index in (times.argmin(), times.argmax()))
+    extent = f"{column.name!r} runs from {first} to {last}"
+    cuts: NDArray[Any] = try_numbers(written)
+    if times.dtype.kind == "M" or np.isnan(cuts).any():
+        if not date_readings(values, date_format):
+            raise DataError(f"`data.split.at` needs two numbers, since {extent} and has no dates.")
+        format = find_date_format(values, date_format)
+        times, own = to_dates(values, format), try_dates(written, format)
+        cuts = np.where(np.isnat(own), try_dates(written, ISO), own)
+    if np.isnan(cuts).any():
+        bad = at[int(np.isnan(cuts).argmax())]
+        raise DataError(f"{bad!r} in `data.split.at` is no date. Write it like 2024-01-31.")
+    if cuts[0] >= cuts[1]:
+        raise DataError(
+            f"`data.split.at` is {list(at)}. Give the start of validation first, and then the "
+            "later start of test."
+        )
+    parts = _parts(times, *cuts)
+    if not (counts := np.bincount(parts, minlength=len(SPLITS))).all():
+        raise DataError(
+            f"`data.split.at` is {list(at)}, which leaves no rows for the "
+            f"{SPLITS[counts.argmin()]} split: {extent}. Give the times at which validation and "
+            "test begin."
+        )
+    return parts[column.codes]
 
 
 def _times(column: Column, date_format: str | None) -> tuple[NDArray[Any], list[str]]:
@@ -93,10 +130,10 @@ def by_group(codes: NDArray[np.int32], name: str, fractions: Sequence[float], se
     return _in_blocks(ranks[np.cumsum(used) - 1][codes], fractions, name)
 
 
-def lopsided_warning(parts: Parts, fractions: Sequence[float], column: str) -> list[str]:
+def lopsided_warning(parts: Parts, split: SplitOptions, column: str) -> list[str]:
     """Warns if a split has at most half or at least twice the rows that were asked for."""
-    rows = np.bincount(parts, minlength=len(SPLITS))
-    if (np.abs(np.log2(rows / len(parts) / fractions)) < 1).all():
+    rows, fractions = np.bincount(parts, minlength=len(SPLITS)), split.fractions
+    if split.at or (np.abs(np.log2(rows / len(parts) / fractions)) < 1).all():
         return []
     return [
         f"The split has {rows[0]:,} training, {rows[1]:,} validation and {rows[2]:,} test rows, "

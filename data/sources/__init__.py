@@ -9,7 +9,7 @@ import numpy as np
 from data.building.spool import Counts, SplitColumn
 from data.errors import flag
 from data.files import Files, named_splits
-from data.options import Positive, ReadingOptions, SplitOptions
+from data.options import Positive, ReadingOptions, SplitOptions, Target
 from data.reading.table import Layout, TableReader
 from data.rules import Recipe
 
@@ -41,6 +41,8 @@ class DataSource:
     seed: int
     positive: Positive = None
     group: str | None = None
+    weight: str | None = None
+    negative_rate: float = 1.0
     split: SplitOptions = field(default_factory=SplitOptions)  # with its column filled in
     parts: list[int] | None = None  # each table's split, with `by: files`
     sample: float = 1.0
@@ -50,6 +52,10 @@ class DataSource:
     warnings: list[str] = field(default_factory=list)
     screen_for_leaks: bool = False
     screen_for_repeats: bool = True
+
+    @property
+    def target(self) -> Target:
+        return Target(**{name: getattr(self, name) for name in Target.model_fields})
 
 
 def parts_of(files: Files, tables: dict[Path, TableReader]) -> list[int] | None:

@@ -1,5 +1,6 @@
 """Criteo and Avazu, with the fields that the DCAP paper makes of them."""
 
+from dataclasses import replace
 from functools import partial
 
 from data.building.spool import SplitColumn
@@ -71,7 +72,8 @@ def avazu_source(options: AvazuOptions, files: Files) -> DataSource:
     if split.by == "time" and split.column is None:
         split = split.model_copy(update={"column": "hour"})
     features = [calendar, *_categories(_AVAZU_CATEGORIES, options)]
-    return _source(options, files, _AVAZU, features, split)
+    source = _source(options, files, _AVAZU, features, split)
+    return replace(source, date_format=_AVAZU_HOUR if split.column == "hour" else None)
 
 
 def _categories(
@@ -103,6 +105,7 @@ def _source(
         features=features,
         seed=options.seed,
         group=split.column if split.by == "group" else None,
+        negative_rate=options.negative_rate,
         split=split,
         parts=parts_of(files, tables),
         warnings=file_warnings(files, tables),

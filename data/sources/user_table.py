@@ -49,7 +49,8 @@ GIVEN = "given"
 
 def _named_columns(options: TableOptions) -> list[str]:
     named = [options.label, *(name for role in ROLES for name in getattr(options, role))]
-    return list(dict.fromkeys([*named, *filter(None, (options.group, options.split.column))]))
+    named += filter(None, (options.group, options.split.column, options.weight))
+    return list(dict.fromkeys(named + options.keep_last))
 
 
 def _varying_partitions(files: Files) -> list[str]:
@@ -71,21 +72,28 @@ def table_source(
     options: TableOptions, files: Files, tables: dict[Path, TableReader], guessing: bool = False
 ) -> DataSource:
     """With `guessing`, a column without a role gets the one that `study.init` proposes."""
-    layout = Layout(_named_columns(options), lists=options.multi_valued)
+    layout = Layout(_named_columns(options), lists=options.multi_valued + options.keep_last)
     first = next(iter(tables.values()))
     given = _given_roles(options, layout, first)
     if isinstance(marks := options.value_separator, dict):
         marks = {layout.require(name, first): mark for name, mark in marks.items()}
         options = options.model_copy(update={"value_separator": marks})
-    label, split_column, group = (
+    histories = [layout.require(name, first) for name in options.keep_last]
+    options = options.model_copy(update={"keep_last": histories})
+    given = dict.fromkeys(histories, Inferred("multi_valued", GIVEN)) | given
+    label, split_column, group, weight = (
         name and layout.require(name, first)
-        for name in (options.label, options.split.column, options.group)
+        for name in (options.label, options.split.column, options.group, options.weight)
     )
     if options.split.by == "group":
         split_column = split_column or group
         group = group or split_column
 
     left_out = {name: GIVEN for name, chosen in given.items() if chosen.role == "ignore"}
+    if weight:
+        if weight in (label, group) or (weight in given and weight not in left_out):
+            raise DataError(f"`data.weight` is {weight!r}, which has another role. Give it one.")
+        left_out[weight] = "the rows' weights"
     features: list[tuple[str, Planner]] = []
     for name in first.inputs:
         if name == label or name in left_out:
@@ -103,7 +111,8 @@ def table_source(
 
     if not first.has_header:  # rows to score may come with the label's column or without
         unlabelled = [name for name in first.columns if name != label]
-        layout = replace(layout, headerless=[first.columns, unlabelled])
+        unweighted = [[name for name in unlabelled if name != weight]] if weight else []
+        layout = replace(layout, headerless=[first.columns, unlabelled, *unweighted])
     warnings = [
         f"The folder names hold a column {name!r}. It is left out until you give it a role."
         for name in _varying_partitions(files)
@@ -118,6 +127,8 @@ def table_source(
         seed=options.seed,
         positive=options.positive,
         group=group,
+        weight=weight,
+        negative_rate=options.negative_rate,
         split=options.split.model_copy(update={"column": split_column}),
         parts=parts_of(files, tables),
         sample=options.sample,
@@ -273,7 +284,12 @@ def _pooled(options: TableOptions, separator: str, column: SplitColumn) -> Categ
     printed = matches(values.filter(~is_missing(values)), BRACKETED)
     joined = matches(values, rf"({BRACKETED})(\Q{separator}\E({BRACKETED}))+").any()
     brackets = bool(not joined and (not printed.any() or printed.mean() > 0.5))
-    rule = Categories(separator=separator, max_values=options.max_values, brackets=brackets)
+    rule = Categories(
+        separator=separator,
+        max_values=options.max_values,
+        brackets=brackets,
+        keep_last=column.name in options.keep_last,
+    )
     if options.hash_buckets and len(rule.tokens(values).flatten().unique()) > options.hash_buckets:
         return rule.model_copy(update={"hash_buckets": options.hash_buckets})
     return rule

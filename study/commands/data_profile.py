@@ -14,4 +14,6 @@ def profile_lines(profile: Profile) -> Iterator[str]:
         yield f"{column:{width}}  left out: {reason}"
     yield f"\n{'split':{width}}  {'rows':>12}  positive rate"
     for split in profile.splits:
-        yield f"{split.name:{width}}  {split.rows:12,}  {split.positive_rate:.2%}"
+        weighted = split.weighted_positive_rate
+        note = "" if weighted is None else f" of the rows, {weighted:.2%} by weight"
+        yield f"{split.name:{width}}  {split.rows:12,}  {split.positive_rate:.2%}{note}"

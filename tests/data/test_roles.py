@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from pydantic import ValidationError
 
@@ -205,3 +206,17 @@ def test_true_and_1_in_one_column_are_one_category(csv):
 def test_versions_stay_text(csv, name, options):
     versions = ["1.2.10", "1.02.10", "3.4.11"] * 10
     assert tokens(of_columns(csv, {name: versions}, **options), name) == versions
+
+
+def test_a_history_keeps_its_last_values_in_training_and_in_scoring(csv):
+    lists = ["a|b|c||d", "b", "", "d|c"] * 25
+    dataset = of_columns(csv, {"Seen": lists, "tags": lists}, keep_last=["seen"], max_values=2)
+    assert tokens(dataset, "Seen")[:4] == [["d", "c"], ["b"], [UNKNOWN], ["c", "d"]]
+    assert tokens(dataset, "tags")[0] == ["a", "b"]
+    ids, _ = dataset.encoder.encode(pd.DataFrame({"Seen": [["d", "d", "c", "b"]], "tags": "a"}))
+    assert [dataset.encoder.decode("Seen", id) for id in ids[0, :2]] == ["b", "c"]
+
+
+def test_only_a_multi_valued_column_can_keep_its_last_values():
+    with pytest.raises(ValidationError, match="`numeric`, so it can't be in `keep_last`"):
+        TableOptions(label="click", numeric=["price"], keep_last=["price"])

@@ -1,10 +1,12 @@
+from datetime import date, datetime, timedelta, timezone
+
 import numpy as np
 import pandas as pd
 import pytest
 from pydantic import ValidationError
 
 from data.dataset import SPLITS
-from data.options import TableOptions
+from data.options import SplitOptions, TableOptions
 from tests.data.tables import clicks, of_columns, prepared, refusal, sizes, tokens, write
 
 RANDOM = {"by": "random"}
@@ -166,3 +168,72 @@ def test_a_sample_is_a_seeded_fraction_from_all_over_the_file(csv):
 def test_a_split_that_contradicts_itself(split, rule):
     with pytest.raises(ValidationError, match=rule):
         TableOptions(label="click", split=split)
+
+
+def cut(path, times, at, **options):
+    columns = {"user": ["a", "b"] * (len(times) // 2), "day": times}
+    return of_columns(path, columns, split={"by": "time", "column": "day", "at": at}, **options)
+
+
+TEN_DAYS = pd.date_range("2024-01-11", periods=20, freq="12h")[::-1]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        TEN_DAYS,
+        TEN_DAYS.strftime("%d/%m/%Y %H:%M"),
+        TEN_DAYS.strftime("%Y%m%d"),
+        TEN_DAYS.strftime("%d%m%Y"),
+        TEN_DAYS.as_unit("s").astype(int),
+        TEN_DAYS.as_unit("ms").astype(int),
+        TEN_DAYS.tz_localize("UTC").tz_convert("America/Lima"),
+    ],
+    ids=["ISO", "day first", "digits", "digits, day first", "Unix", "milliseconds", "zoned"],
+)
+@pytest.mark.parametrize(
+    "at",
+    [
+        ["2024-01-17", "2024-01-20"],
+        [date(2024, 1, 17), datetime(2024, 1, 20, 2, tzinfo=timezone(timedelta(hours=2)))],
+    ],
+    ids=["text", "as YAML reads them"],
+)
+def test_validation_and_test_begin_at_the_given_dates(csv, times, at):
+    dataset = cut(csv, times, at)
+    assert lengths(dataset) == [12, 6, 2]
+    assert not any("fractions" in warning for warning in dataset.warnings)
+
+
+@pytest.mark.parametrize(
+    ("times", "at"),
+    [
+        (range(20), [12, 17.5]),
+        (TEN_DAYS.strftime("%d/%m/%Y"), ["17/01/2024", "20/01/2024"]),
+        (TEN_DAYS.strftime("%Y%m%d"), [20240117, 20240120]),
+        (TEN_DAYS, [20240117, 20240120]),
+    ],
+)
+def test_cuts_may_be_written_as_the_column_is(csv, times, at):
+    assert lengths(cut(csv, times, at)) == [12, 6, 2]
+
+
+@pytest.mark.parametrize(
+    ("times", "at", "problem"),
+    [
+        (TEN_DAYS, ["2024-01-17", "2024-02-01"], "no rows for the test split: 'day' runs from"),
+        (TEN_DAYS, ["2024-01-11", "2024-01-17"], "no rows for the train split"),
+        (TEN_DAYS, ["2024-01-20", "2024-01-17"], "the start of validation first"),
+        (TEN_DAYS, ["2024-01-17", "Friday"], "'Friday' in `data.split.at` is no date"),
+        (TEN_DAYS, [0.8, 0.9], "0.8 in `data.split.at` is no date"),
+        (range(20), ["2024-01-17", "2024-01-20"], "needs two numbers"),
+    ],
+)
+def test_cuts_that_give_no_split_are_refused(csv, times, at, problem):
+    assert problem in refusal(cut, csv, times, at)
+
+
+@pytest.mark.parametrize("others", [{}, {"by": "time", "fractions": [0.6, 0.2, 0.2]}])
+def test_cuts_need_a_split_by_time_without_fractions(others):
+    with pytest.raises(ValidationError, match="`at`"):
+        SplitOptions(at=[1, 2], **others)

@@ -45,6 +45,18 @@ def test_the_flags_go_into_the_file(csv):
     assert dataset.summary()["positives"] == 60
 
 
+@pytest.mark.parametrize("column", [[], ["--set", "data.split.column=seen_at"]])
+def test_weights_and_dates_to_cut_at_go_into_the_file(csv, capsys, column):
+    table = clicks().assign(w=2)
+    flags = ["--weight", "w", "--negative-rate", 0.5, "--group", "user", *column]
+    flags += ["--set", "data.split.at=[2024-02-01, 2024-02-15]"]
+    assert command("init", write(csv, table), "--label", "click", *flags) == 0
+    saved = write(csv.with_name("study.yaml"), capsys.readouterr().out)
+    test = prepare(load_spec(saved).settings.data).test
+    assert len(test) == (table.seen_at >= "2024-02-15").sum()
+    assert set(test.figure_weights) == {2, 4} and test.groups is not None
+
+
 def test_libfm_with_values(tmp_path):
     rows = "".join(f"{row % 2} {row % 3}:1 9:{row}\n" for row in range(30))
     table = write(tmp_path / "a.libfm", rows)
