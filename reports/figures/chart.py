@@ -12,17 +12,13 @@ from typing import Any
 import numpy as np
 
 from reports import wording
+from reports.figures.colours import BLUE, INK, MUTED, PAPER, RULE, SHADES
 from reports.inputs import Objective
 from reports.ranking import direction
 from reports.statistics.seeds import Interval
 
 Spec = dict[str, Any]
 
-# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-BLUE, ORANGE, GREEN, PURPLE = "#0072b2", "#e69f00", "#009e73", "#cc79a7"
-SKY, VERMILION = "#56b4e9", "#d55e00"
-SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION)
-INK, MUTED, GREY, RULE = "#1b2430", "#5b6675", "#a6afba", "#e6e9ed"
 FONT = "-apple-system, Segoe UI, Roboto, Helvetica, Arial, sans-serif"
 LONGEST_TICK = 22
 
@@ -37,10 +33,10 @@ _AXIS = {
 }
 _LOOK = {
     "font": {"family": FONT, "size": 12, "color": INK},
-    "paper_bgcolor": "white",
-    "plot_bgcolor": "white",
+    "paper_bgcolor": PAPER,
+    "plot_bgcolor": PAPER,
     "hovermode": "closest",
-    "hoverlabel": {"bgcolor": INK, "bordercolor": INK, "font": {"color": "white"}, "align": "left"},
+    "hoverlabel": {"bgcolor": INK, "bordercolor": INK, "font": {"color": PAPER}, "align": "left"},
     "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
     "xaxis": _AXIS,
     "yaxis": _AXIS,
@@ -48,7 +44,6 @@ _LOOK = {
 # plotly reads tags in any text, %{...} in titles, and $...$ as mathematics in a notebook.
 _ENTITIES = str.maketrans({char: f"&#{ord(char)};" for char in "&<>%$"})
 LEAST_SPAN = 0.005
-SHADES = ("#f6f9fc", "#c4dcf0", "#5ba3d9")  # light enough for dark text, in print too
 FULL_HEIGHT = {"yref": "paper", "y0": 0, "y1": 1}  # of a shape
 FAR_OUT = 3  # interquartile ranges: Tukey's outer fence
 

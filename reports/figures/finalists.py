@@ -4,12 +4,7 @@ from itertools import count
 
 from reports import wording
 from reports.figures.chart import (
-    BLUE,
     FULL_HEIGHT,
-    GREY,
-    MUTED,
-    ORANGE,
-    RULE,
     Chart,
     Exhibit,
     axis,
@@ -22,6 +17,13 @@ from reports.figures.chart import (
     span_with_bars,
     strands,
     upright,
+)
+from reports.figures.colours import (
+    BLUE,
+    GREY,
+    MUTED,
+    ORANGE,
+    RULE,
 )
 from reports.findings.comparisons import Comparison, interval_on_test
 from reports.findings.finalists import Finalist

@@ -5,11 +5,7 @@ from numpy.typing import NDArray
 
 from reports import wording
 from reports.figures.chart import (
-    BLUE,
-    GREY,
-    INK,
     LEAST_SPAN,
-    RULE,
     Chart,
     Exhibit,
     Spec,
@@ -22,6 +18,12 @@ from reports.figures.chart import (
     shades,
     span,
     span_with_bars,
+)
+from reports.figures.colours import (
+    BLUE,
+    GREY,
+    INK,
+    RULE,
 )
 from reports.findings.grid import Cells
 from reports.findings.verdict import GridVerdict, rectangle

@@ -7,9 +7,6 @@ import numpy as np
 
 from reports import wording
 from reports.figures.chart import (
-    INK,
-    MUTED,
-    SKY,
     Chart,
     Exhibit,
     Spec,
@@ -21,6 +18,13 @@ from reports.figures.chart import (
     named_axis,
     strands,
     tick,
+)
+from reports.figures.colours import (
+    FAINT,
+    INK,
+    MUTED,
+    SKY,
+    VEIL,
 )
 from reports.figures.search import marks, trials_axis
 from reports.findings.search import Importance, varying
@@ -124,7 +128,7 @@ def parallel(study: Study, model: str) -> Exhibit | None:
     ]
     fifth = max(2, len(trials) // 5)
     traces = [
-        strands(paths[fifth:], name="the rest", line={"color": "#d5dae0", "width": 1}),
+        strands(paths[fifth:], name="the rest", line={"color": FAINT, "width": 1}),
         strands(paths[1:fifth], name="best fifth", line={"color": SKY, "width": 1.5}),
         strands(paths[:1], name="best", line={"color": INK, "width": 2.5}),
     ]
@@ -136,7 +140,7 @@ def parallel(study: Study, model: str) -> Exhibit | None:
         "yaxis": {"visible": False, "range": [-0.06, 1.06], "fixedrange": True},
         "annotations": [
             {"x": x, "y": height, "text": tick(text), "showarrow": False, "xanchor": "left"}
-            | {"xshift": 2, "font": {"size": 11}, "bgcolor": "rgba(255,255,255,0.85)"}
+            | {"xshift": 2, "font": {"size": 11}, "bgcolor": VEIL}
             for x, (_, ticks) in enumerate(columns)
             for height, text in ticks
         ],

@@ -7,15 +7,6 @@ from functools import partial
 
 from reports import wording
 from reports.figures.chart import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    PURPLE,
-    SERIES,
-    SKY,
-    VERMILION,
     Chart,
     Exhibit,
     Spec,
@@ -31,6 +22,18 @@ from reports.figures.chart import (
     tick,
     upright,
     validation_axis,
+)
+from reports.figures.colours import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PAPER,
+    PURPLE,
+    SERIES,
+    SKY,
+    VERMILION,
 )
 from reports.findings.overview import Findings
 from reports.inputs import Objective, Study, Trial
@@ -225,7 +228,7 @@ def timeline(study: Study) -> Exhibit | None:
             width=0.7,
             hoverinfo="text",
             hovertext=[_when(trial) for trial in own],
-            marker={"color": colour, "line": {"color": "white", "width": 0.5}},
+            marker={"color": colour, "line": {"color": PAPER, "width": 0.5}},
         )
         for kind, colour in (TIMELINE_COLOURS | others).items()
         if (own := [trial for trial in trials if _kind(trial) == kind])

@@ -6,10 +6,6 @@ import numpy as np
 
 from reports import wording
 from reports.figures.chart import (
-    BLUE,
-    GREY,
-    INK,
-    MUTED,
     Chart,
     Exhibit,
     Spec,
@@ -23,6 +19,12 @@ from reports.figures.chart import (
     plain,
     points,
     shades,
+)
+from reports.figures.colours import (
+    BLUE,
+    GREY,
+    INK,
+    MUTED,
 )
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings

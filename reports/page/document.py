@@ -12,9 +12,14 @@ from reports import wording
 from reports.exports.listing import latex, markdown
 from reports.exports.results import pairs, results
 from reports.figures import gallery
+from reports.figures.colours import DARK
 from reports.findings import answer as sentences
 from reports.findings.overview import Findings
 from reports.page import listings
+
+# The scripts share one scope, and run in this order.
+HEAD_SCRIPTS = ("choices", "theme")
+SCRIPTS = ("charts", "taking", "tables", "start")
 
 
 def report_html(found: Findings) -> str:
@@ -35,6 +40,10 @@ def _unbroken(text: str) -> str:
     return re.sub(r" ([±<=×]) ", "\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", text)
 
 
+def _source(name: str) -> Markup:
+    return Markup((resources.files(__package__) / name).read_text(encoding="utf-8"))
+
+
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
@@ -46,7 +55,6 @@ def _template() -> jinja2.Template:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters["unbroken"] = _unbroken
-    own = resources.files(__package__)
     environment.globals.update(
         wording=wording,
         sentences=sentences,
@@ -54,8 +62,10 @@ def _template() -> jinja2.Template:
         pairs=pairs,
         latex=latex,
         markdown=markdown,
-        style=Markup((own / "report.css").read_text(encoding="utf-8")),
-        script=Markup((own / "report.js").read_text(encoding="utf-8")),
+        style=_source("report.css"),
+        head_scripts=[_source(f"scripts/{name}.js") for name in HEAD_SCRIPTS],
+        scripts=[_source(f"scripts/{name}.js") for name in SCRIPTS],
+        dark_colours=DARK,
         plotly=Markup(get_plotlyjs()),
     )
     return environment.get_template("report.html")

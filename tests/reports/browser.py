@@ -6,17 +6,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE = 120_000  # milliseconds, for a busy machine
 ALL_DRAWN = """() => [...document.querySelectorAll(".plot:not(.drawn)")]
-    .every((plot) => plot.closest("details:not([open])"))"""
+    .every((plot) => plot.closest("[hidden], details:not([open])"))"""
 
 
 @dataclass(frozen=True)
 class Visit:
     page: Page
+    report: Path
     complaints: list[str]  # console errors and warnings, exceptions, and requests
 
     def wait_until_drawn(self) -> None:
@@ -44,4 +45,27 @@ def visit(page: Page, report: Path) -> Visit:
     page.on("pageerror", lambda error: complaints.append(str(error)))
     page.on("request", lambda r: None if r.url.startswith(own) else complaints.append(r.url))
     page.goto(report.as_uri())
-    return Visit(page, complaints)
+    return Visit(page, report, complaints)
+
+
+def plot(page: Page, name: str) -> Locator:
+    return page.locator(f'[data-chart="{name}"]')
+
+
+def table(page: Page, name: str) -> list[dict[str, str]]:
+    """The rows that the filters let pass."""
+    head, *body = page.locator(f"#table-{name} tr:not(.filters, [hidden])").evaluate_all(
+        "rows => rows.map(row => [...row.cells].map(cell => cell.firstChild.textContent))"
+    )
+    return [dict(zip(head, row, strict=True)) for row in body]
+
+
+def hover(page: Page, mark: Locator) -> Locator:
+    mark.scroll_into_view_if_needed()
+    box = mark.bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    return mark.locator("xpath=ancestor::*[@data-chart]").locator(".hovertext")
+
+
+def overflow(page: Page) -> int:
+    return page.evaluate("document.documentElement.scrollWidth - innerWidth")

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import os
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,48 +9,10 @@ from playwright.sync_api import expect
 
 from reports.outputs import render
 from tests.reports import studies
-from tests.reports.browser import CHROMIUM, PATIENCE, chromium, tab, visit
+from tests.reports.browser import PATIENCE, hover, overflow, plot, table
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><a href="x">%{y} $x$ &amp; {{7*7}}'
 MARKS = ".cartesianlayer :is(.point, .js-line, .hm image)"
-
-
-@pytest.fixture(scope="module")
-def show(tmp_path_factory):
-    if CHROMIUM is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install the package chromium")
-
-    def opened(html, width=1280):
-        report = tmp_path_factory.mktemp("run") / "report.html"
-        report.write_text(html, encoding="utf-8")
-        shown = visit(tab(browser, width), report)
-        shown.wait_until_drawn()
-        return shown
-
-    with chromium() as browser:
-        yield opened
-
-
-@pytest.fixture(scope="module")
-def shown(show, files):
-    return show(files["report.html"])
-
-
-@pytest.fixture
-def page(shown):
-    yield shown.page
-    assert shown.complaints == []
-
-
-def plot(page, name):
-    return page.locator(f'[data-chart="{name}"]')
-
-
-def table(page, name):
-    head, *body = page.locator(f"#table-{name} tr").evaluate_all(
-        "rows => rows.map(row => [...row.cells].map(cell => cell.firstChild.textContent))"
-    )
-    return [dict(zip(head, row, strict=True)) for row in body]
 
 
 def records(text):
@@ -62,19 +23,8 @@ def rounded(text):
     return f"{float(text):.4f}" if text else "–"
 
 
-def hover(page, mark):
-    mark.scroll_into_view_if_needed()
-    box = mark.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-    return mark.locator("xpath=ancestor::*[@data-chart]").locator(".hovertext")
-
-
 def sections(page):
     return page.locator("section").evaluate_all("all => all.map(one => one.id)")
-
-
-def overflow(page):
-    return page.evaluate("document.documentElement.scrollWidth - innerWidth")
 
 
 def test_every_figure_is_drawn_and_says_how_to_read_it(page):

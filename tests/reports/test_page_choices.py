@@ -1,0 +1,79 @@
+"""The theme, and what survives a reload."""
+
+from dataclasses import replace
+
+import pytest
+
+from reports.outputs import render
+from tests.reports import studies
+from tests.reports.browser import plot, table
+
+LIGHT, DARK = "rgb(255, 255, 255)", "rgb(20, 24, 30)"
+
+
+@pytest.fixture(scope="module")
+def shown(show):
+    return show(render(studies.lone_study())["report.html"])
+
+
+def backgrounds(shown):
+    """Of the page, and of every chart."""
+    shown.wait_until_drawn()
+    return set(
+        shown.page.locator("body, .plot:visible .main-svg:first-child").evaluate_all(
+            "all => all.map(one => getComputedStyle(one).backgroundColor)"
+        )
+    )
+
+
+def test_the_theme_follows_the_system_until_the_reader_chooses(page, shown):
+    assert backgrounds(shown) == {LIGHT}
+    page.emulate_media(color_scheme="dark")
+    page.evaluate("new Promise(requestAnimationFrame)")
+    assert backgrounds(shown) == {DARK}
+    page.get_by_label("Theme").select_option("Light")
+    assert backgrounds(shown) == {LIGHT}
+
+
+def test_paper_is_white_in_the_dark_theme(page, shown):
+    page.get_by_label("Theme").select_option("Dark")
+    assert backgrounds(shown) == {DARK}
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    assert backgrounds(shown) == {LIGHT}
+    page.emulate_media(media="screen")
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert backgrounds(shown) == {DARK}
+
+
+def test_choices_and_place_survive_a_reload_of_a_page_that_has_grown(show, full, files):
+    shown = show(files["report.html"], drawn=False)
+    page = shown.page
+    page.get_by_role("link", name="Leaderboard").click()
+    page.get_by_label("Theme").select_option("Dark")
+    page.locator("summary", has_text="dcap").click()
+    page.locator("summary", has_text="fm").click()
+    page.locator("#table-trials").get_by_role("button", name="Val. AUC").click()
+    page.locator("#scroll-trials").evaluate("box => box.scrollTop = 200")
+    plot(page, "timeline").evaluate("plot => plot.scrollIntoView()")
+
+    def state():
+        return {
+            "theme": page.get_by_label("Theme").input_value(),
+            "paper": page.evaluate("getComputedStyle(document.body).backgroundColor"),
+            "open": page.locator(".model[open] > summary").all_text_contents(),
+            "rows": table(page, "trials"),
+            "table": page.locator("#scroll-trials").evaluate("box => box.scrollTop"),
+            "place": pytest.approx(plot(page, "timeline").bounding_box()["y"], abs=1),
+        }
+
+    before = state()
+    assert (before["paper"], before["open"], before["table"]) == (DARK, ["fm"], 200)
+    grown = replace(full, notes=["A note that moves the rest of the page down."] * 9)
+    shown.report.write_text(render(grown)["report.html"], encoding="utf-8")
+    page.reload()
+    assert page.locator(".notes li").count() == 9
+    plot(page, "timeline").locator(".main-svg").first.wait_for()
+    assert state() | {"place": plot(page, "timeline").bounding_box()["y"]} == before
+    assert shown.complaints == []
+    page.close()
