@@ -266,11 +266,15 @@ class UnknownTally:
         if filled < ids.size and name not in self._examples:
             self._examples[name] = values.slice(int(ids.argmin()) // encoder.slots, 1)
 
-    def warn(self) -> None:
+    def shares(self) -> Iterator[tuple[str, float, float | None]]:
+        """Yields each field's name, its share of unknown values, and validation's share."""
         for encoder in self._encoders:
-            name, usual = encoder.recipe.name, encoder.unknown_share
+            name = encoder.recipe.name
+            yield name, self._unknown[name] / max(1, self._values[name]), encoder.unknown_share
+
+    def warn(self) -> None:
+        for encoder, (name, share, usual) in zip(self._encoders, self.shares(), strict=True):
             count = self._values[name]
-            share = self._unknown[name] / max(1, count)
             # An encoder of format 1 stores no share, so it warns only if most values are unknown.
             if _far_above(share, count, 0.6 if usual is None and count > 20 else usual or 0.0):
                 here = as_text(self._examples[name])[0].as_py().replace(ITEM_MARK, "|")

@@ -23,11 +23,12 @@ from data.cells import ITEM_MARK, TEXT, as_text, clean, to_numpy
 from data.encoder import Encoder, UnknownTally
 from data.errors import DataError, DataWarning, flag
 from data.files import COMPRESSIONS, FORMATS, expand, format_suffix, partition_values
+from data.notation import Blocks
 from data.options import ReadingOptions, ScoringOptions, checked
 from data.progress import Progress, silent
 from data.reading import open_tables
 from data.reading.streams import TextFile
-from data.reading.table import Cells, Layout, TableReader
+from data.reading.table import Cells, TableReader
 
 PROBABILITY = "probability"
 Score = Callable[[NDArray[np.int64], NDArray[np.float32]], NDArray[Any]]
@@ -56,18 +57,9 @@ def score_file(
     if top is not None and top < 1:
         raise DataError(f"`top` must be at least 1, not {top}.")
     given = checked(ScoringOptions, {k: v for k, v in notation.items() if v is not None})
-    layout = replace(encoder.layout, wanted=[*encoder.columns, *filter(None, [per])])
-    try:
-        paths = expand(input.expanduser(), option="the input's path")
-        if output.exists() and any(map(output.samefile, paths)):
-            raise DataError(f"{output} is also the input. Name another output.")
-        tables = _open(paths, layout, encoder.reading, given)
-    except OSError as error:
-        raise DataError(f"Could not read {input}: {error}.") from error
-    first = next(iter(tables.values()))
-    in_folders = [
-        n for n in partition_values(paths[0]) if n in first.inputs and n not in first.columns
-    ]
+    tables = open_input(encoder, input, given, [per] if per else [], output)
+    path, first = next(iter(tables.items()))
+    in_folders = [n for n in partition_values(path) if n in first.inputs and n not in first.columns]
     for table in tables.values():
         if PROBABILITY in table.columns:
             raise DataError(f"{table.name} has a column {PROBABILITY!r} already. Rename it.")
@@ -77,17 +69,36 @@ def score_file(
             )
     parts = _scored(encoder, [*tables.values()], in_folders, given, score, progress or silent)
     if top is not None:
-        key = per and layout.require(per, first)
+        key = per and encoder.layout.require(per, first)
         if key and key not in first.columns + in_folders:
             raise DataError(f"`per` needs a whole column of {first.name}, and {key!r} is a part.")
         parts = _best(parts, top, key)
     return write_table(output, parts)
 
 
+def open_input(
+    encoder: Encoder,
+    input: Path,
+    given: ScoringOptions,
+    further: list[str],
+    output: Path | None = None,
+) -> dict[Path, TableReader]:
+    """Opens a file, folder or glob that has the encoder's columns, and may have `further` ones."""
+    try:
+        paths = expand(input.expanduser(), option="the input's path")
+        if output and output.exists() and any(map(output.samefile, paths)):
+            raise DataError(f"{output} is also the input. Name another output.")
+        return _open(paths, encoder, further, given)
+    except OSError as error:
+        raise DataError(f"Could not read {input}: {error}.") from error
+
+
 def _open(
-    paths: list[Path], layout: Layout, training: ReadingOptions, given: ScoringOptions
+    paths: list[Path], encoder: Encoder, further: list[str], given: ScoringOptions
 ) -> dict[Path, TableReader]:
     """Opens the files as the caller says, else as they show, else as in training."""
+    layout = replace(encoder.layout, wanted=encoder.columns + further)
+    training = encoder.reading
     chosen = given.model_dump(include=given.model_fields_set & ReadingOptions.model_fields.keys())
     reading = training.model_copy(update={"decimal": None} | chosen)
     by_suffix = FORMATS.get(format_suffix(paths[0]))
@@ -98,7 +109,7 @@ def _open(
 
     def complete(options: ReadingOptions) -> dict[Path, TableReader]:
         tables = open_tables(paths, options, layout)
-        for table, name in product(tables.values(), layout.wanted):
+        for table, name in product(tables.values(), encoder.columns):
             layout.require(name, table)
         return tables
 
@@ -127,6 +138,19 @@ def _encoding(paths: list[Path], training: str) -> str:
     return "utf-8"
 
 
+def with_blocks(
+    tables: list[TableReader], progress: Progress
+) -> Iterator[tuple[TableReader, Blocks]]:
+    """Yields each table with a way to read its blocks, which reports the progress through all."""
+
+    def blocks(number: int) -> Iterator[Cells]:
+        for cells, done in tables[number].blocks():
+            yield cells
+            progress("Scoring", (number + done) / len(tables))
+
+    return ((table, partial(blocks, number)) for number, table in enumerate(tables))
+
+
 def _scored(
     encoder: Encoder,
     tables: list[TableReader],
@@ -135,15 +159,10 @@ def _scored(
     score: Score,
     progress: Progress,
 ) -> Iterator[pa.Table]:
-    def blocks(number: int) -> Iterator[Cells]:
-        for cells, done in tables[number].blocks():
-            yield cells
-            progress("Scoring", (number + done) / len(tables))
-
     names = [*tables[0].columns, *in_folders, PROBABILITY]
     schema, tally = None, UnknownTally(encoder)
-    for number, table in enumerate(tables):
-        for cells, encoded in encoder.encode_table(table, partial(blocks, number), given, tally):
+    for table, blocks in with_blocks(tables, progress):
+        for cells, encoded in encoder.encode_table(table, blocks, given, tally):
             added = [table.inputs[name](cells) for name in in_folders]
             part = pa.table([*cells, *added, score(*encoded)], names)
             schema = schema or part.schema

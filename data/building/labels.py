@@ -3,13 +3,14 @@
 import difflib
 import operator
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data.building.spool import Column
+from data.building.spool import Column, Counts
 from data.cells import TEXT, clean, to_numpy, try_numbers
 from data.errors import CellError, flag, quoted
 from data.options import THRESHOLD, LabelValue, Positive
@@ -23,17 +24,45 @@ _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": ope
 
 def read_labels(column: Column, positive: Positive) -> tuple[NDArray[np.uint8], list[str]]:
     """Returns each row's label, and warnings."""
-    warnings = []
+    counts = np.bincount(column.codes, minlength=len(column.values))
+    is_positive = _positive_values(column, positive, counts, is_whole=True)
+    warnings = _typo_warnings(column, positive, is_positive) if isinstance(positive, list) else []
+    return is_positive.astype(np.uint8)[column.codes], warnings
+
+
+class LabelStream:
+    """Reads labels block by block, and refuses a third value in whichever block it comes."""
+
+    def __init__(self, positive: Positive) -> None:
+        self._positive = positive
+        self._accepted = pa.array([], TEXT)
+
+    def read(self, block: Column) -> NDArray[np.uint8]:
+        known = len(self._accepted)
+        merged = pa.concat_arrays([self._accepted, block.values]).dictionary_encode()
+        codes = to_numpy(merged.indices)[known:][block.codes]
+        counts = np.bincount(codes, minlength=len(merged.dictionary))
+        counts[:known] += len(codes)  # so that an error blames a new value
+        block = replace(block, values=merged.dictionary, codes=codes)
+        is_positive = _positive_values(block, self._positive, counts, is_whole=False)
+        if not isinstance(self._positive, list) and not threshold_of(self._positive):
+            self._accepted = block.values
+        return is_positive.astype(np.uint8)[codes]
+
+
+def threshold_of(positive: Positive) -> re.Match[str] | None:
+    return THRESHOLD.fullmatch(positive) if isinstance(positive, str) else None
+
+
+def _positive_values(
+    column: Column, positive: Positive, counts: Counts, is_whole: bool
+) -> NDArray[np.bool_]:
     with column.naming_errors():
         if (empty := to_numpy(pc.equal(column.values, ""))).any():
             raise CellError(int(empty.argmax()), "the label is missing. Give it, or remove the row")
-        if isinstance(positive, str) and (threshold := THRESHOLD.fullmatch(positive)):
-            is_positive = _COMPARISONS[threshold[1]](_numbers(column), float(threshold[2]))
-        else:
-            is_positive = _by_value(column, positive)
-            if isinstance(positive, list):
-                warnings = _typo_warnings(column, positive, is_positive)
-    return np.asarray(is_positive, np.uint8)[column.codes], warnings
+        if threshold := threshold_of(positive):
+            return np.asarray(_COMPARISONS[threshold[1]](_numbers(column), float(threshold[2])))
+        return _by_value(column, positive, counts, is_whole)
 
 
 def _numbers(column: Column) -> NDArray[np.float64]:
@@ -60,9 +89,10 @@ def _wanted(positive: LabelValue | list[LabelValue]) -> list[str]:
     return list(_spellings(clean(pa.array([str(value) for value in values], TEXT))))
 
 
-def _by_value(column: Column, positive: Positive) -> NDArray[np.bool_]:
+def _by_value(
+    column: Column, positive: Positive, counts: Counts, is_whole: bool
+) -> NDArray[np.bool_]:
     labels = _spellings(column.values)
-    counts = np.bincount(column.codes, minlength=len(labels))
     commonest = column.values.take(np.argsort(-counts, kind="stable")[:10]).to_pylist()
     seen = ", ".join(map(quoted, commonest)) + ", ..." * (len(labels) > 10)
     if positive is None:
@@ -78,7 +108,9 @@ def _by_value(column: Column, positive: Positive) -> NDArray[np.bool_]:
             )
         return np.asarray(labels == pair[1])
     is_positive = np.isin(labels, _wanted(positive))
-    if not is_positive.any():
+    # A block may lack positives, but can't hold two negative values unless a list allows it.
+    may_lack = not is_whole and (isinstance(positive, list) or len(set(labels)) == 1)
+    if not is_positive.any() and not may_lack:
         raise CellError(0, f"no label is {positive!r}, only {seen}. Correct `data.positive`")
     if not isinstance(positive, list):
         negative = labels[np.where(is_positive, -1, counts).argmax()]

@@ -14,8 +14,11 @@ import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from data.cells import (
+    ASK_FOR_DECIMAL_MARK,
     TEXT,
+    UNCLEAR_COMMA,
     as_text,
+    booleans_as_digits,
     clean,
     holds_any,
     is_missing,
@@ -26,7 +29,7 @@ from data.cells import (
     try_numbers,
     with_decimal_point,
 )
-from data.errors import CellError, DataError
+from data.errors import CellError, DataError, quoted
 from data.progress import Progress
 from data.reading.table import Layout, TableReader
 
@@ -56,6 +59,21 @@ class Column:
         except CellError as error:
             table, row = self.locate(int(np.argmax(self.codes == error.index)))
             raise table.bad_cell(row, self.name, error.problem) from None
+
+    def numbers(self, meaning: str) -> NDArray[np.float64]:
+        """Converts `values` where each row must have a number, such as its "weight"."""
+        numbers = try_numbers(booleans_as_digits(self.values))
+        if (bad := ~np.isfinite(numbers)).any():
+            index = int(bad.argmax())
+            cell = quoted(self.values[index].as_py())
+            problem = f"the {meaning} {cell} is no finite number. Correct it"
+            if is_missing(self.values)[index]:
+                problem = f"the {meaning} is missing. Give it, or remove the row"
+            elif matches(self.values, UNCLEAR_COMMA)[index]:
+                problem = f"{cell} {ASK_FOR_DECIMAL_MARK}"
+            with self.naming_errors():
+                raise CellError(index, problem)
+        return numbers
 
     def require_exact_ids(self) -> None:
         """Refuses large ids that were float32, or that are written like 1.23457E+17."""

@@ -1,39 +1,23 @@
 """Reads the column of row weights, in training and in a file to evaluate."""
 
 import math
-import re
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data.building.spool import Column
-from data.cells import (
-    ASK_FOR_DECIMAL_MARK,
-    UNCLEAR_COMMA,
-    booleans_as_digits,
-    is_missing,
-    try_numbers,
-)
-from data.errors import CellError, quoted
+from data.errors import CellError
 
 _LARGEST = 1e20  # sums of weights must fit into a float32
 
 
 def read_weights(column: Column) -> NDArray[np.float32]:
-    numbers = try_numbers(booleans_as_digits(column.values))
-    if (bad := ~((numbers >= 0) & (numbers <= _LARGEST))).any():
-        index = int(bad.argmax())
-        cell = column.values[index].as_py()
-        if is_missing(column.values)[index]:
-            problem = "the weight is missing. Give it, or remove the row"
-        elif re.fullmatch(UNCLEAR_COMMA, cell):
-            problem = f"{quoted(cell)} {ASK_FOR_DECIMAL_MARK}"
-        elif numbers[index] < 0:
-            problem = f"the weight {cell} is negative. Correct it; 0 makes a row count for nothing"
-        else:
-            problem = f"the weight {quoted(cell)} is no number from 0 to {_LARGEST:g}. Correct it"
+    numbers = column.numbers("weight")
+    if (bad := (numbers < 0) | (numbers > _LARGEST)).any():
+        weight = numbers[bad.argmax()]
+        fault = "negative" if weight < 0 else f"above the limit of {_LARGEST:g}"
         with column.naming_errors():
-            raise CellError(index, problem)
+            raise CellError(int(bad.argmax()), f"the weight {weight:g} is {fault}. Correct it")
     return numbers.astype(np.float32)[column.codes]
 
 

@@ -1,7 +1,7 @@
 """Reads tables whose columns have types: Parquet files and DataFrames."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -91,6 +91,40 @@ class FrameReader(TableReader):
                 writer.write_table(table)
             digest.update(sink.getvalue())
         return digest.hexdigest()
+
+
+def as_frame(rows: object, columns_if_empty: list[str] | None = None) -> "pd.DataFrame":
+    """Takes a DataFrame, a list of dicts with a row each, or a dict of columns."""
+    import pandas as pd
+
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if isinstance(rows, Mapping):
+        rows = dict(rows)
+        are_columns = all(
+            isinstance(each, list | tuple | range) or getattr(each, "ndim", 0) == 1
+            for each in rows.values()
+        )
+        if not are_columns or len(set(map(len, rows.values()))) != 1:
+            raise DataError(
+                "A dict must map each column's name to a list of its values, all of one length. "
+                "To pass a single row, put its dict into a list."
+            )
+    elif not isinstance(rows, list | tuple) or not all(isinstance(row, Mapping) for row in rows):
+        kind = f"{type(rows).__module__.partition('.')[0]}.{type(rows).__name__}"
+        advice = " Convert it with its `to_pandas()`." if hasattr(rows, "to_pandas") else ""
+        raise DataError(
+            "The rows must be a pandas DataFrame, a list of dicts or a dict of columns, and this "
+            f"{kind.removeprefix('builtins.')} is none of them.{advice}"
+        )
+    else:
+        rows = list(map(dict, rows)) or {name: [] for name in columns_if_empty or ()}
+    # Left to itself, pandas makes floats of whole numbers beside a gap, and so rounds long ids.
+    frame = pd.DataFrame(rows, dtype=object)
+    for name, has_gaps in frame.isna().any().items():
+        if not has_gaps:
+            frame[name] = frame[name].infer_objects()
+    return frame
 
 
 def to_arrow(series: "pd.Series[Any]") -> pa.Array:

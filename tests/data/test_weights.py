@@ -60,9 +60,9 @@ def test_the_fingerprint_covers_weights_and_rate_only_where_they_are_set(csv):
         ("-0.5", "is negative"),
         ("", "is missing"),
         ("NaN", "is missing"),
-        ("heavy", "is no number"),
-        ("inf", "is no number"),
-        ("1e39", "is no number"),
+        ("heavy", "is no finite number"),
+        ("inf", "is no finite number"),
+        ("1e39", "is above the limit"),
         ("1,234", "two ways"),
     ],
 )
