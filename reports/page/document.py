@@ -24,7 +24,7 @@ SCRIPTS = ("charts", "taking", "tables", "start")
 
 def report_html(found: Findings) -> str:
     shown = gallery(found)
-    return _template().render(
+    return template("report.html").render(
         found=found,
         study=found.study,
         metric=wording.METRICS[found.study.objective],
@@ -45,7 +45,7 @@ def _source(name: str) -> Markup:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -68,4 +68,4 @@ def _template() -> jinja2.Template:
         dark_colours=DARK,
         plotly=Markup(get_plotlyjs()),
     )
-    return environment.get_template("report.html")
+    return environment.get_template(name)
