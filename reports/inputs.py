@@ -70,6 +70,7 @@ class Trial(_View):
     trial: int
     stage: str
     model: str
+    architecture: str = ""
     seed: int
     params: dict[str, Any]
     configuration: str
@@ -98,6 +99,11 @@ class Trial(_View):
     @property
     def epochs(self) -> float:
         return self.curve[-1].epoch if self.curve else 0.0
+
+    @property
+    def epoch_noun(self) -> str:
+        """Boosting takes one pass over the rows for each tree, and so counts trees."""
+        return "tree" if self.architecture in ("lightgbm", "catboost") else "epoch"
 
 
 class BlendMember(_View):
