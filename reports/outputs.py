@@ -7,9 +7,10 @@ from reports.exports.summary import summary_json
 from reports.findings.overview import findings
 from reports.inputs import Study
 from reports.page.document import report_html
+from reports.status import Status
 
 
-def render(study: Study) -> dict[str, str]:
+def render(study: Study, status: Status | None = None) -> dict[str, str]:
     """Maps the name of each result file to its text."""
     found = findings(study)
     printed = results(found)
@@ -19,7 +20,7 @@ def render(study: Study) -> dict[str, str]:
         "tables.tex": latex(printed),
         "tables.md": markdown(printed),
         "summary.json": summary_json(found),
-        "report.html": report_html(found),
+        "report.html": report_html(found, status),
     }
     if study.grid:
         for metric in study.metrics:

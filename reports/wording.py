@@ -80,6 +80,13 @@ def duration(seconds: float | None) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def roughly(seconds: float) -> str:
+    """An estimated duration, without digits that it can't support."""
+    if seconds < 55:
+        return f"{10 * max(1, round(seconds / 10))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
 def whole(value: float | None) -> str:
     return MISSING if value is None else f"{value:,.0f}"
 

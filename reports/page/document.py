@@ -16,16 +16,22 @@ from reports.figures.colours import DARK
 from reports.findings import answer as sentences
 from reports.findings.overview import Findings
 from reports.page import listings
+from reports.page.status import panel
+from reports.status import Status
 
 # The scripts share one scope, and run in this order.
 HEAD_SCRIPTS = ("choices", "theme")
 SCRIPTS = ("charts", "taking", "tables", "start")
 
 
-def report_html(found: Findings) -> str:
+def report_html(found: Findings, status: Status | None = None) -> str:
+    if status is None and found.unfinished:
+        status = Status(done=found.study.done, planned=found.study.planned)
     shown = gallery(found)
     return template("report.html").render(
         found=found,
+        status_panel=panel(status) if status else "",
+        is_live=bool(status and status.is_running),
         study=found.study,
         metric=wording.METRICS[found.study.objective],
         exhibits=shown.sections,

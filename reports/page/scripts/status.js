@@ -1,0 +1,70 @@
+// Keeps an unfinished study's panel current, and reloads the page when there are new results.
+// It stands alone, because the page of a study without results has no other script.
+"use strict";
+(() => {
+  const panel = document.getElementById("status");
+  const POLL_MS = 1000;
+  const SILENCE_MS = 20000; // several heartbeats
+  const IDLE_MS = 4000;
+
+  function showLocalTimes() {
+    for (const time of panel.querySelectorAll("time")) {
+      const style = { dateStyle: "medium", timeStyle: "long" };
+      time.textContent = new Date(1000 * time.dataset.unix).toLocaleString(undefined, style);
+    }
+  }
+  showLocalTimes();
+  if (!panel.dataset.script) return;
+
+  function enter(state) {
+    panel.dataset.state = state;
+    for (const part of panel.querySelectorAll("[data-in]")) part.hidden = part.dataset.in !== state;
+  }
+
+  let lastTouched = -Infinity;
+  for (const kind of ["keydown", "pointerdown", "pointermove", "wheel", "touchmove"]) {
+    addEventListener(kind, () => (lastTouched = performance.now()), { capture: true, passive: true });
+  }
+
+  // Once for each reason, since a copy of the page would otherwise reload without end.
+  function reloadFor(edition) {
+    const reason = JSON.stringify([panel.dataset.edition, edition]);
+    const isInUse = performance.now() - lastTouched < IDLE_MS;
+    if (history.state === reason || isInUse || document.hidden) return;
+    history.replaceState(reason, "");
+    location.reload();
+  }
+
+  // Only a heartbeat that changes proves life, because the reader's clock may be wrong.
+  // That clock is asked just to spare the wait on a study that died long ago.
+  let heartbeat, heardAt;
+  window.showStatus = ({ status, html }) => {
+    if (status.at !== heartbeat) {
+      const isFirst = heartbeat === undefined;
+      const age = isFirst ? Math.max(0, Date.now() - 1000 * status.at) : 0;
+      [heartbeat, heardAt] = [status.at, performance.now() - age];
+      document.getElementById("news").innerHTML = html;
+      showLocalTimes();
+      enter(isFirst ? "unknown" : "running");
+    }
+    if (performance.now() - heardAt > SILENCE_MS) enter("silent");
+    if (status.edition && status.edition !== panel.dataset.edition) reloadFor(status.edition);
+  };
+
+  function poll() {
+    const script = document.createElement("script");
+    script.src = `${panel.dataset.script}?${Math.random()}`;
+    script.onload = script.onerror = ({ type }) => {
+      script.remove();
+      if (type === "error") {
+        // A study removes the script when it ends, after it has written its last page.
+        enter("gone");
+        reloadFor(null);
+      }
+      setTimeout(poll, type === "error" ? 5 * POLL_MS : POLL_MS);
+    };
+    document.head.append(script);
+  }
+  // A reload before the reader's place is restored would lose that place.
+  addEventListener("load", poll);
+})();
