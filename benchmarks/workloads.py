@@ -16,8 +16,8 @@ from models.fast.allocator import keep_freed_memory
 from models.inputs import Field
 from models.networks.options import DCAPOptions
 from study.training.batches import Rows
+from study.training.network_learner import NetworkLearner, tensor_cores
 from study.training.options import Training
-from study.training.trainer import Trainer, tensor_cores
 
 BATCH = Training().batch_size
 MOVIELENS = (6041, 3684, 3, 8, 22)
@@ -41,11 +41,10 @@ def trainer_steps(
     fields = [Field(f"field {i}", size) for i, size in enumerate(field_sizes)]
     model = catalogue.build(name, fields, params).to(device)
     rows = Rows(split, torch.device(device), resident=device != "cpu")
-    trainer, done = Trainer(model, Training(**training), "auc", 0, rows, built_in=True), 0
+    learner = NetworkLearner(model, Training(**training), 0, rows, rows, built_in=True)
 
     def train(steps: int) -> None:
-        nonlocal done
-        trainer.train_until(done := done + steps)
+        learner.train_until(learner.step + steps)
 
     return train
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import difflib
 import pkgutil
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from models.errors import ModelError
 from models.networks import options
 from models.options import DenseOptions, EmbeddingOptions, ModelOptions
+from models.trees.options import CatBoostOptions, LightGBMOptions
 
 if TYPE_CHECKING:
     from torch import nn
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from models.inputs import Field
 
 # name -> the class in models/networks/, and the options that it takes
-MODELS: dict[str, tuple[str, type[ModelOptions]]] = {
+NETWORKS: dict[str, tuple[str, type[ModelOptions]]] = {
     "dcap": ("dcap.DCAP", options.DCAPOptions),
     "lr": ("lr.LogisticRegression", ModelOptions),
     "fm": ("fm.FM", EmbeddingOptions),
@@ -37,6 +39,12 @@ MODELS: dict[str, tuple[str, type[ModelOptions]]] = {
     "masknet": ("masknet.MaskNet", options.MaskNetOptions),
     "finalmlp": ("finalmlp.FinalMLP", options.FinalMLPOptions),
 }
+# The same for models/trees/. Each name is also that of the library which the model needs.
+TREES: dict[str, tuple[str, type[ModelOptions]]] = {
+    "lightgbm": ("lightgbm.LightGBM", LightGBMOptions),
+    "catboost": ("catboost.CatBoost", CatBoostOptions),
+}
+MODELS = NETWORKS | TREES
 
 
 def options_type(name: str) -> type[ModelOptions]:
@@ -48,8 +56,14 @@ def options_type(name: str) -> type[ModelOptions]:
     return MODELS[name][1]
 
 
+def require_library(name: str) -> None:
+    if name in TREES and not find_spec(name):
+        raise ModelError(f"The model {name} needs the trees extra: pip install 'dcap-study[trees]'")
+
+
 def build(name: str, fields: Sequence[Field], params: Mapping[str, Any]) -> nn.Module:
     """A new model with the options `params`. Its weights come from torch's global generator."""
-    checked = options_type(name)(**params)
-    model: nn.Module = pkgutil.resolve_name(f"models.networks.{MODELS[name][0]}")(fields, checked)
+    checked, package = options_type(name)(**params), "trees" if name in TREES else "networks"
+    require_library(name)
+    model: nn.Module = pkgutil.resolve_name(f"models.{package}.{MODELS[name][0]}")(fields, checked)
     return model

@@ -101,11 +101,14 @@ def load_run(path: str | Path) -> "StudyResult":
     return load_result(RunFolder(path, warnings.warn))
 
 
-def load_model(path: str | Path, *, trust_code: bool = False) -> "SavedModel":
-    """Opens the winner of a study, to score rows with it.
+def load_model(
+    path: str | Path, *, label: str | None = None, trust_code: bool = False
+) -> "SavedModel":
+    """Opens the model that a study saved, to score rows with it.
 
     Args:
         path: A run folder, or the `model/` folder of one.
+        label: A finalist's name in the leaderboard, or "blend", to open that model instead.
         trust_code: Whether to run a custom model's Python file although someone else trained it.
 
     Example:
@@ -113,7 +116,7 @@ def load_model(path: str | Path, *, trust_code: bool = False) -> "SavedModel":
     """
     from study.serving.saved_model import SavedModel
 
-    return SavedModel(path, trust_code=trust_code)
+    return SavedModel(path, label=label, trust_code=trust_code)
 
 
 def _spec_and_frame(

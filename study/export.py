@@ -19,7 +19,7 @@ def execute(arguments: argparse.Namespace) -> None:
     from study.api import load_model
     from study.store.model_folder import find_model
 
-    model = load_model(arguments.run, trust_code=arguments.trust_code)
+    model = load_model(arguments.run, label=arguments.model, trust_code=arguments.trust_code)
     print(
         model.export_onnx(arguments.output or find_model(arguments.run).resolve().with_name("onnx"))
     )

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 from data.dataset import Dataset
 from data.prepare import prepare
+from models import catalogue
 from study.commands.console import Console, counts_text
 from study.errors import InputError, StudyError, input_errors
 from study.results import StudyResult, one_writer, write_results
 from study.scheduling import is_ray_job
 from study.scheduling.driver import Driver
+from study.serving.saving import save_best
 from study.spec.study import StudySpec
 from study.stages.clock import Clock
 from study.stages.confirm import ConfirmStage
@@ -20,9 +22,9 @@ from study.stages.grid import GridStage
 from study.stages.plan import Plan
 from study.stages.search import SearchStage, with_listed_starts
 from study.store.folder import RunFolder
-from study.store.model_folder import save_model
 from study.store.records import Command
 from study.store.resuming import facts_of, open_run
+from study.training.evaluation import has_mixed_group
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,9 +67,9 @@ def conduct(
                     _run_trials(driver, address, in_process)
         except (KeyboardInterrupt, StudyError):
             with suppress(StudyError):  # a full disk fails here too, and the first error says more
-                _save_and_report(plan, dataset, folder)
+                _save_and_report(plan, dataset, folder, may_blend=False)
             raise
-        result = _save_and_report(plan, dataset, folder)
+        result = _save_and_report(plan, dataset, folder, may_blend=True)
     require_a_result(plan)
     return result
 
@@ -86,15 +88,29 @@ def checked_inputs(
     spec, folder = with_listed_starts(spec), RunFolder(path, console.warn)
     folder.require_ours_or_empty()
     with input_errors():
+        for space in spec.spaces.values():
+            catalogue.require_library(space.architecture)
         with console.preparing() as progress:
             dataset = prepare(spec.settings.data, frame=frame, progress=progress)
         dataset.require_both_classes()
         for space in spec.spaces.values():
             if "embedding_size" in space.dimensions and not space.is_custom:
                 dataset.require_embeddings_fit(space.largest("embedding_size"))
+    if spec.settings.objective == "gauc":
+        _require_users(dataset)
     for warning in dataset.warnings:
         console.warn(warning)
     return spec, folder, dataset
+
+
+def _require_users(dataset: Dataset) -> None:
+    if dataset.validation.groups is None:
+        raise InputError("`objective: gauc` needs `data.group`, the column of users.")
+    for name in ("validation", "test"):
+        if not has_mixed_group(getattr(dataset, name)):
+            raise InputError(
+                f"`objective: gauc` needs a user with both labels, and the {name} split has none."
+            )
 
 
 def _run_trials(driver: Driver, address: str | None, in_process: bool) -> None:
@@ -109,14 +125,12 @@ def _run_trials(driver: Driver, address: str | None, in_process: bool) -> None:
         run_on_ray(driver, address)
 
 
-def _save_and_report(plan: Plan, dataset: Dataset, folder: RunFolder) -> StudyResult:
+def _save_and_report(
+    plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: bool
+) -> StudyResult:
     for number in plan.ledger.unfinished if plan.is_complete() else ():
         folder.drop_unfinished(number)  # the study no longer wants it
-    winner = plan[ConfirmStage].winner()
-    if winner and (best := plan[ConfirmStage].best_seeds().get(winner.configuration)):
-        save_model(folder, best, dataset, plan.spec.spaces[best.model].code)
-    elif folder.model.exists():
-        folder.warn("model/ holds an earlier winner until the new one is confirmed.")
+    save_best(plan, dataset, folder, may_blend=may_blend)
     return report(folder)
 
 

@@ -33,7 +33,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
     from study.api import load_model
 
-    model = load_model(arguments.run, trust_code=arguments.trust_code)
+    model = load_model(arguments.run, label=arguments.model, trust_code=arguments.trust_code)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
         try:

@@ -15,8 +15,9 @@ from pydantic import BaseModel
 
 from data.atomic import remove
 from models import catalogue
-from reports.inputs import Objective, Searched, Study
+from reports.inputs import Blend, Objective, Searched, Study
 from study.errors import InputError, StudyError
+from study.serving.saving import current_blend
 from study.spec.document import dump_yaml
 from study.spec.options import Option
 from study.spec.space import ModelSpace, Range
@@ -25,8 +26,7 @@ from study.stages.grid import GridStage
 from study.stages.plan import Plan
 from study.stages.search import SearchStage
 from study.store.folder import RunFolder, write_file
-from study.store.records import RunFacts
-from study.training.options import Training
+from study.store.records import BlendRecord, RunFacts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +50,8 @@ class StudyResult:
 
     def __init__(self, plan: Plan, facts: RunFacts, source: RunFolder, path: Path) -> None:
         self._plan, self._source = plan, source
-        self._study = _report_input(plan, facts, source.damaged())
+        self._blend = current_blend(plan, source)
+        self._study = _report_input(plan, facts, source.damaged(), self._blend)
         self.folder: Path = path
         self.report: Path = _results_folder(path) / "report.html"
 
@@ -115,7 +116,9 @@ def _results_folder(run: Path) -> Path:
     return run.with_name(f"{run.stem}-report") if run.is_file() else run
 
 
-def _report_input(plan: Plan, facts: RunFacts, damaged: list[str]) -> Study:
+def _report_input(
+    plan: Plan, facts: RunFacts, damaged: list[str], blend: BlendRecord | None
+) -> Study:
     """Converts a study and its records to what the `reports` package takes."""
     spec, settings, ledger = plan.spec, plan.spec.settings, plan.ledger
     done, planned = plan.counts()
@@ -153,6 +156,7 @@ def _report_input(plan: Plan, facts: RunFacts, damaged: list[str]) -> Study:
         notes=notes,
         decisions=plan.decisions(),
         reference=settings.confirm.reference,
+        blend=Blend.model_validate(blend) if blend else None,
     )
 
 
@@ -169,8 +173,8 @@ def _searched(space: ModelSpace, name: str) -> Searched:
 
 def _room(space: ModelSpace, name: str, low: float, high: float) -> dict[str, Any]:
     """Whether the option takes values beyond these. A user's model is not loaded to ask."""
-    owner: type[BaseModel] = Training
-    if name not in Training.model_fields:
+    owner: type[BaseModel] = space.training_type
+    if name not in owner.model_fields:
         if space.is_custom:
             return {"can_go_lower": low > (1 if isinstance(low, int) else 0)}
         owner = catalogue.options_type(space.architecture)

@@ -34,6 +34,9 @@ def spec_from(arguments: argparse.Namespace) -> "StudySpec":
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder, or its model/ folder")
     parser.add_argument(
+        "--model", metavar="LABEL", help="a finalist, or `blend`, in place of the saved model"
+    )
+    parser.add_argument(
         "--trust-code",
         action="store_true",
         help="run the model's own Python file, though it was not trained on this machine",

@@ -1,9 +1,9 @@
 """What `study.run` would do, and what it would cost on this machine. Nothing is written."""
 
-import itertools
 import math
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -23,17 +23,19 @@ from study.stages.plan import Plan
 from study.stages.search import SearchStage
 from study.stages.stage import Stage
 from study.store.resuming import comparable_records, facts_of
-from study.training.batches import SCORING_ROWS, logits_of
-from study.training.building import build_model, training_options
+from study.training.batches import SCORING_ROWS, Rows
+from study.training.building import build_learner, training_options
+from study.training.failures import describe
 from study.training.memory import largest_trial_bytes, mapped_bytes, trials_per_card, working_bytes
-from study.training.trainer import Trainer, steps_per_epoch
-from study.training.worker import Worker, describe
+from study.training.worker import Worker
 
 WORKER_BYTES = 400 * 2**20  # Python and torch
 FIXED_SECONDS = 15  # to start Ray and its workers, and to write the report
 CONFIGURATIONS = 8  # how many are timed in all; each model gets at least one
 WARM_STEPS = 2
 TIMED_SECONDS = 0.3
+TIMED_ROWS = 100_000  # the time of an epoch is taken to grow with the rows
+TYPICAL_TREES = 300
 
 
 def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
@@ -125,7 +127,8 @@ def _epochs_left(plan: Plan, space: ModelSpace) -> tuple[float, float, float]:
         r.epochs for r in plan.ledger.records if r.model == space.label and r.state == "complete"
     ]
     # Until a trial has shown where early stopping comes, the guess is halfway to max_epochs.
-    whole = fmean(ended) if ended else min(most, most / 2 + space.largest("patience"))
+    best_guess = TYPICAL_TREES if space.is_tree else most / 2
+    whole = fmean(ended) if ended else min(most, best_guess + space.largest("patience"))
 
     searching, survivors, previous = 0.0, 1.0, 0.0
     for end in [*(rung for rung in spec.rungs(space) if rung < whole), whole]:
@@ -149,21 +152,31 @@ def epoch_seconds(spec: StudySpec, space: ModelSpace, worker: Worker) -> float:
 
 
 def _epoch_seconds(space: ModelSpace, params: Params, worker: Worker) -> float:
-    options = training_options(params)
-    train, validation = worker.rows("train"), worker.rows("validation")
-    model = build_model(space.architecture, space.code, worker.fields, params)
-    if fit := getattr(model, "fit", None):
-        fit(train.split.ids[:SCORING_ROWS])
-    trainer = Trainer(model.to(worker.device), options, "auc", 0, train, space.code is None)
-    trainer.train_until(WARM_STEPS)
-    started, steps = time.perf_counter(), 0
-    while time.perf_counter() - started < TIMED_SECONDS:
-        steps += 1 + steps // 4  # a GPU is waited for after each call, which training avoids
-        trainer.train_until(WARM_STEPS + steps)
-    per_step = (time.perf_counter() - started) / steps
+    options = training_options(space.architecture, params)
+    params = params | {"max_epochs": 100_000}  # so that trees go on for as long as they are timed
+    whole = worker.rows("train"), worker.rows("validation")
+    train = _first_rows(whole[0], TIMED_ROWS) if space.is_tree else whole[0]
+    validation = _first_rows(whole[1], SCORING_ROWS)
+    learner = build_learner(
+        space.architecture, space.code, worker.fields, params, 0, train, validation
+    )
+    try:
+        learner.train_until(WARM_STEPS)
+        started, steps = time.perf_counter(), 0
+        while time.perf_counter() - started < TIMED_SECONDS:
+            steps += 1 + steps // 4  # a GPU is waited for after each call, which training avoids
+            learner.train_until(WARM_STEPS + steps)
+        per_step = (time.perf_counter() - started) / steps
+        started = time.perf_counter()
+        learner.validation_logits()
+        per_validation = (time.perf_counter() - started) * len(whole[1]) / len(validation)
+    finally:
+        learner.stop()
+    per_epoch = per_step * learner.epoch_steps * len(whole[0]) / len(train)
+    return per_epoch + per_validation / options.validate_every
 
-    started = time.perf_counter()
-    scored = logits_of(model.eval(), itertools.islice(validation.in_order(), 1))
-    per_validation = (time.perf_counter() - started) * len(validation) / len(scored)
-    epoch_steps = steps_per_epoch(len(train), options.batch_size)
-    return per_step * epoch_steps + per_validation / options.validate_every
+
+def _first_rows(rows: Rows, count: int) -> Rows:
+    split = rows.split
+    arrays = {name: getattr(split, name)[:count] for name in ("ids", "values", "labels")}
+    return Rows(replace(split, **arrays, groups=None, weights=None), rows.device)

@@ -23,7 +23,7 @@ class RayAsha:
                 metric="merit",
                 mode="max",
                 max_t=space.largest("max_epochs"),
-                grace_period=asha.grace_epochs,  # type: ignore[arg-type]
+                grace_period=spec.rungs(space)[0],  # type: ignore[arg-type]
                 reduction_factor=asha.reduction_factor,
                 stop_last_trials=False,
             )

@@ -34,6 +34,7 @@ class Driver:
             code=self.plan.spec.spaces[trial.model].code,
             checkpoint=self.folder.checkpoint(trial.trial),
             checkpoint_seconds=self.plan.spec.settings.resources.checkpoint_seconds,
+            calibrate=self.plan.spec.settings.calibrate,
         )
 
     def receive(self, update: Update) -> bool:
@@ -87,8 +88,7 @@ class Driver:
         self.folder.add_record(record, weights)
         self.plan.finish(record)
         if weights is not None:
-            kept = self.plan[ConfirmStage].best_seeds().values()
-            self.folder.keep_weights_of({each.trial for each in kept})
+            self.folder.keep_weights_of(self.plan[ConfirmStage].worth_keeping())
         self.console.finished(record, self.plan, self.clock)
 
     def _in_raw_values(self, ids: dict[str, int], weight: float, rows: int) -> CrossWeight:

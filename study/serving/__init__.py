@@ -1,1 +1,1 @@
-"""The saved model: writing it, scoring with it and exporting it."""
+"""The saved model: choosing it, scoring with it and exporting it."""

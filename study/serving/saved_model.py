@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
@@ -13,38 +12,44 @@ from data.encoder import Encoder
 from data.options import ScoringOptions, checked
 from data.reading.columnar import to_arrow
 from data.scoring import PROBABILITY, best_rows, score_file
+from models import catalogue
 from models.inputs import Batch
 from study.commands.console import Console
 from study.errors import InputError, input_errors
-from study.store.model_folder import WEIGHTS, find_model, read_card, read_code
+from study.serving.loading import read_model
+from study.spec.sections import BLEND
+from study.store.model_folder import find_model, read_card
 from study.training.batches import in_parts
-from study.training.building import build_model
+from study.training.building import assemble
 
 
 class SavedModel:
-    """A study's winner with its encoder. It scores raw rows on the CPU.
+    """A trained model with its encoder. It scores raw rows on the CPU.
 
     Attributes:
-        label: The model's label in the study file.
-        params: Its model and training options.
+        label: The model's label in the study file, or "blend".
+        params: Its model and training options. A blend has none of its own.
+        members: The labels of the models that it is made of, each with its weight.
 
     Example:
         >>> model = study.load_model("runs/clicks")
         >>> model.predict(frame)
     """
 
-    def __init__(self, path: str | Path, *, trust_code: bool = False) -> None:
+    def __init__(
+        self, path: str | Path, *, label: str | None = None, trust_code: bool = False
+    ) -> None:
         folder = find_model(path)
-        card = read_card(folder)
-        code = read_code(folder, card, trust_code)
-        self.label: str = card.label
-        self.params: dict[str, Any] = card.params
-        # Building draws random weights, which must not disturb the caller's generator.
-        with input_errors(), torch.random.fork_rng(devices=[]):
+        mixture = read_model(folder.resolve(), read_card(folder), label, trust_code)
+        first, *others = self._facts = [each.facts for each in mixture.members]
+        self.label: str = BLEND if others else first.label
+        self.params: dict[str, Any] = {} if others else first.params
+        self.members: dict[str, float] = {}
+        for facts, weight in zip(self._facts, mixture.weights, strict=True):
+            self.members[facts.label] = self.members.get(facts.label, 0.0) + weight
+        with input_errors():
             self._encoder = Encoder.load(folder)
-            self._module = build_model(card.architecture, code, self._encoder.fields, card.params)
-        self._module.load_state_dict(safetensors.torch.load((folder / WEIGHTS).read_bytes()))
-        self._module.eval()
+            self._module = assemble(mixture, self._encoder.fields)
 
     def __repr__(self) -> str:
         return f"<SavedModel {self.label!r}>"
@@ -142,6 +147,12 @@ class SavedModel:
         """
         from study.serving.onnx import export
 
+        if trees := [each.label for each in self._facts if each.architecture in catalogue.TREES]:
+            held = f"the blend holds {trees[0]}, and " if self.label == BLEND else ""
+            raise InputError(
+                f"{held}trees can't be exported as ONNX. Export a network among the finalists with "
+                "--model LABEL (in Python, load_model(run, label=LABEL))."
+            )
         path = Path(output).expanduser()
         path = path if path.suffix.lower() == ".onnx" else path / "model.onnx"
         export(self._module, self._encoder, path)

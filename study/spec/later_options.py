@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from models import catalogue
-from study.training.options import Training
+from study.training.options import training_type
 
 _TRAINING = (
     "optimizer learning_rate weight_decay embedding_decay batch_size max_epochs patience "
@@ -45,7 +45,7 @@ def later_defaults(architecture: str) -> dict[str, Any]:
     own = {}
     if architecture in catalogue.MODELS:
         own = _defaults(catalogue.options_type(architecture), _MODELS.get(architecture, ""))
-    return own | _defaults(Training, _TRAINING)
+    return own | _defaults(training_type(architecture), _TRAINING)
 
 
 def with_later_defaults(architecture: str, params: dict[str, Any]) -> dict[str, Any]:

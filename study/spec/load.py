@@ -15,10 +15,10 @@ from study.errors import InputError
 from study.spec.document import Key, StudyDocument
 from study.spec.mistakes import Mistake, mistakes_in, unknown
 from study.spec.options import clashes, read_options, with_defaults
-from study.spec.sections import Confirm, Grid, StudyFile
+from study.spec.sections import BLEND, Confirm, Grid, StudyFile
 from study.spec.space import Dimension, ModelSpace, first_value, respell, size
 from study.spec.study import MAX_AXIS_VALUES, StudySpec, absolute, with_data_path
-from study.training.options import Training
+from study.training.options import Training, training_type
 
 # A run folder's study.yaml has these keys too. They are ignored, so that it works as a study file.
 RUN_FOLDER_KEYS = ("format", "run")
@@ -79,6 +79,9 @@ def _checked(written: StudyDocument, mistakes: list[Mistake]) -> StudySpec | Non
         mistakes += _grid_mistakes(spec)
         if (reference := settings.confirm.reference) not in (None, *spaces):
             mistakes.append(Mistake(("confirm", "reference"), unknown(reference, spaces, "label")))
+        if settings.ensemble and BLEND in spaces:
+            rule = "with `ensemble`, this is the blend's label; give the model another"
+            mistakes.append(Mistake(("models", BLEND), rule))
         searches = any(map(spec.trials_for, spaces.values()))
         if not (searches or spec.grid_space or settings.confirm.seeds):
             rule = "with no search and no grid, 0 leaves nothing to train"
@@ -113,18 +116,21 @@ def _model_space(
     if not isinstance(own_training, dict):
         mistakes.append(Mistake((*key, "training"), "should be a block of keys and values"))
         return None
-    for name in [name for name in block if name in Training.model_fields]:
+    kind = training_type(architecture)
+    if kind is not Training:  # a network's rates and epochs would mean nothing to trees
+        shared_training = {}
+    for name in [name for name in block if name in kind.model_fields]:
         mistakes.append(Mistake((*key, name), "a training option; put it under `training:`"))
         del block[name]
     options = with_defaults(owner, read_options(owner, block, key, mistakes))
-    training = shared_training | read_options(Training, own_training, (*key, "training"), mistakes)
+    training = shared_training | read_options(kind, own_training, (*key, "training"), mistakes)
     # `--set training.KEY` also overrides a model's own training block.
     for name, dimension in shared_training.items():
         if written.flag_for(("training", name)) and not written.flag_for((*key, "training", name)):
             training[name] = dimension
     if len(mistakes) == before:
         mistakes += clashes(owner, options, key)
-    return ModelSpace(label, architecture, options | with_defaults(Training, training), code)
+    return ModelSpace(label, architecture, options | with_defaults(kind, training), code)
 
 
 def _options_type(architecture: str) -> tuple[type[BaseModel], str | None]:
@@ -219,7 +225,8 @@ def single_trial(spec: StudySpec) -> StudySpec:
             f"{', '.join(space.searched)}. Search with study.run, or fix each value, as in:\n"
             f"  {_fixing_flags(spec, space)}"
         )
-    return spec.with_start([]).with_settings(confirm=Confirm(seeds=1), grid=Grid())
+    confirm = Confirm(seeds=1 if spec.settings.confirm.seeds else 0)
+    return spec.with_start([]).with_settings(confirm=confirm, grid=Grid())
 
 
 def _fixing_flags(spec: StudySpec, space: ModelSpace) -> str:
@@ -227,7 +234,7 @@ def _fixing_flags(spec: StudySpec, space: ModelSpace) -> str:
     own_training = (spec.settings.models[space.label] or {}).get("training") or {}
     for name, dimension in space.searched.items():
         block = f"models.{space.label}"
-        if name in Training.model_fields:
+        if name in space.training_type.model_fields:
             block = f"{block}.training" if name in own_training else "training"
         value = first_value(dimension)
         written = value if isinstance(value, str) and value.isidentifier() else json.dumps(value)

@@ -7,10 +7,9 @@ from pydantic import BaseModel
 
 from models import catalogue
 from study.spec.sections import StudyFile
-from study.training.options import Training
+from study.training.options import Boosting, Training, training_type
 
 Schema = dict[str, Any]
-_TRAINING = {"$ref": "#/$defs/Training"}
 
 
 def _block(properties: Schema, *required: str) -> Schema:
@@ -39,10 +38,12 @@ def _options(owner: type[BaseModel]) -> Schema:
 def schema() -> Schema:
     document = StudyFile.model_json_schema()
     definitions, keys = document["$defs"], document["properties"]
-    definitions["Training"] = _block(_options(Training))
-    keys["training"] = _TRAINING
-    named = {"model": {"type": "string"}, "training": _TRAINING}
+    for kind in (Training, Boosting):
+        definitions[kind.__name__] = _block(_options(kind))
+    keys["training"] = {"$ref": "#/$defs/Training"}
     for name in catalogue.MODELS:
+        training = {"$ref": f"#/$defs/{training_type(name).__name__}"}
+        named = {"model": {"type": "string"}, "training": training}
         block = _block(named | _options(catalogue.options_type(name)))
         definitions[name] = block | {"type": ["object", "null", "boolean"]}
 

@@ -10,6 +10,7 @@ from study.training.options import Epochs
 # Each stage takes its seeds from a range of this size, so that no two stages share a seed.
 MAX_SEEDS = 1000
 FIRST_CELL_SEED = 2**31 + 2**20  # with `grid.seeds: auto`; it lies above all those ranges
+BLEND = "blend"  # the label of the ensemble
 
 Auto = Literal["auto"]
 Seeds = Auto | Annotated[int, Field(ge=0, le=MAX_SEEDS)]
@@ -115,12 +116,20 @@ class StudyFile(Section):
     models: dict[str, dict[str, Any] | None] = Field(
         min_length=1, description="Label to parameters; `false` in their place leaves a model out."
     )
-    training: dict[str, Any] = Field({}, description="Training options for every model.")
-    objective: Literal["auc", "logloss"] = Field(
-        "auc", description="The validation figure that stops, prunes and ranks trials."
+    training: dict[str, Any] = Field({}, description="Training options for every network.")
+    objective: Literal["auc", "logloss", "gauc"] = Field(
+        "auc",
+        description="The validation figure that stops, prunes and ranks trials; `gauc` is per-user "
+        "AUC.",
     )
     margin: float = Field(
         0.001, gt=0, lt=1, description="Differences in the objective below this don't matter."
+    )
+    calibrate: bool = Field(
+        False, description="Whether each finalist's probabilities are corrected on validation."
+    )
+    ensemble: bool = Field(
+        False, description="Whether the finalists and their seeds are blended into one model."
     )
     search: Search = Search()
     grid: Grid = Grid()

@@ -10,7 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from models import catalogue
 from study.spec.later_options import later_defaults
+from study.training.options import Boosting, Training, training_type
 
 Params = dict[str, Any]
 
@@ -120,6 +122,14 @@ class ModelSpace:
     @property
     def is_custom(self) -> bool:
         return ":" in self.architecture
+
+    @property
+    def is_tree(self) -> bool:
+        return self.architecture in catalogue.TREES
+
+    @property
+    def training_type(self) -> type[Training | Boosting]:
+        return training_type(self.architecture)
 
     @property
     def name(self) -> str:

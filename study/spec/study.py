@@ -10,7 +10,6 @@ from typing import Any
 from study.spec.later_options import with_later_defaults
 from study.spec.sections import StudyFile
 from study.spec.space import Choice, ModelSpace, Params, from_written, respell
-from study.training.options import Training
 
 MAX_AXIS_VALUES = 64
 
@@ -23,7 +22,14 @@ class StudySpec:
     spaces: Mapping[str, ModelSpace]
 
     def trials_for(self, space: ModelSpace) -> int:
-        return int(min(self.settings.search.trials, space.size)) if space.searched else 0
+        if space.searched:
+            return int(min(self.settings.search.trials, space.size))
+        # With nothing to search or to confirm, a model is trained once for its validation figures.
+        searches = any(each.searched for each in self.spaces.values())
+        return int(not searches and not self.settings.confirm.seeds)
+
+    def is_searched(self, space: ModelSpace) -> bool:
+        return bool(space.searched and self.trials_for(space))
 
     def has_axes(self, space: ModelSpace) -> bool:
         axes = set(self.settings.grid.axes)
@@ -45,18 +51,20 @@ class StudySpec:
     def rungs(self, space: ModelSpace) -> list[float]:
         """ASHA's rungs in epochs, where the study file fixes them."""
         asha = self.settings.search.asha
-        if asha is None or asha.grace_epochs == "auto" or not self.trials_for(space):
+        if asha is None or asha.grace_epochs == "auto" or not self.is_searched(space):
             return []
+        # A few trees say nothing, so for trees the grace period counts validations.
+        grace = asha.grace_epochs * (space.largest("validate_every") if space.is_tree else 1)
         rungs: list[float] = []
         while True:
-            rung = round(asha.grace_epochs * asha.reduction_factor ** len(rungs), 6)
+            rung = round(grace * asha.reduction_factor ** len(rungs), 6)
             if rung >= space.largest("max_epochs"):
                 return rungs
             rungs.append(rung)
 
     def is_pruned(self, space: ModelSpace) -> bool:
         asha = self.settings.search.asha
-        is_auto = asha and asha.grace_epochs == "auto" and self.trials_for(space)
+        is_auto = asha and asha.grace_epochs == "auto" and self.is_searched(space)
         return bool(is_auto or self.rungs(space))
 
     def starts(self, space: ModelSpace) -> list[Params]:
@@ -99,7 +107,7 @@ class StudySpec:
         document["models"] = {}
         for label, space in self.spaces.items():
             options = {name: each.written() for name, each in space.dimensions.items()}
-            training = {name: options.pop(name) for name in Training.model_fields}
+            training = {name: options.pop(name) for name in space.training_type.model_fields}
             architecture = respell(space.architecture, spell_path)
             document["models"][label] = {"model": architecture, **options, "training": training}
         return document

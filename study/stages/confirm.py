@@ -60,6 +60,17 @@ class ConfirmStage(Stage):
         scored = [each for each in self.ledger.records if each.stage == self.name and each.best]
         return {each.configuration: each for each in sorted(scored, key=lambda each: each.score)}
 
+    def blend_candidates(self) -> list[TrialRecord]:
+        """With `ensemble`, every scored seed of the present finalists."""
+        spaces = self.spec.spaces.values() if self.settings.ensemble else []
+        finalists = {each.configuration for space in spaces for each in self.leaders(space)}
+        own = (each for each in self.ledger.records if each.stage == self.name and each.best)
+        return sorted((t for t in own if t.configuration in finalists), key=lambda t: t.trial)
+
+    def worth_keeping(self) -> set[int]:
+        """The trials whose weights a later winner or blend may need."""
+        return {each.trial for each in (*self.best_seeds().values(), *self.blend_candidates())}
+
     @property
     def _first_seeds(self) -> int:
         seeds = self.settings.confirm.seeds

@@ -24,6 +24,7 @@ from optuna.storages.journal import BaseJournalBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from reports.inputs import Objective
+from reports.ranking import direction
 from study.spec.space import Choice, Dimension, ModelSpace, Params, digest, size
 from study.spec.study import MAX_AXIS_VALUES, StudySpec
 from study.stages.ledger import Ledger
@@ -48,7 +49,7 @@ _STATES = {
 
 
 def _direction(objective: Objective) -> Literal["maximize", "minimize"]:
-    return "maximize" if objective == "auc" else "minimize"
+    return "maximize" if direction(objective) > 0 else "minimize"
 
 
 def _scalar(value: Any) -> Any:
@@ -78,7 +79,7 @@ def _from_optuna(space: ModelSpace, drawn: Params) -> Params:
 
 def _to_optuna(space: ModelSpace, record: TrialRecord) -> FrozenTrial:
     values = [getattr(point, record.objective) for point in record.curve] if record.best else []
-    best_so_far = itertools.accumulate(values, max if record.objective == "auc" else min)
+    best_so_far = itertools.accumulate(values, max if direction(record.objective) > 0 else min)
     trial = optuna.trial.create_trial(
         state=_STATES[record.state],
         value=getattr(record.best, record.objective) if record.best else None,

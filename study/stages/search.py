@@ -114,7 +114,7 @@ class SearchStage(Stage):
     def notes(self) -> list[str]:
         spec, search, notes = self.spec, self.settings.search, []
         for label, space in spec.spaces.items():
-            trials = spec.trials_for(space)
+            trials = spec.trials_for(space) if space.searched else 0
             if 0 < trials < search.trials:
                 notes.append(
                     f"The space of {label} runs out after {trials} configurations, so its search "
@@ -145,7 +145,7 @@ class SearchStage(Stage):
                 notes.append(
                     f"With no search trials, {label} takes the first value of each list and range."
                 )
-        if search.asha is None and any(map(spec.trials_for, spec.spaces.values())):
+        if search.asha is None and any(map(spec.is_searched, spec.spaces.values())):
             notes.append("ASHA is off, since `search.asha` is null or empty.")
         return notes
 

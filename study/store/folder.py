@@ -20,6 +20,7 @@ from study.spec.document import dump_yaml, parse_yaml
 from study.spec.study import StudySpec
 from study.store.records import (
     FORMAT,
+    BlendRecord,
     Damaged,
     Document,
     RunFacts,
@@ -67,6 +68,7 @@ class RunFolder:
         self._trials = self.path / "trials"
         self._running = self.path / "running"
         self._weights = self.path / "weights"
+        self._blend = self.path / "blend.json"
         self._is_claimed = False
         self._skipped: set[str] = set()
 
@@ -215,6 +217,24 @@ class RunFolder:
     def drop_unfinished(self, number: int) -> None:
         for suffix in ("checkpoint", "json"):
             remove(self._running / _name(number, suffix))
+
+    def read_blend(self) -> BlendRecord | None:
+        try:
+            return BlendRecord.read(self._blend, json.loads)
+        except FileNotFoundError:
+            return None
+        except (Damaged, OSError):
+            self.warn("blend.json is damaged, and is left out. Running the study fits it again.")
+            return None
+
+    def write_blend(self, record: BlendRecord) -> None:
+        write_file(self._blend, record.model_dump_json() + "\n")
+
+    def drop_blend(self) -> None:
+        remove(self._blend)
+
+    def code(self, digest: str) -> Path:
+        return self.path / "code" / f"{digest}.py"
 
     def weights(self, number: int) -> Path:
         return self._weights / _name(number, "safetensors")

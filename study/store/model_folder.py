@@ -7,22 +7,38 @@ the old ones, and `next/` is removed. A kill at any point leaves the old model o
 
 import json
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
-
-import safetensors
+from typing import Any, ClassVar, Self
 
 from data.atomic import SCRATCH_SUFFIX
 from data.cache import cache_folder
 from data.dataset import Dataset
 from study.errors import InputError
-from study.store.folder import RunFolder, sha256, write_file, writing
-from study.store.records import Damaged, Document, StoredFile, TrialRecord
+from study.store.folder import sha256, write_file, writing
+from study.store.records import Correction, Damaged, Document, Stored, StoredFile
 
 CARD, WEIGHTS, CODE = "model.json", "weights.safetensors", "code.py"
 _NEXT = "next"
+
+
+class ModelFacts(Stored):
+    """How one model was trained, and how its logits are corrected."""
+
+    label: str
+    architecture: str
+    params: dict[str, Any]
+    trial: int
+    seed: int
+    correction: Correction | None = None
+
+
+class StoredBlend(Stored):
+    members: list[ModelFacts]
+    weights: list[float]
+    correction: Correction | None
 
 
 def _checksums_by_file(card: Document) -> Document:
@@ -30,17 +46,39 @@ def _checksums_by_file(card: Document) -> Document:
     return card | {"sha256": {WEIGHTS: card["weights_sha256"]}}
 
 
-class ModelCard(StoredFile):
+class ModelCard(ModelFacts, StoredFile):
+    """Describes the best single model. Where there is a `blend`, that is the one that scores."""
+
     migrations: ClassVar[Mapping[int, Callable[[Document], Document]]] = {1: _checksums_by_file}
 
-    label: str
-    architecture: str
-    params: dict[str, Any]
-    trial: int
-    seed: int
     fingerprint: str  # of the data that it was trained on
     weights_sha256: str
     sha256: dict[str, str]  # file name -> checksum
+    blend: StoredBlend | None = None
+
+    def file_names(self, trial: int) -> tuple[str, str]:
+        """Of a member's weights and of its code."""
+        return _file_names(trial, self.trial)
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    facts: ModelFacts
+    weights: bytes = field(repr=False)
+    code: str | None = field(repr=False)  # the text of a user's model file
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """What scores rows: the weighted mean of its members' corrected logits, corrected again."""
+
+    members: Sequence[TrainedModel]
+    weights: Sequence[float]
+    correction: Correction | None = None
+
+    @classmethod
+    def of(cls, model: TrainedModel) -> Self:
+        return cls([model], [1.0])
 
 
 def find_model(path: str | Path) -> Path:
@@ -64,100 +102,112 @@ def read_card(folder: Path) -> ModelCard:
     except (Damaged, OSError):
         raise _DamagedModel(folder / CARD) from None
     for name, checksum in card.sha256.items():
-        if sha256(_content(folder / name)) != checksum:
+        if sha256(content_of(folder / name)) != checksum:
             raise _DamagedModel(folder / name)
     return card
 
 
-def read_code(folder: Path, card: ModelCard, trusted: bool) -> str | None:
+def read_single(folder: Path, card: ModelCard, trusted: bool) -> Mixture:
+    """The folder's best single model."""
+    facts = ModelFacts(**{name: getattr(card, name) for name in ModelFacts.model_fields})
+    return Mixture.of(_read_member(folder, card, facts, trusted))
+
+
+def read_saved(folder: Path, card: ModelCard, trusted: bool) -> Mixture:
+    """The folder's blend if it has one, and otherwise its single model."""
+    if card.blend is None:
+        return read_single(folder, card, trusted)
+    members = [_read_member(folder, card, each, trusted) for each in card.blend.members]
+    return Mixture(members, card.blend.weights, card.blend.correction)
+
+
+def _read_member(folder: Path, card: ModelCard, facts: ModelFacts, trusted: bool) -> TrainedModel:
+    weights, code = (folder / name for name in card.file_names(facts.trial))
+    is_custom = ":" in facts.architecture
+    if is_custom and not content_of(code):
+        raise _DamagedModel(code)
+    return TrainedModel(
+        facts, weights.read_bytes(), read_code(code, trusted) if is_custom else None
+    )
+
+
+def read_code(path: Path, trusted: bool) -> str:
     """A user's model is a program. It runs without `trusted` only for the user who trained it."""
-    if ":" not in card.architecture:
-        return None
-    if not (code := _content(folder / CODE)):
-        raise _DamagedModel(folder / CODE)
-    if not trusted and not _mark_of(code).exists():
+    if not trusted and not _mark_of(path.read_bytes()).exists():
         raise InputError(
-            f"this model is defined by {folder / CODE}, which was not trained on this machine. "
+            f"this model is defined by {path}, which was not trained on this machine. "
             "Read it, and if you trust it, pass --trust-code (in Python, trust_code=True)."
         )
-    return code.decode(errors="replace")
+    return path.read_bytes().decode(errors="replace")
 
 
-def save_model(run: RunFolder, record: TrialRecord, dataset: Dataset, code: str | None) -> None:
-    """Makes a confirm trial the run's model, unless no undamaged copy of its weights is left."""
-    _finish_replacing(run.model)
-    if (weights := _sound_weights(run, record)) is None:
-        return
+def mark_as_own(code: str) -> None:
+    write_file(_mark_of(code.encode()), "")
+
+
+def save_model(
+    folder: Path,
+    single: TrainedModel,
+    blend: Mixture | None,
+    dataset: Dataset,
+    warn: Callable[[str], None],
+) -> None:
+    """Puts a model into `folder`, unless it is there already and undamaged."""
+    finish_replacing(folder)
     with tempfile.TemporaryDirectory() as scratch:
         dataset.encoder.save(scratch)
         files = {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
-    files[WEIGHTS] = weights
-    if code:
-        files[CODE] = code.encode()
-        write_file(_mark_of(files[CODE]), "")
+    for each in [single, *(blend.members if blend else [])]:
+        weights, code = _file_names(each.facts.trial, single.facts.trial)
+        files[weights] = each.weights
+        if each.code:
+            files[code] = each.code.encode()
+    stored_blend = blend and StoredBlend(
+        members=[each.facts for each in blend.members],
+        weights=list(blend.weights),
+        correction=blend.correction,
+    )
     card = ModelCard(
-        label=record.model,
-        **record.model_dump(include={"architecture", "params", "trial", "seed"}),
+        **dict(single.facts),
         fingerprint=dataset.fingerprint,
-        weights_sha256=sha256(weights),
+        weights_sha256=sha256(single.weights),
         sha256={name: sha256(content) for name, content in files.items()},
+        blend=stored_blend,
     )
     try:
-        if run.model.exists() and read_card(run.model) == card:
+        if folder.exists() and read_card(folder) == card:
             return
     except _DamagedModel as damage:
-        run.warn(f"model/{damage.name} was missing or damaged, so the model is saved again.")
+        warn(f"model/{damage.name} was missing or damaged, so the model is saved again.")
     files[CARD] = (card.model_dump_json(indent=2) + "\n").encode()
-    with writing(run.model / _NEXT if run.model.exists() else run.model) as new:
+    with writing(folder / _NEXT if folder.exists() else folder) as new:
         new.mkdir()
         for name, content in files.items():
             (new / name).write_bytes(content)
-    _finish_replacing(run.model)
+    finish_replacing(folder)
 
 
-def _finish_replacing(model: Path) -> None:
+def finish_replacing(model: Path) -> None:
     if not (model / _NEXT).exists():
         return
     with suppress(_DamagedModel):  # a damaged one is only discarded
         names = [*read_card(model / _NEXT).sha256, CARD]
-        (model / CODE).unlink(missing_ok=True)  # the new model may have none
+        for old in [model / CODE, *model.glob("trial-*")]:  # the new model may have none of these
+            old.unlink(missing_ok=True)
         for name in names:
             write_file(model / name, (model / _NEXT / name).read_bytes())
     with tempfile.TemporaryDirectory(SCRATCH_SUFFIX, ".", model) as discarded:
         (model / _NEXT).replace(Path(discarded, _NEXT))
 
 
-def _sound_weights(run: RunFolder, record: TrialRecord) -> bytes | None:
-    """A trial's weights from `weights/`. If they are damaged there, `model/` may restore them."""
-    path, checksum = run.weights(record.trial), record.weights_sha256
-    with suppress(Damaged, OSError):
-        card = ModelCard.read(run.model / CARD, json.loads)
-        checksum = checksum or (card.sha256[WEIGHTS] if card.trial == record.trial else None)
-    weights = _content(path)
-    if sha256(weights) == checksum if checksum else _is_complete(weights):
-        return weights
-    problem = f"weights/{path.name} is {'damaged' if path.exists() else 'missing'}"
-    if sha256(weights := _content(run.model / WEIGHTS)) == checksum:
-        run.warn(f"{problem}, and is restored from model/.")
-        write_file(path, weights)
-        return weights
-    run.warn(
-        f"{problem}, so model/ stays as it is. `study.train --space best.yaml` trains the winner "
-        "again."
-    )
-    return None
-
-
-def _is_complete(weights: bytes) -> bool:
-    """Without a checksum, only the file's structure and length can be checked."""
-    try:
-        return bool(safetensors.deserialize(weights))
-    except safetensors.SafetensorError:
-        return False
-
-
-def _content(path: Path) -> bytes:
+def content_of(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() else b""
+
+
+def _file_names(trial: int, best_single: int) -> tuple[str, str]:
+    if trial == best_single:
+        return WEIGHTS, CODE
+    return f"trial-{trial:05d}.safetensors", f"trial-{trial:05d}.py"
 
 
 def _mark_of(code: bytes) -> Path:

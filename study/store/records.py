@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from reports.inputs import Objective, State
+from reports.ranking import direction
 from study import __version__
 from study.errors import InputError
 from study.spec.later_options import with_later_defaults
@@ -118,8 +119,8 @@ class Correction(Stored):
 
     slope: float = 1.0
     intercept: float = 0.0
-    # If it was fitted on validation: the standard error that this adds to log(`rate_ratio`).
-    rate_ratio_error: float = 0.0
+    is_fitted: bool = False  # on validation, by `calibrate`
+    rate_ratio_error: float = 0.0  # the standard error that this fit adds to log(`rate_ratio`)
 
 
 class CrossWeight(Stored):
@@ -182,6 +183,10 @@ class TrialRecord(TrialSpec, StoredFile):
         return self.curve[-1].epoch if self.curve else 0.0
 
     @property
+    def is_calibrated(self) -> bool:
+        return self.correction is not None and self.correction.is_fitted
+
+    @property
     def score(self) -> float:
         """The `merit` of its best validation. A trial without one has the lowest score."""
         return merit(self.best, self.objective) if self.best else -math.inf
@@ -223,7 +228,8 @@ class Unfinished(StoredFile):
 
 def merit(point: Validation, objective: Objective) -> float:
     """The objective with its sign set so that higher is better."""
-    return point.auc if objective == "auc" else -point.logloss
+    figure: float = getattr(point, objective)
+    return direction(objective) * figure
 
 
 def best_point(curve: list[Validation], objective: Objective) -> Validation | None:

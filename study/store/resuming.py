@@ -42,12 +42,7 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
         raise InputError(f"{folder.path} holds a whole study. Choose another folder with --out.")
     records = folder.records()
     trained = {record.model: None for record in records if record.best}
-    # A failed search trial counts against its configuration. Other failed trials run again.
-    kept = [
-        record
-        for record in records
-        if record.model in trained and (record.state != "failed" or record.stage == "search")
-    ]
+    kept = [each for each in records if each.model in trained and not _runs_again(each, spec)]
     changed_keys = _conflicts(old, spec, trained) if trained else []
     changed_keys += _seed_design_conflicts(old, spec, kept)
     found = changed_keys + [
@@ -73,6 +68,14 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
             + (as_before if changed_keys else "")
         )
     return kept
+
+
+def _runs_again(record: TrialRecord, spec: StudySpec) -> bool:
+    """A failed search trial counts against its configuration. Other failed trials run again, and so
+    do confirm trials whose test figures are from before a change of `calibrate`."""
+    if record.test:
+        return record.is_calibrated != spec.settings.calibrate
+    return record.state == "failed" and record.stage != "search"
 
 
 def open_run(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:

@@ -1,6 +1,7 @@
 """Serves the rows of one split as batches of tensors."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -43,9 +44,26 @@ class Rows:
             ids, values, labels = (torch.from_numpy(each).to(self.device) for each in taken)
         return Batch(ids.long(), values), labels.float()
 
+    def weights(self, rows: Tensor) -> Tensor | None:
+        """What these rows count in the training loss, or None if all rows count alike."""
+        return None if self._weights is None else self._weights[rows].to(self.device)
+
+    @cached_property
+    def _weights(self) -> Tensor | None:
+        if (weights := training_weights(self.split)) is None:
+            return None
+        return torch.from_numpy(weights).to(self.device if self._tensors else "cpu")
+
     def in_order(self) -> Iterator[Batch]:
         for rows in torch.arange(len(self), dtype=torch.int32).split(SCORING_ROWS):
             yield self.take(rows)[0]
+
+
+def training_weights(split: Split) -> NDArray[np.float32] | None:
+    """Scaled to a mean of 1, so that decay and other penalties don't depend on their unit."""
+    if split.weights is None:
+        return None
+    return np.array(split.weights / split.weights.mean(dtype=np.float64), np.float32)
 
 
 def in_parts(batch: Batch) -> Iterator[Batch]:

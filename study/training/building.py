@@ -1,30 +1,97 @@
-"""Builds the model and the training options that a configuration describes."""
+"""Builds a model and its learner from a configuration, and a trained model from its weights."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+import safetensors.torch
+import torch
 from torch import nn
 
-import data.dataset
+from data.dataset import EncodedField
 from models import catalogue, custom
 from models.inputs import Field
-from study.training.options import Training
+from models.trees.boosted import BoostedTrees
+from models.weighted_sum import WeightedSum
+from study.store.model_folder import Mixture, TrainedModel
+from study.store.records import Correction
+from study.training.batches import Rows
+from study.training.learner import Learner
+from study.training.network_learner import NetworkLearner
+from study.training.options import Boosting, Training, training_type
+from study.training.rare_ids import RareIdDropout
+from study.training.tree_learner import TreeLearner
 
 
-def training_options(params: Mapping[str, Any]) -> Training:
-    return Training(**{name: params[name] for name in Training.model_fields if name in params})
+def training_options(architecture: str, params: Mapping[str, Any]) -> Training | Boosting:
+    kind = training_type(architecture)
+    return kind(**{name: params[name] for name in kind.model_fields if name in params})
 
 
 def build_model(
-    architecture: str,
-    code: str | None,
-    fields: Sequence[data.dataset.EncodedField],
-    params: Mapping[str, Any],
+    architecture: str, code: str | None, fields: Sequence[EncodedField], params: Mapping[str, Any]
 ) -> nn.Module:
-    options = {name: value for name, value in params.items() if name not in Training.model_fields}
+    training = training_type(architecture).model_fields
+    options = {name: value for name, value in params.items() if name not in training}
     inputs = [Field(**asdict(field)) for field in fields]
     if code is None:
         return catalogue.build(architecture, inputs, options)
     filename, _, class_name = architecture.rpartition(":")
     return custom.build(custom.load_class(code, class_name, filename), inputs, options)
+
+
+def build_learner(
+    architecture: str,
+    code: str | None,
+    fields: Sequence[EncodedField],
+    params: Mapping[str, Any],
+    seed: int,
+    train: Rows,
+    validation: Rows,
+) -> Learner:
+    """A network's first weights come from torch's global generator, which the caller seeds."""
+    model = build_model(architecture, code, fields, params)
+    options = training_options(architecture, params)
+    if isinstance(options, Boosting):
+        assert isinstance(model, BoostedTrees)
+        return TreeLearner(model, options, seed, train.split, validation.split)
+    if fit := getattr(model, "fit", None):
+        fit(train.split.ids)
+    strength = options.rare_id_dropout
+    return NetworkLearner(
+        model.to(train.device),
+        options,
+        seed,
+        train,
+        validation,
+        built_in=code is None,
+        hide_rare_ids=RareIdDropout(fields, train, strength) if strength else None,
+    )
+
+
+def weights_file(model: nn.Module) -> bytes:
+    # Copies, since safetensors refuses weights that share their memory.
+    tensors = {k: v.cpu().contiguous().clone() for k, v in model.state_dict().items()}
+    return safetensors.torch.save(tensors)
+
+
+def assemble(mixture: Mixture, fields: Sequence[EncodedField]) -> nn.Module:
+    """A module on the CPU that gives the mixture's logits."""
+    members = [_restored(each, fields) for each in mixture.members]
+    last = mixture.correction or Correction()
+    coefficients, intercept = [], last.intercept
+    for member, weight in zip(mixture.members, mixture.weights, strict=True):
+        own = member.facts.correction or Correction()
+        coefficients.append(last.slope * weight * own.slope)
+        intercept += last.slope * weight * own.intercept
+    if (coefficients, intercept) == ([1], 0):
+        return members[0]
+    return WeightedSum(members, coefficients, intercept).eval()
+
+
+def _restored(trained: TrainedModel, fields: Sequence[EncodedField]) -> nn.Module:
+    # Building draws random weights, which must not disturb the caller's generator.
+    with torch.random.fork_rng(devices=[]):
+        model = build_model(trained.facts.architecture, trained.code, fields, trained.facts.params)
+    model.load_state_dict(safetensors.torch.load(trained.weights))
+    return model.eval()

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from models.inputs import Batch
 
-Backward = Callable[[Batch, Tensor], Tensor]  # fills in the gradients, and returns the loss
+# Takes a batch, its labels and any weights. It fills in the gradients, and returns the loss.
+Backward = Callable[[Batch, Tensor, Tensor | None], Tensor]
 
 
 def as_cuda_graph(model: nn.Module, backward: Backward, batch_size: int) -> Backward:
@@ -29,13 +30,13 @@ class _GraphedBackward:
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: list[Tensor] = []
 
-    def __call__(self, batch: Batch, labels: Tensor) -> Tensor:
+    def __call__(self, batch: Batch, labels: Tensor, weights: Tensor | None) -> Tensor:
         if len(labels) != self._batch_size:
-            return self._backward(batch, labels)
-        inputs = [batch.ids, batch.values, labels]
+            return self._backward(batch, labels, weights)
+        inputs = [batch.ids, batch.values, labels, *([] if weights is None else [weights])]
         if not self._inputs:
             self._inputs = [each.clone() for each in inputs]
-            return self._warm_up(batch, labels)
+            return self._warm_up(batch, labels, weights)
         self._graph = self._graph or self._capture()
         for held, new in zip(self._inputs, inputs, strict=True):
             held.copy_(new)
@@ -44,20 +45,20 @@ class _GraphedBackward:
             weight.grad = gradient
         return self._loss
 
-    def _warm_up(self, batch: Batch, labels: Tensor) -> Tensor:
+    def _warm_up(self, batch: Batch, labels: Tensor, weights: Tensor | None) -> Tensor:
         """Warms up on a real step: an extra one would change batch norm and the random state."""
         stream = _capture_stream(labels.device)
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
-            loss = self._backward(batch, labels)
+            loss = self._backward(batch, labels, weights)
         torch.cuda.current_stream().wait_stream(stream)
         return loss
 
     def _capture(self) -> torch.cuda.CUDAGraph:
-        ids, values, labels = self._inputs
+        ids, values, labels, *weights = self._inputs
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=_capture_stream(labels.device)):
-            self._loss = self._backward(Batch(ids, values), labels)
+            self._loss = self._backward(Batch(ids, values), labels, next(iter(weights), None))
         self._gradients = [(weight, weight.grad) for weight in self._model.parameters()]
         return graph
 

@@ -1,4 +1,4 @@
-"""Everything that a report needs from a confirm trial's test predictions."""
+"""A split's figures from its logits: a few for validation, and all that a report needs for test."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from data.dataset import Split
 from reports import metrics
+from reports.inputs import Objective
 from reports.metrics import Floats
-from study.store.records import CalibrationBin, Evaluation
+from study.store.records import CalibrationBin, Evaluation, Validation
 
 CALIBRATION_BINS = 10
 REPLICATES = 1000
@@ -25,6 +27,34 @@ DECIMALS = 7
 Indices = NDArray[np.intp]
 # Gives a figure on a resample, from how often each bundle was drawn.
 Statistic = Callable[[Floats], float]
+
+
+def validation_point(
+    split: Split, logits: ArrayLike, objective: Objective, epoch: float = 0, train_loss: float = 0
+) -> Validation:
+    labels, weights, gauc = split.labels, split.figure_weights, None
+    if objective == "gauc" and split.groups is not None:
+        gauc = metrics.group_auc(labels, logits, split.groups, weights)
+    auc, logloss = metrics.auc(labels, logits, weights), metrics.logloss(labels, logits, weights)
+    return Validation(epoch=epoch, train_loss=train_loss, auc=auc, logloss=logloss, gauc=gauc)
+
+
+def has_mixed_group(split: Split) -> bool:
+    """Whether per-user AUC is defined, because some user has both classes."""
+    if split.groups is None:
+        return False
+    return not math.isnan(
+        metrics.group_auc(split.labels, split.labels, split.groups, split.weights)
+    )
+
+
+def resampling_units(groups: NDArray[Any] | None, rows: int) -> Indices:
+    """Numbers each row's user, or the rows themselves where there are too few users."""
+    if groups is not None:
+        users, unit = np.unique(groups, return_inverse=True)
+        if len(users) >= FEWEST_GROUPS:
+            return unit
+    return np.arange(rows)
 
 
 def evaluate(
@@ -51,7 +81,7 @@ def evaluate(
 
     group = None if groups is None else np.unique(groups, return_inverse=True)[1]
     by_group = group is not None and group.max() + 1 >= FEWEST_GROUPS
-    unit = group if group is not None and by_group else np.arange(len(scores))
+    unit = resampling_units(group, len(scores))
     units, random = int(unit.max()) + 1, np.random.default_rng(seed)
     bundles = min(units, MOST_BUNDLES)
     rows = _Rows(positive, scores, weight, (random.permutation(units) % bundles)[unit], bundles)

@@ -14,6 +14,7 @@ from models.inputs import Batch
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec
 from study.training.building import build_model, training_options
+from study.training.options import Training
 
 RESIDENT_SHARE = 0.25  # a split stays on the GPU if it takes at most this much of a trial's memory
 # A driver without a GPU can't see the workers' cards, so it assumes the smallest in common use.
@@ -43,7 +44,9 @@ def trial_bytes(
     architecture: str, code: str | None, fields: Sequence[EncodedField], params: Mapping[str, Any]
 ) -> int:
     """Weights and their copies, plus what a step keeps for its backward pass."""
-    options = training_options(params)
+    options = training_options(architecture, params)
+    if not isinstance(options, Training):
+        return 0  # trees use no GPU
     copies = 5 + bool(options.weight_average)  # weights, gradients, two moments, the best so far
     with torch.device("meta"):  # allocates nothing
         model = build_model(architecture, code, fields, params)

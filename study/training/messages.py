@@ -13,6 +13,7 @@ class Job:
     code: str | None = field(repr=False)  # the text of a user's model file
     checkpoint: bytes | None = field(repr=False)
     checkpoint_seconds: float
+    calibrate: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from models import catalogue
 from models.options import ModelOptions
 
 Epochs = Annotated[int | float, Field(ge=0.0001, le=100_000)]
+Trees = Annotated[int, Field(ge=1, le=100_000)]
+EPOCH_TOLERANCE = 1e-7
 
 
 class Training(ModelOptions):
@@ -40,6 +43,12 @@ class Training(ModelOptions):
         description="Decay per step of a moving average of the weights, which is then what is "
         "validated and saved; 0 is off.",
     )
+    rare_id_dropout: float = Field(
+        0.0,
+        ge=0,
+        description="An id that training holds n times is made unknown with the chance x/(x + n), "
+        "which trains the unknown id; 0 is off.",
+    )
     sparse_embeddings: bool = Field(
         False,
         description="Update and decay only the embedding rows that a batch used. Faster with "
@@ -49,3 +58,16 @@ class Training(ModelOptions):
         "float32",
         description="Of the training steps; `tf32` matters on a GPU only. Scoring is in float32.",
     )
+
+
+class Boosting(ModelOptions):
+    """The training of trees. An epoch, which is one pass over the rows, adds one tree."""
+
+    learning_rate: float = Field(0.05, gt=0, le=1, description="Multiplies each new tree.")
+    max_epochs: Trees = Field(2000, description="The most trees.")
+    patience: Trees = Field(100, description="Trees without a better validation before a stop.")
+    validate_every: Trees = Field(20, description="Trees between validations.")
+
+
+def training_type(architecture: str) -> type[Training | Boosting]:
+    return Boosting if architecture in catalogue.TREES else Training

@@ -2,26 +2,26 @@
 
 import gc
 import random
-import re
 import time
-import traceback
 from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 
 from data.dataset import EncodedField, Split
+from models import catalogue
 from models.fast import library
 from reports.inputs import State
 from study.store.records import TrialRecord, best_point
-from study.training.assessment import assess
-from study.training.batches import Rows
-from study.training.building import build_model, training_options
+from study.training.assessment import assess, mean_attention
+from study.training.batches import Rows, logits_of
+from study.training.building import build_learner, training_options, weights_file
+from study.training.calibration import calibrate, sampling_correction
+from study.training.failures import describe, traceback_of
+from study.training.importance import shuffle_loss
 from study.training.memory import is_out_of_memory, stays_on_device
 from study.training.messages import Job, Update
 from study.training.trainer import Diverged, Trainer
@@ -55,8 +55,9 @@ class Worker:
         except BdbQuit:  # leaving a debugger is no fault of the trial's
             raise KeyboardInterrupt from None
         except (Exception, SystemExit) as error:
-            failure = {"error": describe(error), "out_of_memory": is_out_of_memory(error)}
-            yield Update(run.record("failed", **failure), ended=True)
+            failure = {"error": describe(error), "traceback": traceback_of(error)}
+            record = run.record("failed", **failure, out_of_memory=is_out_of_memory(error))
+            yield Update(record, ended=True)
 
     def free_memory(self) -> None:
         if self.device.type == "cuda":
@@ -69,34 +70,47 @@ class _TrialRun:
         self._worker, self._job = worker, job
         self._started = time.time()
         self._trainer: Trainer | None = None
-        self._parameters: int | None = None
 
     def updates(self) -> Iterator[Update]:
-        job, worker = self._job, self._worker
         trainer = self._trainer = self._new_trainer()
+        try:
+            yield from self._training_updates(trainer)
+        finally:  # also when the trial is pruned
+            trainer.learner.stop()
+        model = trainer.learner.best_model()
+        if self._job.spec.stage == "confirm":
+            yield self._confirmed(model)
+        else:
+            yield Update(self.record("complete"), ended=True)
+
+    def _training_updates(self, trainer: Trainer) -> Iterator[Update]:
         saved_at = trainer.seconds
         self._seed_numpy_and_python(1 + len(trainer.curve))
-        for _ in trainer.run(worker.rows("validation")):
+        for _ in trainer.run(self._worker.rows("validation").split):
             self._seed_numpy_and_python(1 + len(trainer.curve))
-            if trainer.stopped:
-                break
+            if trainer.ended_by:
+                return
             checkpoint = None
-            if trainer.seconds - saved_at >= job.checkpoint_seconds:
+            if trainer.seconds - saved_at >= self._job.checkpoint_seconds:
                 checkpoint, saved_at = trainer.checkpoint(), trainer.seconds
             yield Update(self.record("pruned"), ended=False, checkpoint=checkpoint)
-        if job.spec.stage != "confirm":
-            yield Update(self.record("complete"), ended=True)
-            return
 
-        model = trainer.best_model()
-        measures = assess(model, worker.fields, worker.rows("validation"), worker.rows("test"))
+    def _confirmed(self, model: torch.nn.Module) -> Update:
+        fields = self._worker.fields
+        train, validation, test = map(self._worker.rows, ("train", "validation", "test"))
+        correction = sampling_correction(validation.split)
+        if self._job.calibrate:
+            correction = calibrate(logits_of(model, validation.in_order()), validation.split)
+        record = self.record(
+            "complete",
+            **assess(model, correction, test, self._job.spec.objective),
+            shuffle_loss=shuffle_loss(model, fields, validation, len(train)),
+            attention=mean_attention(model, validation, len(fields)),
+        )
         crosses = []
         if strongest := getattr(model, "strongest_crosses", None):
-            crosses = strongest(worker.rows("train").split.ids, STRONGEST_CROSSES)
-        # Copies, since safetensors refuses weights that share their memory.
-        tensors = {k: v.cpu().contiguous().clone() for k, v in model.state_dict().items()}
-        weights = safetensors.torch.save(tensors)
-        yield Update(self.record("complete", **measures), True, weights=weights, crosses=crosses)
+            crosses = strongest(train.split.ids, STRONGEST_CROSSES)
+        return Update(record, ended=True, weights=weights_file(model), crosses=crosses)
 
     def _seed_numpy_and_python(self, validations: int) -> None:
         """Seeds NumPy's and Python's generators, which a user's model may use. They are seeded
@@ -106,33 +120,33 @@ class _TrialRun:
 
     def _new_trainer(self) -> Trainer:
         spec, worker = self._job.spec, self._worker
-        train = worker.rows("train")
+        rows = worker.rows("train"), worker.rows("validation")
         torch.manual_seed(spec.seed)
         self._seed_numpy_and_python(0)
-        model = build_model(spec.architecture, self._job.code, worker.fields, spec.params)
-        if fit := getattr(model, "fit", None):
-            fit(train.split.ids)
-        self._parameters = sum(weight.numel() for weight in model.parameters())
-        options = training_options(spec.params)
-        model, built_in = model.to(worker.device), self._job.code is None
-        trainer = Trainer(model, options, spec.objective, spec.seed, train, built_in)
+        learner = build_learner(
+            spec.architecture, self._job.code, worker.fields, spec.params, spec.seed, *rows
+        )
+        trainer = Trainer(learner, training_options(spec.architecture, spec.params), spec.objective)
         if self._job.checkpoint:
             trainer.restore(self._job.checkpoint)
         return trainer
 
     def record(self, state: State, **details: Any) -> TrialRecord:
-        spec = self._job.spec
-        curve = self._trainer.curve if self._trainer else []
+        spec, trainer = self._job.spec, self._trainer
+        curve = trainer.curve if trainer else []
         return TrialRecord(
             **spec.model_dump(),
             state=state,
+            ended_by=trainer.ended_by if trainer and state == "complete" else None,
             curve=curve,
             best=best_point(curve, spec.objective) if state in ("complete", "pruned") else None,
-            seconds=self._trainer.seconds if self._trainer else 0.0,
-            step_seconds=self._trainer.step_seconds if self._trainer else 0.0,
-            parameters=self._parameters,
+            seconds=trainer.seconds if trainer else 0.0,
+            step_seconds=trainer.step_seconds if trainer else 0.0,
+            parameters=trainer.learner.parameters() if trainer else None,
             worker=self._worker.name,
-            device=_device_name(self._worker.device),
+            device="CPU"
+            if spec.architecture in catalogue.TREES
+            else _device_name(self._worker.device),
             threads=torch.get_num_threads(),
             started=self._started,
             finished=time.time(),
@@ -144,12 +158,3 @@ def _device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return "CPU" if library.available() else "CPU without kernels"  # they round differently
-
-
-def describe(error: BaseException) -> str:
-    """The error and where it arose, without folders: records are shared, and paths are private."""
-    frames = traceback.extract_tb(error.__traceback__)
-    outside = [frame for frame in frames if "torch" not in Path(frame.filename).parts] or frames
-    where = f"{Path(outside[-1].filename).name}, line {outside[-1].lineno}"
-    message = re.sub(r"(?<![\w.:/])(?:/[^\s/'\"]+)+/", "", str(error))[:2000]
-    return f"{type(error).__name__}: {message} ({where})"

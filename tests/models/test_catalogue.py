@@ -15,7 +15,7 @@ from study.training.options import Training
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("name", catalogue.MODELS)
+@pytest.mark.parametrize("name", catalogue.NETWORKS)
 def test_a_model_is_listed_with_the_options_that_it_takes(name):
     path, options = catalogue.MODELS[name]
     network = pkgutil.resolve_name(f"models.networks.{path}")

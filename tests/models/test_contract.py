@@ -24,7 +24,7 @@ VARIANTS = {
 }
 
 
-@pytest.fixture(params=[*catalogue.MODELS, *VARIANTS])
+@pytest.fixture(params=[*catalogue.NETWORKS, *VARIANTS])
 def build(request):
     name = request.param.partition(",")[0]
     return lambda: small(name, MIXED, **VARIANTS.get(request.param, {}))
@@ -83,7 +83,7 @@ def test_it_trains_in_bfloat16(build):
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
-@pytest.mark.parametrize("name", catalogue.MODELS)
+@pytest.mark.parametrize("name", catalogue.NETWORKS)
 def test_all_but_logistic_regression_learn_a_planted_interaction(name):
     """The label is whether two ids have the same parity, of which neither alone says anything."""
     fields = plain_fields(3, size=4)
@@ -94,7 +94,7 @@ def test_all_but_logistic_regression_learn_a_planted_interaction(name):
     assert auc < 0.6 if name == "lr" else auc > 0.95
 
 
-@pytest.mark.parametrize("name", catalogue.MODELS)
+@pytest.mark.parametrize("name", catalogue.NETWORKS)
 def test_one_field_trains_or_is_refused_with_the_reason(name):
     fields = plain_fields(1)
     if name in ("dcap", "afm", "nfm", "ipnn", "opnn"):

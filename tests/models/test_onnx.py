@@ -14,7 +14,7 @@ from tests.models.samples import MIXED, plain_fields, random_batch, scramble, sm
 onnxruntime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")
 
-ON_PLAIN_FIELDS = {name: {} for name in catalogue.MODELS} | {
+ON_PLAIN_FIELDS = {name: {} for name in catalogue.NETWORKS} | {
     "dcap": {"product": "kernel", "triangular_mask": True},
     "dcap, afm": {"attention": "afm", "product": "outer", "layers": 1, "dense_layers": []},
     "autoint": {"layers": 1},

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import study
 from data.dataset import Split
 from data.prepare import prepare
-from models.catalogue import MODELS
+from models.catalogue import NETWORKS
 from models.inputs import Batch
 from reports import metrics
 from study.spec.load import load_spec
@@ -24,7 +24,7 @@ from tests.study.studies import FAULTY, curve, records_of, tiny, trial_of, updat
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 REPLAYED = {
-    **{name: {"model": name} for name in MODELS},
+    **{name: {"model": name} for name in NETWORKS},
     "kernel": {"params": {"product": "kernel", "triangular_mask": True}},
     "outer": {"params": {"product": "outer", "attention": "afm"}},
     "crosses": {
@@ -60,7 +60,7 @@ def replays():
         yield replay
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_a_model_trained_on_the_gpu_scores_alike_on_the_cpu(model, tmp_path):
     study.train_model(tiny({model: {}}), out=tmp_path, quiet=True)
     [record] = records_of(tmp_path)
@@ -94,7 +94,7 @@ def test_with_many_pairs_of_fields_only_the_rounding_differs(monkeypatch, model)
     assert curve(worker, trial)[0].logloss == pytest.approx(from_graph.logloss, abs=1e-6)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_the_gpu_gives_the_logits_and_gradients_of_the_cpu(model):
     torch.manual_seed(0)
     batch, found = random_batch(MIXED, 64), []

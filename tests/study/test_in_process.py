@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from study.training.trainer import Trainer
+from study.training.network_learner import NetworkLearner
 from study.training.worker import Worker
 from tests.study.studies import FAULTY, call, finish, records_of, run_here, saved, start, tiny
 
@@ -72,7 +72,7 @@ def test_the_callers_threads_and_generators_are_left_alone(tmp_path):
 
 def test_leaving_a_debugger_interrupts_the_study_and_fails_no_trial(tmp_path):
     with (
-        patch.object(Trainer, "train_until", side_effect=BdbQuit),
+        patch.object(NetworkLearner, "train_until", side_effect=BdbQuit),
         pytest.raises(KeyboardInterrupt),
     ):
         run_here(tiny(), tmp_path)

@@ -19,7 +19,10 @@ HEAD = "data: {kind: synthetic}\nmodels:\n  dcap:\n"
         (HEAD + "    heads: many", ["line 4", "heads", "integer", "'many'"]),
         (HEAD + "    heads: '2'", ["line 4", "the text '2'"]),
         (HEAD + "    dense_layers: [[8], [4, 4]]", ["line 4", "{choice: [...]}"]),
-        (HEAD + "confirm: {seeds: 0}", ["line 4", "nothing to train"]),
+        (
+            HEAD + "    heads: [1, 2]\nsearch: {trials: 0}\nconfirm: {seeds: 0}",
+            ["line 6", "nothing to train"],
+        ),
         (HEAD + "    heads: true", ["line 4", "integer"]),
         (HEAD + "    heads: [1, 0]", ["line 4", "heads", "but is 0"]),
         (HEAD + "    dropout: 1.5", ["line 4", "dropout", "less than 1"]),

@@ -11,8 +11,9 @@ from models.fast import library
 from study.spec.load import load_spec
 from study.training.batches import logits_of
 from study.training.building import build_model
+from study.training.network_learner import steps_per_epoch
 from study.training.options import Training
-from study.training.trainer import steps_per_epoch, validation_marks
+from study.training.trainer import validation_marks
 from study.training.worker import Worker
 from tests.study.studies import curve, tiny, trial_of, updates
 
@@ -26,6 +27,7 @@ OPTIONS = [
     {"plateau_factor": 0.1, "plateau_patience": 0.25},
     {"clip_norm": 0.01},
     {"weight_average": 0.9},
+    {"rare_id_dropout": 5.0},
     {"sparse_embeddings": True},
     {"precision": "bfloat16"},
 ]

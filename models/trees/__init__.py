@@ -1,0 +1,1 @@
+"""Gradient-boosted trees. Their libraries come with the `trees` extra."""

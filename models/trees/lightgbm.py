@@ -1,0 +1,76 @@
+"""LightGBM (Ke et al., 2017), which splits a field's categories into two groups."""
+
+import lightgbm
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from models.trees.boosted import BoostedTrees, Examples
+from models.trees.columns import Columns
+
+
+class LightGBM(BoostedTrees):
+    def start(
+        self, train: Examples, validation: Examples, learning_rate: float, most: int, seed: int
+    ) -> None:
+        settings = self.options.model_dump() | {
+            "objective": "binary",
+            "learning_rate": learning_rate,
+            "bagging_freq": 1,
+            "seed": seed % 2**31,
+            "num_threads": torch.get_num_threads(),
+            # Otherwise LightGBM times two ways of summing, and a seed would not repeat.
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        rows = lightgbm.Dataset(
+            _matrix(train.columns),
+            train.labels.astype(np.float32),
+            weight=train.weights,
+            categorical_feature=list(range(len(train.columns.categories))),
+        )
+        self._booster = lightgbm.Booster(settings, rows)
+        self._validation = _matrix(validation.columns)
+        self._logits, self._scored_trees = np.zeros(len(validation.labels)), 0
+
+    def add_tree(self) -> None:
+        self._booster.update()
+
+    def training_loss(self) -> float:
+        return float(self._booster.eval_train()[0][2])
+
+    def validation_logits(self) -> NDArray[np.float64]:
+        # No tree is added once no split is left to make.
+        if (trees := self._booster.num_trees()) > self._scored_trees:
+            self._logits = self._logits + self._sum_of_trees(self._validation, self._scored_trees)
+            self._scored_trees = trees
+        return self._logits
+
+    def stop(self) -> None:
+        self._booster.free_dataset()
+        del self._validation
+
+    def keep(self, trees: int) -> None:
+        self.from_bytes(self._booster.model_to_string(trees).encode())
+
+    def leaves(self) -> int:
+        lines = self._booster.model_to_string().splitlines()
+        return sum(int(each.partition("=")[2]) for each in lines if each.startswith("num_leaves="))
+
+    def logits(self, columns: Columns) -> NDArray[np.float64]:
+        return self._sum_of_trees(_matrix(columns), 0)
+
+    def to_bytes(self) -> bytes:
+        return self._booster.model_to_string().encode()
+
+    def from_bytes(self, content: bytes) -> None:
+        self._booster = lightgbm.Booster(model_str=content.decode())
+
+    def _sum_of_trees(self, matrix: NDArray[np.float32], first: int) -> NDArray[np.float64]:
+        threads = torch.get_num_threads()
+        return np.asarray(self._booster.predict(matrix, first, raw_score=True, num_threads=threads))
+
+
+def _matrix(columns: Columns) -> NDArray[np.float32]:
+    return np.stack([*columns.categories, *columns.numbers], axis=1, dtype=np.float32)

@@ -1,0 +1,36 @@
+"""Trains each field's unknown id, by giving it a share of the rows of the rare ids.
+
+A value that is new at prediction time resembles those that training saw only once or twice. This
+is the word dropout of Kiperwasser and Goldberg (2016).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from data.dataset import EncodedField
+from models.inputs import Batch
+from study.training.batches import Rows
+
+
+class RareIdDropout:
+    """An id that `train` holds n times becomes unknown with the chance strength/(strength + n)."""
+
+    def __init__(self, fields: Sequence[EncodedField], train: Rows, strength: float) -> None:
+        chances, offsets, start = [], list[int](), 0
+        for field in fields:
+            slots = train.split.ids[:, len(offsets) : len(offsets) + field.slots]
+            counts = np.bincount(slots.ravel(), minlength=field.size + 1)
+            chance = strength / (strength + counts)
+            chance[field.size] = 0  # an unused slot stays unused
+            # In a field of numbers the unknown id means a missing value, and not a new one.
+            chances.append(chance * (not field.scaled and not field.order))
+            offsets += [start] * field.slots
+            start += len(chance)
+        self._chances = torch.from_numpy(np.concatenate(chances)).float().to(train.device)
+        self._offsets = torch.tensor(offsets, device=train.device)
+
+    def __call__(self, batch: Batch) -> Batch:
+        chances = self._chances[batch.ids + self._offsets]
+        return Batch(batch.ids.masked_fill(torch.rand_like(chances) < chances, 0), batch.values)
