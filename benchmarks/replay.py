@@ -73,7 +73,7 @@ class OurSearch:
             best=best_point(curve, "auc"),
             finished=seconds,
         )
-        if self._plan.stage_of(trial).should_stop(record) or ended:
+        if self._plan.stage_of(trial).reason_to_prune(record) or ended:
             self._plan.finish(record)
             return False
         return True

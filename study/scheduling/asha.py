@@ -6,7 +6,9 @@ from typing import Any
 
 from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 
+from study.scheduling.ray_internals import latest_rung
 from study.spec.study import StudySpec
+from study.stages.pruning import Cut
 from study.store.records import TrialSpec, Validation, merit
 
 # In floating point, a rung at 0.1 × 3 epochs lies just above a validation at epoch 0.3.
@@ -32,13 +34,13 @@ class RayAsha:
         }
         for trial, curve in past:
             for length in range(1, len(curve) + 1):
-                self.should_stop(trial, curve[:length])
+                self.missed_cut(trial, curve[:length])
 
-    def should_stop(self, trial: TrialSpec, curve: Sequence[Validation]) -> bool:
+    def missed_cut(self, trial: TrialSpec, curve: Sequence[Validation]) -> Cut | None:
         """Reports the curve's last point. ASHA judges a trial's best score, once per rung."""
         scheduler = self._schedulers.get(trial.model)
         if scheduler is None or not curve:
-            return False
+            return None
         # Tune gives a retried trial a new id, so ASHA is given our trial number.
         entry: Any = SimpleNamespace(trial_id=trial.trial)
         best = max(merit(point, trial.objective) for point in curve)
@@ -46,4 +48,6 @@ class RayAsha:
         scheduler.on_trial_add(_NO_CONTROLLER, entry)
         decision = scheduler.on_trial_result(_NO_CONTROLLER, entry, result)
         scheduler.on_trial_remove(_NO_CONTROLLER, entry)
-        return decision == TrialScheduler.STOP
+        if decision != TrialScheduler.STOP:
+            return None
+        return Cut(best, *latest_rung(scheduler, trial.trial))

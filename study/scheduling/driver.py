@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from data.dataset import Dataset
@@ -21,6 +22,7 @@ class Driver:
     dataset: Dataset
     folder: RunFolder
     console: Console
+    on_change: Callable[[Plan, Clock], None] = lambda plan, clock: None
 
     def unfinished(self, number: int) -> Unfinished:
         return self.plan.ledger.unfinished[number]
@@ -40,7 +42,10 @@ class Driver:
     def receive(self, update: Update) -> bool:
         """Stores a worker's update, and returns whether its trial should go on."""
         record, stage = update.record, self.plan.stage_of(update.record)
-        if stage.should_stop(record) or update.ended:
+        # The stage also hears a trial's last validation, which counts against later trials.
+        if (reason := stage.reason_to_prune(record)) and not update.ended:
+            record = record.model_copy(update={"ended_by": reason})
+        if reason or update.ended:
             crosses = [self._in_raw_values(*cross) for cross in update.crosses]
             self._finish(record.model_copy(update={"crosses": crosses}), update.weights)
             return False
@@ -76,6 +81,7 @@ class Driver:
         self.folder.save_unfinished(unfinished, checkpoint)
         self.plan.ledger.unfinished[number] = unfinished
         self.console.show(self.plan, self.clock)
+        self.on_change(self.plan, self.clock)
 
     def _finish(self, record: TrialRecord, weights: bytes | None) -> None:
         attempts, checksum = self.unfinished(record.trial).attempts, weights and sha256(weights)
@@ -90,6 +96,7 @@ class Driver:
         if weights is not None:
             self.folder.keep_weights_of(self.plan[ConfirmStage].worth_keeping())
         self.console.finished(record, self.plan, self.clock)
+        self.on_change(self.plan, self.clock)
 
     def _in_raw_values(self, ids: dict[str, int], weight: float, rows: int) -> CrossWeight:
         values = {name: self.dataset.encoder.decode(name, index) for name, index in ids.items()}

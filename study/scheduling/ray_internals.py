@@ -21,6 +21,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.progress_reporter import TrialProgressCallback
+from ray.tune.schedulers import ASHAScheduler
 
 
 @contextmanager
@@ -119,3 +120,12 @@ def kill_workers(trials: Iterable[Trial]) -> None:
     for trial in trials:
         if trial.temporary_state.ray_actor is not None:
             ray.kill(trial.temporary_state.ray_actor)
+
+
+def latest_rung(scheduler: ASHAScheduler, trial_id: int) -> tuple[float, float, int]:
+    """The rung at which ASHA last judged a trial, the cut that it applied, and how many trials set
+    that cut. ASHA itself says only whether to stop. tests/study/test_pruning.py tests this one."""
+    bracket: Any = scheduler._brackets[0]
+    epoch, scores = next(rung for rung in bracket._rungs if trial_id in rung[1])
+    earlier = {other: score for other, score in scores.items() if other != trial_id}
+    return epoch, float(bracket.cutoff(earlier)), len(earlier)

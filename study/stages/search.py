@@ -83,16 +83,18 @@ class SearchStage(Stage):
         audited = bool(search.asha and self.spec.is_pruned(space) and draw < search.asha.audit)
         return Wanted(candidate, search.seed, origin=origin, audited=audited)
 
-    def should_stop(self, record: TrialRecord) -> bool:
+    def reason_to_prune(self, record: TrialRecord) -> str | None:
         space, asha = self.spec.spaces[record.model], self.settings.search.asha
         if asha is None or not self.spec.is_pruned(space):
-            return False
+            return None
         if asha.grace_epochs != "auto":
-            return self._asha.should_stop(record, record.curve) and not record.audited
+            cut = self._asha.missed_cut(record, record.curve)  # an audited trial sets cuts too
+            return cut.sentence(record, space) if cut and not record.audited else None
         if record.audited or record.state != "pruned":
-            return False
+            return None
         finished = self.ledger.finished(self.name, space)
-        return pruning.is_behind(record, finished, asha.reduction_factor, self.settings.margin)
+        cut = pruning.missed_cut(record, finished, asha.reduction_factor, self.settings.margin)
+        return cut.sentence(record, space) if cut else None
 
     def rungs(self, space: ModelSpace) -> list[float]:
         """ASHA's rungs in epochs. With `auto`, it is only the first, from the curves so far."""

@@ -82,9 +82,9 @@ class Stage:
         """The trials for which a time budget reserves time."""
         return self.wanted(space)
 
-    def should_stop(self, record: TrialRecord) -> bool:
-        """Whether to prune a trial, given its record up to its latest validation."""
-        return False
+    def reason_to_prune(self, record: TrialRecord) -> str | None:
+        """A sentence if the trial should stop, given its record up to its latest validation."""
+        return None
 
     def notes(self) -> list[str]:
         """Sentences that say where the stage does not do what the study file seems to ask."""

@@ -3,7 +3,7 @@
 import pytest
 
 from study.training.messages import Update
-from tests.study.studies import driver_for, made_up, tiny
+from tests.study.studies import driver_for, made_up, records_of, tiny
 
 SIZES = {"embedding_size": {"min": 1, "max": 64}}
 
@@ -36,6 +36,28 @@ def test_a_trial_is_judged_by_its_best_epoch_also_after_a_restart(tmp_path):
     run(driver, [0.7, 0.7, 0.9, 0.9])
     run(driver, [0.7])
     assert run(driver_for(two_models(), tmp_path), [0.8, 0.5, 0.5, 0.5, 0.5]) == 4
+
+
+@pytest.mark.parametrize(
+    ("objective", "figures"),
+    [
+        ("auc", "AUC, 0.8200, missed the cut of 0.8500"),
+        ("logloss", "Logloss, 0.1800, missed the cut of 0.1500"),
+    ],
+)
+def test_a_pruned_trial_records_its_rung_and_the_cut(tmp_path, objective, figures):
+    driver = driver_for(two_models() | {"models": {"fm": SIZES}, "objective": objective}, tmp_path)
+    for late in (0.8, 0.9, 0.82):
+        run(driver, [0.7, 0.7, late, 0.7, 0.7])
+    last = driver.next_job().spec
+    driver.receive(Update(made_up(last, [0.6, 0.6], ended_by="Its own reason."), ended=True))
+    assert [each.ended_by for each in records_of(tmp_path)] == [
+        None,
+        None,
+        f"It was pruned at the rung of epoch 4: its best validation {figures}, which 2 other "
+        "trials had set.",
+        "Its own reason.",
+    ]
 
 
 def test_only_search_trials_are_stopped(tmp_path):
@@ -101,6 +123,15 @@ class TestAutomaticGrace:
         assert run(driver, [auc - 0.0008 for auc in self.RISES]) is None
         assert run(driver, self.STALLS) == 4
         assert run(driver, [0.6] * 8) == 4  # the grace period is half of the usual best epoch, 7
+
+    def test_the_record_gives_the_cut_and_why_there_was_no_hope(self, driver, tmp_path):
+        for each in (*[self.RISES] * 4, [0.6] * 8):
+            run(driver, each)
+        assert records_of(tmp_path)[-1].ended_by == (
+            "It was pruned at the rung of epoch 4: its best validation AUC, 0.6000, missed the cut "
+            "of 0.8200, which 4 other trials had set. With the largest gain that a good trial made "
+            "from there on, it would end at 0.6025, more than the margin behind the best, 0.8235."
+        )
 
     def test_a_slow_start_is_spared_once_such_a_trial_has_caught_up(self, driver):
         slow = [0.70, 0.75, 0.78, 0.80, 0.81, 0.82, 0.823, 0.8235]
