@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 from data.dataset import Dataset
 from data.prepare import prepare
+from data.progress import Progress
 from models import catalogue
 from study.commands.console import Console, counts_text
 from study.errors import InputError, StudyError, input_errors
+from study.live import LivePage
 from study.results import StudyResult, one_writer, write_results
 from study.scheduling import is_ray_job
 from study.scheduling.driver import Driver
@@ -24,6 +26,7 @@ from study.stages.search import SearchStage, with_listed_starts
 from study.store.folder import RunFolder
 from study.store.records import Command
 from study.store.resuming import facts_of, open_run
+from study.tracking.background import Tracker, require_mlflow
 from study.training.evaluation import has_mixed_group
 
 if TYPE_CHECKING:
@@ -52,24 +55,31 @@ def conduct(
     if in_process and address:
         raise InputError("a study runs either in this process or at a cluster's address, not both")
     console = Console(quiet)
-    spec, folder, dataset = checked_inputs(spec, path, console, frame)
-    with folder.claimed():
-        records = open_run(folder, spec, facts_of(spec, dataset.summary(), command))
-        plan = Plan(spec, STAGES, records, folder.unfinished(), folder.next_number())
-        for note in plan.notes():
-            console.note(note)
-        if records:
-            console.note(f"Going on in {folder.path}: {counts_text(*plan.counts())}.")
-        driver = Driver(plan, Clock(plan, deadline, console.note), dataset, folder, console)
-        try:
-            if not plan.is_over():
-                with console.training():
-                    _run_trials(driver, address, in_process)
-        except (KeyboardInterrupt, StudyError):
-            with suppress(StudyError):  # a full disk fails here too, and the first error says more
-                _save_and_report(plan, dataset, folder, may_blend=False)
-            raise
-        result = _save_and_report(plan, dataset, folder, may_blend=True)
+    with (
+        Tracker(spec.settings.tracking.mlflow, path, console) as tracker,
+        LivePage(spec, path, console, load_result) as page,
+    ):
+        spec, folder, dataset = checked_inputs(spec, path, console, frame, page.preparing)
+        with folder.claimed():
+            records = open_run(folder, spec, facts_of(spec, dataset.summary(), command))
+            plan = Plan(spec, STAGES, records, folder.unfinished(), folder.next_number())
+            for note in plan.notes():
+                console.note(note)
+            if records:
+                console.note(f"Going on in {folder.path}: {counts_text(*plan.counts())}.")
+            clock = Clock(plan, deadline, console.note)
+            tracker.follow(plan.ledger.records)
+            try:
+                if not plan.is_over():
+                    driver = Driver(plan, clock, dataset, folder, console, page.show)
+                    with page.following(plan, clock), console.training():
+                        _run_trials(driver, address, in_process)
+            except (KeyboardInterrupt, InputError, StudyError):
+                # A full disk fails here too, and the first error says more.
+                with suppress(StudyError):
+                    _save_and_report(plan, dataset, folder, may_blend=False)
+                raise
+            result = _save_and_report(plan, dataset, folder, may_blend=True)
     require_a_result(plan)
     return result
 
@@ -82,15 +92,21 @@ def run_path(spec: StudySpec, out: str | Path | None, suffix: str = "") -> Path:
 
 
 def checked_inputs(
-    spec: StudySpec, path: Path, console: Console, frame: "pd.DataFrame | None" = None
+    spec: StudySpec,
+    path: Path,
+    console: Console,
+    frame: "pd.DataFrame | None" = None,
+    watcher: Progress | None = None,
 ) -> tuple[StudySpec, RunFolder, Dataset]:
     """Checks the quick things first, and then prepares the data. The run folder is not changed."""
     spec, folder = with_listed_starts(spec), RunFolder(path, console.warn)
     folder.require_ours_or_empty()
+    if spec.settings.tracking.mlflow:
+        require_mlflow()
     with input_errors():
         for space in spec.spaces.values():
             catalogue.require_library(space.architecture)
-        with console.preparing() as progress:
+        with console.preparing(watcher) as progress:
             dataset = prepare(spec.settings.data, frame=frame, progress=progress)
         dataset.require_both_classes()
         for space in spec.spaces.values():

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from data.atomic import remove
 from models import catalogue
 from reports.inputs import Blend, Objective, Searched, Study
+from reports.status import Status
 from study.errors import InputError, StudyError
 from study.serving.saving import current_blend
 from study.spec.document import dump_yaml
@@ -25,6 +26,7 @@ from study.stages.confirm import ConfirmStage
 from study.stages.grid import GridStage
 from study.stages.plan import Plan
 from study.stages.search import SearchStage
+from study.status import status_of
 from study.store.folder import RunFolder, write_file
 from study.store.records import BlendRecord, RunFacts
 
@@ -49,7 +51,7 @@ class StudyResult:
     """
 
     def __init__(self, plan: Plan, facts: RunFacts, source: RunFolder, path: Path) -> None:
-        self._plan, self._source = plan, source
+        self._plan, self._facts, self._source = plan, facts, source
         self._blend = current_blend(plan, source)
         self._study = _report_input(plan, facts, source.damaged(), self._blend)
         self.folder: Path = path
@@ -199,12 +201,20 @@ def one_writer(folder: RunFolder) -> Iterator[None]:
         yield
 
 
+def write_page(result: StudyResult, status: Status) -> None:
+    from reports.findings.overview import findings
+    from reports.page.document import report_html
+
+    write_file(result.report, report_html(findings(result._study), status))
+
+
 def write_results(result: StudyResult) -> None:
     from reports.outputs import render
     from study.stages.proposals import journal
 
     plan, folder = result._plan, result.report.parent
-    files = render(result._study) | {"optuna.journal": journal(plan.ledger)}
+    files = render(result._study, status_of(plan, result._source))
+    files |= {"optuna.journal": journal(plan.ledger)}
     if winner := plan[ConfirmStage].winner():
         spec = plan.spec.fixed_at(winner.model, winner.params)
         spec = spec.with_settings(name=f"{spec.settings.name[:195]}-best")
@@ -215,3 +225,5 @@ def write_results(result: StudyResult) -> None:
         write_file(folder / name, text)
     for name in _OCCASIONAL - files.keys():
         remove(folder / name)
+    if result.finished and not result._source.has_other_driver():
+        remove(result._source.status_script)  # which tells an open page to load this one

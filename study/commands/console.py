@@ -55,7 +55,7 @@ class Console:
         return time.monotonic() - self._last_line > QUIET_SECONDS
 
     @contextmanager
-    def preparing(self) -> Iterator[Progress]:
+    def preparing(self, watcher: Progress | None = None) -> Iterator[Progress]:
         bar = rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
             rich.progress.BarColumn(),
@@ -67,6 +67,8 @@ class Console:
         tasks: dict[str, rich.progress.TaskID] = {}
 
         def report(step: str, fraction: float | None) -> None:
+            if watcher:
+                watcher(step, fraction)
             if step not in tasks:
                 tasks[step] = bar.add_task(step, total=None if fraction is None else 1)
             bar.update(tasks[step], completed=fraction)

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_serializer, model_validator
 
 from data.options import DataOptions
+from study.tracking import address
 from study.training.options import Epochs
 
 # Each stage takes its seeds from a range of this size, so that no two stages share a seed.
@@ -108,6 +109,19 @@ class Resources(Section):
     retries: int = Field(3, ge=0, description="New attempts for a trial whose worker died.")
 
 
+class Tracking(Section):
+    mlflow: Annotated[str, AfterValidator(address.checked)] | None = Field(
+        None, description="The URI of an MLflow tracking server, which gets a run for each trial."
+    )
+    experiment: str | None = Field(
+        None, min_length=1, description="MLflow's experiment; left out, the study's name."
+    )
+
+    @field_serializer("mlflow", when_used="unless-none")
+    def _without_credentials(self, uri: str) -> str:
+        return address.public(uri)
+
+
 class StudyFile(Section):
     name: str = Field(
         "study", min_length=1, max_length=200, description="Left out, the file's own name."
@@ -135,3 +149,4 @@ class StudyFile(Section):
     grid: Grid = Grid()
     confirm: Confirm = Confirm()
     resources: Resources = Resources()
+    tracking: Tracking = Tracking()

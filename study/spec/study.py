@@ -100,8 +100,10 @@ class StudySpec:
         return alone.with_start([]).with_settings(confirm=confirm)
 
     def written(self, spell_path: Callable[[str], str]) -> dict[str, Any]:
-        """The study as a study file, with every default written out."""
-        document = self.settings.model_dump(mode="json", exclude={"training"}, by_alias=True)
+        """The study as a study file, with every default written out. It leaves out `tracking`,
+        because such a file is passed around."""
+        left_out = {"training", "tracking"}
+        document = self.settings.model_dump(mode="json", exclude=left_out, by_alias=True)
         if document["data"].get("path"):
             document["data"]["path"] = spell_path(document["data"]["path"])
         document["models"] = {}

@@ -15,6 +15,7 @@ from typing import TypeVar
 import filelock
 
 from data.atomic import SCRATCH_SUFFIX, remove, remove_abandoned_scratch, replacing
+from reports.status import SCRIPT
 from study.errors import InputError, StudyError
 from study.spec.document import dump_yaml, parse_yaml
 from study.spec.study import StudySpec
@@ -64,6 +65,8 @@ class RunFolder:
         self.path = Path(path).expanduser().resolve()
         self.study_file = self.path / "study.yaml"
         self.model = self.path / "model"
+        self.page = self.path / "report.html"
+        self.status_script = self.path / SCRIPT
         self.warn = warn
         self._trials = self.path / "trials"
         self._running = self.path / "running"
@@ -77,17 +80,37 @@ class RunFolder:
             self.read_study()
         elif self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Choose a folder with --out.")
-        elif others := [each.name for each in self.path.glob("*") if not _is_leftover(each)]:
+        elif others := self._contents():
             raise InputError(
                 f"{self.path} holds something other than a study ({min(others)}). "
                 "Choose a new or empty folder with --out."
             )
 
+    def is_empty(self) -> bool:
+        return not self._contents()
+
+    def _contents(self) -> set[str]:
+        """The names in the folder, without those that a study leaves if it is killed early."""
+        names = {each.name for each in self.path.glob("*") if not _is_leftover(each)}
+        return set() if names in ({SCRIPT}, {SCRIPT, self.page.name}) else names
+
+    def has_other_driver(self) -> bool:
+        if self._is_claimed or not (self.path / _LOCK).exists():
+            return False
+        try:
+            with filelock.FileLock(self.path / _LOCK, blocking=False):
+                return False
+        except filelock.Timeout:
+            return True
+        except OSError:  # somebody else's folder, whose lock we may not try
+            return self.status_script.exists()
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Locks the folder for one driver. The system frees the lock if the driver is killed."""
         try:
-            lock = filelock.FileLock(self.path / _LOCK, blocking=False).acquire()
+            # It waits a little, because `has_other_driver` holds the lock for an instant.
+            lock = filelock.FileLock(self.path / _LOCK, timeout=0.5).acquire()
         except filelock.Timeout:
             raise InputError(
                 f"another study is running in {self.path}. Wait for it, or choose another --out."
@@ -120,7 +143,8 @@ class RunFolder:
         return os.path.relpath(path, self.path)
 
     def write_study(self, spec: StudySpec, facts: RunFacts) -> None:
-        document = {"format": FORMAT, **spec.written(self.relative), "run": facts.model_dump()}
+        settings = spec.written(self.relative) | spec.settings.model_dump(include={"tracking"})
+        document = {"format": FORMAT, **settings, "run": facts.model_dump()}
         write_file(self.study_file, _HEADER + dump_yaml(document))
 
     def read_study(self) -> tuple[StudySpec, RunFacts]:

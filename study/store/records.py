@@ -68,6 +68,7 @@ class RunFacts(Stored):
     dataset: dict[str, Any]
     code: dict[str, str]  # label -> digest of a user's model file
     environment: dict[str, dict[str, str]]
+    started: float | None = None  # Unix time of the study's first run; format 1 kept none
 
 
 class StoredStudy(StoredFile):

@@ -4,7 +4,8 @@ import json
 import os
 import platform
 import shlex
-from collections.abc import Collection, Iterator, Mapping
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib import metadata
 from typing import Any
 
@@ -30,7 +31,13 @@ def facts_of(spec: StudySpec, dataset: Mapping[str, Any], command: Command) -> R
         dataset=dict(dataset),
         code={label: digest(each.code) for label, each in spec.spaces.items() if each.code},
         environment={"versions": versions, "hardware": hardware},
+        started=time.time(),
     )
+
+
+def first_start(facts: RunFacts, records: Iterable[TrialRecord]) -> float:
+    """When the study first ran. It never changes, and so tells one study from another."""
+    return facts.started or min((record.started for record in records), default=0.0)
 
 
 def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:
@@ -82,12 +89,15 @@ def open_run(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialR
     """Stores `spec` in the folder, and returns the records that count towards it."""
     records = comparable_records(folder, spec, facts)
     kept = {record.trial for record in records}
-    for record in folder.records():
+    stored = folder.records()
+    for record in stored:
         if record.trial not in kept:
             folder.retire(record)
     if folder.study_file.exists():
         # A model with no result may be changed, and its checkpoints then no longer fit it.
         old, old_facts = folder.read_study()
+        started = first_start(old_facts, stored) or facts.started
+        facts = facts.model_copy(update={"started": started})
         for each in folder.unfinished():
             label = each.spec.model
             is_unchanged = (

@@ -130,7 +130,9 @@ class Kills:
             self.is_on = True
 
 
-def test_a_kill_at_any_write_leaves_a_model_and_a_study_that_goes_on(tmp_path):
+def test_a_kill_at_any_write_leaves_a_model_and_a_study_that_goes_on(tmp_path, monkeypatch):
+    for pause in ("HEARTBEAT_SECONDS", "PAGE_SECONDS"):  # no thread may write during a copy
+        monkeypatch.setattr(f"study.live.{pause}", 3600)
     common = {"training": TRAINING | {"max_epochs": 2}, "resources": {"checkpoint_seconds": 0}}
     run, first = tmp_path / "run", {"mine": {"model": FAULTY}}
     run_here(tiny(first, confirm={"seeds": 1}, **common), run)

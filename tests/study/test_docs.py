@@ -30,6 +30,7 @@ SECTIONS = {
     "grid.": sections.Grid,
     "confirm.": sections.Confirm,
     "resources.": sections.Resources,
+    "tracking.": sections.Tracking,
 }
 PUBLISHED_WITH = {"movielens-grid": ["models.dcap.embedding_size=16", "grid.seeds=3"]}
 
@@ -67,7 +68,14 @@ def test_every_key_is_listed_with_its_default_and_meaning():
             assert meaning == field.description
             assert name == "asha" or parse_yaml(default.strip("`"), name) == field.default
     top_level = sections.StudyFile.model_fields.keys()
-    assert listed.keys() == top_level - {"data", "search", "grid", "confirm", "resources"}
+    assert listed.keys() == top_level - {
+        "data",
+        "search",
+        "grid",
+        "confirm",
+        "resources",
+        "tracking",
+    }
 
 
 def test_every_data_key_record_key_and_public_name_is_documented():

@@ -1,0 +1,1 @@
+"""Copies a study's records to MLflow."""
