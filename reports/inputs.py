@@ -101,9 +101,13 @@ class Trial(_View):
         return self.curve[-1].epoch if self.curve else 0.0
 
     @property
+    def is_trees(self) -> bool:
+        """Boosting takes one pass over the rows for each tree. Its `parameters` counts leaves."""
+        return self.architecture in ("lightgbm", "catboost")
+
+    @property
     def epoch_noun(self) -> str:
-        """Boosting takes one pass over the rows for each tree, and so counts trees."""
-        return "tree" if self.architecture in ("lightgbm", "catboost") else "epoch"
+        return "tree" if self.is_trees else "epoch"
 
 
 class BlendMember(_View):
@@ -184,6 +188,8 @@ class Study:
     reference: str | None = None  # the label that the other models are compared with
     decisions: list[str] = field(default_factory=list)  # sentences on what the study decided
     blend: Blend | None = None
+    needs: list[str] = field(default_factory=list)  # the paths that `study_yaml` reads
+    lacks_data: bool = False  # whether the data was a DataFrame, which `study_yaml` can't name
 
     @property
     def metrics(self) -> list[Objective]:

@@ -17,6 +17,7 @@ def render(study: Study, status: Status | None = None) -> dict[str, str]:
     files = {
         "trials.csv": tables.as_csv(tables.trials(study)),
         "leaderboard.csv": tables.as_csv(tables.leaderboard(study)),
+        "comparisons.csv": tables.as_csv(tables.comparisons(found)),
         "tables.tex": latex(printed),
         "tables.md": markdown(printed),
         "summary.json": summary_json(found),

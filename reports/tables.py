@@ -1,14 +1,19 @@
 """A study's results as DataFrames of unrounded values, and as CSV."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from reports import wording
-from reports.findings.finalists import finalists
+from reports.findings.finalists import Finalist, finalists
 from reports.findings.grid import cells
+from reports.findings.overview import Findings
+from reports.findings.runs import RunComparison
+from reports.findings.saved import Blended, blended, saved
 from reports.inputs import Objective, Study, Trial
+from reports.statistics.paired import Estimate
 
 TRIAL_COLUMNS = {
     "trial": "int64",
@@ -22,6 +27,8 @@ TRIAL_COLUMNS = {
     "val_logloss": "float64",
     "test_auc": "float64",
     "test_logloss": "float64",
+    "val_gauc": "float64",
+    "test_gauc": "float64",
 }
 LEADERBOARD_COLUMNS = {
     "name": "str",
@@ -38,32 +45,106 @@ LEADERBOARD_COLUMNS = {
     "seconds": "float64",
     "rows_per_second": "float64",
     "params": "object",
+    "saved": "bool",
+    "device": "str",
+    "val_gauc": "float64",
+    "test_gauc": "float64",
+    "test_gauc_sd": "float64",
+}
+PAIR_COLUMNS = {
+    "family": "str",
+    "first": "str",
+    "second": "str",
+    "outcome": "str",
+    "seeds": "Int64",
+    **{f"{m}_{key}": "float64" for m in wording.METRICS for key in ("difference", "low", "high")},
 }
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def trials(study: Study) -> pd.DataFrame:
     """A row per trial. A parameter that its model doesn't have is `pd.NA`."""
-    frame = pd.DataFrame(map(_trial_row, study.trials), columns=list(TRIAL_COLUMNS))
+    frame = _frame(map(_trial_row, study.trials), TRIAL_COLUMNS, study.metrics)
     params = {
         parameter_column(name): _column([trial.params.get(name, pd.NA) for trial in study.trials])
         for name in dict.fromkeys(name for trial in study.trials for name in trial.params)
     }
-    return pd.concat([frame.astype(TRIAL_COLUMNS), pd.DataFrame(params)], axis="columns")
+    return pd.concat([frame, pd.DataFrame(params)], axis="columns")
 
 
 def leaderboard(study: Study) -> pd.DataFrame:
-    """A row per finalist, in the order of validation."""
+    """A row per finalist, in the order of validation, and then one for the blend."""
+    top = finalists(study)
+    blend = blended(study, top)
+    kept = saved(study, top, blend)
     rows = [
-        (
-            *(f.name, f.model, f.is_winner, len(f.confirmed)),
-            *(f.validation("auc").mean, f.validation("logloss").mean),
-            *(f.test("auc").mean, f.test("auc").sd, f.test("logloss").mean, f.test("logloss").sd),
-            *(f.parameters, f.seconds, f.rows_per_second, f.params),
-        )
-        for f in finalists(study)
+        _figures(each, study)
+        | {"model": each.model, "winner": each.is_winner, "seeds": len(each.confirmed)}
+        | {"parameters": each.parameters, "seconds": each.seconds, "params": each.params}
+        | {"rows_per_second": each.rows_per_second}
+        for each in top
     ]
-    return pd.DataFrame(rows, columns=list(LEADERBOARD_COLUMNS)).astype(LEADERBOARD_COLUMNS)
+    if blend:
+        rows.append(
+            _figures(blend, study)
+            | {"model": blend.name, "winner": False, "seeds": len(blend.record.members)}
+            | {"rows_per_second": blend.record.scored_rows_per_second, "params": {}}
+            | {"members": {share.name: share.weight for share in blend.shares}}
+        )
+    rows = [row | {"saved": bool(kept and kept.name == row["name"])} for row in rows]
+    columns = LEADERBOARD_COLUMNS | ({"members": "object"} if blend else {})
+    return _frame(rows, columns, study.metrics)
+
+
+def _figures(model: Finalist | Blended, study: Study) -> dict[str, Any]:
+    row: dict[str, Any] = {"name": model.name, "device": model.device}
+    for metric in study.metrics:
+        row[f"val_{metric}"] = model.validation(metric).mean
+        row[f"test_{metric}"] = model.test(metric).mean
+        row[f"test_{metric}_sd"] = model.test(metric).sd
+    return row
+
+
+def comparisons(found: Findings) -> pd.DataFrame:
+    """A row per pair. The intervals of one `family` hold together."""
+    families = {"reference": found.against_reference, "all pairs": found.comparisons}
+    rows = [
+        _pair_row(family, pair.first.name, pair.second.name, pair.outcome, pair.differences)
+        for family, pairs in families.items()
+        for pair in pairs
+    ]
+    if (blend := found.blend) and found.winner:
+        names = blend.name, found.winner.name
+        rows.append(_pair_row("blend", *names, blend.outcome, blend.differences))
+    return _frame(rows, PAIR_COLUMNS, found.study.metrics)
+
+
+def run_pairs(compared: RunComparison) -> pd.DataFrame:
+    """A row per pair of runs. Those that don't share their test rows have no figures."""
+    rows = (
+        _pair_row(pair.family, pair.first.name, pair.second.name, pair.outcome, pair.differences)
+        | {"why_unpaired": pair.obstacle}
+        for pair in compared.pairs
+    )
+    return _frame(rows, PAIR_COLUMNS | {"why_unpaired": "str"}, compared.metrics)
+
+
+def _pair_row(
+    family: str, first: str, second: str, outcome: str, gaps: Mapping[Objective, Estimate]
+) -> dict[str, Any]:
+    row: dict[str, Any] = {"family": family, "first": first, "second": second, "outcome": outcome}
+    for metric, gap in gaps.items():
+        ends = {"difference": gap.estimate, "low": gap.low, "high": gap.high}
+        row |= {"seeds": gap.seeds} | {f"{metric}_{key}": value for key, value in ends.items()}
+    return row
+
+
+def _frame(
+    rows: Iterable[dict[str, Any]], columns: dict[str, str], metrics: list[Objective]
+) -> pd.DataFrame:
+    """Per-user AUC has its columns only where it is the objective."""
+    columns = {n: kind for n, kind in columns.items() if "gauc" in metrics or "gauc" not in n}
+    return pd.DataFrame(list(rows), columns=list(columns)).astype(columns)
 
 
 def grid(study: Study, metric: Objective = "auc") -> pd.DataFrame:
@@ -86,14 +167,12 @@ def parameter_column(name: str) -> str:
     return f"params.{name}" if name in TRIAL_COLUMNS else name
 
 
-def _trial_row(trial: Trial) -> tuple[Any, ...]:
-    best, test = trial.best, trial.test
-    return (
-        *(trial.trial, trial.stage, trial.model, trial.seed, trial.state),
-        *(trial.epochs, trial.seconds),
-        *((best.auc, best.logloss) if best else (None, None)),
-        *((test.auc, test.logloss) if test else (None, None)),
-    )
+def _trial_row(trial: Trial) -> dict[str, Any]:
+    row = {name: getattr(trial, name, None) for name in TRIAL_COLUMNS}
+    for metric in wording.METRICS:
+        row[f"val_{metric}"] = getattr(trial.best, metric, None)
+        row[f"test_{metric}"] = getattr(trial.test, metric, None)
+    return row
 
 
 def _column(values: list[Any]) -> "pd.Series[Any]":

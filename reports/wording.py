@@ -87,12 +87,24 @@ def roughly(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}"
+
+
 def whole(value: float | None) -> str:
     return MISSING if value is None else f"{value:,.0f}"
 
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.12g} {noun}" + ("" if count == 1 else "s")
+
+
+def weighting(dataset: Mapping[str, Any]) -> str:
+    """Completes "Figures are ...". Empty where every row counts once."""
+    parts = ["weighted by data.weight"] if dataset.get("weighted") else []
+    if rate := dataset.get("negative_rate"):
+        parts.append(f"those of the full log, which had {1 / rate:.4g} times as many negatives")
+    return " and ".join(parts)
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:

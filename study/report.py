@@ -1,13 +1,19 @@
-"""Rebuild a run's report and tables from its records, also while it runs."""
+"""Rebuild a run's report and tables from its records, also while it runs. Or compare runs."""
 
 import argparse
+from pathlib import Path
 
 from study.commands import shell
 from study.commands.ending import print_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a run folder, or a zip of one")
+    parser.add_argument(
+        "runs", metavar="RUN", nargs="+", help="a run folder, or a zip of one; several are compared"
+    )
+    parser.add_argument(
+        "--out", metavar="FILE", help="a .html, .md, .tex or .csv file for the comparison"
+    )
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -15,7 +21,17 @@ def execute(arguments: argparse.Namespace) -> None:
     from study.pipeline import report
     from study.store.folder import RunFolder
 
-    print_result(report(RunFolder(arguments.run, Console().warn)))
+    if len(arguments.runs) == 1 and arguments.out is None:
+        print_result(report(RunFolder(arguments.runs[0], Console().warn)))
+        return
+
+    from study.comparing import compare_folders
+
+    compared = compare_folders(arguments.runs, arguments.out, Console().warn)
+    for pair in compared.pairs:
+        print(compared.sentence(pair))
+    if arguments.out:
+        print(f"Report:  {Path(arguments.out).expanduser().resolve()}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from reports import wording
 
 MOST_UNSCALED_CHARACTERS = 70  # about a line of a one-column article
 
+_LATEX_NEEDS = "% Needs \\usepackage{booktabs,graphicx}."
 _LATEX_ESCAPES = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
     # After a row's end or a rule, these would be read as that command's option.
@@ -25,6 +26,7 @@ _LATEX_ESCAPES = str.maketrans(
         "–": "--",
         "†": r"\dag{}",
     }
+    | dict.fromkeys(map(chr, [*range(32), 127]), "")
 )
 # Markdown leaves an underscore inside a word alone, so `wide_deep` is not escaped.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -35,7 +37,7 @@ class Entry:
     text: str
     number: float | None = None  # the value that the page sorts by
     strong: bool = False
-    note: str = ""  # a second line, in the page only
+    note: str = ""  # a second line in the page, and a note below an exported table
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Listing:
             any(row[column].number is not None for row in self.rows)
             for column in range(len(self.headers))
         ]
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{entry.text}: {entry.note}" for row in self.rows for entry in row if entry.note]
 
 
 def figure(value: float | None, written: Callable[[float], str] = wording.score) -> Entry:
@@ -70,7 +76,7 @@ def listing(name: str, caption: str, records: Iterable[Mapping[str, Entry]]) -> 
 
 
 def latex(tables: Iterable[Listing]) -> str:
-    return "\n".join(["% Needs \\usepackage{booktabs,graphicx}.", *map(_latex_table, tables)])
+    return "\n".join([_LATEX_NEEDS, *map(_latex_table, tables)])
 
 
 def latex_escaped(text: str) -> str:
@@ -90,6 +96,8 @@ def _latex_table(table: Listing) -> str:
     ]
     if _characters(table) > MOST_UNSCALED_CHARACTERS:
         body = [r"\resizebox{\linewidth}{!}{%", *body[:-1], body[-1] + "}"]
+    if notes := [latex_escaped(note) + r"\par" for note in table.notes]:
+        body += [r"\par\smallskip\footnotesize\raggedright", *notes]
     label = table.name.replace("_", "-")
     head = [r"\begin{table}", r"\centering", rf"\caption{{{latex_escaped(table.caption)}}}"]
     return "\n".join([*head, rf"\label{{tab:{label}}}", *body, r"\end{table}", ""])
@@ -122,9 +130,17 @@ def _markdown_table(table: Listing) -> str:
         ["--:" if numeric else ":--" for numeric in table.numeric],
         *(map(_markdown_entry, row) for row in table.rows),
     ]
-    return "\n".join(
-        [_markdown_escaped(table.caption), "", *(f"| {' | '.join(row)} |" for row in rows), ""]
-    )
+    parts = [
+        _markdown_escaped(table.caption),
+        "\n".join(f"| {' | '.join(row)} |" for row in rows),
+        "\n".join(f"- {_markdown_note(note)}" for note in table.notes),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _markdown_note(note: str) -> str:
+    """It starts a list item, where a name such as `# a` or `1. b` would start a block."""
+    return re.sub(r"^(\d*)([-+#.)])", r"\1\\\2", _markdown_escaped(note))
 
 
 def _markdown_entry(entry: Entry) -> str:

@@ -1,22 +1,32 @@
 """The tables that a paper would print: the leaderboard, the comparisons and the grid."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from reports import wording
 from reports.exports.listing import Entry, Listing, figure, listing
-from reports.findings.comparisons import Comparison
+from reports.findings.comparisons import Comparison, Outcome
 from reports.findings.finalists import Finalist
 from reports.findings.grid import Cells
 from reports.findings.overview import Findings
-from reports.inputs import Objective
+from reports.findings.saved import Blended
+from reports.inputs import Objective, Study
 from reports.statistics.factorial import Position
+from reports.statistics.paired import Estimate
 from reports.statistics.seeds import Interval, OverSeeds
+
+MOST_PAIRS = 36  # more don't fit on a printed page; comparisons.csv has them all
 
 
 def results(found: Findings) -> list[Listing]:
+    objective = found.study.objective
     tables = [leaderboard(found)] if found.finalists else []
+    if found.blend and found.winner:
+        tables.append(against_winner(found.blend, found.winner, objective))
     if found.against_reference:
-        tables.append(pairs("against_reference", found.against_reference, found.study.objective))
+        tables.append(pairs("against_reference", found.against_reference, objective))
+    if len(found.against_reference) < len(found.comparisons) <= MOST_PAIRS:
+        tables.append(pairs("pairs", found.comparisons, objective))
     if any(axis.effect is not None for axis in found.axes):
         tables.append(axes(found))
     if found.cells and found.cells.compared:
@@ -25,51 +35,103 @@ def results(found: Findings) -> list[Listing]:
 
 
 def leaderboard(found: Findings) -> Listing:
-    metric = wording.METRICS[found.study.objective]
-    caption = f"Ranked by validation {metric}, with the winner in bold."
+    study, blend = found.study, found.blend
+    caption = f"Ranked by validation {wording.METRICS[study.objective]}, with the winner in bold."
     if any(len(finalist.confirmed) > 1 for finalist in found.finalists):
         caption += " Test figures are mean ± sd over seeds."
-    return listing("leaderboard", caption, (_standing(found, f) for f in found.finalists))
+    rows = [_standing(study, finalist) for finalist in found.finalists]
+    devices = [finalist.device for finalist in found.finalists]
+    if blend:
+        rows.append(_blend_standing(study, blend))
+        devices.append(blend.device)
+        caption += " The blend comes last, and is validated on rows left out of its fit."
+    if len({*devices, *(run.device for f in found.finalists for run in f.confirmed)} - {""}) > 1:
+        caption += " Times are from the seeds that ran on the device named."
+        for row, device in zip(rows, devices, strict=True):
+            row["Device"] = Entry(device or wording.MISSING)
+    if basis := wording.weighting(study.dataset):
+        caption += f" Figures are {basis}."
+    return listing("leaderboard", caption, rows)
 
 
-def _standing(found: Findings, finalist: Finalist) -> dict[str, Entry]:
-    objective, won = found.study.objective, finalist.is_winner
-    # A line may break between two settings, but not between a name and its value.
-    settings = wording.settings(finalist.varied, "\N{NO-BREAK SPACE}")
+def _standing(study: Study, finalist: Finalist) -> dict[str, Entry]:
+    size = figure(finalist.parameters, wording.whole)
+    if finalist.is_trees and finalist.parameters is not None:
+        size = replace(size, text=f"{size.text} leaves")
     return {
-        "Model": Entry(finalist.name, strong=won, note=settings),
-        f"Validation {wording.METRICS[objective]}": figure(finalist.validation(objective).mean),
-        **{
-            f"Test {wording.METRICS[metric]}": replace(spread(finalist.test(metric)), strong=won)
-            for metric in found.study.metrics
-        },
+        "Model": Entry(finalist.name, strong=finalist.is_winner, note=settings_note(finalist)),
+        **scores(finalist, study.objective, study.metrics, strong=finalist.is_winner),
         "Seeds": figure(len(finalist.confirmed) or None, wording.whole),
-        "Parameters": figure(finalist.parameters, wording.whole),
+        "Parameters": size,
         "Training time": figure(finalist.seconds, wording.duration),
         "Rows scored/s": figure(finalist.rows_per_second, wording.whole),
     }
 
 
+def _blend_standing(study: Study, blend: Blended) -> dict[str, Entry]:
+    return {
+        "Model": Entry(blend.name, note=blend.members + "; saved" * blend.record.is_saved),
+        **scores(blend, study.objective, study.metrics),
+        "Rows scored/s": figure(blend.record.scored_rows_per_second, wording.whole),
+    }
+
+
+def settings_note(finalist: Finalist) -> str:
+    """A line may break between two settings, but not between a name and its value."""
+    return wording.settings(finalist.varied, "\N{NO-BREAK SPACE}")
+
+
+def scores(
+    model: Finalist | Blended, objective: Objective, metrics: list[Objective], strong: bool = False
+) -> dict[str, Entry]:
+    validated = {
+        f"Validation {wording.METRICS[objective]}": figure(model.validation(objective).mean)
+    }
+    return validated | {
+        f"Test {wording.METRICS[metric]}": replace(spread(model.test(metric)), strong=strong)
+        for metric in metrics
+    }
+
+
 def pairs(name: str, comparisons: list[Comparison], objective: Objective) -> Listing:
     rows = (
-        {
-            "First": Entry(pair.first.name),
-            "Second": Entry(pair.second.name),
-            f"First, by {wording.METRICS[objective]}": Entry(
-                "undecided" if pair.outcome == "inconclusive" else pair.outcome,
-                strong=pair.outcome != "inconclusive",
-            ),
-            "Shared seeds": figure(pair.differences[objective].seeds, wording.whole),
-            **{
-                f"Test {wording.METRICS[metric]}": _difference(gap)
-                for metric, gap in pair.differences.items()
-            },
-        }
+        pair_row(pair.first.name, pair.second.name, pair.outcome, pair.differences, objective)
         for pair in comparisons
     )
     together = f" that hold for all {len(comparisons)} pairs at once" if comparisons[1:] else ""
     caption = f"First minus second on the seeds that both ran, with 95% intervals{together}."
     return listing(name, caption, rows)
+
+
+def against_winner(blend: Blended, winner: Finalist, objective: Objective) -> Listing:
+    row = pair_row(blend.name, winner.name, blend.outcome, blend.differences, objective)
+    del row["Shared seeds"]
+    caption = (
+        "The blend minus the winner's mean over seeds, with 95% intervals that cover another test "
+        "set and other seeds of the winner."
+    )
+    return listing("blend", caption, [row])
+
+
+def pair_row(
+    first: str,
+    second: str,
+    outcome: Outcome,
+    differences: Mapping[Objective, Estimate],
+    objective: Objective,
+) -> dict[str, Entry]:
+    return {
+        "First": Entry(first),
+        "Second": Entry(second),
+        f"First, by {wording.METRICS[objective]}": Entry(
+            "undecided" if outcome == "inconclusive" else outcome, strong=outcome != "inconclusive"
+        ),
+        "Shared seeds": figure(differences[objective].seeds, wording.whole),
+        **{
+            f"Test {wording.METRICS[metric]}": _difference(gap)
+            for metric, gap in differences.items()
+        },
+    }
 
 
 def _difference(gap: Interval) -> Entry:
@@ -87,7 +149,7 @@ def axes(found: Findings) -> Listing:
             ),
             "Best": Entry(wording.short(axis.best)),
             "Worst": Entry(wording.short(axis.worst)),
-            f"{metric} between them": figure(axis.effect, wording.gap),
+            f"Gap in {metric}": figure(axis.effect, wording.gap),
             "95% interval": Entry(axis.span, axis.high),
             "Cheapest as good": Entry(wording.short(axis.cheapest)),
         }
@@ -109,34 +171,42 @@ def spread(seeds: OverSeeds) -> Entry:
 
 def grid(cells: Cells, metric: Objective) -> Listing:
     layout, tied = cells.layout, cells.tied_with_best(metric)
-    holds = "the best search trial (and the number of trials; † all pruned). Uncontrolled."
+    best = cells.best(metric)
+    marked = [] if len(tied) == len(cells.compared) else [at for at in tied if at != best]
+    holds = "the best search trial († if it was pruned) and the number of trials. Uncontrolled."
     if tied:
-        holds = (
-            f"mean ± 95% interval over {cells.seeds} seeds. Bold cells cannot be told from "
-            "the best."
-        )
+        holds = f"mean ± 95% interval over {cells.seeds} seeds."
     elif cells.controlled:
         holds = f"{wording.counted(cells.seeds, 'seed')} per cell, too few to compare single cells."
+    holds += " The best is in bold"
+    if marked:
+        holds += ", and * marks the cells that can't be told from it"
+    elif tied:
+        holds += (
+            ", and beats every other" if tied == [best] else ", but no cell can be told from it"
+        )
     return Listing(
         f"grid_{metric}",
         f"Validation {wording.METRICS[metric]} of {layout.model} by {layout.rows} (rows) and "
-        f"{layout.columns} (columns): {holds}",
+        f"{layout.columns} (columns): {holds}.",
         [f"{layout.rows} / {layout.columns}", *map(wording.short, layout.column_values)],
         [
             [
                 Entry(wording.short(value)),
-                *(_cell(cells, (i, j), metric, (i, j) in tied) for j in range(cells.shape[1])),
+                *(_cell(cells, (i, j), metric, best, marked) for j in range(cells.shape[1])),
             ]
             for i, value in enumerate(layout.row_values)
         ],
     )
 
 
-def _cell(cells: Cells, position: Position, metric: Objective, tied: bool) -> Entry:
+def _cell(
+    cells: Cells, position: Position, metric: Objective, best: Position, marked: list[Position]
+) -> Entry:
     cell, seeds = cells.at[position], cells.figure(position, metric)
     if seeds.mean is None:
         return Entry(cell.losses or wording.MISSING)
     text = wording.mean_and_interval(seeds.mean, cells.interval(position, metric))
     if not cells.controlled:
-        text += f"{'†' * cell.all_pruned} ({len(cell.trials)})"
-    return Entry(text, seeds.mean, strong=tied)
+        text += f"{'†' * cells.is_from_pruned(position, metric)} ({len(cell.trials)})"
+    return Entry("*" * (position in marked) + text, seeds.mean, strong=position == best)

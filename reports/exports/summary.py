@@ -4,13 +4,16 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from reports.findings.answer import answer
+from reports.findings import answer as sentences
 from reports.findings.axes import AxisVerdict
 from reports.findings.comparisons import Comparison
 from reports.findings.finalists import Finalist
 from reports.findings.grid import Cells
 from reports.findings.overview import Findings
+from reports.findings.saved import Blended, Saved
 from reports.findings.verdict import GridVerdict
+from reports.inputs import Objective
+from reports.statistics.paired import Estimate
 from reports.statistics.seeds import Interval
 
 FORMAT = 1
@@ -23,7 +26,7 @@ def summary_json(found: Findings) -> str:
         "name": study.name,
         "objective": study.objective,
         "margin": study.margin,
-        "answer": answer(found),
+        "answer": sentences.answer(found),
         "decisions": study.decisions,
         "warnings": found.warnings,
         "progress": {
@@ -31,9 +34,15 @@ def summary_json(found: Findings) -> str:
             for stage, planned in study.planned.items()
         },
         "dataset": study.dataset,
-        "best": _finalist(found.winner) if found.winner else None,
+        "best": _finalist(found.winner, study.metrics) if found.winner else None,
+        "lead": _lead(found),
+        "blend": _blend(found, found.blend) if found.blend else None,
+        "saved_model": _saved(found, found.saved) if found.saved else None,
         "grid": _grid(found.cells, found.grid, found.axes) if found.cells and found.grid else None,
-        "leaderboard": [_finalist(finalist) for finalist in found.finalists],
+        "leaderboard": [
+            *(_finalist(finalist, study.metrics) for finalist in found.finalists),
+            *([_blend_row(found.blend, study.metrics)] if found.blend else []),
+        ],
         "reference": found.reference.name if found.reference else None,
         "against_reference": [_comparison(comparison) for comparison in found.against_reference],
         "comparisons": [_comparison(comparison) for comparison in found.comparisons],
@@ -46,21 +55,60 @@ def summary_json(found: Findings) -> str:
     return json.dumps(summary, indent=2, allow_nan=False) + "\n"
 
 
-def _finalist(finalist: Finalist) -> dict[str, Any]:
-    calibrated = finalist.calibration
+def _finalist(finalist: Finalist, metrics: list[Objective]) -> dict[str, Any]:
     return {
         "name": finalist.name,
         "model": finalist.model,
         "params": finalist.params,
-        "val_auc": asdict(finalist.validation("auc")),
-        "val_logloss": asdict(finalist.validation("logloss")),
-        "val_auc_when_chosen": finalist.when_chosen("auc").mean,
-        "val_logloss_when_chosen": finalist.when_chosen("logloss").mean,
-        "test_auc": asdict(finalist.test("auc")),
-        "test_logloss": asdict(finalist.test("logloss")),
-        "test_group_auc": asdict(finalist.test("group_auc")),
-        "test_normalised_entropy": asdict(finalist.test("normalised_entropy")),
+        **{f"val_{metric}_when_chosen": finalist.when_chosen(metric).mean for metric in metrics},
+        **_figures(finalist, metrics),
+    }
+
+
+def _blend_row(blend: Blended, metrics: list[Objective]) -> dict[str, Any]:
+    return {
+        "name": blend.name,
+        "model": blend.name,
+        "params": {},
+        **{f"val_{metric}_when_chosen": None for metric in metrics},
+        **_figures(blend, metrics),
+    }
+
+
+def _figures(model: Finalist | Blended, metrics: list[Objective]) -> dict[str, Any]:
+    calibrated, tested = model.calibration, [*metrics, "group_auc", "normalised_entropy"]
+    return {
+        **{f"val_{metric}": asdict(model.validation(metric)) for metric in metrics},
+        **{f"test_{figure}": asdict(model.test(figure)) for figure in tested},
         "calibration": asdict(calibrated) if calibrated else None,
+    }
+
+
+def _lead(found: Findings) -> dict[str, Any] | None:
+    if found.lead is None:
+        return None
+    return _comparison(found.lead) | {"sentence": sentences.lead(found)}
+
+
+def _blend(found: Findings, blend: Blended) -> dict[str, Any]:
+    return {
+        "name": blend.name,
+        "sentence": sentences.blend(found),
+        "members": [asdict(share) for share in blend.shares],
+        **blend.record.model_dump(include={"gain", "flattery", "is_saved"}),
+        "rows_per_second": blend.record.scored_rows_per_second,
+        "against_winner": {"outcome": blend.outcome, **_differences(blend.differences)},
+    }
+
+
+def _saved(found: Findings, saved: Saved) -> dict[str, Any]:
+    return {
+        "name": saved.name,
+        "trial": saved.trial,
+        "sentence": sentences.saved_model(found),
+        **{f"test_{metric}": getattr(saved.test, metric) for metric in found.study.metrics},
+        "predicted_over_observed": saved.rate.ratio if saved.rate else None,
+        "rate_is_off": bool(saved.rate and saved.rate.is_off),
     }
 
 
@@ -96,11 +144,15 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "first": comparison.first.name,
         "second": comparison.second.name,
         "outcome": comparison.outcome,
-        **{
-            f"test_{metric}": _interval(gap)
-            | {"seeds": gap.seeds, "seed_error": gap.seed_error, "test_error": gap.test_error}
-            for metric, gap in comparison.differences.items()
-        },
+        **_differences(comparison.differences),
+    }
+
+
+def _differences(gaps: dict[Objective, Estimate]) -> dict[str, Any]:
+    return {
+        f"test_{metric}": _interval(gap)
+        | {"seeds": gap.seeds, "seed_error": gap.seed_error, "test_error": gap.test_error}
+        for metric, gap in gaps.items()
     }
 
 

@@ -1,12 +1,16 @@
 """The report's sentences: the answer that opens it, and those that open its sections."""
 
 from reports import wording
+from reports.findings.advice import advice
 from reports.findings.comparisons import Outcome
-from reports.findings.finalists import Finalist
+from reports.findings.finalists import Finalist, unconfirmed_runner_up
 from reports.findings.overview import Findings
 from reports.findings.search import FEWEST_TO_WARN
-from reports.inputs import Study
+from reports.inputs import Objective, Study
 from reports.ranking import direction, scored
+from reports.statistics.seeds import Interval
+
+ONE_SEED = "One seed can't measure seed noise, so any difference from this result may be luck."
 
 
 def answer(found: Findings) -> list[str]:
@@ -15,16 +19,25 @@ def answer(found: Findings) -> list[str]:
 
 
 def outcome(found: Findings) -> list[str]:
-    """What won, how it compares, and what to run next."""
+    """What won, by how much, what was saved, and what to run next."""
     winner, grid = found.winner, found.grid
-    advice = f"Next, {'; then '.join(_steps(found)[:2])}."
     if winner is None:
-        return [_no_winner(found), "There are no test figures, and no difference to judge.", advice]
+        nothing = "There are no test figures, and no difference to judge."
+        return [_no_winner(found), nothing, advice(found)]
     # Beside the axes, the comparison of single cells is news only if it finds what they don't.
     axes_differ = any(axis.verdict == "differs" for axis in found.axes)
     is_news = grid and (not found.axes or (grid.verdict == "differs" and not axes_differ))
-    cells = [grid.sentence] if grid and is_news else []
-    return [_result(found, winner), against_rivals(found), *cells, advice]
+    says_more = found.against_reference not in ([], [found.lead])
+    sentences = [
+        _result(found, winner),
+        lead(found),
+        against_rivals(found) if says_more and len(winner.confirmed) != 1 else None,
+        grid.sentence if grid and is_news else None,
+        blend(found),
+        saved_model(found),
+        advice(found),
+    ]
+    return list(dict.fromkeys(filter(None, sentences)))
 
 
 def _no_winner(found: Findings) -> str:
@@ -37,21 +50,22 @@ def _no_winner(found: Findings) -> str:
 
 
 def _result(found: Findings, winner: Finalist) -> str:
-    objective = found.study.objective
-    metric = wording.METRICS[objective]
+    study = found.study
+    metric = wording.METRICS[study.objective]
     name = winner.name + (f" ({wording.settings(winner.varied)})" if winner.varied else "")
     if not winner.confirmed:
-        figure = winner.validation(objective).mean
-        so_far = "" if figure is None else f" with a validation {metric} of {figure:.4f}"
+        figure = winner.validation(study.objective).mean
+        so_far = "" if figure is None else f" with a validation {metric} of {wording.score(figure)}"
         return f"{name} leads{so_far}, but has not been scored on test."
-    tried = _candidates(found.study)
+    tried = _candidates(study)
     won = f"won on validation {metric} among {tried:,} configurations, and " if tried > 1 else ""
-    seeds = len(winner.confirmed)
-    return (
-        f"{name} {won}has a test AUC of {wording.mean_and_sd(winner.test('auc'))} "
-        f"and a Logloss of {wording.mean_and_sd(winner.test('logloss'))} "
-        + (f"(mean ± sd over {seeds} seeds)." if seeds > 1 else "on one seed.")
+    figures = wording.listed(
+        f"a test {wording.METRICS[each]} of {wording.mean_and_sd(winner.test(each))}"
+        for each in study.metrics
     )
+    seeds = len(winner.confirmed)
+    over = f"(mean ± sd over {seeds} seeds)" if seeds > 1 else "on one seed"
+    return f"{name} {won}has {figures} {over}."
 
 
 def _candidates(study: Study) -> int:
@@ -61,12 +75,103 @@ def _candidates(study: Study) -> int:
     return len({trial.configuration for trial in rivals})
 
 
+def lead(found: Findings) -> str | None:
+    """The runner-up, and how far the winner is ahead of it."""
+    study, winner, pair = found.study, found.winner, found.lead
+    if winner is None:
+        return None
+    if pair:
+        gap = pair.differences[study.objective]
+        return (
+            f"The runner-up is {_set_apart(pair.second, winner)}. On test, the "
+            f"winner {standing(gap, pair.outcome, study.objective, study.margin)}."
+            + (f" {ONE_SEED}" if gap.seed_error is None else "")
+        )
+    if (second := unconfirmed_runner_up(study, winner)) is None:
+        return against_rivals(found)
+    ahead, behind = (each.when_chosen(study.objective).mean or 0.0 for each in (winner, second))
+    side = "behind" if direction(study.objective) * (ahead - behind) >= 0 else "ahead"
+    return (
+        f"The runner-up is {_set_apart(second, winner)}, which was "
+        f"{wording.gap(abs(ahead - behind))} {wording.METRICS[study.objective]} {side} on "
+        "validation. It has not been retrained on fresh seeds, so that gap has no interval, and "
+        "may be luck."
+    )
+
+
+def _set_apart(rival: Finalist, winner: Finalist) -> str:
+    """Another configuration of the winner's model is named with the settings that differ."""
+    own = {key: value for key, value in rival.varied.items() if value != winner.params.get(key)}
+    is_sibling = own and rival.model == winner.model
+    return rival.name + (f" ({wording.settings(own)})" if is_sibling else "")
+
+
+def as_lead(gap: Interval, metric: Objective) -> Interval:
+    """A difference, signed so that it is positive where the first is better."""
+    return gap if direction(metric) > 0 else -gap
+
+
+def standing(gap: Interval, verdict: Outcome, metric: Objective, margin: float) -> str:
+    """Completes "On test, the one ...", given its difference from the other."""
+    ahead = as_lead(gap, metric).estimate >= 0
+    size = gap if gap.estimate >= 0 else -gap
+    verdicts: dict[Outcome, str] = {
+        "better": "a real difference",
+        "worse": "a real difference",
+        "equivalent": f"which is within the margin of {margin:g}, and too small to matter",
+        "inconclusive": "which may be noise",
+    }
+    return (
+        f"{'leads' if ahead else 'trails'} by {wording.gap(size.estimate)} "
+        f"{wording.METRICS[metric]} ({wording.interval_in_words(wording.span(size))}), "
+        f"{verdicts[verdict]}"
+    )
+
+
+def blend(found: Findings) -> str | None:
+    study, blended = found.study, found.blend
+    if blended is None:
+        return None
+    gap, trials = blended.differences[study.objective], len(blended.record.members)
+    return (
+        f"The blend of {wording.counted(trials, 'confirm trial')} ({blended.members}) has a test "
+        f"{wording.METRICS[study.objective]} of {wording.score(blended.test(study.objective).mean)}"
+        f". Against the winner, it {standing(gap, blended.outcome, study.objective, study.margin)}."
+    )
+
+
+def saved_model(found: Findings) -> str | None:
+    """What model/ holds and, if there is a blend, why."""
+    study, saved, winner = found.study, found.saved, found.winner
+    if saved is None or winner is None:
+        return None
+    metric = wording.METRICS[study.objective]
+    holds = "Once the study stops, model/ holds" if found.unfinished else "model/ holds"
+    single = f"{winner.name} as trained in trial {saved.trial}"
+    if len(winner.confirmed) > 1:
+        figure = wording.score(getattr(saved.test, study.objective))
+        single += f", its best seed by validation (test {metric} {figure})"
+    if found.blend is None:
+        return f"{holds} {single}."
+    record = found.blend.record
+    gain = (
+        f"on validation rows left out of its fit, it {'beats' if record.gain > 0 else 'trails'} "
+        f"the winner by {wording.gap(abs(record.gain))} {metric}"
+    )
+    flattery = f"fitting its weights flatters it by {wording.gap(max(0.0, record.flattery))}"
+    if record.is_saved:
+        return f"{holds} the blend: {gain}, while {flattery}."
+    too_little = f", which is too little when {flattery}" if record.gain > 0 else ""
+    return f"{holds} {single}. The blend is not saved: {gain}{too_little}."
+
+
 def against_rivals(found: Findings) -> str:
+    """The reference against every other finalist."""
     study, first, rivals = found.study, found.reference, found.against_reference
     if first is None or not (rivals or first.is_winner):
         return "Until it is retrained on fresh seeds, its lead may be luck."
     if len(first.confirmed) == 1:
-        return "One seed can't measure seed noise, so any difference from this result may be luck."
+        return ONE_SEED
     if _candidates(found.study) == 1 and not rivals:
         return "It is the only configuration in the study, so there is no lead to judge."
     if not rivals:
@@ -94,73 +199,6 @@ def against_rivals(found: Findings) -> str:
     return f"Allowing for seed and test-set noise, {who} {', and '.join(parts)}{size}."
 
 
-def _steps(found: Findings) -> list[str]:
-    winner = found.winner
-    remedies = [doubt.remedy for doubt in found.doubts if doubt.remedy]
-    if found.study.trials and not scored(found.study.trials):
-        return remedies
-    if found.unfinished or winner is None:
-        return ["let the study finish, or run its command again if it has stopped"]
-
-    steps = []
-    if len(winner.confirmed) < 2:
-        steps.append("run the study with confirm.seeds at 3 or more, to measure seed noise")
-    # Only the first steps are shown, and remedies must not crowd out the grid's open question.
-    steps += [*remedies[:1], *_steps_for_grid(found, winner), *remedies[1:]]
-    steps += _steps_for_rivals(found)
-    return steps or ["put the saved model to use"]
-
-
-def _steps_for_grid(found: Findings, winner: Finalist) -> list[str]:
-    grid, cells = found.grid, found.cells
-    if grid is None or cells is None:
-        return []
-    if grid.verdict == "uncontrolled":
-        return ["set grid.seeds to auto for a controlled grid"]
-    if undecided := [axis.name for axis in found.axes if axis.needs_seeds]:
-        names = wording.listed(undecided)
-        if cells.layout.sequential:
-            return [f"raise grid.max_seeds above {cells.rounds} to decide on {names}"]
-        # Independent seeds decide an axis far sooner, but one grid can't mix them with shared ones.
-        return [
-            f"raise grid.seeds above {cells.rounds} to decide on {names}, or set it to auto in a "
-            "new run folder"
-        ]
-
-    choice = {axis.name: axis.cheapest for axis in found.axes}
-    reason = "the cheapest choice that is as good as the best"
-    # Where the averages hide something, the best value of each axis may not make a good cell.
-    if any(axis.has_exceptions or axis.verdict == "inconclusive" for axis in found.axes):
-        if grid.verdict == "inconclusive" or grid.recommended is None:
-            return []
-        choice = cells.at[grid.recommended].params
-        reason = "the cheapest cell that can't be told from the best"
-    if winner.model != cells.layout.model or choice.items() <= winner.params.items():
-        return []
-    return [f"try {wording.settings(choice)}, {reason}"]
-
-
-def _steps_for_rivals(found: Findings) -> list[str]:
-    undecided = [rival for rival in found.against_reference if rival.outcome == "inconclusive"]
-    gaps = [rival.differences[found.study.objective] for rival in undecided]
-    if any(
-        gap.test_half_width < max(abs(gap.estimate), found.study.margin - abs(gap.estimate))
-        for gap in gaps
-    ):
-        # Not confirm.max_seeds: the study stops adding seeds once validation has its answer.
-        most = max(len(finalist.confirmed) for finalist in found.confirmed)
-        first, others = undecided[0].first.name, wording.listed(r.second.name for r in undecided)
-        return [f"set confirm.seeds to a number above {most}, which may tell {first} from {others}"]
-    if gaps:
-        return [
-            "choose among the undecided finalists by cost, as this test set is too small for more "
-            "seeds to separate them"
-        ]
-    if len(found.finalists) == 1 and any(found.study.searched.values()):
-        return ["set confirm.top to 3 to test the winner against its runners-up"]
-    return []
-
-
 def recommendation(found: Findings) -> str | None:
     grid, cells = found.grid, found.cells
     if not (cells and grid and grid.best and grid.recommended):
@@ -186,8 +224,9 @@ def winners_curse(found: Findings) -> str | None:
         return None
     lost = direction(metric) * (before - after)
     return (
-        f"{leader.name} had a validation {wording.METRICS[metric]} of {before:.4f} when it was "
-        f"chosen, and has {after:.4f} on {wording.counted(len(leader.confirmed), 'fresh seed')}: "
+        f"{leader.name} had a validation {wording.METRICS[metric]} of {wording.score(before)} when "
+        f"it was chosen, and has {wording.score(after)} on "
+        f"{wording.counted(len(leader.confirmed), 'fresh seed')}: "
         f"{wording.gap(abs(lost))} {'worse' if lost > 0 else 'better'}."
     )
 
@@ -197,11 +236,16 @@ def pruning_summary(found: Findings) -> list[str]:
     pruned = sum(audit.pruned for audit in audits)
     if not pruned:
         return ["No trial was pruned, so pruning lost nothing and saved nothing."]
-    saved = sum(audit.epochs_saved for audit in audits)
-    share = saved / (saved + sum(audit.epochs_run for audit in audits))
+    amounts = []
+    for unit in dict.fromkeys(audit.unit for audit in audits if audit.pruned):
+        saved = sum(audit.epochs_saved for audit in audits if audit.unit == unit)
+        share = saved / (saved + sum(audit.epochs_run for audit in audits if audit.unit == unit))
+        amounts.append(
+            f"{wording.counted(round(saved), unit)} ({share:.0%} of what would have run)"
+        )
     savings = (
         f"Pruning stopped {wording.counted(pruned, 'trial')} and saved about "
-        f"{wording.counted(round(saved), 'epoch')}, {share:.0%} of what the search would have run."
+        f"{wording.listed(amounts)}."
     )
     eager = [f"It looks too eager for {a.model}: {a.too_eager}." for a in audits if a.too_eager]
     if eager:

@@ -179,8 +179,9 @@ def _cheapest(cells: Cells, analysis: factorial.Analysis, axis: int, candidates:
     candidates = [k for k in candidates if lost[k] <= UNRELIABLE] or candidates
     fewest = min(cost[k][0] for k in candidates)
     candidates = [k for k in candidates if cost[k][0] < fewest + 0.5]
-    quickest = min(cost[k][1] for k in candidates)
-    candidates = [k for k in candidates if cost[k][1] <= max(quickest, SAME_TIME * quickest)]
+    if cells.times_compare:
+        quickest = min(cost[k][1] for k in candidates)
+        candidates = [k for k in candidates if cost[k][1] <= max(quickest, SAME_TIME * quickest)]
     return min(candidates, key=values.__getitem__) if all(map(is_number, values)) else candidates[0]
 
 

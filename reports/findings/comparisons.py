@@ -1,12 +1,13 @@
 """The finalists against each other, on the test split."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from reports.findings.finalists import Finalist
 from reports.inputs import Objective, Study
 from reports.ranking import CEILING, direction
 from reports.statistics import paired
+from reports.statistics.seeds import Interval
 
 Outcome = Literal["better", "worse", "equivalent", "inconclusive"]
 
@@ -51,24 +52,28 @@ def comparisons(
 
 def interval_on_test(finalist: Finalist, metric: Objective) -> paired.Estimate:
     found = paired.estimate(list(_runs(finalist, metric).values()), _units(finalist))
-    return replace(found, limits=(0.0, CEILING[metric]))
+    return found.within(0.0, CEILING[metric])
 
 
 def _within_range(gap: paired.Estimate, metric: Objective, first: Finalist) -> paired.Estimate:
     """No score is negative, so two scores differ by at most the larger of them."""
     scores = [run.value for run in _runs(first, metric).values()]
     reach = min(CEILING[metric], max(scores) + max(0.0, -gap.estimate))
-    return replace(gap, limits=(-reach, reach))
+    return gap.within(-reach, reach)
 
 
 def _outcome(study: Study, difference: paired.Estimate, diverged: bool) -> Outcome:
     # The seeds on which a configuration didn't diverge are no fair sample of it.
     if difference.seed_error is None or diverged:
         return "inconclusive"
-    if abs(difference.estimate) + difference.half_width < study.margin:
+    return outcome_of(difference, study.objective, study.margin)
+
+
+def outcome_of(difference: Interval, metric: Objective, margin: float) -> Outcome:
+    if abs(difference.estimate) + difference.half_width < margin:
         return "equivalent"
     if abs(difference.estimate) > difference.half_width:
-        return "better" if direction(study.objective) * difference.estimate > 0 else "worse"
+        return "better" if direction(metric) * difference.estimate > 0 else "worse"
     return "inconclusive"
 
 

@@ -1,28 +1,20 @@
 """The finalists, each with its confirm trials and its calibration."""
 
 from dataclasses import dataclass
+from statistics import mode
 from typing import Any
 
-import numpy as np
-
+from reports.findings.calibration import Calibration, calibration
 from reports.inputs import HeldOutScores, Objective, Study, Trial
 from reports.ranking import by_seed, merit, rank_key, scored, validation
 from reports.statistics.seeds import OverSeeds, over_seeds
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """How well predicted probabilities match observed rates, averaged over seeds."""
-
-    predicted_over_observed: float
-    error: float  # expected calibration error
-    chance_error: float  # the mean error of a perfectly calibrated model on as many rows
-
-
-@dataclass(frozen=True)
 class Finalist:
     name: str  # the model's label, numbered where it has several finalists
     model: str
+    configuration: str
     params: dict[str, Any]
     varied: dict[str, Any]  # the part of `params` that the study chose
     is_winner: bool
@@ -60,22 +52,28 @@ class Finalist:
         return next((t.parameters for t in self.confirmed + self.chosen_on), None)
 
     @property
+    def is_trees(self) -> bool:
+        return any(trial.is_trees for trial in self.confirmed + self.chosen_on)
+
+    @property
+    def device(self) -> str:
+        """Where most of its seeds ran. Its times are from those alone, as a mean over a GPU and a
+        CPU would describe neither."""
+        return mode([trial.device for trial in self.confirmed or self.chosen_on] or [""])
+
+    @property
     def seconds(self) -> float | None:
-        return over_seeds(t.seconds for t in self.confirmed or self.chosen_on).mean
+        runs = self.confirmed or self.chosen_on
+        return over_seeds(t.seconds for t in runs if t.device == self.device).mean
 
     @property
     def rows_per_second(self) -> float | None:
-        return over_seeds(filter(None, (t.scored_rows_per_second for t in self.confirmed))).mean
+        speeds = (t.scored_rows_per_second for t in self.confirmed if t.device == self.device)
+        return over_seeds(filter(None, speeds)).mean
 
     @property
     def calibration(self) -> Calibration | None:
-        seeds = []
-        for own in filter(None, (test.calibration for test in self.evaluations.values())):
-            rows, predicted, observed = np.array([(b.rows, b.predicted, b.observed) for b in own]).T
-            by_chance = np.sqrt(2 / np.pi * predicted * (1 - predicted) / rows)
-            errors = (np.average(e, weights=rows) for e in (abs(predicted - observed), by_chance))
-            seeds.append((rows @ predicted / (rows @ observed), *errors))
-        return Calibration(*np.mean(seeds, axis=0).tolist()) if seeds else None
+        return calibration(self.evaluations.values())
 
 
 def finalists(study: Study) -> list[Finalist]:
@@ -93,12 +91,24 @@ def finalists(study: Study) -> list[Finalist]:
     return sorted(found, key=standing, reverse=True)
 
 
+def unconfirmed_runner_up(study: Study, winner: Finalist) -> Finalist | None:
+    """The best other configuration in the stage that chose the winner."""
+    if not winner.chosen_on:
+        return None
+    rivals = by_seed(scored(study.of_stage(winner.chosen_on[0].stage)))
+    rivals.pop(winner.configuration)
+    runs = (list(own.values()) for own in rivals.values())
+    best = max(runs, key=lambda own: rank_key(own, study.objective), default=None)
+    return _finalist(study, best[0].model, best[0].configuration, best[0].model) if best else None
+
+
 def _finalist(study: Study, model: str, configuration: str, name: str) -> Finalist:
     own = [trial for trial in study.trials if trial.configuration == configuration]
     runs = by_seed(study.of_stage("confirm")).get(configuration, {}).values()
     return Finalist(
         name=name,
         model=model,
+        configuration=configuration,
         params=own[0].params if own else {},
         varied=study.varied(own[0]) if own else {},
         is_winner=configuration == study.winner,

@@ -59,6 +59,11 @@ class Cells:
         return len(self.layout.row_values), len(self.layout.column_values)
 
     @property
+    def times_compare(self) -> bool:
+        """Whether all trials ran on one kind of device. If not, their times say little of cost."""
+        return len({trial.device for cell in self.at.values() for trial in cell.counted}) < 2
+
+    @property
     def compared(self) -> list[Position]:
         return [at for at, cell in self.at.items() if cell.counted and at not in self.ruined]
 
@@ -92,6 +97,16 @@ class Cells:
         if values and not self.controlled:
             values = [max(values, key=lambda value: direction(metric) * value)]
         return over_seeds(values)
+
+    def best(self, metric: Objective) -> Position:
+        """The compared cell with the best figure."""
+        means = direction(metric) * self.means(metric)
+        return max(self.compared, key=lambda position: float(means[position]))
+
+    def is_from_pruned(self, position: Position, metric: Objective) -> bool:
+        """Whether the cell's figure is that of a pruned trial, and so from an early epoch."""
+        best = max(self.at[position].counted, key=lambda t: merit(t, metric), default=None)
+        return best is not None and best.state == "pruned"
 
     def interval(self, position: Position, metric: Objective) -> Interval | None:
         return self.figure(position, metric).interval(0.0, CEILING[metric])

@@ -6,6 +6,7 @@ from reports.findings.axes import AxisVerdict, study_axes
 from reports.findings.comparisons import Comparison, comparisons, reference
 from reports.findings.finalists import Finalist, finalists
 from reports.findings.grid import Cells, cells
+from reports.findings.saved import Blended, Saved, blended, saved
 from reports.findings.search import Importance, PruningAudit, audits, importance
 from reports.findings.verdict import GridVerdict, verdict
 from reports.findings.warnings import Doubt, doubts
@@ -19,6 +20,8 @@ class Findings:
     comparisons: list[Comparison]  # every pair
     reference: Finalist | None
     against_reference: list[Comparison]
+    blend: Blended | None
+    saved: Saved | None
     cells: Cells | None
     axes: list[AxisVerdict]
     grid: GridVerdict | None
@@ -33,6 +36,12 @@ class Findings:
     @property
     def confirmed(self) -> list[Finalist]:
         return [finalist for finalist in self.finalists if finalist.confirmed]
+
+    @property
+    def lead(self) -> Comparison | None:
+        """The winner against the next finalist by validation, as the tables give that pair."""
+        pairs = (*self.against_reference, *self.comparisons)
+        return next((pair for pair in pairs if pair.first.is_winner), None)
 
     @property
     def models(self) -> list[str]:
@@ -53,17 +62,21 @@ def findings(study: Study) -> Findings:
     top, grid, pruning = finalists(study), cells(study), audits(study)
     axes = study_axes(study, grid) if grid else []
     first = reference(study, top)
-    importances = {model: importance(study, model) for model in study.searched}
+    importances = {model: found for model in study.searched if (found := importance(study, model))}
+    blend = blended(study, top)
+    kept = saved(study, top, blend)
     return Findings(
         study=study,
         finalists=top,
         comparisons=comparisons(study, top),
         reference=first,
         against_reference=comparisons(study, top, first) if first else [],
+        blend=blend,
+        saved=kept,
         cells=grid,
         axes=axes,
         grid=verdict(study, grid) if grid else None,
-        importances={model: found for model, found in importances.items() if found},
+        importances=importances,
         audits=pruning,
-        doubts=doubts(study, top, pruning, grid, axes),
+        doubts=doubts(study, top, kept, importances, pruning, grid, axes),
     )

@@ -14,6 +14,7 @@ from reports.statistics.seeds import Floats
 FEWEST_TRIALS = 8
 PENALTIES = (0.1, 1.0, 10.0)
 DEGREE = 3  # enough for a peak inside a range, steeper on one side
+LEAST_SHARE = 0.05  # a smaller importance is often luck
 FEWEST_TO_CORRELATE = 4
 FEWEST_TO_WARN = 8
 WEAK_CORRELATION = 0.3
@@ -27,6 +28,9 @@ class Importance:
     shares: dict[str, float]  # lost without each parameter, largest first
     explained: float  # by all together
     trials: int
+
+    def matters(self, name: str) -> bool:
+        return self.shares.get(name, 0.0) >= LEAST_SHARE
 
 
 def importance(study: Study, model: str) -> Importance | None:
@@ -119,6 +123,7 @@ class Rung:
 @dataclass(frozen=True)
 class PruningAudit:
     model: str
+    unit: str  # what it counts as epochs: "epoch" or "tree"
     pruned: int
     epochs_run: float
     epochs_saved: float  # estimated from the lengths of the complete trials
@@ -155,6 +160,7 @@ def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
     ]
     return PruningAudit(
         model=model,
+        unit=trials[0].epoch_noun,
         pruned=len(pruned),
         epochs_run=sum(trial.epochs for trial in trials),
         epochs_saved=sum(float(np.median(epochs)) for epochs in left if len(epochs)),
@@ -162,7 +168,9 @@ def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
         if None in caps
         else sum(trial.params["max_epochs"] - trial.epochs for trial in pruned),
         rungs=[rung for rung in rungs if rung.reached or rung.pruned],
-        too_eager=next(filter(None, (_eagerness(study, rung) for rung in rungs)), None),
+        too_eager=next(
+            filter(None, (_eagerness(study, rung, trials[0].epoch_noun) for rung in rungs)), None
+        ),
     )
 
 
@@ -200,18 +208,18 @@ def _rank_correlation(
     return RankCorrelation(correlation, len(early), float(np.ptp(final)) if final else 0.0)
 
 
-def _eagerness(study: Study, rung: Rung) -> str | None:
+def _eagerness(study: Study, rung: Rung, unit: str) -> str | None:
     if rung.best_trial_place:
         return (
             f"its best trial was only in place {rung.best_trial_place} of {rung.reached} at "
-            f"epoch {rung.epochs:g}, low enough to be pruned"
+            f"{unit} {rung.epochs:g}, low enough to be pruned"
         )
     seen = rung.audited if rung.audited.trials >= FEWEST_TO_WARN else rung.survivors
     # A low correlation does no harm among trials that all end with about the same score.
     matters = rung.pruned and seen.trials >= FEWEST_TO_WARN and seen.final_spread > 3 * study.margin
     if matters and seen.correlation is not None and seen.correlation < WEAK_CORRELATION:
         return (
-            f"the ranking at epoch {rung.epochs:g} hardly predicts the final one (correlation "
+            f"the ranking at {unit} {rung.epochs:g} hardly predicts the final one (correlation "
             f"{seen.correlation:.2f} over {seen.trials} trials)"
         )
     return None

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from reports import wording
-from reports.findings.grid import Cell, Cells
+from reports.findings.grid import Cells
 from reports.inputs import Study
 from reports.ranking import CEILING, direction
 from reports.statistics import blocks
@@ -81,7 +81,7 @@ def verdict(study: Study, cells: Cells) -> GridVerdict:
         judgement=judgement,
         best=cells.ranked(study.objective)[0],
         tied=tied,
-        recommended=min(close, key=lambda position: cost(cells.at[position])),
+        recommended=min(close, key=lambda position: _cost(cells, position)),
         effects=effects,
         interaction_p_value=interaction,
         seeds_needed=needed,
@@ -93,9 +93,11 @@ def _name(study: Study, cells: Cells) -> str:
     return f"{cells.layout.rows} × {cells.layout.columns} grid{whose}"
 
 
-def cost(cell: Cell) -> tuple[int, float]:
+def _cost(cells: Cells, position: Position) -> tuple[int, float]:
     """Parameters count first, because seconds also depend on the machine's other work."""
-    return cell.counted[0].parameters or 0, float(np.mean([t.seconds for t in cell.counted]))
+    trials = cells.at[position].counted
+    seconds = float(np.mean([t.seconds for t in trials])) if cells.times_compare else 0.0
+    return trials[0].parameters or 0, seconds
 
 
 def rectangle(cells: Cells) -> tuple[list[int], list[int]]:

@@ -1,19 +1,18 @@
 """Reasons to doubt the results, or to think that a better winner is within reach."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from reports import wording
 from reports.findings.axes import AxisVerdict
+from reports.findings.edges import promising_ends
 from reports.findings.finalists import Finalist
 from reports.findings.grid import Cells
-from reports.findings.search import PruningAudit
-from reports.inputs import Searched, Study
-from reports.ranking import is_number, scored, validation
+from reports.findings.saved import Saved
+from reports.findings.search import Importance, PruningAudit
+from reports.inputs import Study
+from reports.ranking import scored, validation
 
-EDGE = 0.05  # of a continuous range, on its own scale
 MANY = 0.1  # of a model's trials
 ERRATIC = 10  # margins, as a standard deviation between seeds
 
@@ -27,6 +26,8 @@ class Doubt:
 def doubts(
     study: Study,
     finalists: list[Finalist],
+    saved: Saved | None,
+    importances: dict[str, Importance],
     audits: list[PruningAudit],
     cells: Cells | None,
     axes: list[AxisVerdict],
@@ -35,10 +36,11 @@ def doubts(
     winner = next((finalist for finalist in finalists if finalist.is_winner), None)
     return [
         *_lost_confirmations(finalists),
+        *(_wrong_rate(saved) if saved else ()),
         *_erratic(study, finalists),
         *(_still_improving(winner) if winner else ()),
         *_eager_pruning(audits),
-        *(_edges(study, winner, axes) if winner else ()),
+        *(_edges(study, winner, importances.get(winner.model), axes) if winner else ()),
         *_lost_trials(study),
         *_test_reuse(study, finalists),
         *(_left_out_of_grid(cells) if cells and cells.controlled else ()),
@@ -60,6 +62,24 @@ def _lost_confirmations(finalists: list[Finalist]) -> Iterator[Doubt]:
             yield Doubt(f"{finalist.name} failed on {lost}; its figures are from the others.")
 
 
+def _wrong_rate(saved: Saved) -> Iterator[Doubt]:
+    """Its remedy is in the sentence, so that it takes no next step from the study's question."""
+    rate = saved.rate
+    if rate is None or not rate.is_off:
+        return
+    remedy = "Set calibrate: true before you use its scores as probabilities."
+    if rate.is_calibrated:
+        remedy = (
+            "It was calibrated on validation, so the rate probably drifts between the splits. "
+            "Check it on recent rows before you use its scores as probabilities."
+        )
+    yield Doubt(
+        f"The saved model's predicted rate is {wording.percent(abs(rate.ratio - 1))} too "
+        f"{'high' if rate.ratio > 1 else 'low'} on test, where chance explains about "
+        f"{wording.percent(rate.chance)}. {remedy}"
+    )
+
+
 def _erratic(study: Study, finalists: list[Finalist]) -> Iterator[Doubt]:
     metric = study.objective
     for finalist in finalists:
@@ -67,7 +87,8 @@ def _erratic(study: Study, finalists: list[Finalist]) -> Iterator[Doubt]:
             figures = [validation(trial, metric) for trial in finalist.confirmed]
             yield Doubt(
                 f"{finalist.name} is erratic: its validation {wording.METRICS[metric]} runs from "
-                f"{min(figures):.4f} to {max(figures):.4f} between seeds, so its mean says little."
+                f"{wording.score(min(figures))} to {wording.score(max(figures))} between seeds, so "
+                "its mean says little."
             )
 
 
@@ -76,8 +97,9 @@ def _still_improving(winner: Finalist) -> Iterator[Doubt]:
     rising = [run for run in runs if run.best and run.best.epoch == run.epochs]
     if rising and 2 * len(rising) >= len(runs):
         share = f" in {len(rising)} of {len(runs)} runs" if len(runs) > 1 else ""
+        step = rising[0].epoch_noun
         yield Doubt(
-            f"The winner was still improving at its last epoch ({rising[0].epochs:g}){share}, so "
+            f"The winner was still improving at its last {step} ({rising[0].epochs:g}){share}, so "
             "longer training may do better.",
             "raise max_epochs in a new run folder, as the winner was still improving at its end",
         )
@@ -95,41 +117,18 @@ def _eager_pruning(audits: list[PruningAudit]) -> Iterator[Doubt]:
         )
 
 
-def _edges(study: Study, winner: Finalist, axes: list[AxisVerdict]) -> Iterator[Doubt]:
-    space = study.searched.get(winner.model, {})
-    ends = {name: _end(winner.params.get(name), searched) for name, searched in space.items()}
-    # The grid knows better than one search trial which end of an axis is the good one, if any.
-    own = axes if study.grid and study.grid.model == winner.model else []
-    settled = {
-        axis.name
-        for axis in own
-        if axis.verdict == "equivalent"
-        or (axis.verdict == "differs" and winner.params.get(axis.name) not in axis.as_good)
-    }
-    ends = {name: end for name, end in ends.items() if end and name not in settled}
-    if ends:
+def _edges(
+    study: Study, winner: Finalist, shown: Importance | None, axes: list[AxisVerdict]
+) -> Iterator[Doubt]:
+    if ends := promising_ends(study, winner, shown, axes):
         places = [
-            f"{name} {wording.short(winner.params[name])} ({end})" for name, end in ends.items()
+            f"{name} {wording.short(winner.params[name])} ({end} end)" for name, end in ends.items()
         ]
         yield Doubt(
             f"The winner sits on the edge of the search in {wording.listed(places, len(places))}, "
-            "so a better value may lie beyond.",
-            f"widen the search in {wording.listed(ends)}, where the winner sits on the edge",
+            "and the scores improve towards it, so a better value may lie beyond.",
+            f"widen the search in {wording.listed(ends)}, where the scores improve up to the edge",
         )
-
-
-def _end(value: Any, searched: Searched) -> str | None:
-    values = [searched.low, searched.high] if searched.choices is None else searched.choices
-    numbers: list[Any] = [candidate for candidate in values if is_number(candidate)]
-    if not is_number(value) or len(set(numbers)) < 2:
-        return None
-    scale = math.log if searched.log else float
-    low, high = scale(min(numbers)), scale(max(numbers))
-    position = (scale(value) - low) / (high - low)
-    slack = EDGE if searched.choices is None else 0.0
-    if position <= slack and searched.can_go_lower:
-        return "low end"
-    return "high end" if position >= 1 - slack and searched.can_go_higher else None
 
 
 def _lost_trials(study: Study) -> Iterator[Doubt]:

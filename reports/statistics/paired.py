@@ -28,6 +28,9 @@ class Bootstrapped:
     value: float
     replicates: Floats
 
+    def __sub__(self, other: "Bootstrapped") -> "Bootstrapped":
+        return Bootstrapped(self.value - other.value, self.replicates - other.replicates)
+
 
 Runs = Mapping[int, Bootstrapped]  # by seed
 
@@ -63,10 +66,7 @@ def differences(
     found = {}
     for i, j in pairs:
         one, other = contenders[i], contenders[j]
-        gaps = [
-            Bootstrapped(one[s].value - other[s].value, one[s].replicates - other[s].replicates)
-            for s in sorted(one.keys() & other.keys())
-        ]
+        gaps = [one[seed] - other[seed] for seed in sorted(one.keys() & other.keys())]
         if gaps:
             variance, degrees = noise.of_pair(i, j) if gaps[1:] else (0.0, 0)
             found[i, j] = _estimate(gaps, units, ALPHA / len(pairs), variance, degrees)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,12 @@ class Interval:
     estimate: float
     half_width: float
     limits: tuple[float, float] = field(default=(-math.inf, math.inf), kw_only=True)
+
+    def __neg__(self) -> Self:
+        return replace(self, estimate=-self.estimate, limits=(-self.limits[1], -self.limits[0]))
+
+    def within(self, floor: float, ceiling: float) -> Self:
+        return replace(self, limits=(floor, ceiling))
 
     @property
     def is_too_wide(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reports.wording import counted, gap, score
+from reports.wording import METRICS, counted, gap, score
 
 if TYPE_CHECKING:
     from study.results import StudyResult
@@ -34,8 +34,12 @@ def print_result(result: "StudyResult") -> None:
         title = "Winner" if result.finished or best["test_auc"]["n"] else "Leader"
         print(f"{title}:  {configuration_text(result._plan.spec, best['model'], best['params'])}")
         if seeds := best["test_auc"]["n"]:
-            auc, logloss = _figure(best["test_auc"]), _figure(best["test_logloss"])
-            print(f"Test:    AUC {auc}, Logloss {logloss} ({counted(seeds, 'seed')})")
+            metrics = result._study.metrics
+            figures = (f"{METRICS[each]} {_figure(best[f'test_{each}'])}" for each in metrics)
+            print(f"Test:    {', '.join(figures)} ({counted(seeds, 'seed')})")
+    for title, key in (("Lead:", "lead"), ("Blend:", "blend"), ("Saved:", "saved_model")):
+        if summary[key]:
+            print(f"{title:9}{summary[key]['sentence']}")
     print(f"Report:  {result.report}")
 
 

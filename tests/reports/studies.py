@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from reports.inputs import (
+    Blend,
+    BlendMember,
     CurvePoint,
     GridLayout,
     HeldOutScores,
@@ -111,14 +113,16 @@ def grid_study(
     return study(list(trials.values()), grid=axes, **fields)
 
 
-def evaluation(blur: float, seed: int, rows: int = 600) -> HeldOutScores:
+def evaluation(
+    blur: float, seed: int, rows: int = 600, shift: float = 0.0, gauc: bool = False
+) -> HeldOutScores:
     """The figures of a model that sees the true log odds through noise of size `blur`."""
     world = np.random.default_rng(0)
     truth = 1.5 * world.standard_normal(rows)
     labels = world.random(rows) < 1 / (1 + np.exp(-truth))
     own = 0.05 * np.random.default_rng([seed, round(1000 * blur)]).standard_normal(rows)
     logits = truth + blur * world.standard_normal(rows) + own
-    return evaluate(labels, logits, np.arange(rows) // 10, seed=0)
+    return evaluate(labels, logits + shift, np.arange(rows) // 10, seed=0, resample_group_auc=gauc)
 
 
 def true_auc(params: dict[str, Any]) -> float:
@@ -220,6 +224,19 @@ def full_study(
         finalists={model: [best.configuration] for model, best in top.items()},
         winner=top[first].configuration,
     )
+
+
+def blended(plain: Study, test: HeldOutScores | None = None, **fields: Any) -> Study:
+    """The study with a saved blend of its first four confirm trials, in equal parts."""
+    members = [
+        BlendMember(trial=t.trial, model=t.model, configuration=t.configuration, weight=0.25)
+        for t in plain.of_stage("confirm")[:4]
+    ]
+    usual = {"gain": 0.004, "flattery": 0.0005, "is_saved": True, "scored_rows_per_second": 9e4}
+    validation = CurvePoint(epoch=0, train_loss=0, auc=0.816, logloss=0.514, gauc=0.75)
+    test = test or evaluation(0.0, 0)
+    blend = Blend(members=members, validation=validation, test=test, **usual | fields)
+    return replace(plain, blend=blend)
 
 
 def running_study() -> Study:

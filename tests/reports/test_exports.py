@@ -1,7 +1,9 @@
 import csv
 import io
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,8 +15,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 import reports
-from reports.exports.listing import latex_escaped
+from reports import wording
+from reports.exports.listing import latex, latex_escaped
+from reports.exports.results import results
 from reports.figures import figures
+from reports.findings.overview import findings
 from reports.outputs import render
 from tests.reports import studies
 
@@ -61,7 +66,7 @@ def test_a_study_with_little_in_it_still_has_an_answer(make, objective):
     sparse = replace(make(), objective=objective)
     files = render(sparse)
     answer = json.loads(files["summary.json"])["answer"]
-    assert len(answer) in (3, 4)
+    assert len(answer) in (3, 4, 5)
     assert answer[-1].startswith("Next, ") and answer[-1] != "Next, ."
     assert len(rows(files["trials.csv"])) == 1 + len(sparse.trials)
 
@@ -112,7 +117,8 @@ def test_no_name_becomes_a_formula_in_a_spreadsheet(name):
     files = render(studies.named_study(name))
     for table in (rows(text) for file, text in files.items() if file.endswith(".csv")):
         assert len({len(row) for row in table}) == 1
-        assert not [c for row in table for c in row if c.lstrip().startswith(tuple("=+-@"))]
+        texts = [cell for row in table for cell in row if not re.fullmatch(r"-[\d.]+", cell)]
+        assert not [text for text in texts if text.lstrip().startswith(tuple("=+-@"))]
     assert rows(files["trials.csv"])[1][2].endswith(name.replace("\r", "\n"))
 
 
@@ -121,12 +127,14 @@ def test_a_negative_number_stays_a_number():
     assert table[1][-1] == "-0.5"
 
 
-def test_names_stay_text_in_markdown():
-    name = r"<b>a|b</b> *c* _d_ [e](f) `g` \ &amp; ~~h~~ wide_deep"
+@pytest.mark.parametrize("start", ["", "# ", "1. ", "- "])
+def test_names_stay_text_in_markdown(start):
+    name = start + r"<b>a|b</b> *c* _d_ [e](f) `g` \ &amp; ~~h~~ wide_deep"
     parser = MarkdownIt().enable(["table", "strikethrough"])
     tokens = parser.parse(render(studies.named_study(name))["tables.md"])
     inline = [child for token in tokens for child in token.children or []]
     assert sum(token.type == "table_open" for token in tokens) == 5
+    assert [token.tag for token in tokens if token.tag in ("ul", "ol", "h1")] == ["ul", "ul"]
     assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
     assert {name, f"{name} #1"} <= {child.content for child in inline}
 
@@ -148,6 +156,63 @@ def test_latex_and_markdown_hold_the_grids_means(files):
     for mean in np.ravel(means):
         assert f"{mean:.4f} ± " in files["tables.md"]
         assert rf"{mean:.4f} $\pm$ " in files["tables.tex"]
+
+
+@pytest.mark.parametrize(("step", "starred"), [(0.0, 0), (0.01, 2)])
+def test_a_grids_table_has_one_cell_in_bold(step, starred):
+    aucs = np.random.default_rng(0).normal(0.81, 0.0005, (3, 3, 4))
+    aucs[0] += step
+    table = render(studies.grid_study(aucs))["tables.tex"].split("tab:grid-auc")[1].split("end{")[0]
+    (bold,) = re.findall(r"textbf\{([\d.]+)", table)
+    assert bold == f"{aucs.mean(axis=2).max():.4f}"
+    assert table.count("{*}") == starred
+
+
+def test_the_dagger_follows_the_trial_whose_figure_is_shown():
+    cell = {"layers": 1, "heads": 1}
+    trials = [studies.trial(0.81, params=cell, state="pruned"), studies.trial(0.7, params=cell)]
+    assert "0.8100† (2)" in render(replace(studies.running_study(), trials=trials))["tables.md"]
+
+
+def test_the_exported_leaderboard_has_each_finalists_settings(full, files):
+    for finalist in findings(full).finalists:
+        settings = f"{finalist.name}: {wording.settings(finalist.varied)}"
+        assert f"- {settings}\n" in files["tables.md"]
+        assert latex_escaped(settings) in files["tables.tex"]
+
+
+def test_comparisons_csv_equals_the_summary(files):
+    def ends(pair):
+        return repr(pair["test_auc"]["low"]), repr(pair["test_logloss"]["high"])
+
+    summary = json.loads(files["summary.json"])
+    written = pd.read_csv(io.StringIO(files["comparisons.csv"]), dtype=str)
+    for family, key in (("reference", "against_reference"), ("all pairs", "comparisons")):
+        own = written[written.family == family]
+        assert own[
+            ["first", "second", "outcome", "auc_low", "logloss_high"]
+        ].to_numpy().tolist() == [
+            [p["first"], p["second"], p["outcome"], *ends(p)] for p in summary[key]
+        ]
+    assert len(written) == 5
+
+
+def test_the_latex_compiles_and_fits_the_page(full, tmp_path):
+    if shutil.which("pdflatex") is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("install texlive-latex-recommended")
+    named = studies.named_study("[*\\input{x} a_b & 5% $c$ #1 ^~ <|> é \x07")
+    kinds = (studies.blended(full), named, studies.running_study())
+    written = [latex(results(findings(each))) for each in kinds]
+    document = [r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"]
+    document += [text + r"\clearpage" for text in written] + [r"\end{document}"]
+    (tmp_path / "paper.tex").write_text("\n".join(document), encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert ran.returncode == 0, ran.stdout
+    assert not re.findall("Overfull.*|Float too large.*", ran.stdout)
+    assert (tmp_path / "paper.aux").read_text().count("numberline") == "".join(written).count(
+        "\\caption"
+    )
 
 
 def test_every_figure_is_valid_plotly(full):

@@ -11,12 +11,12 @@ from reports.findings.contest import still_in_doubt
 from reports.findings.overview import findings
 from reports.inputs import HeldOutScores, RateBin
 from reports.outputs import render
-from tests.reports.studies import study, trial
+from tests.reports.studies import SPACE, study, trial
 
 
-def confirmed(model, test_aucs, validation=0.81, **fields):
+def confirmed(model, test_aucs, validation=0.81, resamples=0, **fields):
     """Trials whose test set moves all of them alike."""
-    shared = np.random.default_rng(0).normal(0, 0.003, 200)
+    shared = np.random.default_rng(resamples).normal(0, 0.003, 200)
     tests = (
         HeldOutScores(
             auc=auc,
@@ -53,10 +53,10 @@ def contest(*entrants, **fields):
 @pytest.mark.parametrize(
     ("rival", "outcome", "phrase"),
     [
-        ([0.7950, 0.7951, 0.7949], "better", "is really better than fm"),
-        ([0.8050, 0.8051, 0.8049], "worse", "is really worse than fm"),
-        ([0.8002, 0.8001, 0.8003], "equivalent", "is within 0.001 of fm"),
-        ([0.7950, 0.8040, 0.7990], "inconclusive", "can't be told from fm"),
+        ([0.7950, 0.7951, 0.7949], "better", "a real difference"),
+        ([0.8050, 0.8051, 0.8049], "worse", "trails by 0.0050"),
+        ([0.8002, 0.8001, 0.8003], "equivalent", "within the margin of 0.001"),
+        ([0.7950, 0.8040, 0.7990], "inconclusive", "may be noise"),
     ],
 )
 def test_a_rival_is_judged_by_the_paired_interval(objective, rival, outcome, phrase):
@@ -65,12 +65,58 @@ def test_a_rival_is_judged_by_the_paired_interval(objective, rival, outcome, phr
     (comparison,) = found.comparisons
     assert comparison.outcome == outcome
     assert comparison.differences["auc"].estimate == pytest.approx(0.8 - np.mean(rival))
+    assert answer(found)[1].startswith("The runner-up is fm. On test, the winner ")
     assert phrase in answer(found)[1]
 
 
 def test_the_advice_names_the_finalists_that_more_seeds_may_separate():
     found = findings(contest(confirmed("dcap", [0.8] * 3), confirmed("fm", [0.795, 0.804, 0.799])))
     assert answer(found)[-1].endswith("a number above 3, which may tell dcap from fm.")
+
+
+@pytest.mark.parametrize("objective", ["auc", "logloss"])
+def test_the_lead_has_its_size_and_the_interval_of_the_table(objective):
+    entrants = confirmed("dcap", [0.8] * 3), confirmed("fm", [0.7950, 0.7951, 0.7949])
+    found = findings(contest(*entrants, objective=objective))
+    reach = found.against_reference[0].differences[objective].half_width
+    size = "0.0050 AUC" if objective == "auc" else "0.0050 Logloss"
+    interval = f"95% interval +{0.005 - reach:.4f} to +{0.005 + reach:.4f}"
+    assert f"leads by {size} ({interval})" in answer(found)[1]
+
+
+def test_an_unconfirmed_runner_up_is_named_by_what_sets_it_apart():
+    settings = [{"heads": heads, "layers": 1} for heads in (1, 2, 4)]
+    searches = [trial(auc, params=p) for auc, p in zip((0.81, 0.8, 0.808), settings, strict=True)]
+    alone = contest([*searches, *confirmed("dcap", [0.8, 0.8], params=settings[0])])
+    found = findings(replace(alone, searched={"dcap": SPACE}))
+    assert answer(found)[1].startswith(
+        "The runner-up is dcap (heads 4), which was 0.0020 AUC behind"
+    )
+
+
+def on_a_small_test_split(rival):
+    """Each model meets the test set in its own way, so their difference is unsure by 0.008."""
+    entrants = confirmed("dcap", [0.8] * len(rival)), confirmed("fm", rival, resamples=1)
+    return answer(findings(contest(*entrants, margin=0.005)))[-1]
+
+
+def test_more_seeds_are_advised_where_they_could_move_the_estimate():
+    assert "set confirm.seeds to a number above 2" in on_a_small_test_split([0.792, 0.804])
+    assert "test on more rows" in on_a_small_test_split([0.7979, 0.798, 0.7981])
+
+
+def test_times_from_two_devices_are_not_averaged():
+    runs = confirmed("dcap", [0.8] * 3, device="H100", seconds=2.0, scored_rows_per_second=1e6)
+    slow = {"device": "CPU", "seconds": 80.0, "scored_rows_per_second": 1e4}
+    mixed = contest([runs[0].model_copy(update=slow), *runs[1:]], confirmed("fm", [0.7], **slow))
+    board = tables.leaderboard(mixed)[["device", "seconds", "rows_per_second"]]
+    assert board.to_numpy().tolist() == [["H100", 2.0, 1e6], ["CPU", 80.0, 1e4]]
+    assert "| 2.0 s | 1,000,000 | H100 |" in render(mixed)["tables.md"]
+
+
+def test_a_models_trees_are_sized_in_leaves():
+    trees = confirmed("trees", [0.8], architecture="lightgbm", parameters=3100)
+    assert "| 3,100 leaves |" in render(contest(trees))["tables.md"]
 
 
 def test_one_seed_makes_no_difference_real():
@@ -144,9 +190,10 @@ def test_the_reference_is_compared_with_each_other_finalist(label, first):
     assert {name: pair["outcome"] for name, pair in rivals.items()} == {
         f"m{k}": "worse" if f"m{k}" < first else "better" for k in range(6) if f"m{k}" != first
     }
-    assert ("the reference, m2," in summary["answer"][1]) == (label == "m2")
+    assert ("the reference, m2," in summary["answer"][2]) == (label == "m2")
     among_all = {(p["first"], p["second"]): p["test_auc"] for p in summary["comparisons"]}
     assert len(among_all) == 15
+    assert (summary["lead"]["first"], summary["lead"]["second"]) == ("m0", "m1")
     assert among_all[first, "m5"]["difference"] == rivals["m5"]["test_auc"]["difference"]
     assert among_all[first, "m5"]["low"] < rivals["m5"]["test_auc"]["low"]
 
@@ -165,7 +212,7 @@ def test_an_interval_that_says_nothing_stays_in_range_and_is_put_in_words():
         for gap in (pair["test_auc"], pair["test_logloss"]):
             assert gap["too_wide"]
             assert -1 <= gap["low"] < gap["difference"] < gap["high"] <= 1
-    assert summary["answer"][1].endswith("(+0.1605 AUC, too noisy to bound).")
+    assert summary["answer"][1].endswith("0.1605 AUC (too noisy to bound), which may be noise.")
     assert "+0.1605 (too noisy to bound)" in files["tables.md"]
 
 

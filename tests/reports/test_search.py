@@ -49,21 +49,49 @@ def test_few_survivors_do_not_clear_the_pruning():
     assert pruning_summary(found)[-1].startswith("Too few trials")
 
 
+def edge_warnings(searched, values, truth):
+    """Of a search over `x`, in which an idle parameter also varies."""
+    trials = [trial(truth(x, k), params={"x": x, "idle": k}) for k in range(6) for x in values]
+    trials.sort(key=lambda each: -each.best.auc)
+    space = {"x": searched, "idle": Searched(choices=list(range(6)), can_go_lower=False)}
+    return led_by(*trials, searched={"dcap": space}).warnings
+
+
+RATES = Searched(low=1e-4, high=1e-1, log=True)
+
+
 @pytest.mark.parametrize(
-    ("searched", "value", "end"),
+    ("searched", "values", "end"),
     [
-        (Searched(choices=[16, 32, 64]), 64, "high end"),
-        (Searched(choices=[16, 32, 64]), 32, None),
-        (Searched(low=1, high=5, can_go_lower=False), 1, None),
-        (Searched(low=1e-4, high=1e-1, log=True), 1.2e-4, "low end"),
-        (Searched(low=1e-4, high=1e-1, log=True), 1e-3, None),
-        (Searched(choices=["inner", "outer"]), "outer", None),
-        (Searched(choices=[False, True]), True, None),
+        (Searched(choices=[16, 32, 64]), [64, 32, 16], "x 64 (high end)"),
+        (Searched(choices=[16, 32, 64]), [32, 64, 16], None),
+        (Searched(choices=[16, 32]), [32, 16], None),
+        (Searched(low=1, high=2), [2, 1], None),
+        (Searched(low=1, high=3, can_go_lower=False), [1, 2, 3], None),
+        (RATES, [1.2e-4, 1e-3, 1e-2], "x 0.00012 (low end)"),
+        (RATES, [1e-3, 1.2e-4, 1e-2], None),
+        (Searched(choices=["inner", "outer", "kernel"]), ["outer", "inner", "kernel"], None),
+        (Searched(choices=[False, True]), [True, False], None),
     ],
 )
-def test_a_winner_on_an_edge_is_warned_of(searched, value, end):
-    found = led_by(trial(params={"x": value}), searched={"dcap": {"x": searched}})
-    assert [end in warning for warning in found.warnings] == ([True] if end else [])
+def test_an_edge_that_the_scores_improve_towards_is_warned_of(searched, values, end):
+    """`values` are in order, the best first."""
+    warnings = edge_warnings(searched, values, lambda x, k: 0.8 - values.index(x) / 100 - k / 1e5)
+    assert [end in warning for warning in warnings] == ([True] if end else [])
+
+
+def test_the_edge_of_a_parameter_without_importance_is_no_reason_to_widen():
+    sizes = Searched(choices=[16, 32, 64])
+    assert not edge_warnings(sizes, sizes.choices, lambda x, k: 0.8 - k / 100 + x / 1e7)
+
+
+def test_one_lucky_trial_at_a_poor_edge_is_no_reason_to_widen():
+    sizes = Searched(choices=[16, 32, 64])
+
+    def lucky(x, k):
+        return 0.81 if (x, k) == (64, 0) else 0.8 - x / 1000 - k / 1e5
+
+    assert not edge_warnings(sizes, sizes.choices, lucky)
 
 
 def test_a_winner_that_was_still_improving_is_warned_of():
@@ -105,3 +133,13 @@ def test_a_trial_pruned_between_rungs_counts_towards_the_last_that_it_passed():
     (audit,) = findings(study([trial([0.8] * 9), *stopped], rungs={"dcap": [2.0, 4.0]})).audits
     assert [(rung.reached, rung.pruned) for rung in audit.rungs] == [(6, 3), (4, 3)]
     assert audit.epochs_saved == 6 * 9 - 22
+
+
+def test_the_savings_count_trees_and_epochs_apart():
+    trials = [
+        trial(aucs, state=state, model=model, architecture=model)
+        for model, length in (("dcap", 4), ("lightgbm", 12))
+        for aucs, state in (([0.8] * length, "complete"), ([0.7] * 2, "pruned"))
+    ]
+    found = findings(study(trials, rungs={"dcap": [2.0], "lightgbm": [2.0]}))
+    assert "2 epochs (25% of what would have run) and 10 trees (42% " in pruning_summary(found)[0]

@@ -1,0 +1,73 @@
+"""The parameters in which a better value may lie beyond the searched ones."""
+
+import math
+from statistics import median
+from typing import Any, Literal
+
+from reports.findings.axes import AxisVerdict
+from reports.findings.finalists import Finalist
+from reports.findings.search import Importance, projected_merits
+from reports.inputs import Searched, Study
+from reports.ranking import is_number, scored
+
+End = Literal["low", "high"]
+
+EDGE = 0.05  # of a continuous range, on its own scale
+NEAR = 1 / 3  # likewise
+
+
+def promising_ends(
+    study: Study, winner: Finalist, shown: Importance | None, axes: list[AxisVerdict]
+) -> dict[str, End]:
+    """The winner's values that lie at an end, where the scores also improve towards that end."""
+    has_grid = study.grid is not None and study.grid.model == winner.model
+    by_grid = {axis.name: axis for axis in axes if has_grid and axis.effect is not None}
+    ends: dict[str, End] = {}
+    for name, searched in study.searched.get(winner.model, {}).items():
+        value = winner.params.get(name)
+        if (end := _end(value, searched)) is None:
+            continue
+        if axis := by_grid.get(name):  # a controlled grid knows better than the search
+            improves = axis.verdict == "differs" and axis.as_good == [value]
+        else:
+            improves = bool(shown and shown.matters(name)) and _near_is_better(study, winner, name)
+        if improves:
+            ends[name] = end
+    return ends
+
+
+def _end(value: Any, searched: Searched) -> End | None:
+    position = _position(value, searched)
+    slack = EDGE if searched.choices is None else 0.0
+    if position is None:
+        return None
+    if position <= slack and searched.can_go_lower:
+        return "low"
+    return "high" if position >= 1 - slack and searched.can_go_higher else None
+
+
+def _position(value: Any, searched: Searched) -> float | None:
+    """From 0 at the lowest value to 1 at the highest. Two values have no inside, and so no edge."""
+    if not is_number(value):
+        return None
+    if searched.choices is not None:
+        numbers = sorted(set(filter(is_number, searched.choices)))
+        has_inside = len(numbers) > 2 and value in numbers
+        return numbers.index(value) / (len(numbers) - 1) if has_inside else None
+    low, high, scale = searched.low, searched.high, math.log if searched.log else float
+    if low is None or high is None or high <= low + isinstance(value, int):
+        return None
+    return (scale(value) - scale(low)) / (scale(high) - scale(low))
+
+
+def _near_is_better(study: Study, winner: Finalist, name: str) -> bool:
+    """Whether the search's trials near the winner's value typically beat the others."""
+    searched, trials = study.searched[winner.model][name], study.of_stage("search", winner.model)
+    own, trials = _position(winner.params[name], searched), scored(trials)
+    near: list[float] = []
+    far: list[float] = []
+    for trial, merit in zip(trials, projected_merits(trials, study.objective), strict=True):
+        position = _position(trial.params.get(name), searched)
+        if position is not None and own is not None:
+            (near if abs(position - own) < NEAR - 1e-9 else far).append(merit)
+    return bool(near and far) and median(near) > median(far)

@@ -1,0 +1,176 @@
+"""Several runs against each other. Only those that share their test rows get an interval."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from reports import wording
+from reports.findings.answer import standing
+from reports.findings.comparisons import Outcome, outcome_of
+from reports.findings.finalists import Finalist
+from reports.findings.overview import Findings
+from reports.inputs import HeldOutScores, Objective
+from reports.ranking import CEILING
+from reports.statistics import paired
+
+Family = Literal["winners", "saved models"]
+
+# Replicates of unrelated resamples correlate by about 1 / √count. Shared ones exceed this many.
+LEAST_CORRELATION = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    name: str
+    found: Findings
+    settings: dict[str, Any]  # of its study file, by dotted key
+
+    @property
+    def winner(self) -> Finalist | None:
+        """None until it has been scored on test."""
+        return next((finalist for finalist in self.found.confirmed if finalist.is_winner), None)
+
+
+@dataclass(frozen=True)
+class RunPair:
+    family: Family
+    first: Run
+    second: Run
+    outcome: Outcome | Literal["unpaired"]
+    differences: dict[Objective, paired.Estimate] = field(default_factory=dict)
+    obstacle: str = ""  # why it is unpaired
+
+
+@dataclass(frozen=True)
+class RunComparison:
+    runs: list[Run]
+    metrics: list[Objective]  # those that every run has
+    objective: Objective
+    margin: float
+    pairs: list[RunPair]
+
+    def sentence(self, pair: RunPair) -> str:
+        first, second = pair.first.name, pair.second.name
+        if pair.outcome == "unpaired":
+            return f"{first} and {second} can't be compared: {pair.obstacle}."
+        gap = pair.differences[self.objective]
+        what = "winner" if pair.family == "winners" else "saved model"
+        found = standing(gap, pair.outcome, self.objective, self.margin)
+        sentence = f"The {what} of {first}, set against that of {second}, {found}."
+        lacks_seeds = gap.seed_error is None or gap.half_width > 2 * gap.test_half_width
+        if pair.family == "winners" and pair.outcome == "inconclusive" and lacks_seeds:
+            seeds = wording.counted(gap.seeds, "seed")
+            sentence += f" That is on {seeds} each, and a higher confirm.seeds may decide it."
+        return sentence
+
+
+def compare(runs: list[Run]) -> RunComparison:
+    """Judges by the first run's objective and margin, or by AUC if another lacks that figure."""
+    first = runs[0].found.study
+    metrics = [m for m in first.metrics if all(m in run.found.study.metrics for run in runs)]
+    objective = first.objective if first.objective in metrics else "auc"
+    found = RunComparison(runs, metrics, objective, first.margin, [])
+    groups: list[list[Run]] = []
+    for run in runs:
+        own = next((g for g in groups if not any(obstacle(each, run) for each in g)), None)
+        if own is None:
+            groups.append(own := [])
+        own.append(run)
+    for group in (group for group in groups if group[1:]):
+        found.pairs.extend(_pairs(found, "winners", group))
+        found.pairs.extend(_pairs(found, "saved models", group))
+    for one, other in itertools.combinations(runs, 2):
+        if not any(one in group and other in group for group in groups):
+            reason = obstacle(one, other) or "their test rows are not shown to be the same"
+            found.pairs.append(RunPair("winners", one, other, "unpaired", obstacle=reason))
+    return found
+
+
+def obstacle(first: Run, second: Run) -> str | None:
+    """Why two runs can't be paired; None if they share their test rows and resamples.
+
+    Equal fingerprints settle it. Another encoding of the same rows has another fingerprint, so the
+    test figures must show it: equal counts, and replicates that rise and fall together.
+    """
+    tests = []
+    for run in (first, second):
+        if run.found.saved is None:
+            return f"{run.name} has no winner with test figures yet"
+        tests.append(run.found.saved.test)
+    one, other = tests
+    counts = [_counts(test) for test in tests]
+    if counts[0][0] != counts[1][0]:
+        return f"their test splits differ, with {counts[0][0]:,.0f} and {counts[1][0]:,.0f} rows"
+    if not np.allclose(counts[0], counts[1], rtol=1e-9):
+        return "their test splits are equally long, but differ in their labels or weights"
+    units = {test.resampled_units for test in tests} - {None}
+    replicates = len(one.auc_replicates)
+    if (
+        one.resampled != other.resampled
+        or len(units) > 1
+        or replicates != len(other.auc_replicates)
+    ):
+        return "their test rows were resampled in different ways, as with another data.group"
+    prints = [run.found.study.dataset.get("fingerprint") for run in (first, second)]
+    if prints[0] and prints[0] == prints[1]:
+        return None
+    covariance = np.cov(one.auc_replicates, other.auc_replicates)
+    least = LEAST_CORRELATION * math.sqrt(covariance[0, 0] * covariance[1, 1] / replicates)
+    if covariance[0, 1] > least:
+        return None
+    return "their data differs, and nothing shows that their test rows are the same"
+
+
+def _counts(test: HeldOutScores) -> tuple[float, float, float]:
+    """The rows, their weight, and the weight of the positives."""
+    bins = test.calibration
+    weights = np.array([each.weight or each.rows for each in bins], dtype=np.float64)
+    positives = weights @ np.array([each.observed for each in bins])
+    return sum(each.rows for each in bins), float(weights.sum()), float(positives)
+
+
+def _pairs(found: RunComparison, family: Family, group: list[Run]) -> list[RunPair]:
+    tests = [_tests(run, family) for run in group]
+    units = tests[0][0].resampled_units
+    gaps = {}
+    for metric in found.metrics:
+        # Runs may have other seeds. Any seed pairs with any other, so they pair in their order.
+        contenders = [
+            {k: paired.bootstrapped(t, metric) for k, t in enumerate(own)} for own in tests
+        ]
+        gaps[metric] = paired.differences(contenders, units)
+    pairs = []
+    for (i, j), gap in gaps[found.objective].items():
+        outcome = outcome_of(gap, found.objective, found.margin)
+        diverged = any(run.winner and run.winner.diverged for run in (group[i], group[j]))
+        if family == "winners" and (gap.seed_error is None or diverged):
+            outcome = "inconclusive"
+        differences = {m: gaps[m][i, j].within(-CEILING[m], CEILING[m]) for m in found.metrics}
+        pairs.append(RunPair(family, group[i], group[j], outcome, differences))
+    return pairs
+
+
+def _tests(run: Run, family: Family) -> list[HeldOutScores]:
+    """A saved model is the one that it is, and so has no noise between seeds."""
+    assert run.winner and run.found.saved
+    if family == "saved models":
+        return [run.found.saved.test]
+    return [test for _, test in sorted(run.winner.evaluations.items())]
+
+
+def differing_settings(runs: list[Run]) -> dict[str, list[str]]:
+    """Each run's value of the keys in which the study files, or the winners, differ."""
+    settings = [
+        run.settings | {f"winner's {key}": value for key, value in run.winner.params.items()}
+        if run.winner
+        else run.settings
+        for run in runs
+    ]
+    return {
+        key: [wording.exact(own[key]) if key in own else wording.MISSING for own in settings]
+        for key in dict.fromkeys(key for own in settings for key in own)
+        if len({wording.exact(own[key]) for own in settings if key in own}) > 1
+    }
