@@ -1,10 +1,10 @@
 """Reads tables whose columns have types: Parquet files and DataFrames."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _BLOCK_ROWS = 1 << 15
 Input = Callable[[Cells], pa.Array]
+Rows: TypeAlias = "pd.DataFrame | Sequence[Mapping[str, Any]] | Mapping[str, Any]"
 
 
 def _flattened(inputs: dict[str, Input], kinds: list[pa.DataType]) -> dict[str, Input]:

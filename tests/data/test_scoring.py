@@ -4,10 +4,12 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from data import scoring
 from data.reading import columnar
+from data.reading.columnar import as_frame
 from data.scoring import score_file
 from tests.data.tables import IN_ORDER, clicks, prepared, refusal, stacked, write
 
@@ -212,3 +214,27 @@ def test_a_model_of_a_file_with_an_unusual_separator_scores_both_kinds(csv, tmp_
     plain = write(tmp_path / "plain.csv", CLICKS)
     for source in (csv, plain):
         assert score_file(dataset.encoder, source, tmp_path / "out.csv", model) == 120
+
+
+def test_a_list_of_dicts_keeps_long_ids_beside_a_gap(csv):
+    ids = [2**60 + 1, 2**60 + 2]
+    frame = {"user": ids * 10, "tags": ["a|b", "c"] * 10, "click": [0, 1] * 10}
+    dataset = prepared(csv, frame, split={"by": "order"})
+    rows = [{"user": ids[1], "tags": ["c"]}, {"tags": ["a", "b"]}, {"user": ids[0], "tags": None}]
+    found, _ = dataset.encoder.encode(as_frame(rows))
+    assert found.tolist() == [[2, 3, 4], [0, 1, 2], [1, 0, 4]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "problem"),
+    [
+        (None, "this NoneType is none of them"),
+        ([["u1", "i1"]], "this list is none of them"),
+        (pd.Series({"user": "u1"}), "this pandas.Series is none of them"),
+        (pa.table({"user": ["u1"]}), "Convert it with its `to_pandas()`"),
+        ({"user": "u1", "tags": ["a", "b"]}, "put its dict into a list"),
+        ({"user": ["u1"], "item": ["i1", "i2"]}, "all of one length"),
+    ],
+)
+def test_what_is_no_table_is_refused(rows, problem):
+    assert problem in refusal(as_frame, rows)

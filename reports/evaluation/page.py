@@ -1,0 +1,104 @@
+"""An evaluation's page and its charts."""
+
+from collections.abc import Sequence
+
+from reports.evaluation import findings
+from reports.evaluation.findings import EMPTY_SEGMENT, FIGURES, Evaluated, written
+from reports.figures.chart import (
+    Chart,
+    Exhibit,
+    Spec,
+    axis,
+    bars,
+    by_row,
+    height_for,
+    lines,
+    points,
+    upright,
+)
+from reports.figures.colours import BLUE, GREY, ORANGE
+from reports.page.document import template
+from reports.statistics.streamed import Estimate
+
+MOST_CHARTED_SEGMENTS = 40
+
+
+def evaluation_html(found: Evaluated) -> str:
+    reliability, segments = _reliability(found), _segments(found)
+    return template("evaluation.html").render(
+        found=found,
+        findings=findings,
+        reliability=reliability,
+        segments=segments,
+        charts={
+            chart.name: chart.spec for each in (reliability, segments) for chart in each.charts
+        },
+    )
+
+
+def _bars(estimates: Sequence[Estimate], colour: str = BLUE) -> Spec:
+    below = [None if each.low is None else each.value - each.low for each in estimates]
+    above = [None if each.high is None else each.high - each.value for each in estimates]
+    return bars(below, above, colour)
+
+
+def _reliability(found: Evaluated) -> Exhibit:
+    traces, top = [], 0.0
+    for scorer, bins in found.overall.calibration.items():
+        colour = BLUE if scorer == "model" else ORANGE
+        marks = [
+            (
+                b.predicted,
+                b.observed.value,
+                lines(
+                    f"predicted {b.predicted:.4f}",
+                    f"observed {b.observed.value:.4f}",
+                    f"{b.rows:,} rows",
+                ),
+            )
+            for b in bins
+        ]
+        errors = _bars([b.observed for b in bins], colour)
+        traces.append(
+            points(marks, name=scorer, marker={"color": colour, "size": 8}, error_y=errors)
+        )
+        top = max(top, *(max(b.predicted, b.observed.high or 0) for b in bins))
+    top = min(1.0, 1.05 * top)
+    diagonal = {"type": "line", "x0": 0, "y0": 0, "x1": top, "y1": top, "layer": "below"}
+    layout = {
+        "xaxis": axis("predicted probability", range=[0, top]),
+        "yaxis": axis("observed rate", range=[0, top]),
+        "shapes": [diagonal | {"line": {"color": GREY, "width": 1}}],
+        "showlegend": len(traces) > 1,
+    }
+    return Exhibit(
+        "Reliability",
+        "Each dot is about a tenth of the rows. Where its 95% interval reaches the diagonal, the "
+        "predicted probability is right within chance.",
+        [Chart("reliability", "", traces, layout, height=420, most_width=640)],
+    )
+
+
+def _segments(found: Evaluated) -> Exhibit:
+    by_size = sorted(found.segments, key=lambda name: -found.segments[name].rows)
+    names = [name for name in found.segments if name in by_size[:MOST_CHARTED_SEGMENTS]]
+    labels = [name or EMPTY_SEGMENT for name in names]
+    ranking = ("difference", "auc", 0.0) if found.baseline else ("model", "auc", None)
+    charts = []
+    for scorer, key, neutral in (ranking, ("model", "rate_ratio", 1.0)) if names else ():
+        own = (found.segments[name].figures.get(scorer, {}).get(key) for name in names)
+        shown = {place: each for place, each in enumerate(own) if each and each.low is not None}
+        marks = (
+            (each.value, place, lines(labels[place], *written(each, key, scorer)))
+            for place, each in shown.items()
+        )
+        dots = points(marks, marker={"color": BLUE, "size": 8}, error_x=_bars([*shown.values()]))
+        title = FIGURES[key] + " − baseline" * (scorer == "difference")
+        layout = by_row(labels, axis(title), shapes=[] if neutral is None else [upright(neutral)])
+        charts += [Chart(key, "", [dots], layout, height_for(len(names)))] * bool(shown)
+    return Exhibit(
+        f"The {len(names)} largest segments" if len(names) < len(by_size) else "The segments",
+        "The bars are 95% intervals. A segment that is too small for one has no dot.",
+        charts,
+        columns=2,
+    )

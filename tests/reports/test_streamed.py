@@ -1,0 +1,93 @@
+"""Figures and intervals from rows that are read in blocks."""
+
+import numpy as np
+import pytest
+from scipy import special
+from sklearn.metrics import log_loss, roc_auc_score
+
+from reports import metrics
+from reports.statistics import streamed
+from reports.statistics.streamed import ROW, measure
+
+
+def log(count=3000, users=60, decimals=2):
+    """Users differ in ways that neither model knows, so a user's rows are alike."""
+    random, rows = np.random.default_rng(0), np.zeros(count, ROW)
+    rows["user"] = random.integers(users, size=count)
+    rows["model"] = random.normal(-1, 1, count).round(decimals)
+    rows["baseline"] = rows["model"] + random.normal(size=count)
+    truth = rows["model"] + 1.5 * random.normal(size=users)[rows["user"]] * (users > 1)
+    rows["positive"] = random.random(count) < special.expit(truth)
+    rows["weight"] = random.uniform(0.5, 2, count) * np.where(rows["positive"], 1, 3)
+    return rows
+
+
+def measured(rows, blocks=7, baseline_gives_logits=True):
+    scorers = {"model": True, "baseline": baseline_gives_logits}
+    return measure(lambda: np.array_split(rows, blocks), len(rows), scorers)
+
+
+def reference(rows, weights):
+    figures = {}
+    for scorer in ("model", "baseline"):
+        labels, logits = rows["positive"], rows[scorer]
+        figures[scorer, "auc"] = metrics.auc(labels, logits, weights)
+        figures[scorer, "logloss"] = metrics.logloss(labels, logits, weights)
+        figures[scorer, "rate_ratio"] = weights @ special.expit(logits) / (weights @ labels)
+    for key in ("auc", "logloss"):
+        figures["difference", key] = figures["model", key] - figures["baseline", key]
+    return figures
+
+
+def test_figures_agree_with_scikit_learn():
+    rows = log()
+    found, weights = measured(rows).figures["model"], {"sample_weight": rows["weight"]}
+    auc = roc_auc_score(rows["positive"], rows["model"], **weights)
+    loss = log_loss(rows["positive"], special.expit(rows["model"]), **weights)
+    assert (found["auc"].value, found["logloss"].value) == pytest.approx((auc, loss), abs=1e-12)
+
+
+@pytest.mark.parametrize("decimals", [1, 9], ids=["ties", "distinct"])
+def test_auc_stays_close_where_scores_share_bins(monkeypatch, decimals):
+    monkeypatch.setattr(streamed, "EXACT_ROWS", 1000)
+    rows = log(20_000, decimals=decimals)
+    exact = metrics.auc(rows["positive"], rows["model"], rows["weight"])
+    assert measured(rows).figures["model"]["auc"].value == pytest.approx(exact, abs=5e-5)
+
+
+@pytest.mark.parametrize("users", [1, 60], ids=["rows", "users"])
+def test_intervals_are_as_wide_as_the_bootstrap_gives(users):
+    rows, random = log(users=users), np.random.default_rng(1)
+    unit, units = (rows["user"], users) if users > 1 else (np.arange(len(rows)), len(rows))
+    draws = (np.bincount(random.integers(units, size=units), minlength=units) for _ in range(300))
+    replicates = [reference(rows, rows["weight"] * drawn[unit]) for drawn in draws]
+    found = measured(rows)
+    assert found.by_user == (users > 1)
+    for (scorer, key), value in reference(rows, rows["weight"]).items():
+        estimate, error = found.figures[scorer][key], np.std([r[scorer, key] for r in replicates])
+        assert estimate.value == pytest.approx(value)
+        assert estimate.high - estimate.low == pytest.approx(2 * 1.96 * error, rel=0.15)
+
+
+def test_calibration_bins_hold_every_row_and_have_about_equal_weight():
+    rows = log(users=1)
+    rows["weight"] = 1
+    bins = measured(rows).calibration["model"]
+    assert [b.rows for b in bins] == pytest.approx([300] * 10, abs=20)
+    assert sum(b.rows * b.observed.value for b in bins) == pytest.approx(rows["positive"].sum())
+    for b in bins:
+        error = np.sqrt(b.observed.value * (1 - b.observed.value) / b.rows)
+        assert b.observed.high - b.observed.low == pytest.approx(2 * 1.96 * error, rel=0.05)
+
+
+def test_a_baseline_that_only_ranks_gets_only_an_auc():
+    found = measured(log(), baseline_gives_logits=False)
+    assert list(found.figures["baseline"]) == list(found.figures["difference"]) == ["auc"]
+    assert list(found.calibration) == ["model"]
+
+
+def test_few_rows_give_no_interval_and_one_class_gives_no_auc():
+    rows = log()
+    few = measured(rows[:15]).figures["model"]["auc"]
+    assert 0 < few.value < 1 and few.low is None
+    assert list(measured(rows[~rows["positive"]]).figures["model"]) == ["logloss"]
