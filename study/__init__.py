@@ -8,17 +8,20 @@ from study.packages import claim_names
 claim_names()
 
 if TYPE_CHECKING:
-    from study.api import load_model, load_run, run_study, train_model
+    from study.api import evaluate_model, load_model, load_run, run_study, train_model
     from study.errors import InputError, StudyError
     from study.results import StudyResult
+    from study.serving.evaluating import EvaluationResult
     from study.serving.saved_model import SavedModel
 
 __version__ = "0.1.0"
 __all__ = [
+    "EvaluationResult",
     "InputError",
     "SavedModel",
     "StudyError",
     "StudyResult",
+    "evaluate_model",
     "load_model",
     "load_run",
     "run_study",
@@ -27,6 +30,7 @@ __all__ = [
 
 # Imported on first use: torch, pandas and plotly take seconds, and most commands need few of them.
 _HOMES = {
+    "EvaluationResult": "study.serving.evaluating",
     "InputError": "study.errors",
     "StudyError": "study.errors",
     "SavedModel": "study.serving.saved_model",

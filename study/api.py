@@ -7,6 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from data.errors import DataWarning
+from data.options import EvaluationOptions, checked
+from study.errors import input_errors
 from study.spec.load import load_spec, single_trial
 from study.spec.study import StudySpec
 from study.store.folder import RunFolder
@@ -14,7 +17,9 @@ from study.store.folder import RunFolder
 if TYPE_CHECKING:
     import pandas as pd
 
+    from data.reading.columnar import Rows
     from study.results import StudyResult
+    from study.serving.evaluating import EvaluationResult
     from study.serving.saved_model import SavedModel
 
 Space = str | Path | Mapping[str, Any]
@@ -23,7 +28,7 @@ Space = str | Path | Mapping[str, Any]
 def run_study(
     space: Space,
     *,
-    data: "str | Path | pd.DataFrame | None" = None,
+    data: "str | Path | Rows | None" = None,
     overrides: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
     time_budget: float | None = None,
@@ -35,7 +40,7 @@ def run_study(
 
     Args:
         space: A study file's path, a shipped file's name, or a study file's keys as a dict.
-        data: A path or a DataFrame, in place of the study's `data.path`.
+        data: A path, a DataFrame or a list of dicts, in place of the study's `data.path`.
         overrides: New values for keys of the study, with dots between the levels.
         out: The run folder. By default it is `runs/NAME`.
         time_budget: The seconds after which to stop, with the best so far confirmed.
@@ -66,7 +71,7 @@ def run_study(
 def train_model(
     space: Space,
     *,
-    data: "str | Path | pd.DataFrame | None" = None,
+    data: "str | Path | Rows | None" = None,
     overrides: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
     quiet: bool = False,
@@ -119,9 +124,52 @@ def load_model(
     return SavedModel(path, label=label, trust_code=trust_code)
 
 
+def evaluate_model(
+    model: "str | Path | SavedModel",
+    data: "str | Path | Rows",
+    *,
+    baseline: str | None = None,
+    by: str | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> "EvaluationResult":
+    """Measures a model on labelled rows, as `python -m study.evaluate` does.
+
+    Args:
+        model: A run folder, or a model from `load_model`.
+        data: Rows that the model has not seen: a file, a folder, a glob or a DataFrame.
+        baseline: A column with another model's scores, to compare with.
+        by: A column for each of whose values the figures are also given.
+        quiet: Whether to hide the progress bar.
+        options: `label`, `positive`, `group`, `weight` and `negative_rate`, where they differ from
+            training's, and the notation, as for `SavedModel.predict_file`.
+
+    Warns:
+        UserWarning: Of each doubt that `summary["warnings"]` lists.
+
+    Example:
+        >>> print(study.evaluate_model("runs/clicks", "later.csv", baseline="served_score"))
+    """
+    from data.reading.columnar import as_frame
+    from study.commands.console import Console
+    from study.serving.evaluating import evaluate_rows
+
+    saved = load_model(model) if isinstance(model, str | Path) else model
+    with input_errors(), Console(quiet).preparing() as progress:
+        rows = Path(data) if isinstance(data, str | Path) else as_frame(data)
+        given = checked(EvaluationOptions, options)
+        result = evaluate_rows(saved, rows, given, baseline, by, progress)
+    for warning in result.summary["warnings"]:
+        warnings.warn(warning, DataWarning, stacklevel=2)
+    return result
+
+
 def _spec_and_frame(
-    space: Space, data: "str | Path | pd.DataFrame | None", overrides: Mapping[str, Any] | None
+    space: Space, data: "str | Path | Rows | None", overrides: Mapping[str, Any] | None
 ) -> "tuple[StudySpec, pd.DataFrame | None]":
     if data is None or isinstance(data, str | Path):
         return load_spec(space, data, overrides=overrides), None
-    return load_spec(space, overrides=overrides), data
+    from data.reading.columnar import as_frame
+
+    with input_errors():
+        return load_spec(space, overrides=overrides), as_frame(data)

@@ -1,4 +1,4 @@
-"""Measure a run's winner on a later labelled file."""
+"""Measure a run's model on a later labelled file."""
 
 import argparse
 import sys
@@ -35,7 +35,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
     from study.api import evaluate_model, load_model
 
-    model = load_model(arguments.run, trust_code=arguments.trust_code)
+    model = load_model(arguments.run, label=arguments.model, trust_code=arguments.trust_code)
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         result = evaluate_model(
             model, arguments.input, baseline=arguments.baseline, by=arguments.by, **options
@@ -49,7 +49,8 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _default_folder(arguments: argparse.Namespace) -> Path:
-    name = "".join(c if c.isalnum() or c in "-=." else "_" for c in Path(arguments.input).name)
+    words = "-".join(filter(None, [Path(arguments.input).name, arguments.model]))
+    name = "".join(c if c.isalnum() or c in "-=." else "_" for c in words)
     return Path(arguments.run, "evaluations", name.strip(".") or "rows")
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from data.encoder import Encoder
 from data.options import ScoringOptions, checked
-from data.reading.columnar import to_arrow
+from data.reading.columnar import Rows, as_frame, to_arrow
 from data.scoring import PROBABILITY, best_rows, score_file
 from models import catalogue
 from models.inputs import Batch
@@ -59,11 +59,12 @@ class SavedModel:
         """The columns that a row needs."""
         return self._encoder.columns
 
-    def predict(self, frame: pd.DataFrame, **notation: Any) -> "pd.Series[float]":
+    def predict(self, frame: Rows, **notation: Any) -> "pd.Series[float]":
         """Returns each row's probability of a positive label, with the frame's own index.
 
         Args:
-            frame: Raw rows with the columns in `columns`. Other columns are ignored.
+            frame: Raw rows with the columns in `columns`: a DataFrame, a list of dicts or a dict
+                of columns. Other columns are ignored.
             notation: For numbers, dates and lists that are text: `decimal`, `date_format` and
                 `value_separator`, as in a study file.
 
@@ -74,12 +75,11 @@ class SavedModel:
             >>> frame["probability"] = model.predict(frame)
         """
         with input_errors():
+            frame = as_frame(frame, self.columns)
             ids, values = self._encoder.encode(frame, checked(ScoringOptions, notation))
         return pd.Series(self._score(ids, values), frame.index, name=PROBABILITY)
 
-    def rank(
-        self, frame: pd.DataFrame, top: int, per: str | None = None, **notation: Any
-    ) -> pd.DataFrame:
+    def rank(self, frame: Rows, top: int, per: str | None = None, **notation: Any) -> pd.DataFrame:
         """Returns the likeliest rows, with a new column `probability`.
 
         Args:
@@ -93,6 +93,8 @@ class SavedModel:
         """
         if top < 1:
             raise InputError(f"top should be 1 or more, but is {top}")
+        with input_errors():
+            frame = as_frame(frame, [*self.columns, *filter(None, [per])])
         if per is not None and per not in frame.columns:
             raise InputError(f"there is no column {per!r} to rank by; the frame has {list(frame)}")
         probabilities = self.predict(frame, **notation).to_numpy()

@@ -26,7 +26,8 @@ TARGET = {"label": "click", "positive": "bought", "group": "user", "weight": "w"
 def train(folder, **data):
     data = {"kind": "table", "split": {"by": "order"}} | TARGET | data
     space = tiny({"fm": {"embedding_size": 4}}, data=data)
-    return study.train_model(space, data=ROWS[:2000], out=folder, quiet=True)
+    rows = ROWS[:2000].to_dict("records")
+    return study.train_model(space, data=rows, out=folder, quiet=True)
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +98,13 @@ def test_blocks_and_files_give_the_figures_of_the_whole(model, later, tmp_path, 
 
 
 def test_a_model_of_a_downsampled_log_needs_to_be_told_the_rate_of_the_rows(tmp_path, later):
-    model = study.load_model(train(tmp_path, negative_rate=0.25).folder)
+    trained = train(tmp_path, negative_rate=0.25)
+    model = study.load_model(trained.folder)
+    on_test = figures(model, ROWS[1800:2000], negative_rate=0.25)["model"]
+    for key in ("auc", "logloss"):
+        assert on_test[key]["value"] == pytest.approx(
+            trained.summary["best"][f"test_{key}"]["mean"]
+        )
     with pytest.raises(InputError, match=r"--negative-rate 1.*--negative-rate 0\.25"):
         figures(model, later)
     for rate in (1, 0.25):
@@ -178,6 +185,17 @@ def test_a_bad_cell_in_a_later_block_is_named(model, later, monkeypatch, column,
 def test_rows_that_give_no_figures_are_refused(model, later, change, options, problem):
     with pytest.raises(InputError, match=problem):
         figures(model, change(later), **options)
+
+
+def test_a_list_of_dicts_and_a_dict_of_columns_are_scored_as_a_frame_is(model, later):
+    for rows in (later.to_dict("records"), later.to_dict("list")):
+        assert model.predict(rows).equals(model.predict(later))
+        assert model.rank(rows, 2, per="user").to_dict() == model.rank(later, 2, "user").to_dict()
+    assert model.predict([]).empty and model.rank([], 2, per="user").empty
+    with pytest.raises(InputError, match="str is none of them"):
+        model.predict("later.csv")
+    with pytest.raises(InputError, match=r"numpy\.ndarray is none of them"):
+        study.run_study(tiny(), data=later.to_numpy(), in_process=True)
 
 
 def test_the_page_draws_offline_and_shows_values_as_text(model, later, tmp_path):
