@@ -8,7 +8,7 @@ from study.packages import claim_names
 claim_names()
 
 if TYPE_CHECKING:
-    from study.api import evaluate_model, load_model, load_run, run_study, train_model
+    from study.api import compare_runs, evaluate_model, load_model, load_run, run_study, train_model
     from study.errors import InputError, StudyError
     from study.results import StudyResult
     from study.serving.evaluating import EvaluationResult
@@ -21,6 +21,7 @@ __all__ = [
     "SavedModel",
     "StudyError",
     "StudyResult",
+    "compare_runs",
     "evaluate_model",
     "load_model",
     "load_run",

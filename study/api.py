@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -104,6 +104,26 @@ def load_run(path: str | Path) -> "StudyResult":
     from study.pipeline import load_result
 
     return load_result(RunFolder(path, warnings.warn))
+
+
+def compare_runs(runs: Sequence[str | Path], *, out: str | Path | None = None) -> "pd.DataFrame":
+    """Compares the runs' winners and saved models, as `python -m study.report RUN RUN` does.
+
+    Args:
+        runs: Two or more run folders, or zips of them.
+        out: A .html, .md, .tex or .csv file to write the comparison to.
+
+    Returns:
+        A row per pair, with its difference on test. If two runs don't share their test rows, their
+        `outcome` is "unpaired", and they have no figures.
+
+    Example:
+        >>> study.compare_runs(["runs/with-genres", "runs/plain"], out="genres.html")
+    """
+    from reports import tables
+    from study.comparing import compare_folders
+
+    return tables.run_pairs(compare_folders(runs, out, warnings.warn))
 
 
 def load_model(

@@ -21,6 +21,7 @@ from study.errors import InputError, StudyError
 from study.serving.saving import current_blend
 from study.spec.document import dump_yaml
 from study.spec.options import Option
+from study.spec.portable import portable
 from study.spec.space import ModelSpace, Range
 from study.stages.confirm import ConfirmStage
 from study.stages.grid import GridStage
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 # Only some studies have these, so an old one is removed when it no longer applies.
-_OCCASIONAL = {"best.yaml", "grid_auc.csv", "grid_logloss.csv"}
+_OCCASIONAL = {"best.yaml", "grid_auc.csv", "grid_logloss.csv", "grid_gauc.csv"}
 
 
 class StudyResult:
@@ -83,24 +84,33 @@ class StudyResult:
 
     @property
     def leaderboard(self) -> "pd.DataFrame":
-        """A row per confirmed configuration, the best by validation first."""
+        """A row per confirmed configuration, the best by validation first, and then the blend."""
         from reports import tables
 
         return tables.leaderboard(self._study)
+
+    @property
+    def comparisons(self) -> "pd.DataFrame":
+        """A row per pair of finalists, with their difference on test, as in comparisons.csv."""
+        from reports import tables
+        from reports.findings.overview import findings
+
+        return tables.comparisons(findings(self._study))
 
     def grid(self, metric: Objective = "auc") -> "pd.DataFrame":
         """Returns the grid's validation scores, with the values of its two axes as labels.
 
         Args:
-            metric: "auc" or "logloss".
+            metric: "auc", "logloss" or, where it is the objective, "gauc".
 
         Example:
             >>> result.grid("auc").loc[2, 4]  # 2 layers, 4 heads
         """
         from reports import tables
 
-        if metric not in ("auc", "logloss"):
-            raise InputError(f"the metric should be 'auc' or 'logloss', but is {metric!r}")
+        if metric not in self._study.metrics:
+            known = " or ".join(map(repr, self._study.metrics))
+            raise InputError(f"the metric should be {known}, but is {metric!r}")
         if self._study.grid is None:
             raise InputError("this study has no grid: no model searches the grid's axes")
         return tables.grid(self._study, metric)
@@ -131,6 +141,7 @@ def _report_input(
     threads = sorted({each.threads for each in ledger.records if each.threads})
     used = {"devices": ", ".join(devices), "threads per trial": ", ".join(map(str, threads))}
     hardware = facts.environment["hardware"] | {name: each for name, each in used.items() if each}
+    document, needs = portable(spec)
     return Study(
         name=settings.name,
         objective=settings.objective,
@@ -152,8 +163,9 @@ def _report_input(
         done=done,
         dataset=facts.dataset,
         environment=facts.environment | {"hardware": hardware},
-        # A report is passed around, so it names files and no folders.
-        study_yaml=dump_yaml(spec.written(lambda path: Path(path).name)),
+        study_yaml=dump_yaml(document),
+        needs=needs,
+        lacks_data=settings.data.kind == "table" and settings.data.path is None,
         command=f"python -m study.{facts.command} --space study.yaml",
         notes=notes,
         decisions=plan.decisions(),

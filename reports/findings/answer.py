@@ -154,15 +154,19 @@ def saved_model(found: Findings) -> str | None:
     if found.blend is None:
         return f"{holds} {single}."
     record = found.blend.record
-    gain = (
-        f"on validation rows left out of its fit, it {'beats' if record.gain > 0 else 'trails'} "
-        f"the winner by {wording.gap(abs(record.gain))} {metric}"
+    reason = (
+        f"on validation it {'beats' if record.gain > 0 else 'trails'} the winner by "
+        f"{wording.gap(abs(record.gain))} {metric}"
     )
-    flattery = f"fitting its weights flatters it by {wording.gap(max(0.0, record.flattery))}"
+    if record.flattery > 0:
+        reason += (
+            f", after taking off the {wording.gap(record.flattery)} by which its fit flatters it"
+        )
     if record.is_saved:
-        return f"{holds} the blend: {gain}, while {flattery}."
-    too_little = f", which is too little when {flattery}" if record.gain > 0 else ""
-    return f"{holds} {single}. The blend is not saved: {gain}{too_little}."
+        return f"{holds} the blend: {reason}."
+    if len(record.members) == 1:
+        reason = "all its weight went to one trial"
+    return f"{holds} {single}. The blend is not saved: {reason}."
 
 
 def against_rivals(found: Findings) -> str:

@@ -33,10 +33,11 @@ def print_result(result: "StudyResult") -> None:
     if best := summary["best"]:
         title = "Winner" if result.finished or best["test_auc"]["n"] else "Leader"
         print(f"{title}:  {configuration_text(result._plan.spec, best['model'], best['params'])}")
-        if seeds := best["test_auc"]["n"]:
+        split, title = ("test", "Test:") if best["test_auc"]["n"] else ("val", "Validation:")
+        if seeds := best[f"{split}_auc"]["n"]:
             metrics = result._study.metrics
-            figures = (f"{METRICS[each]} {_figure(best[f'test_{each}'])}" for each in metrics)
-            print(f"Test:    {', '.join(figures)} ({counted(seeds, 'seed')})")
+            figures = (f"{METRICS[each]} {_figure(best[f'{split}_{each}'])}" for each in metrics)
+            print(f"{title:8} {', '.join(figures)} ({counted(seeds, 'seed')})")
     for title, key in (("Lead:", "lead"), ("Blend:", "blend"), ("Saved:", "saved_model")):
         if summary[key]:
             print(f"{title:9}{summary[key]['sentence']}")

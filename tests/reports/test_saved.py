@@ -56,9 +56,8 @@ def test_only_the_winner_brings_seed_noise_to_the_blends_interval():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({}, "model/ holds the blend: on validation rows left out of its fit, it beats the winner"),
-        ({"is_saved": False, "gain": 0.0003}, "by 0.0003 AUC, which is too little when fitting"),
-        ({"is_saved": False, "gain": -0.002}, "it trails the winner by 0.0020 AUC."),
+        ({}, "the blend: on validation it beats the winner by 0.0040 AUC, after taking off"),
+        ({"is_saved": False, "gain": -0.002}, "not saved: on validation it trails the winner by"),
     ],
 )
 def test_the_answer_says_what_was_saved_and_why(fields, words):
