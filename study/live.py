@@ -18,12 +18,13 @@ from typing import Self
 from data.atomic import remove
 from reports.status import Status
 from study.commands.console import Console
+from study.errors import StudyError
 from study.results import StudyResult, one_writer, write_page
 from study.spec.study import StudySpec
 from study.stages.clock import Clock
 from study.stages.plan import Plan
 from study.status import trials_status
-from study.store.folder import RunFolder, write_file
+from study.store.folder import RunFolder, require_in_place, write_file
 from study.store.records import TrialRecord, Unfinished
 
 HEARTBEAT_SECONDS = 3.0  # scripts/status.js gives a study up after several of them
@@ -97,7 +98,8 @@ class LivePage:
         self._over.set()
         for thread in self._threads:
             thread.join()
-        with suppress(OSError):
+        with suppress(OSError, StudyError):
+            require_in_place(self._folder.path)
             if self._has_written and not self._folder.study_file.exists():
                 remove(self._folder.page)  # the data was refused, and there is no study
             if self._has_written or self._has_claim:

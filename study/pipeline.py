@@ -2,7 +2,7 @@
 
 import math
 import re
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +23,7 @@ from study.stages.confirm import ConfirmStage
 from study.stages.grid import GridStage
 from study.stages.plan import Plan
 from study.stages.search import SearchStage, with_listed_starts
-from study.store.folder import RunFolder
+from study.store.folder import RunFolder, require_in_place
 from study.store.records import Command
 from study.store.resuming import facts_of, open_run
 from study.tracking.background import Tracker, require_mlflow
@@ -57,29 +57,30 @@ def conduct(
     console = Console(quiet)
     with (
         Tracker(spec.settings.tracking.mlflow, path, console) as tracker,
+        ExitStack() as claim,  # it outlasts the live page, which writes to the folder too
         LivePage(spec, path, console, load_result) as page,
     ):
         spec, folder, dataset = checked_inputs(spec, path, console, frame, page.preparing)
-        with folder.claimed():
-            records = open_run(folder, spec, facts_of(spec, dataset.summary(), command))
-            plan = Plan(spec, STAGES, records, folder.unfinished(), folder.next_number())
-            for note in plan.notes():
-                console.note(note)
-            if records:
-                console.note(f"Going on in {folder.path}: {counts_text(*plan.counts())}.")
-            clock = Clock(plan, deadline, console.note)
-            tracker.follow(plan.ledger.records)
-            try:
-                if not plan.is_over():
-                    driver = Driver(plan, clock, dataset, folder, console, page.show)
-                    with page.following(plan, clock), console.training():
-                        _run_trials(driver, address, in_process)
-            except (KeyboardInterrupt, InputError, StudyError):
-                # A full disk fails here too, and the first error says more.
-                with suppress(StudyError):
-                    _save_and_report(plan, dataset, folder, may_blend=False)
-                raise
-            result = _save_and_report(plan, dataset, folder, may_blend=True)
+        claim.enter_context(folder.claimed())
+        records = open_run(folder, spec, facts_of(spec, dataset.summary(), command))
+        plan = Plan(spec, STAGES, records, folder.unfinished(), folder.next_number())
+        for note in plan.notes():
+            console.note(note)
+        if records:
+            console.note(f"Going on in {folder.path}: {counts_text(*plan.counts())}.")
+        clock = Clock(plan, deadline, console.note)
+        tracker.follow(plan.ledger.records)
+        try:
+            if not plan.is_over():
+                driver = Driver(plan, clock, dataset, folder, console, page.show)
+                with page.following(plan, clock), console.training():
+                    _run_trials(driver, address, in_process)
+        except (KeyboardInterrupt, InputError, StudyError):
+            # A full disk fails here too, and the first error says more.
+            with suppress(StudyError):
+                _save_and_report(plan, dataset, folder, may_blend=False)
+            raise
+        result = _save_and_report(plan, dataset, folder, may_blend=True)
     require_a_result(plan)
     return result
 
@@ -144,6 +145,7 @@ def _run_trials(driver: Driver, address: str | None, in_process: bool) -> None:
 def _save_and_report(
     plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: bool
 ) -> StudyResult:
+    require_in_place(folder.path)
     for number in plan.ledger.unfinished if plan.is_complete() else ():
         folder.drop_unfinished(number)  # the study no longer wants it
     save_best(plan, dataset, folder, may_blend=may_blend)

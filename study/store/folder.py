@@ -34,15 +34,37 @@ MAX_UNZIPPED_BYTES = 2**30
 _LOCK = ".lock"
 _HEADER = "# The study as it was run, with every default filled in. dcap-study writes this file.\n"
 _TrialFile = TypeVar("_TrialFile", TrialRecord, Unfinished)
+# The folders that this process has claimed, each with the file system's identity for it.
+_claims: dict[Path, os.stat_result] = {}
+
+
+def require_in_place(path: Path) -> None:
+    """Raises if `path` lies in a claimed folder that has moved. A write would make a new folder
+    under the old name, or change another study that has taken the name."""
+    for folder, claimed in _claims.copy().items():
+        if path.is_relative_to(folder) and not (
+            folder.is_dir() and os.path.samestat(claimed, folder.stat())
+        ):
+            raise StudyError(
+                f"{folder} was moved or deleted while its study ran. A moved folder has all the "
+                "finished trials: run the same command again, with its new place as --out."
+            ) from None
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """Replaces a file in one step. A full disk or a read-only folder gets a clear message."""
+    with _write_errors(path), replacing(path) as scratch:
+        yield scratch
+
+
+@contextmanager
+def _write_errors(path: Path) -> Iterator[None]:
+    require_in_place(path)
     try:
-        with replacing(path) as scratch:
-            yield scratch
+        yield
     except OSError as error:
+        require_in_place(path)
         raise StudyError(
             f"cannot write {path}: {error.strerror or error}. Finished trials are safe: "
             "once the folder can be written to, run the same command again."
@@ -120,11 +142,15 @@ class RunFolder:
         with lock:
             # Younger scratch files may belong to a `study.report` that is running now.
             remove_abandoned_scratch(self.path, older_than_seconds=60)
-            self._is_claimed = True
+            self._is_claimed, _claims[self.path] = True, self.path.stat()
             try:
                 yield
+            except (InputError, OSError):
+                require_in_place(self.path)  # a read fails too once the folder has moved
+                raise
             finally:
                 self._is_claimed = False
+                del _claims[self.path]
 
     @contextmanager
     def readable(self) -> Iterator["RunFolder"]:
