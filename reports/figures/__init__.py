@@ -1,11 +1,11 @@
 """A study's figures, by name and by section of the page."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from plotly import graph_objects
 
-from reports.figures import finalists, grid, parameters, search, winner
+from reports.figures import curves, finalists, grid, inside, parameters, search, timeline
 from reports.figures.chart import Chart, Exhibit, plain
 from reports.findings.overview import Findings, findings
 from reports.inputs import Study
@@ -28,43 +28,65 @@ def figures(study: Study) -> dict[str, graph_objects.Figure]:
 
 @dataclass(frozen=True)
 class Gallery:
-    """The exhibits that a study has data for, by section of the page and by model."""
+    """The exhibits that a study has data for, by section of the page, by finalist and by model."""
 
     sections: dict[str, list[Exhibit]]
+    finalists: dict[str, list[Exhibit]]
     models: dict[str, list[Exhibit]]
 
     def charts(self) -> Iterator[tuple[Exhibit, Chart]]:
-        for exhibits in (*self.sections.values(), *self.models.values()):
+        for exhibits in (*self.sections.values(), *self.finalists.values(), *self.models.values()):
             yield from ((exhibit, chart) for exhibit in exhibits for chart in exhibit.charts)
 
 
 def gallery(found: Findings) -> Gallery:
-    study, best = found.study, next((f for f in found.confirmed if f.is_winner), None)
+    study = found.study
     cells = found.cells if found.cells and found.cells.compared else None
     sections = {
         "leaderboard": _present(finalists.scores_on_test(found)),
-        "grid": [grid.heat_maps(cells, found.grid)] if cells and found.grid else [],
-        "profiles": grid.profiles(cells) if cells else [],
+        "grid": [grid.heat_maps(study, cells, found.grid)] if cells and found.grid else [],
+        "profiles": grid.profiles(study, cells) if cells else [],
         "differences": _present(finalists.differences(found)),
         "curse": _present(finalists.winners_curse(found)),
-        "winner": _present(winner.reliability(best, study), winner.columns(best)) if best else [],
-        "attention": _present(winner.attention(found)),
         "search": _present(search.progress(found), search.cost(found)),
-        "timeline": _present(search.timeline(study)),
+        "timeline": _present(timeline.timeline(study)),
     }
+    insides = {finalist.name: inside.exhibits(study, finalist) for finalist in found.confirmed}
+    if study.blend:
+        insides["the blend"] = _present(inside.calibration("the blend", study.blend.test))
     searched_first = sorted(found.models, key=lambda model: not study.of_stage("search", model))
-    models = {model: _of_model(found, model) for model in searched_first}
-    return Gallery(sections, {model: exhibits for model, exhibits in models.items() if exhibits})
+    most_points = curves.points_per_curve(study)
+    models = {model: _of_model(found, model, most_points) for model in searched_first}
+    return Gallery(
+        sections,
+        _with_unique_names(insides),
+        {model: exhibits for model, exhibits in models.items() if exhibits},
+    )
 
 
-def _of_model(found: Findings, model: str) -> list[Exhibit]:
+def _of_model(found: Findings, model: str, most_points: int) -> list[Exhibit]:
     shares = found.importances.get(model)
     return _present(
         parameters.importance(model, shares) if shares else None,
         parameters.slices(found.study, model),
         parameters.parallel(found.study, model),
-        search.curves(found.study, model),
+        curves.curves(found.study, model, most_points),
     )
+
+
+def _with_unique_names(by_finalist: dict[str, list[Exhibit]]) -> dict[str, list[Exhibit]]:
+    """The first chart of a kind keeps its name, such as `columns`; others become `columns/fm`."""
+    taken: set[str] = set()
+
+    def renamed(chart: Chart, finalist: str) -> Chart:
+        name = f"{chart.name}/{finalist}" if chart.name in taken else chart.name
+        taken.add(name)
+        return replace(chart, name=name)
+
+    return {
+        finalist: [replace(e, charts=[renamed(c, finalist) for c in e.charts]) for e in exhibits]
+        for finalist, exhibits in by_finalist.items()
+    }
 
 
 def _present(*exhibits: Exhibit | None) -> list[Exhibit]:

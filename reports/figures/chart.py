@@ -4,23 +4,19 @@ Charts are plain dictionaries, because plotly's classes check each value, which 
 large study. `reports.figures.figures` builds those classes on demand.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from reports import wording
 from reports.figures.colours import BLUE, INK, MUTED, PAPER, RULE, SHADES
 from reports.inputs import Objective
 from reports.ranking import direction
-from reports.statistics.seeds import Interval
 
 Spec = dict[str, Any]
 
 FONT = "-apple-system, Segoe UI, Roboto, Helvetica, Arial, sans-serif"
-LONGEST_TICK = 22
+LONGEST_TICK, LONGEST_TITLE = 22, 34  # characters
 
 _AXIS = {
     "automargin": True,
@@ -43,9 +39,14 @@ _LOOK = {
 }
 # plotly reads tags in any text, %{...} in titles, and $...$ as mathematics in a notebook.
 _ENTITIES = str.maketrans({char: f"&#{ord(char)};" for char in "&<>%$"})
-LEAST_SPAN = 0.005
 FULL_HEIGHT = {"yref": "paper", "y0": 0, "y1": 1}  # of a shape
-FAR_OUT = 3  # interquartile ranges: Tukey's outer fence
+
+
+class Mark(NamedTuple):
+    x: float | None
+    y: float | None
+    hover: str = ""  # already escaped, by `lines`
+    trials: int | list[int] | None = None  # the number of the trial behind it, or of several
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class Exhibit:
     reading: str  # one sentence on how to read them
     charts: list[Chart]
     columns: int = 1  # on a wide screen
+    wide: bool = False  # whether it takes a whole row, among exhibits that share theirs
     folded: bool = False  # whether all charts but the first are collapsed
+    menu: str = ""  # the name of a menu that shows one of the charts at a time, by its title
 
 
 def plain(text: str) -> str:
@@ -89,14 +92,14 @@ def lines(*texts: str) -> str:
     return "<br>".join(plain(text) for text in texts if text)
 
 
-def tick(text: str) -> str:
+def tick(text: str, most: int = LONGEST_TICK) -> str:
     """Shortens a long label in the middle, because similar names tend to differ at their ends."""
-    half = LONGEST_TICK // 2
-    return plain(text if len(text) <= LONGEST_TICK else f"{text[:half]}…{text[1 - half :]}")
+    half = most // 2
+    return plain(text if len(text) <= most else f"{text[:half]}…{text[1 - half :]}")
 
 
 def axis(title: str, **options: Any) -> Spec:
-    return {"title": {"text": plain(title)}, **options}
+    return {"title": {"text": tick(title, LONGEST_TITLE)}, **options}
 
 
 def named_axis(names: Sequence[Any], title: str = "", *, downwards: bool = False) -> Spec:
@@ -112,16 +115,19 @@ def named_axis(names: Sequence[Any], title: str = "", *, downwards: bool = False
     )
 
 
-def points(marks: Iterable[tuple[float | None, float | None, str]], **options: Any) -> Spec:
-    """A scatter trace of (x, y, hover). The hover texts must already be escaped, by `lines`."""
+def points(marks: Iterable[Mark], **options: Any) -> Spec:
+    """A scatter trace. The page opens the trial in a mark's `customdata` when it is clicked."""
     listed = list(marks)
-    where = {key: [mark[i] for mark in listed] for i, key in enumerate(("x", "y", "hovertext"))}
+    keys = ("x", "y", "hovertext", "customdata")
+    where = {key: [mark[i] for mark in listed] for i, key in enumerate(keys)}
+    if all(mark.trials is None for mark in listed):
+        del where["customdata"]
     return {"type": "scatter", "mode": "markers", "hoverinfo": "text", **where, **options}
 
 
-def strands(paths: Iterable[Iterable[tuple[float, float, str]]], **options: Any) -> Spec:
-    """Many lines of (x, y, hover) as one trace, since a trace each draws far too slowly."""
-    joined = [point for path in paths for point in (*path, (None, None, ""))]
+def strands(paths: Iterable[Iterable[Mark]], **options: Any) -> Spec:
+    """Many lines as one trace, since a trace each draws far too slowly."""
+    joined = [mark for path in paths for mark in (*path, Mark(None, None))]
     return points(joined, mode="lines", **options)
 
 
@@ -136,24 +142,6 @@ def by_row(names: Sequence[str], across: Spec, **options: Any) -> Spec:
     return {"xaxis": across, "yaxis": named_axis(names, downwards=True), **options}
 
 
-def error_bars(intervals: Iterable[Interval | None], colour: str = BLUE) -> Spec:
-    """An interval that says nothing gets no bar, as it would flatten all the others."""
-    shown = [each if each and not each.is_too_wide else None for each in intervals]
-    below = [None if each is None else each.estimate - each.low for each in shown]
-    above = [None if each is None else each.high - each.estimate for each in shown]
-    return bars(below, above, colour)
-
-
-def bars(below: Sequence[float | None], above: Sequence[float | None], colour: str = BLUE) -> Spec:
-    return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 0}
-
-
-def span_with_bars(values: Iterable[float], intervals: Iterable[Interval | None]) -> list[float]:
-    """A range around `values` and the bars that `error_bars` draws."""
-    ends = [end for i in intervals if i and not i.is_too_wide for end in (i.low, i.high)]
-    return span([*values, *ends], padding=0.05)
-
-
 def upright(x: float, text: str = "") -> Spec:
     """A dotted vertical line."""
     label: Spec = {"text": text, "textposition": "start", "font": {"size": 11, "color": MUTED}}
@@ -166,31 +154,8 @@ def height_for(rows: int) -> int:
     return 70 + 28 * max(rows, 2)
 
 
-def figure_axis(title: str, shown: list[float]) -> Spec:
-    """An axis for AUC or Logloss, with three decimals on every tick."""
-    return axis(title, range=shown, nticks=7, tickformat=".3f")
-
-
-def span(values: Iterable[float], least: float = LEAST_SPAN, padding: float = 0.0) -> list[float]:
-    """A range around `values`, at least `least` wide so that noise does not fill the chart."""
-    low, *_, high = sorted(2 * list(values))
-    half = max(least, (high - low) * (1 + 2 * padding)) / 2
-    return [(low + high) / 2 - half, (low + high) / 2 + half]
-
-
-def logarithmic(values: Sequence[float]) -> Spec:
-    """Ticks at 1, 2 and 5, or at powers of ten alone: plotly's own run into each other."""
-    low, high = np.log10([min(values), max(values)])
-    if high - low < 1:
-        return {"type": "log", "minorloglabels": "complete", "nticks": 5}
-    steps = (1, 2, 5) if high - low < 2.5 else (1,)
-    powers = range(math.floor(low), math.ceil(high) + 1)
-    ticks = [step * 10.0**power for power in powers for step in steps]
-    return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:g}" for tick in ticks]}
-
-
 def shades(metric: Objective = "auc") -> list[tuple[float, str]]:
-    """Deeper blue is better, whichever way the metric runs."""
+    """Stronger blue is better, whichever way the metric runs."""
     return list(zip((0.0, 0.5, 1.0), SHADES[:: direction(metric)], strict=True))
 
 
@@ -199,7 +164,7 @@ def colour_bar() -> Spec:
         "orientation": "h",
         "thickness": 8,
         "outlinewidth": 0,
-        "nticks": 5,
+        "nticks": 6,
         "xpad": 16,
         "y": 0,
         "yanchor": "top",
@@ -207,14 +172,3 @@ def colour_bar() -> Spec:
         "tickfont": {"size": 11, "color": MUTED},
         "tickformat": ".3f",
     }
-
-
-def validation_axis(values: Sequence[float], metric: Objective) -> Spec:
-    """An axis that leaves out, and counts, the few very bad trials that would flatten the rest."""
-    merits = direction(metric) * np.array(values)
-    lower, upper = np.quantile(merits, [0.25, 0.75])
-    kept = merits[merits >= lower - max(FAR_OUT * (upper - lower), 4 * LEAST_SPAN)]
-    low, high = span((direction(metric) * kept).tolist(), padding=0.06)
-    beyond = sum(not low <= value <= high for value in values)
-    note = f" ({beyond} worse off the scale)" if beyond else ""
-    return figure_axis(f"validation {wording.METRICS[metric]}{note}", [low, high])

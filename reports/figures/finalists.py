@@ -7,29 +7,29 @@ from reports.figures.chart import (
     FULL_HEIGHT,
     Chart,
     Exhibit,
+    Mark,
     axis,
     by_row,
-    error_bars,
-    figure_axis,
     height_for,
     lines,
     points,
-    span_with_bars,
     strands,
     upright,
 )
-from reports.figures.colours import (
-    BLUE,
-    GREY,
-    MUTED,
-    ORANGE,
-    RULE,
+from reports.figures.colours import BLUE, GREY, MUTED, ORANGE, RULE
+from reports.figures.scales import (
+    figure_axis,
+    span_with_bars,
+    usual,
+    with_intervals,
 )
 from reports.findings.comparisons import Comparison, interval_on_test
-from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
 from reports.inputs import Objective
-from reports.ranking import CEILING
+from reports.ranking import CEILING, direction
+
+TICKS = 5  # more would run into each other beside long names
+ARROW = "An arrow marks what goes on beyond the scale."
 
 
 def scores_on_test(found: Findings) -> Exhibit | None:
@@ -42,23 +42,25 @@ def scores_on_test(found: Findings) -> Exhibit | None:
     return Exhibit(
         "Test figures of the finalists",
         f"Bars are 95% intervals that cover {covers}; all finalists share their test rows, so "
-        "bars may overlap where the paired difference is clear.",
-        [_scores(confirmed, metric) for metric in found.study.metrics],
+        f"bars may overlap where the paired difference is clear. {ARROW}",
+        [_scores(found, metric) for metric in found.study.metrics],
         columns=2,
     )
 
 
-def _scores(confirmed: list[Finalist], metric: Objective) -> Chart:
+def _scores(found: Findings, metric: Objective) -> Chart:
     label = wording.METRICS[metric]
-    found = [interval_on_test(finalist, metric) for finalist in confirmed]
-    names, means = [f.name for f in confirmed], [each.estimate for each in found]
-    texts = [f"{label} {wording.mean_and_interval(each.estimate, each)}" for each in found]
-    marks = zip(means, count(), map(lines, names, texts))
-    colours = [BLUE if finalist.is_winner else MUTED for finalist in confirmed]
-    dots = points(marks, marker={"color": colours, "size": 9}, error_x=error_bars(found, GREY))
-    shown = span_with_bars(means, found)
-    layout = by_row(names, figure_axis(f"test {label}", shown))
-    return Chart(f"test_{metric}", label, [dots], layout, height_for(len(found)))
+    names = [finalist.name for finalist in found.confirmed]
+    scores = [interval_on_test(finalist, metric) for finalist in found.confirmed]
+    colours = [BLUE if finalist.is_winner else MUTED for finalist in found.confirmed]
+    marks = [
+        Mark(score.estimate, row, lines(name, wording.mean_and_interval(score.estimate, score)))
+        for row, (name, score) in enumerate(zip(names, scores, strict=True))
+    ]
+    shown = span_with_bars(usual([each.estimate for each in scores], direction(metric)), scores)
+    traces = with_intervals(marks, scores, shown, "x", GREY, marker={"color": colours, "size": 9})
+    layout = by_row(names, figure_axis(f"test {label}", shown, TICKS))
+    return Chart(f"test_{metric}", label, traces, layout, height_for(len(names)))
 
 
 def differences(found: Findings) -> Exhibit | None:
@@ -69,7 +71,7 @@ def differences(found: Findings) -> Exhibit | None:
     return Exhibit(
         f"{rivals[0].first.name} minus each other finalist, on the test split",
         "A bar that misses the dotted zero is a real difference, and one wholly inside the grey "
-        f"band of ±{margin:g} is too small to matter. A dot without a bar is {wording.TOO_WIDE}.",
+        f"band of ±{margin:g} is too small to matter. {ARROW}",
         [_differences(rivals, metric, margin) for metric in found.study.metrics],
         columns=2,
     )
@@ -79,18 +81,23 @@ def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> 
     label, gaps = wording.METRICS[metric], [rival.differences[metric] for rival in rivals]
     names, means = [rival.second.name for rival in rivals], [gap.estimate for gap in gaps]
     marks = [
-        (gap.estimate, row, lines(f"minus {name}", wording.signed(gap.estimate), wording.span(gap)))
+        Mark(
+            gap.estimate,
+            row,
+            lines(f"minus {name}", wording.signed(gap.estimate), wording.span(gap)),
+        )
         for row, (name, gap) in enumerate(zip(names, gaps, strict=True))
     ]
-    dots = points(marks, marker={"color": BLUE, "size": 9}, error_x=error_bars(gaps))
     band = {"type": "rect", "x0": -margin, "x1": margin, **FULL_HEIGHT}
     band |= {"fillcolor": RULE, "line": {"width": 0}, "layer": "below"}
-    shown = span_with_bars([-margin, margin, *means], gaps)
-    across = axis(f"difference in test {label}", range=shown)
+    # The reference is one of the finalists, at zero, and the worst rival has the largest lead.
+    shown = span_with_bars([-margin, margin, *usual([0.0, *means], -direction(metric))], gaps)
+    across = axis(f"difference in test {label}", range=shown, nticks=TICKS)
     layout = by_row(names, across, shapes=[band, upright(0)])
     side = "left" if metric == "logloss" else "right"
     title = f"{label} ({rivals[0].first.name} leads to the {side})"
-    return Chart(f"difference_{metric}", title, [dots], layout, height_for(len(gaps)))
+    traces = with_intervals(marks, gaps, shown, "x")
+    return Chart(f"difference_{metric}", title, traces, layout, height_for(len(gaps)))
 
 
 def winners_curse(found: Findings) -> Exhibit | None:
@@ -102,28 +109,25 @@ def winners_curse(found: Findings) -> Exhibit | None:
     after = [finalist.validation(metric) for finalist in chosen]
     names, means = [f.name for f in chosen], [figure.mean or 0.0 for figure in after]
     intervals = [figure.interval(0.0, CEILING[metric]) for figure in after]
-    fresh = map(wording.mean_and_interval, means, intervals)
+    fresh = map(lines, names, map(wording.mean_and_interval, means, intervals))
+    shown = span_with_bars(usual([*before, *means], direction(metric)), intervals)
     traces = [
         strands(
-            ([(before[row], row, ""), (means[row], row, "")] for row in range(len(chosen))),
+            ([Mark(before[row], row), Mark(means[row], row)] for row in range(len(chosen))),
             line={"color": RULE, "width": 5},
             showlegend=False,
             hoverinfo="skip",
         ),
-        points(
-            zip(means, count(), map(lines, names, fresh)),
-            name="on fresh seeds",
-            marker={"color": BLUE, "size": 9},
-            error_x=error_bars(intervals),
+        *with_intervals(
+            list(map(Mark, means, count(), fresh)), intervals, shown, "x", name="on fresh seeds"
         ),
         points(
-            zip(before, count(), map(lines, names, map(wording.score, before))),
+            map(Mark, before, count(), map(lines, names, map(wording.score, before))),
             name="when chosen",
             marker={"color": ORANGE, "size": 10, "symbol": "diamond"},
         ),
     ]
-    shown = span_with_bars([*before, *means], intervals)
-    across = figure_axis(f"validation {wording.METRICS[metric]}", shown)
+    across = figure_axis(f"validation {wording.METRICS[metric]}", shown, TICKS)
     layout = by_row(names, across, showlegend=True)
     return Exhibit(
         "Validation figures when chosen, and on fresh seeds",

@@ -1,64 +1,87 @@
 """The grid as heat maps, and each of its axes on its own."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from reports import wording
 from reports.figures.chart import (
-    LEAST_SPAN,
     Chart,
     Exhibit,
+    Mark,
     Spec,
     colour_bar,
-    error_bars,
-    figure_axis,
     lines,
     named_axis,
     points,
     shades,
+)
+from reports.figures.colours import GREY, INK, RULE
+from reports.figures.scales import (
+    LEAST_SPAN,
+    figure_axis,
+    off_scale,
     span,
     span_with_bars,
+    usual,
+    with_intervals,
 )
-from reports.figures.colours import (
-    BLUE,
-    GREY,
-    INK,
-    RULE,
-)
-from reports.findings.grid import Cells
+from reports.findings.axes import value_means
+from reports.findings.grid import Cell, Cells
 from reports.findings.verdict import GridVerdict, rectangle
-from reports.inputs import Objective
-from reports.ranking import CEILING
+from reports.inputs import Objective, Study, Trial
+from reports.ranking import direction, rank_key
 from reports.statistics import blocks
 from reports.statistics.factorial import Position, level_weights
-from reports.statistics.seeds import over_seeds
+from reports.statistics.seeds import ROUNDING, over_seeds
 
 SPAN_OF_UNKNOWN_NOISE = 0.01
-CELL_WIDTH, CELL_HEIGHT = 54, 54
+CELL_WIDTH, CELL_HEIGHT = 58, 54
 MOST_COLUMNS_SIDE_BY_SIDE = 6
 
 
-def heat_maps(cells: Cells, verdict: GridVerdict) -> Exhibit:
+def heat_maps(study: Study, cells: Cells, verdict: GridVerdict) -> Exhibit:
     grid = cells.layout
     if not cells.controlled:
         reading = (
-            "Each cell gives its best search trial and its number of trials, in grey with † where "
-            "all were pruned; deeper blue is better, but more trials alone also raise a cell."
+            "Each cell gives its best search trial, in grey with † if that was pruned, and its "
+            "number of trials; more trials alone also raise a cell."
         )
     elif cells.can_compare:
         reading = (
-            f"Each cell gives its mean over {cells.seeds} seeds ± a 95% interval; deeper blue "
-            "is better, bold cells with a dot can't be told from the best, and the framed one is "
-            "the cheapest of those."
+            f"Each cell gives its mean over {cells.seeds} seeds ± a 95% interval; bold cells with "
+            f"a dot can't be told from the best, and by {wording.METRICS[study.objective]} the "
+            "framed one is the cheapest of those."
         )
     else:
-        reading = "Deeper blue is better, but the seeds are too few to tell single cells apart."
+        reading = "The seeds are too few to tell single cells apart."
+    reading += " Stronger blue is better, and ★ marks the best cell."
+    if any(_off_scale(cells, metric) for metric in study.metrics):
+        reading += " A cell with ▼ is far worse than the colours reach."
+    framed = {study.objective: verdict.recommended}
     return Exhibit(
         f"Validation figures of {grid.model} by {grid.rows} and {grid.columns}",
         reading,
-        [_heat_map(cells, verdict, metric) for metric in ("auc", "logloss")],
+        [_heat_map(cells, metric, framed.get(metric)) for metric in study.metrics],
         columns=2 if cells.shape[1] <= MOST_COLUMNS_SIDE_BY_SIDE else 1,
     )
+
+
+def _trials(cell: Cell, metric: Objective) -> list[Trial]:
+    """All of a cell's trials, the best first."""
+    return sorted(cell.trials, key=lambda trial: rank_key([trial], metric), reverse=True)
+
+
+def _shows_pruned(cell: Cell, metric: Objective) -> bool:
+    return bool(cell.counted) and _trials(cell, metric)[0].state == "pruned"
+
+
+def _coloured(cells: Cells, metric: Objective) -> dict[Position, float]:
+    """Leaves out pruned trials, whose early figures would paint the pruning's pattern."""
+    whole = [at for at in cells.compared if not _shows_pruned(cells.at[at], metric)]
+    means = cells.means(metric)
+    return {at: float(means[at]) for at in whole or cells.compared}
 
 
 def colour_range(cells: Cells, metric: Objective) -> list[float]:
@@ -67,24 +90,36 @@ def colour_range(cells: Cells, metric: Objective) -> list[float]:
     if cells.can_compare:
         noise = float(np.median(blocks.simultaneous_half_widths(cells.scores(metric))))
         least = max(LEAST_SPAN, 3 * noise)
-    coloured = [at for at in cells.compared if not cells.at[at].all_pruned] or cells.compared
-    means = cells.means(metric)
-    return span((float(means[at]) for at in coloured), least)
+    return span(usual(list(_coloured(cells, metric).values()), direction(metric)), least)
 
 
-def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
+def _off_scale(cells: Cells, metric: Objective) -> set[Position]:
+    worst = min(direction(metric) * end for end in colour_range(cells, metric))
+    merits = direction(metric) * cells.means(metric)
+    beyond = (at for at in cells.at if merits[at] < worst - ROUNDING)
+    return {at for at in beyond if not _shows_pruned(cells.at[at], metric)}
+
+
+def _heat_map(cells: Cells, metric: Objective, framed: Position | None) -> Chart:
     grid, (height, width) = cells.layout, cells.shape
-    tied = cells.tied_with_best(metric)
-    rows = [[(i, j) for j in range(width)] for i in range(height)]
-    low, high = colour_range(cells, metric)
-    pruned = {position for position, cell in cells.at.items() if cell.all_pruned}
+    label, (low, high) = wording.METRICS[metric], colour_range(cells, metric)
+    means = {at: cells.figure(at, metric).mean for at in cells.at}
+    # These are drawn too, as a gap could be neither hovered nor clicked.
+    grey = {
+        at
+        for at, cell in cells.at.items()
+        if cell.trials and (means[at] is None or _shows_pruned(cell, metric))
+    }
+
+    def each(value: Callable[[Position], object]) -> list[list[object]]:
+        return [[value((i, j)) for j in range(width)] for i in range(height)]
+
     heat = {
         "type": "heatmap",
-        "z": [
-            [None if at in pruned else cells.figure(at, metric).mean for at in row] for row in rows
-        ],
+        "z": each(lambda at: None if at in grey else means[at]),
         "hoverongaps": False,
-        "hovertext": [[_hover(cells, position, metric) for position in row] for row in rows],
+        "hovertext": each(lambda at: _hover(cells, at, metric)),
+        "customdata": each(lambda at: _numbers(cells.at[at], metric)),
         "hoverinfo": "text",
         "xgap": 3,
         "ygap": 3,
@@ -93,12 +128,14 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
         "colorscale": shades(metric),
         "colorbar": colour_bar(),
     }
-    # An early epoch's figure on the same scale would paint a pattern that is only the pruning's.
     greyed = heat | {
-        "z": [[low if position in pruned else None for position in row] for row in rows],
+        "z": each(lambda at: low if at in grey else None),
         "colorscale": [(0, RULE), (1, RULE)],
         "showscale": False,
     }
+    best = max(cells.compared, key=lambda at: direction(metric) * (means[at] or 0.0))
+    signs = dict.fromkeys(cells.tied_with_best(metric), "•")
+    signs |= dict.fromkeys(_off_scale(cells, metric), "▼") | {best: "★"}
     labels = {
         "type": "scatter",
         "mode": "text",
@@ -106,38 +143,42 @@ def _heat_map(cells: Cells, verdict: GridVerdict, metric: Objective) -> Chart:
         "textfont": {"size": 12},
         "x": [j for _, j in cells.at],
         "y": [i for i, _ in cells.at],
-        "text": [_label(cells, position, metric, position in tied) for position in cells.at],
+        "text": [_label(cells, at, metric, signs.get(at, "")) for at in cells.at],
     }
     layout = {
         "xaxis": named_axis(grid.column_values, grid.columns) | {"side": "top"},
         "yaxis": named_axis(grid.row_values, grid.rows, downwards=True),
-        "shapes": [_frame(verdict.recommended)] if verdict.recommended else [],
+        "shapes": [_frame(framed)] if framed else [],
         "margin": {"l": 8, "r": 2, "t": 8, "b": 8},
     }
-    better = "higher" if metric == "auc" else "lower"
     return Chart(
         f"grid_{metric}",
-        f"{wording.METRICS[metric]} ({better} is better)",
-        [heat, labels, greyed] if pruned else [heat, labels],
+        f"{label} ({'higher' if direction(metric) > 0 else 'lower'} is better)",
+        [heat, labels, greyed] if grey else [heat, labels],
         layout,
         height=100 + CELL_HEIGHT * height,
         least_width=50 + CELL_WIDTH * width,
     )
 
 
-def _label(cells: Cells, position: Position, metric: Objective, tied: bool) -> str:
+def _numbers(cell: Cell, metric: Objective) -> list[int]:
+    return [trial.trial for trial in _trials(cell, metric)]
+
+
+def _label(cells: Cells, position: Position, metric: Objective, sign: str) -> str:
     cell, figure = cells.at[position], cells.figure(position, metric)
     if figure.mean is None:
         return _small(cell.losses.replace(", ", "<br>") or "no trial")
-    mean = wording.score(figure.mean) + ("†" if cell.all_pruned else "")
+    mean = sign + wording.score(figure.mean) + "†" * _shows_pruned(cell, metric)
+    if sign in ("★", "•"):
+        mean = f"<b>{mean}</b>"
     if not cells.controlled:
         return f"{mean}<br>{_small(wording.counted(len(cell.trials), 'trial'))}"
     if position in cells.ruined:
         return f"{mean}<br>{_small('ruined trial')}"
     if (found := cells.interval(position, metric)) is None:
         return mean
-    interval = _small("too noisy" if found.is_too_wide else wording.plus_minus(found))
-    return f"<b>•{mean}</b><br>{interval}" if tied else f"{mean}<br>{interval}"
+    return f"{mean}<br>{_small('too noisy' if found.is_too_wide else wording.plus_minus(found))}"
 
 
 def _small(text: str) -> str:
@@ -163,53 +204,60 @@ def _frame(position: Position) -> Spec:
     return {"type": "rect", "line": {"color": INK, "width": 2}, **corners}
 
 
-def profiles(cells: Cells) -> list[Exhibit]:
-    """AUC and Logloss against each axis, unless pruned cells would decide the lines' shape."""
+def profiles(study: Study, cells: Cells) -> list[Exhibit]:
+    """Each metric against each axis, unless pruned trials would decide the lines' shape."""
     compared = cells.is_compared
     if not cells.controlled:
         # A search leaves too many holes to fill from the other cells.
         compared = np.zeros_like(compared)
         compared[np.ix_(*rectangle(cells))] = True
-    if any(cell.all_pruned for position, cell in cells.at.items() if compared[position]):
+    if any(_shows_pruned(cell, study.objective) for at, cell in cells.at.items() if compared[at]):
         return []
     exhibits = []
-    for axis in (1, 0):
-        name, other = cells.layout.axes[axis][0], cells.layout.axes[1 - axis][0]
-        if compared.any(axis=1 - axis).sum() < 2:
+    for along in (1, 0):
+        name, other = cells.layout.axes[along][0], cells.layout.axes[1 - along][0]
+        if compared.any(axis=1 - along).sum() < 2:
             continue
-        doubt = "it has no interval, as each cell has one seed"
-        if cells.seeds > 1:
-            doubt = "its bars are 95% intervals over seeds"
+        doubt = "it has no intervals, as the noise can't be measured"
+        if value_means(cells, along, study.objective, study.margin):
+            doubt = "its bars are 95% intervals, from the noise of the whole grid"
         exhibits.append(
             Exhibit(
-                f"AUC and Logloss against {name}",
+                f"Validation figures against {name}",
                 f"Grey dots are cells, and the line is their mean over {other}; {doubt}.",
-                [_profile(cells, compared, axis, metric) for metric in ("auc", "logloss")],
+                [_profile(study, cells, compared, along, metric) for metric in study.metrics],
                 columns=2,
             )
         )
     return exhibits
 
 
-def _profile(cells: Cells, compared: NDArray[np.bool_], axis: int, metric: Objective) -> Chart:
-    name, values = cells.layout.axes[axis]
-    label = wording.METRICS[metric]
-    scores = cells.scores(metric) if cells.controlled else cells.means(metric)[compared][:, None]
-    levels = np.flatnonzero(compared.any(axis=1 - axis)).tolist()
-    means = dict(zip(levels, map(over_seeds, level_weights(compared, axis) @ scores), strict=True))
-    intervals = {level: mean.interval(0.0, CEILING[metric]) for level, mean in means.items()}
+def _profile(
+    study: Study, cells: Cells, compared: NDArray[np.bool_], along: int, metric: Objective
+) -> Chart:
+    name, values = cells.layout.axes[along]
+    label, of_cell = wording.METRICS[metric], cells.means(metric)
+    intervals = value_means(cells, along, metric, study.margin)
+    means = {level: interval.estimate for level, interval in intervals.items()}
+    if not means:
+        levels = np.flatnonzero(compared.any(axis=1 - along)).tolist()
+        weighted = level_weights(compared, along) @ of_cell[compared]
+        means = dict(zip(levels, weighted.tolist(), strict=True))
     of_cells = [
-        (at[axis] + 0.12, cells.figure(at, metric).mean, _hover(cells, at, metric))
-        for at in cells.at
+        Mark(at[along] + 0.12, of_cell[at], _hover(cells, at, metric), _numbers(cell, metric))
+        for at, cell in cells.at.items()
         if compared[at]
     ]
     of_values = []
-    for i, mean in means.items():
-        text = wording.mean_and_interval(mean.mean, intervals[i])
-        of_values.append((i, mean.mean, lines(wording.settings({name: values[i]}), text)))
-    dots = points(of_cells, marker={"color": GREY, "size": 5})
-    look = {"mode": "lines+markers", "marker": {"color": BLUE, "size": 8}}
-    line = points(of_values, error_y=error_bars(intervals.values()), **look)
+    for level, mean in means.items():
+        text = wording.mean_and_interval(mean, intervals.get(level))
+        of_values.append(Mark(level, mean, lines(wording.settings({name: values[level]}), text)))
     shown = span_with_bars(colour_range(cells, metric), intervals.values())
+    bars = [intervals.get(level) for level in means]
+    traces = [
+        points(of_cells, marker={"color": GREY, "size": 5}),
+        *with_intervals(of_values, bars, shown, "y", mode="lines+markers"),
+        *off_scale(of_cells, shown),
+    ]
     layout = {"xaxis": named_axis(values, name), "yaxis": figure_axis(f"validation {label}", shown)}
-    return Chart(f"{metric}_against/{name}", label, [dots, line], layout, height=250)
+    return Chart(f"{metric}_against/{name}", label, traces, layout, height=250)

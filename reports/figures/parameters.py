@@ -9,30 +9,28 @@ from reports import wording
 from reports.figures.chart import (
     Chart,
     Exhibit,
+    Mark,
     Spec,
     axis,
     by_row,
     height_for,
-    logarithmic,
     lying_bars,
     named_axis,
     strands,
     tick,
 )
-from reports.figures.colours import (
-    FAINT,
-    INK,
-    MUTED,
-    SKY,
-    VEIL,
+from reports.figures.colours import FAINT, INK, MUTED, SKY, VEIL
+from reports.figures.scales import (
+    logarithmic,
 )
-from reports.figures.search import marks, trials_axis
+from reports.figures.search import beyond, by_state, trials_axis
 from reports.findings.search import Importance, varying
 from reports.inputs import Searched, Study, Trial
 from reports.ranking import direction, is_number, merit, scored, validation
 
 MOST_LEVELS = 8  # a parameter with more values than this gets a continuous scale
 LITTLE_EXPLAINED = 0.1
+BELOW_SCALE = -0.08  # where parallel coordinates put a result that is off the scale
 
 
 def importance(model: str, found: Importance) -> Exhibit:
@@ -96,8 +94,8 @@ def slices(study: Study, model: str) -> Exhibit | None:
     shared = trials_axis(study, trials)
     return Exhibit(
         f"Each parameter of {model} on its own",
-        "Each mark is a trial, hollow if pruned; the other parameters vary too, so look at the "
-        "best marks above each value.",
+        "Each mark is a trial, hollow if pruned and a triangle if off the scale; the other "
+        "parameters vary too, so look at the best marks above each value.",
         [_slice(study, trials, scale, shared) for scale in parameters],
         columns=2 if len(parameters) in (2, 4) else min(3, len(parameters)),
     )
@@ -108,7 +106,13 @@ def _slice(study: Study, trials: list[Trial], scale: Scale, figures: Spec) -> Ch
     across, spread = axis(scale.name, **ticks), 0.0
     if scale.levels:
         across, spread = named_axis(scale.levels, scale.name), 0.18
-    traces = marks(study, trials, lambda trial: scale.place(trial) + spread * _jitter(trial))
+
+    def place(trial: Trial) -> float:
+        return (
+            round(scale.place(trial) + spread * _jitter(trial), 3) if spread else scale.place(trial)
+        )
+
+    traces = by_state(study, trials, place) + beyond(study, trials, place, figures)
     layout = {"xaxis": across, "yaxis": figures}
     return Chart(f"slice/{trials[0].model}/{scale.name}", "", traces, layout, height=260)
 
@@ -123,7 +127,10 @@ def parallel(study: Study, model: str) -> Exhibit | None:
     columns = [_parameter_column(scale, trials) for scale in parameters]
     columns.append(_result_column(study, trials))
     paths = [
-        [(x, round(heights[row], 3), f"trial {t.trial}") for x, (heights, _) in enumerate(columns)]
+        [
+            Mark(x, round(heights[row], 3), f"trial {t.trial}", t.trial)
+            for x, (heights, _) in enumerate(columns)
+        ]
         for row, t in enumerate(trials)
     ]
     fifth = max(2, len(trials) // 5)
@@ -137,7 +144,7 @@ def parallel(study: Study, model: str) -> Exhibit | None:
         "xaxis": named_axis(names)
         | {"showgrid": True, "gridcolor": MUTED, "range": [-0.45, len(names) - 0.55]}
         | {"ticklabeloverflow": "allow"},
-        "yaxis": {"visible": False, "range": [-0.06, 1.06], "fixedrange": True},
+        "yaxis": {"visible": False, "range": [-0.12, 1.06], "fixedrange": True},
         "annotations": [
             {"x": x, "y": height, "text": tick(text), "showarrow": False, "xanchor": "left"}
             | {"xshift": 2, "font": {"size": 11}, "bgcolor": VEIL}
@@ -174,4 +181,5 @@ def _result_column(study: Study, trials: list[Trial]) -> Column:
     ends = trials_axis(study, trials)["range"]
     worst, best = ends[:: direction(study.objective)]
     ticks = [(share, wording.score(worst + share * (best - worst))) for share in (0, 0.5, 1)]
-    return [max(-0.05, (figure - worst) / (best - worst)) for figure in figures], ticks
+    heights = [max(BELOW_SCALE, (figure - worst) / (best - worst)) for figure in figures]
+    return heights, ticks + [(BELOW_SCALE, "worse")] * (BELOW_SCALE in heights)

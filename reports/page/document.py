@@ -11,11 +11,12 @@ from plotly.offline import get_plotlyjs
 from reports import wording
 from reports.exports.listing import latex, markdown
 from reports.exports.results import pairs, results
-from reports.figures import gallery
+from reports.figures import curves, gallery
 from reports.figures.colours import DARK
 from reports.findings import answer as sentences
 from reports.findings.overview import Findings
 from reports.page import listings
+from reports.page.cards import cards
 from reports.page.status import panel
 from reports.status import Status
 
@@ -35,8 +36,12 @@ def report_html(found: Findings, status: Status | None = None) -> str:
         study=found.study,
         metric=wording.METRICS[found.study.objective],
         exhibits=shown.sections,
+        exhibits_by_finalist=shown.finalists,
         exhibits_by_model=shown.models,
         charts={chart.name: chart.spec for _, chart in shown.charts()},
+        own_script=_source("scripts/picking.js"),
+        cards=cards(found.study),
+        curve_labels=[figure.label for figure in curves.plotted(found.study)],
         results={table.name: table for table in results(found)},
     )
 

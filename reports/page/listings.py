@@ -1,5 +1,6 @@
 """The tables that only the page shows."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -14,15 +15,15 @@ from reports.ranking import is_number
 from reports.tables import parameter_column
 
 MOST_CROSSES = 20
-MOST_PARAMETER_COLUMNS = 8  # beyond this, as with many models, most of their cells would be empty
+CELL_PADDING = 2  # characters
 
 
-def qualities(confirmed: list[Finalist]) -> Listing:
+def qualities(found: Findings) -> Listing:
     return listing(
         "qualities",
         "On the test split. Predicted over observed is ideally 1, the calibration error is small "
         "when near its chance level, and a normalised entropy of 1 only matches the base rate.",
-        map(_quality, confirmed),
+        map(_quality, found.confirmed),
     )
 
 
@@ -38,8 +39,12 @@ def _quality(finalist: Finalist) -> dict[str, Entry]:
     }
 
 
-def crosses(found: Findings) -> list[Listing]:
-    """The strongest feature crosses of each model's best finalist, on its best seed."""
+def attending(found: Findings) -> list[str]:
+    return [f.name for f in found.confirmed if f.best_run(found.study.objective).attention]
+
+
+def crosses(found: Findings) -> dict[str, Listing]:
+    """The strongest feature crosses of each finalist that has any, on its best seed."""
     made: dict[str, Listing] = {}
     for finalist in found.confirmed:
         own = finalist.best_run(found.study.objective).crosses
@@ -51,13 +56,10 @@ def crosses(found: Findings) -> list[Listing]:
             }
             for cross in sorted(own, key=lambda cross: -abs(cross.weight))[:MOST_CROSSES]
         ]
-        if rows and finalist.model not in made:
-            caption = (
-                f"The strongest crosses of {finalist.name}. A weight is added to the log odds of "
-                "the rows that have those values."
-            )
-            made[finalist.model] = listing(f"crosses-{len(made)}", caption, rows)
-    return list(made.values())
+        if rows:
+            caption = "A weight is added to the log odds of the rows that have those values."
+            made[finalist.name] = listing(f"crosses-{len(made)}", caption, rows)
+    return made
 
 
 def savings(audits: list[PruningAudit]) -> Listing:
@@ -106,39 +108,53 @@ def _rank_correlation(seen: RankCorrelation) -> Entry:
 
 
 def trials(study: Study) -> Listing:
-    names = {name for model in study.searched for name in study.open_parameters(model)}
-    rows = (
-        _outcome(trial) | _settings(study.varied(trial), len(names) <= MOST_PARAMETER_COLUMNS)
-        for trial in study.trials
+    names = _differing(study)
+    caption = (
+        "Click a row to see its trial, or a heading to sort. A number's filter takes a value, or "
+        "bounds such as >2 <=8. Parameters that never vary have no column."
     )
-    caption = "Click a heading to sort. trials.csv has the fixed parameters too."
-    return listing("trials", caption, rows)
+    if any(trial.epoch_noun == "tree" for trial in study.trials):
+        caption += " For boosted trees, an epoch is one tree."
+    return listing("trials", caption, (_row(study, trial, names) for trial in study.trials))
 
 
-def _outcome(trial: Trial) -> dict[str, Entry]:
-    best, test = trial.best, trial.test
-    return {
+def _differing(study: Study) -> list[str]:
+    """The parameters that the study chose, and then any others that differ between trials."""
+    values: dict[str, list[Any]] = defaultdict(list)
+    for trial in study.trials:
+        for name, value in trial.params.items():
+            values[name].append(value)
+    chosen = [name for model in study.searched for name in study.open_parameters(model)]
+    others = [name for name, own in values.items() if own.count(own[0]) < len(own)]
+    return list(dict.fromkeys(chosen + others))
+
+
+def _row(study: Study, trial: Trial, parameters: list[str]) -> dict[str, Entry]:
+    row = {
         "Trial": figure(trial.trial, str),
         "Stage": Entry(trial.stage),
         "Model": Entry(trial.model),
         "Seed": figure(trial.seed, str),
         "State": Entry(trial.state),
-        "Epochs": figure(trial.epochs, "{:.4g}".format),
+        "Epochs": figure(trial.epochs, "{:g}".format),
         "Seconds": figure(trial.seconds, "{:.1f}".format),
-        "Val. AUC": figure(best.auc if best else None),
-        "Val. Logloss": figure(best.logloss if best else None),
-        "Test AUC": figure(test.auc if test else None),
-        "Test Logloss": figure(test.logloss if test else None),
     }
+    for split, scores in (("Val.", trial.best), ("Test", trial.test)):
+        for metric in study.metrics:
+            row[f"{split} {wording.METRICS[metric]}"] = figure(getattr(scores, metric, None))
+    for name in parameters:
+        if name in trial.params:
+            value = trial.params[name]
+            header = f"params.{name}" if name in row else parameter_column(name)
+            row[header] = Entry(wording.short(value), value if is_number(value) else None)
+    return row
 
 
-def _settings(params: dict[str, Any], own_columns: bool) -> dict[str, Entry]:
-    if not own_columns:
-        return {"Settings": Entry(wording.settings(params) or wording.MISSING)}
-    return {
-        parameter_column(name): Entry(wording.short(value), value if is_number(value) else None)
-        for name, value in params.items()
-    }
+def width(table: Listing) -> int:
+    """The characters across it if only its headings wrap, by which print scales its font."""
+    headings = [max(re.split("[ _]", header), key=len) for header in table.headers]
+    rows = [headings, *([entry.text for entry in row] for row in table.rows)]
+    return sum(CELL_PADDING + max(map(len, column)) for column in zip(*rows, strict=True))
 
 
 def errors(study: Study) -> dict[str, list[Trial]]:

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from playwright.sync_api import Browser, Locator, Page, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PATIENCE = 120_000  # milliseconds, for a busy machine
-ALL_DRAWN = """() => [...document.querySelectorAll(".plot:not(.drawn)")]
+expect.set_options(timeout=PATIENCE)
+ALL_DRAWN = """() => [...document.querySelectorAll(".plot[data-chart]:not(.drawn)")]
     .every((plot) => plot.closest("[hidden], details:not([open])"))"""
 
 
@@ -69,3 +70,10 @@ def hover(page: Page, mark: Locator) -> Locator:
 
 def overflow(page: Page) -> int:
     return page.evaluate("document.documentElement.scrollWidth - innerWidth")
+
+
+def click(page: Page, mark: Locator) -> None:
+    """Clicks where a mark is. plotly takes the click on a layer above, once the mark is hovered."""
+    hover(page, mark).wait_for()
+    page.mouse.down()
+    page.mouse.up()

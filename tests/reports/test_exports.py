@@ -220,7 +220,8 @@ def test_every_figure_is_valid_plotly(full):
         *("test_auc", "test_logloss", "difference_auc", "difference_logloss", "winners_curse"),
         *("grid_auc", "grid_logloss", "auc_against", "logloss_against"),
         *("reliability", "columns", "attention"),
-        *("progress", "cost", "importance", "slice", "parallel", "curves", "timeline"),
+        *("progress", "cost", "importance", "slice", "parallel", "timeline"),
+        *("curves", "curves_logloss", "curves_train"),
     }
 
 

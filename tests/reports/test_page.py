@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from reports.outputs import render
 from tests.reports import studies
-from tests.reports.browser import PATIENCE, hover, overflow, plot, table
+from tests.reports.browser import hover, overflow, plot, table
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><a href="x">%{y} $x$ &amp; {{7*7}}'
 MARKS = ".cartesianlayer :is(.point, .js-line, .hm image)"
@@ -40,7 +40,7 @@ def test_a_folded_model_is_drawn_when_it_is_opened(page, shown):
     assert plot(page, "curves/fm").locator(MARKS).count() == 0
     page.locator("summary", has_text="fm").click()
     shown.wait_until_drawn()
-    assert plot(page, "curves/fm").locator(MARKS).count() == 15
+    assert plot(page, "curves/fm").locator(MARKS).count() == 15 + 3
 
 
 def test_the_contents_lead_to_every_section(page):
@@ -72,18 +72,19 @@ def test_the_leaderboard_equals_the_csv(page, files):
 def test_the_heat_maps_equal_the_csv(page, files, name):
     labels = plot(page, name).locator(".textpoint").all_text_contents()
     written = [rounded(v) for row in records(files[f"{name}.csv"]) for v in list(row.values())[1:]]
-    assert [label.strip("•\u200b")[:6] for label in labels] == written
+    assert [label.strip("•★\u200b")[:6] for label in labels] == written
 
 
 def test_hovering_names_the_cell(page, files):
     label = hover(page, plot(page, "grid_auc").locator(".textpoint").nth(7))
-    expect(label).to_contain_text("layers 2, heads 4", timeout=PATIENCE)
+    expect(label).to_contain_text("layers 2, heads 4")
     assert rounded(records(files["grid_auc.csv"])[1]["4"]) in label.text_content()
 
 
 def test_hovering_names_the_trial(page, full):
+    first = next(trial for trial in full.trials if trial.state == "pruned")
     label = hover(page, plot(page, "timeline").locator(".point").first)
-    expect(label).to_contain_text(f"trial {full.trials[0].trial}: dcap", timeout=PATIENCE)
+    expect(label).to_contain_text(f"trial {first.trial}: dcap")
 
 
 def test_a_heading_sorts_by_number_with_blanks_last(page, files):
@@ -95,13 +96,16 @@ def test_a_heading_sorts_by_number_with_blanks_last(page, files):
     assert list(dict.fromkeys(int(row["heads"]) for row in table(page, "trials"))) == studies.HEADS
 
 
-def test_a_figure_saves_as_svg(page, files):
+def test_a_figure_saves_as_svg_with_its_metric_and_its_key(page, files):
     with page.expect_download() as download:
         page.locator(".chart", has=plot(page, "grid_auc")).get_by_role("button").click()
     assert download.value.suggested_filename == "grid_auc.svg"
     picture = ElementTree.parse(download.value.path()).getroot()
     assert picture.tag.endswith("svg")
-    assert rounded(records(files["grid_auc.csv"])[0]["1"]) in "".join(picture.itertext())
+    text = " ".join(picture.itertext())
+    assert rounded(records(files["grid_auc.csv"])[0]["1"]) in text
+    assert text.startswith("Validation figures of dcap by layers and heads: AUC (higher is better)")
+    assert text.endswith("Stronger blue is better, and ★ marks the best cell.")
 
 
 def test_errors_and_crosses_are_listed(page):
@@ -120,7 +124,7 @@ def test_a_running_study_fits_paper_and_a_phone(show):
     page.emulate_media(media="screen")
     page.evaluate("dispatchEvent(new Event('afterprint'))")
     page.set_viewport_size({"width": 360, "height": 700})
-    expect(curves).to_have_attribute("width", "328", timeout=PATIENCE)
+    expect(curves).to_have_attribute("width", "328")
     assert overflow(page) <= 0
     assert shown.complaints == []
     page.close()
@@ -174,9 +178,13 @@ def test_markup_in_a_name_stays_text(show):
     assert page.locator("h1").text_content() == MARKUP
     assert table(page, "trials")[0][MARKUP] == MARKUP
     grid = page.locator('[data-chart="grid_auc"]')
-    assert grid.locator(".ytitle").text_content() == MARKUP
+    assert grid.locator(".ytitle").text_content() == f"{MARKUP[:17]}…{MARKUP[-16:]}"
     label = hover(page, grid.locator(".textpoint").first)
-    expect(label).to_contain_text(f"{MARKUP} {MARKUP}", timeout=PATIENCE)
+    expect(label).to_contain_text(f"{MARKUP} {MARKUP}")
+    page.locator("#table-trials tbody button").first.click()
+    assert page.locator("#picked .own > *").all_text_contents()[:2] == [MARKUP, MARKUP]
+    page.locator("#table-trials").get_by_label(f"Filter by {MARKUP}").select_option(MARKUP)
+    assert {row[MARKUP] for row in table(page, "trials")} == {MARKUP}
     assert page.locator("img, main a").count() == 0
     assert page.evaluate("window.ran") is None
     assert overflow(page) <= 0

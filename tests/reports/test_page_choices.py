@@ -31,12 +31,12 @@ def test_the_theme_follows_the_system_until_the_reader_chooses(page, shown):
     page.emulate_media(color_scheme="dark")
     page.evaluate("new Promise(requestAnimationFrame)")
     assert backgrounds(shown) == {DARK}
-    page.get_by_label("Theme").select_option("Light")
+    page.get_by_label("Theme").select_option("light")
     assert backgrounds(shown) == {LIGHT}
 
 
 def test_paper_is_white_in_the_dark_theme(page, shown):
-    page.get_by_label("Theme").select_option("Dark")
+    page.get_by_label("Theme").select_option("dark")
     assert backgrounds(shown) == {DARK}
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     page.emulate_media(media="print")
@@ -50,10 +50,15 @@ def test_choices_and_place_survive_a_reload_of_a_page_that_has_grown(show, full,
     shown = show(files["report.html"], drawn=False)
     page = shown.page
     page.get_by_role("link", name="Leaderboard").click()
-    page.get_by_label("Theme").select_option("Dark")
+    page.get_by_label("Theme").select_option("dark")
     page.locator("summary", has_text="dcap").click()
     page.locator("summary", has_text="fm").click()
     page.locator("#table-trials").get_by_role("button", name="Val. AUC").click()
+    page.get_by_label("Look inside").select_option("fm")
+    page.get_by_label("Filter by Model").select_option("dcap")
+    page.get_by_label("Filter by layers").fill("<4")
+    page.locator("#table-trials tbody button:visible").first.click()
+    page.get_by_label("Curve of").select_option("Logloss")
     page.locator("#scroll-trials").evaluate("box => box.scrollTop = 200")
     plot(page, "timeline").evaluate("plot => plot.scrollIntoView()")
 
@@ -62,18 +67,23 @@ def test_choices_and_place_survive_a_reload_of_a_page_that_has_grown(show, full,
             "theme": page.get_by_label("Theme").input_value(),
             "paper": page.evaluate("getComputedStyle(document.body).backgroundColor"),
             "open": page.locator(".model[open] > summary").all_text_contents(),
+            "inside": page.locator("#winner h4:visible").all_text_contents(),
+            "picked": page.locator("#picked h3:visible").all_text_contents(),
+            "curves": page.locator(".model .plot:visible").last.get_attribute("data-chart"),
             "rows": table(page, "trials"),
             "table": page.locator("#scroll-trials").evaluate("box => box.scrollTop"),
-            "place": pytest.approx(plot(page, "timeline").bounding_box()["y"], abs=1),
+            "place": round(plot(page, "timeline").bounding_box()["y"]),
         }
 
     before = state()
     assert (before["paper"], before["open"], before["table"]) == (DARK, ["fm"], 200)
+    assert (len(before["picked"]), before["curves"]) == (1, "curves_logloss/fm")
+    assert "of fm" in before["inside"][0]
     grown = replace(full, notes=["A note that moves the rest of the page down."] * 9)
     shown.report.write_text(render(grown)["report.html"], encoding="utf-8")
     page.reload()
     assert page.locator(".notes li").count() == 9
     plot(page, "timeline").locator(".main-svg").first.wait_for()
-    assert state() | {"place": plot(page, "timeline").bounding_box()["y"]} == before
+    assert state() == before | {"place": pytest.approx(before["place"], abs=1)}
     assert shown.complaints == []
     page.close()

@@ -1,6 +1,6 @@
 import pytest
 
-from reports.figures.search import LONGEST_PAUSE, without_pauses
+from reports.figures.timeline import LONGEST_PAUSE, without_pauses
 from reports.findings.answer import answer, pruning_summary
 from reports.findings.overview import findings
 from reports.findings.search import importance

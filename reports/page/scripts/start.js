@@ -2,7 +2,7 @@
 
 restoreControls();
 restoreTables();
-restorePlace();
+queueMicrotask(restorePlace); // after the page's own script, which may change its height
 
 const reading = new IntersectionObserver(
   (changes) => {

@@ -1,5 +1,6 @@
 """What the confirmed models have learnt: calibration, columns and attention."""
 
+import itertools
 import math
 
 import numpy as np
@@ -8,11 +9,10 @@ from reports import wording
 from reports.figures.chart import (
     Chart,
     Exhibit,
+    Mark,
     Spec,
     axis,
-    bars,
     by_row,
-    error_bars,
     lines,
     lying_bars,
     named_axis,
@@ -22,79 +22,104 @@ from reports.figures.chart import (
 )
 from reports.figures.colours import (
     BLUE,
-    GREY,
     INK,
     MUTED,
+    SHADES,
+)
+from reports.figures.scales import (
+    error_bars,
+    span_with_bars,
+    with_intervals,
 )
 from reports.findings.finalists import Finalist
-from reports.findings.overview import Findings
-from reports.inputs import Study
-from reports.statistics.seeds import over_seeds
+from reports.inputs import HeldOutScores, Study
+from reports.statistics.seeds import Interval, over_seeds
 
 MOST_COLUMNS = 25
 MOST_UNFOLDED_HEADS = 12
 MOST_ANNOTATED_FIELDS = 6
 
 
-def reliability(winner: Finalist, study: Study) -> Exhibit | None:
-    test = winner.best_run(study.objective).test
+def exhibits(study: Study, finalist: Finalist) -> list[Exhibit]:
+    best = finalist.best_run(study.objective)
+    name = finalist.name + " (its best seed)" * (len(finalist.confirmed) > 1)
+    found = (calibration(name, best.test), columns(finalist), attention(study, finalist))
+    return [exhibit for exhibit in found if exhibit]
+
+
+def calibration(name: str, test: HeldOutScores | None) -> Exhibit | None:
+    """Shows the gap to the diagonal. Beside the diagonal itself, the dots would hide their bars."""
     if test is None or not test.calibration:
         return None
     bins = test.calibration
-    chance = np.array([1.96 * math.sqrt(b.predicted * (1 - b.predicted) / b.rows) for b in bins])
-    observed = np.array([b.observed for b in bins])
-    texts = (
-        lines(f"predicted {b.predicted:.4f}", f"observed {b.observed:.4f}", f"{b.rows:,} rows")
+    gaps = [
+        Interval(
+            b.observed - b.predicted,
+            1.96 * math.sqrt(b.predicted * (1 - b.predicted) / (b.effective_rows or b.rows)),
+            limits=(-b.predicted, 1 - b.predicted),
+        )
         for b in bins
-    )
-    below, above = np.minimum(chance, [observed, 1 - observed]).tolist()
-    marks = ((b.predicted, b.observed, text) for b, text in zip(bins, texts, strict=True))
-    dots = points(marks, marker={"color": BLUE, "size": 8}, error_y=bars(below, above))
+    ]
+    marks = [
+        Mark(
+            b.predicted,
+            gap.estimate,
+            lines(
+                f"predicted {wording.score(b.predicted)}",
+                f"observed {wording.score(b.observed)}",
+                wording.counted(b.rows, "row"),
+            ),
+        )
+        for b, gap in zip(bins, gaps, strict=True)
+    ]
+    dots = points(marks, marker={"color": BLUE, "size": 6}, error_y=error_bars(gaps, BLUE))
     # Click rates are often a few percent, which a scale up to one would hide in a corner.
-    top = min(1.0, 1.1 * max(max(b.predicted, b.observed) for b in bins))
-    diagonal = {"type": "line", "x0": 0, "y0": 0, "x1": top, "y1": top, "layer": "below"}
+    top = min(1.0, 1.1 * max(b.predicted for b in bins))
+    zero = {"zeroline": True, "zerolinecolor": MUTED, "rangemode": "tozero"}
     layout = {
-        "xaxis": axis("predicted probability", range=[0, top]),
-        "yaxis": axis("observed rate", range=[0, top]),
-        "shapes": [diagonal | {"line": {"color": GREY, "width": 1}}],
+        "xaxis": axis("predicted probability", range=[0, top], nticks=6),
+        "yaxis": axis("observed minus predicted", exponentformat="none", **zero),
     }
     return Exhibit(
-        "Reliability of the saved model",
-        "Each dot is an equal share of the test rows; where its bar reaches the diagonal, the "
-        "predicted probability is well calibrated.",
+        f"Calibration of {name}",
+        "Each dot is an equal share of the test rows, and above zero the model predicts too "
+        "little; where its 95% bar reaches zero, the gap may be chance.",
         [Chart("reliability", "", [dots], layout)],
     )
 
 
-def columns(winner: Finalist) -> Exhibit | None:
-    runs = [run.shuffle_loss for run in winner.confirmed if run.shuffle_loss]
+def columns(finalist: Finalist) -> Exhibit | None:
+    runs = [run.shuffle_loss for run in finalist.confirmed if run.shuffle_loss]
     if not runs:
         return None
     losses = {name: over_seeds(run[name] for run in runs) for name in runs[0]}
     names = sorted(losses, key=lambda name: -(losses[name].mean or 0))[:MOST_COLUMNS]
-    means = [losses[name].mean for name in names]
+    means = [losses[name].mean or 0.0 for name in names]
     intervals = [losses[name].interval(-1.0, 1.0) for name in names]
     texts = list(map(lines, names, map(wording.mean_and_interval, means, intervals)))
-    errors = error_bars(intervals, MUTED)
-    trace = lying_bars(means, error_x=errors, hovertext=texts, hoverinfo="text")
-    layout = by_row(names, axis("validation AUC lost"))
+    shown = span_with_bars([0.0, *means], intervals)
+    marks = list(map(Mark, means, itertools.count(), texts))
+    traces = [
+        lying_bars(means, marker={"color": SHADES[-1]}, hovertext=texts, hoverinfo="text"),
+        *with_intervals(marks, intervals, shown, "x", INK, marker={"color": INK, "size": 4}),
+    ]
+    layout = by_row(names, axis("validation AUC lost", range=shown, nticks=5))
     among = f" (the first {len(names)} of {len(losses)})" if len(losses) > len(names) else ""
     return Exhibit(
-        f"Columns that the winner relies on{among}",
+        f"Columns that {finalist.name} relies on{among}",
         "A bar is the AUC lost when that column is shuffled between rows; columns that hold the "
         "same information make up for each other.",
-        [Chart("columns", "", [trace], layout, max(320, 70 + 18 * len(names)))],
+        [Chart("columns", "", traces, layout, max(320, 70 + 18 * len(names)))],
     )
 
 
-def attention(found: Findings) -> Exhibit | None:
+def attention(study: Study, finalist: Finalist) -> Exhibit | None:
     """The attention of one trial. Heads don't correspond across seeds, so a mean would blur."""
-    runs = ((f, f.best_run(found.study.objective)) for f in found.confirmed)
-    finalist, layers = next(((f, run.attention) for f, run in runs if run.attention), (None, None))
-    if finalist is None or not layers:
+    layers = finalist.best_run(study.objective).attention
+    if not layers:
         return None
     count = len(layers[0][0])
-    fields = list(found.study.dataset.get("fields", {}))
+    fields = list(study.dataset.get("fields", {}))
     if len(fields) != count:
         fields = [f"field {number}" for number in range(1, count + 1)]
     # Even attention stays pale, however slightly its weights differ.
@@ -102,9 +127,10 @@ def attention(found: Findings) -> Exhibit | None:
     return Exhibit(
         f"Attention between fields in {finalist.name}",
         "A row holds one field's attention, averaged over validation rows for the best seed; "
-        f"deeper blue is more weight, and even attention would be {1 / count:.2f} everywhere.",
+        f"stronger blue is more weight, and even attention would be {1 / count:.2f} everywhere.",
         [_layer(number, heads, fields, top) for number, heads in enumerate(layers, start=1)],
         folded=sum(map(len, layers)) > MOST_UNFOLDED_HEADS,
+        wide=True,
     )
 
 
@@ -121,7 +147,13 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
             "cmin": 0,
             "cmax": top,
             "colorscale": shades(),
-            "colorbar": {"thickness": 8, "outlinewidth": 0, "lenmode": "pixels", "len": 150},
+            "colorbar": {
+                "title": {"text": "weight"},
+                "thickness": 8,
+                "outlinewidth": 0,
+                "lenmode": "pixels",
+                "len": 150,
+            },
         }
     }
     for head, weights in enumerate(heads):
@@ -162,8 +194,8 @@ def _attention_text(fields: list[str]) -> Spec:
     if len(fields) > 8:  # a name for every pair of every head would outweigh the rest of the page
         return {"hovertemplate": "weight %{z:.3f}<extra></extra>"}
     return {
-        "customdata": [[plain(f"{source} → {target}") for target in fields] for source in fields],
-        "hovertemplate": "%{customdata}: %{z:.3f}<extra></extra>",
+        "hovertext": [[plain(f"{source} → {target}") for target in fields] for source in fields],
+        "hovertemplate": "%{hovertext}: %{z:.3f}<extra></extra>",
         "texttemplate": "%{z:.2f}" if len(fields) <= MOST_ANNOTATED_FIELDS else "",
         "textfont": {"size": 10, "color": INK},
     }
