@@ -52,8 +52,10 @@ def gallery(found: Findings) -> Gallery:
         "timeline": _present(timeline.timeline(study)),
     }
     insides = {finalist.name: inside.exhibits(study, finalist) for finalist in found.confirmed}
-    if study.blend:
-        insides["the blend"] = _present(inside.calibration("the blend", study.blend.test))
+    if found.blend:
+        insides[found.blend.name] = _present(
+            inside.calibration("the blend", found.blend.record.test)
+        )
     searched_first = sorted(found.models, key=lambda model: not study.of_stage("search", model))
     most_points = curves.points_per_curve(study)
     models = {model: _of_model(found, model, most_points) for model in searched_first}

@@ -92,7 +92,7 @@ def curves(study: Study, model: str, most_points: int) -> Exhibit | None:
     }
     charts = []
     for figure in plotted(study):
-        traces = [
+        traces: list[Spec] = [
             _strands({trial.trial: kept[trial.trial] for trial in own}, figure, noun)
             | {"name": name, "line": line}
             for name, line, own in groups

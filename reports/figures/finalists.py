@@ -16,7 +16,7 @@ from reports.figures.chart import (
     strands,
     upright,
 )
-from reports.figures.colours import BLUE, GREY, MUTED, ORANGE, RULE
+from reports.figures.colours import BLUE, GREEN, GREY, MUTED, ORANGE, RULE
 from reports.figures.scales import (
     figure_axis,
     span_with_bars,
@@ -34,10 +34,10 @@ ARROW = "An arrow marks what goes on beyond the scale."
 
 def scores_on_test(found: Findings) -> Exhibit | None:
     confirmed = found.confirmed
-    if len(confirmed) < 2:
+    if len(confirmed) + bool(found.blend) < 2:
         return None
     covers = "other seeds and another test set"
-    if any(len(finalist.confirmed) == 1 for finalist in confirmed):
+    if found.blend or any(len(finalist.confirmed) == 1 for finalist in confirmed):
         covers = "another test set and, where there are several, other seeds"
     return Exhibit(
         "Test figures of the finalists",
@@ -53,6 +53,10 @@ def _scores(found: Findings, metric: Objective) -> Chart:
     names = [finalist.name for finalist in found.confirmed]
     scores = [interval_on_test(finalist, metric) for finalist in found.confirmed]
     colours = [BLUE if finalist.is_winner else MUTED for finalist in found.confirmed]
+    if found.blend:
+        names.insert(0, found.blend.name)
+        scores.insert(0, found.blend.interval_on_test(metric))
+        colours.insert(0, GREEN)
     marks = [
         Mark(score.estimate, row, lines(name, wording.mean_and_interval(score.estimate, score)))
         for row, (name, score) in enumerate(zip(names, scores, strict=True))

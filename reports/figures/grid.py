@@ -30,7 +30,7 @@ from reports.figures.scales import (
 from reports.findings.axes import value_means
 from reports.findings.grid import Cell, Cells
 from reports.findings.verdict import GridVerdict, rectangle
-from reports.inputs import Objective, Study, Trial
+from reports.inputs import Objective, Study
 from reports.ranking import direction, rank_key
 from reports.statistics import blocks
 from reports.statistics.factorial import Position, level_weights
@@ -68,18 +68,9 @@ def heat_maps(study: Study, cells: Cells, verdict: GridVerdict) -> Exhibit:
     )
 
 
-def _trials(cell: Cell, metric: Objective) -> list[Trial]:
-    """All of a cell's trials, the best first."""
-    return sorted(cell.trials, key=lambda trial: rank_key([trial], metric), reverse=True)
-
-
-def _shows_pruned(cell: Cell, metric: Objective) -> bool:
-    return bool(cell.counted) and _trials(cell, metric)[0].state == "pruned"
-
-
 def _coloured(cells: Cells, metric: Objective) -> dict[Position, float]:
     """Leaves out pruned trials, whose early figures would paint the pruning's pattern."""
-    whole = [at for at in cells.compared if not _shows_pruned(cells.at[at], metric)]
+    whole = [at for at in cells.compared if not cells.is_from_pruned(at, metric)]
     means = cells.means(metric)
     return {at: float(means[at]) for at in whole or cells.compared}
 
@@ -97,7 +88,7 @@ def _off_scale(cells: Cells, metric: Objective) -> set[Position]:
     worst = min(direction(metric) * end for end in colour_range(cells, metric))
     merits = direction(metric) * cells.means(metric)
     beyond = (at for at in cells.at if merits[at] < worst - ROUNDING)
-    return {at for at in beyond if not _shows_pruned(cells.at[at], metric)}
+    return {at for at in beyond if not cells.is_from_pruned(at, metric)}
 
 
 def _heat_map(cells: Cells, metric: Objective, framed: Position | None) -> Chart:
@@ -108,7 +99,7 @@ def _heat_map(cells: Cells, metric: Objective, framed: Position | None) -> Chart
     grey = {
         at
         for at, cell in cells.at.items()
-        if cell.trials and (means[at] is None or _shows_pruned(cell, metric))
+        if cell.trials and (means[at] is None or cells.is_from_pruned(at, metric))
     }
 
     def each(value: Callable[[Position], object]) -> list[list[object]]:
@@ -133,9 +124,8 @@ def _heat_map(cells: Cells, metric: Objective, framed: Position | None) -> Chart
         "colorscale": [(0, RULE), (1, RULE)],
         "showscale": False,
     }
-    best = max(cells.compared, key=lambda at: direction(metric) * (means[at] or 0.0))
     signs = dict.fromkeys(cells.tied_with_best(metric), "•")
-    signs |= dict.fromkeys(_off_scale(cells, metric), "▼") | {best: "★"}
+    signs |= dict.fromkeys(_off_scale(cells, metric), "▼") | {cells.best(metric): "★"}
     labels = {
         "type": "scatter",
         "mode": "text",
@@ -162,14 +152,16 @@ def _heat_map(cells: Cells, metric: Objective, framed: Position | None) -> Chart
 
 
 def _numbers(cell: Cell, metric: Objective) -> list[int]:
-    return [trial.trial for trial in _trials(cell, metric)]
+    """Of all the cell's trials, the best first."""
+    ranked = sorted(cell.trials, key=lambda trial: rank_key([trial], metric), reverse=True)
+    return [trial.trial for trial in ranked]
 
 
 def _label(cells: Cells, position: Position, metric: Objective, sign: str) -> str:
     cell, figure = cells.at[position], cells.figure(position, metric)
     if figure.mean is None:
         return _small(cell.losses.replace(", ", "<br>") or "no trial")
-    mean = sign + wording.score(figure.mean) + "†" * _shows_pruned(cell, metric)
+    mean = sign + wording.score(figure.mean) + "†" * cells.is_from_pruned(position, metric)
     if sign in ("★", "•"):
         mean = f"<b>{mean}</b>"
     if not cells.controlled:
@@ -211,7 +203,7 @@ def profiles(study: Study, cells: Cells) -> list[Exhibit]:
         # A search leaves too many holes to fill from the other cells.
         compared = np.zeros_like(compared)
         compared[np.ix_(*rectangle(cells))] = True
-    if any(_shows_pruned(cell, study.objective) for at, cell in cells.at.items() if compared[at]):
+    if any(cells.is_from_pruned(at, study.objective) for at in cells.at if compared[at]):
         return []
     exhibits = []
     for along in (1, 0):

@@ -9,6 +9,7 @@ from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import spread
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
+from reports.findings.saved import Blended
 from reports.findings.search import PruningAudit, RankCorrelation
 from reports.inputs import Study, Trial
 from reports.ranking import is_number
@@ -23,12 +24,14 @@ def qualities(found: Findings) -> Listing:
         "qualities",
         "On the test split. Predicted over observed is ideally 1, the calibration error is small "
         "when near its chance level, and a normalised entropy of 1 only matches the base rate.",
-        map(_quality, found.confirmed),
+        map(_quality, [*found.confirmed, *filter(None, [found.blend])]),
     )
 
 
-def _quality(finalist: Finalist) -> dict[str, Entry]:
-    row = {"Model": Entry(finalist.name, strong=finalist.is_winner)}
+def _quality(finalist: Finalist | Blended) -> dict[str, Entry]:
+    row = {
+        "Model": Entry(finalist.name, strong=isinstance(finalist, Finalist) and finalist.is_winner)
+    }
     if calibrated := finalist.calibration:
         row["Predicted/observed"] = figure(calibrated.predicted_over_observed, "{:.3f}".format)
         row["Calibration error"] = figure(calibrated.error)
@@ -65,7 +68,7 @@ def crosses(found: Findings) -> dict[str, Listing]:
 def savings(audits: list[PruningAudit]) -> Listing:
     rows = (
         {
-            "Model": Entry(audit.model),
+            "Model": Entry(audit.model, note="in trees" * (audit.unit == "tree")),
             "Trials pruned": figure(audit.pruned, wording.whole),
             "Epochs run": figure(audit.epochs_run, wording.whole),
             "Epochs saved": figure(audit.epochs_saved, wording.whole),
@@ -169,10 +172,11 @@ def errors(study: Study) -> dict[str, list[Trial]]:
 
 def dataset(study: Study) -> dict[str, str]:
     fields = study.dataset.get("fields", {})
+    sizes = ", ".join(f"{name} ({size:,})" for name, size in fields.items())
     known = {
         "rows": wording.whole(study.dataset.get("rows")),
         "positives": wording.whole(study.dataset.get("positives")),
-        "fields": ", ".join(f"{name} ({size:,})" for name, size in fields.items()),
+        "fields": sizes and f"{sizes}; each size includes the id for unknown values",
         "fingerprint": study.dataset.get("fingerprint", ""),
         "scored on test": wording.counted(study.configurations_scored_on_test, "configuration"),
     }

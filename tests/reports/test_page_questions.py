@@ -158,10 +158,16 @@ def test_each_finalist_and_the_blend_can_be_looked_inside(page, shown):
     shown.wait_until_drawn()
     assert titles.last.text_content() == "Attention between fields in dcap"
     assert plot(page, "attention/1").locator(".hm image").count() == 2
-    page.get_by_label("Look inside").select_option("the blend")
+    page.get_by_label("Look inside").select_option("blend")
     shown.wait_until_drawn()
     assert titles.all_text_contents() == ["Calibration of the blend"]
-    assert plot(page, "reliability/the blend").locator(".errorbar").count() == 10
+    assert plot(page, "reliability/blend").locator(".errorbar").count() == 10
+    assert table(page, "qualities")[-1]["Model"] == "blend"
+    assert plot(page, "test_gauc").locator(".ytick").first.text_content() == "blend"
+
+
+def test_the_fields_sizes_say_what_they_count(page):
+    assert "occupation (22); each size includes the id for unknown" in page.inner_text("#repeat")
 
 
 def test_copy_says_whether_it_worked(page):
