@@ -7,6 +7,7 @@ from reports.evaluation.findings import EMPTY_SEGMENT, FIGURES, Evaluated, writt
 from reports.figures.chart import (
     Chart,
     Exhibit,
+    Mark,
     Spec,
     axis,
     bars,
@@ -16,7 +17,8 @@ from reports.figures.chart import (
     points,
     upright,
 )
-from reports.figures.colours import BLUE, GREY, ORANGE
+from reports.figures.colours import BLUE, ORANGE
+from reports.figures.inside import calibration_axes
 from reports.page.document import template
 from reports.statistics.streamed import Estimate
 
@@ -47,9 +49,9 @@ def _reliability(found: Evaluated) -> Exhibit:
     for scorer, bins in found.overall.calibration.items():
         colour = BLUE if scorer == "model" else ORANGE
         marks = [
-            (
+            Mark(
                 b.predicted,
-                b.observed.value,
+                b.observed.value - b.predicted,
                 lines(
                     f"predicted {b.predicted:.4f}",
                     f"observed {b.observed.value:.4f}",
@@ -60,20 +62,13 @@ def _reliability(found: Evaluated) -> Exhibit:
         ]
         errors = _bars([b.observed for b in bins], colour)
         traces.append(
-            points(marks, name=scorer, marker={"color": colour, "size": 8}, error_y=errors)
+            points(marks, name=scorer, marker={"color": colour, "size": 6}, error_y=errors)
         )
-        top = max(top, *(max(b.predicted, b.observed.high or 0) for b in bins))
-    top = min(1.0, 1.05 * top)
-    diagonal = {"type": "line", "x0": 0, "y0": 0, "x1": top, "y1": top, "layer": "below"}
-    layout = {
-        "xaxis": axis("predicted probability", range=[0, top]),
-        "yaxis": axis("observed rate", range=[0, top]),
-        "shapes": [diagonal | {"line": {"color": GREY, "width": 1}}],
-        "showlegend": len(traces) > 1,
-    }
+        top = max(top, *(b.predicted for b in bins))
+    layout = calibration_axes(top) | {"showlegend": len(traces) > 1}
     return Exhibit(
         "Reliability",
-        "Each dot is about a tenth of the rows. Where its 95% interval reaches the diagonal, the "
+        "Each dot is about a tenth of the rows. Where its 95% interval reaches zero, the "
         "predicted probability is right within chance.",
         [Chart("reliability", "", traces, layout, height=420, most_width=640)],
     )
@@ -89,7 +84,7 @@ def _segments(found: Evaluated) -> Exhibit:
         own = (found.segments[name].figures.get(scorer, {}).get(key) for name in names)
         shown = {place: each for place, each in enumerate(own) if each and each.low is not None}
         marks = (
-            (each.value, place, lines(labels[place], *written(each, key, scorer)))
+            Mark(each.value, place, lines(labels[place], *written(each, key, scorer)))
             for place, each in shown.items()
         )
         dots = points(marks, marker={"color": BLUE, "size": 8}, error_x=_bars([*shown.values()]))

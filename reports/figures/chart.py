@@ -142,6 +142,10 @@ def by_row(names: Sequence[str], across: Spec, **options: Any) -> Spec:
     return {"xaxis": across, "yaxis": named_axis(names, downwards=True), **options}
 
 
+def bars(below: Sequence[float | None], above: Sequence[float | None], colour: str = BLUE) -> Spec:
+    return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 0}
+
+
 def upright(x: float, text: str = "") -> Spec:
     """A dotted vertical line."""
     label: Spec = {"text": text, "textposition": "start", "font": {"size": 11, "color": MUTED}}

@@ -48,7 +48,6 @@ def exhibits(study: Study, finalist: Finalist) -> list[Exhibit]:
 
 
 def calibration(name: str, test: HeldOutScores | None) -> Exhibit | None:
-    """Shows the gap to the diagonal. Beside the diagonal itself, the dots would hide their bars."""
     if test is None or not test.calibration:
         return None
     bins = test.calibration
@@ -73,19 +72,24 @@ def calibration(name: str, test: HeldOutScores | None) -> Exhibit | None:
         for b, gap in zip(bins, gaps, strict=True)
     ]
     dots = points(marks, marker={"color": BLUE, "size": 6}, error_y=error_bars(gaps, BLUE))
-    # Click rates are often a few percent, which a scale up to one would hide in a corner.
-    top = min(1.0, 1.1 * max(b.predicted for b in bins))
-    zero = {"zeroline": True, "zerolinecolor": MUTED, "rangemode": "tozero"}
-    layout = {
-        "xaxis": axis("predicted probability", range=[0, top], nticks=6),
-        "yaxis": axis("observed minus predicted", exponentformat="none", **zero),
-    }
+    layout = calibration_axes(max(b.predicted for b in bins))
     return Exhibit(
         f"Calibration of {name}",
         "Each dot is an equal share of the test rows, and above zero the model predicts too "
         "little; where its 95% bar reaches zero, the gap may be chance.",
         [Chart("reliability", "", [dots], layout)],
     )
+
+
+def calibration_axes(most_predicted: float) -> Spec:
+    """For the gap to the diagonal. Beside the diagonal itself, the dots would hide their bars."""
+    # Click rates are often a few percent, which a scale up to one would hide in a corner.
+    top = min(1.0, 1.1 * most_predicted)
+    zero = {"zeroline": True, "zerolinecolor": MUTED, "rangemode": "tozero"}
+    return {
+        "xaxis": axis("predicted probability", range=[0, top], nticks=6),
+        "yaxis": axis("observed minus predicted", exponentformat="none", **zero),
+    }
 
 
 def columns(finalist: Finalist) -> Exhibit | None:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from reports import wording
-from reports.figures.chart import Mark, Spec, axis, points
+from reports.figures.chart import Mark, Spec, axis, bars, points
 from reports.figures.colours import BLUE, MUTED, VERMILION
 from reports.inputs import Objective
 from reports.ranking import direction
@@ -95,7 +95,7 @@ def error_bars(intervals: Iterable[Interval | None], colour: str) -> Spec:
     # An end may be infinite, and a bar longer than 1 says no more.
     ends = [(i.estimate - i.low, i.high - i.estimate) if i else (0, 0) for i in intervals]
     below, above = np.minimum(ends, 1.0).T.tolist()
-    return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 0}
+    return bars(below, above, colour)
 
 
 def with_intervals(
