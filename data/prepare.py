@@ -25,6 +25,7 @@ from data.progress import Progress, silent
 if TYPE_CHECKING:
     import pandas as pd
 
+    from data.encoder import Encoder
     from data.reading.table import TableReader
 
 
@@ -33,12 +34,25 @@ def prepare(
     *,
     frame: "pd.DataFrame | None" = None,
     progress: Progress | None = None,
+    like: "Encoder | None" = None,
 ) -> Dataset:
-    """Returns the encoded data that `options` describe. A `frame` replaces a table's files."""
-    cache = Cache(progress or silent)
+    """Returns the encoded data that `options` describe. A `frame` replaces a table's files.
+
+    With `like`, all rows are training rows, and the columns have the roles that they have in it.
+    """
+    cache, files, warnings = Cache(progress or silent), Files([]), list[str]()
     with explaining_system_errors():
-        dataset = load_dataset(_cache_entry(options, frame, cache))
-    return replace(dataset, warnings=cache.repairs + dataset.warnings)
+        if like:
+            from data import all_rows
+
+            options = all_rows.with_roles_of(like, options)
+        if frame is None and not isinstance(options, SyntheticOptions):
+            if like:
+                files, warnings = all_rows.all_files(options, cache)
+            else:
+                files = find_files(options, cache)
+        dataset = load_dataset(_cache_entry(options, files, frame, like, cache))
+    return replace(dataset, warnings=cache.repairs + warnings + dataset.warnings)
 
 
 @contextmanager
@@ -52,23 +66,27 @@ def explaining_system_errors() -> Iterator[None]:
         ) from error
 
 
-def _cache_entry(options: DataOptions, frame: "pd.DataFrame | None", cache: Cache) -> Path:
-    files, table = Files([]), None
+def _cache_entry(
+    options: DataOptions,
+    files: Files,
+    frame: "pd.DataFrame | None",
+    like: "Encoder | None",
+    cache: Cache,
+) -> Path:
+    table = None
     if frame is not None:
         from data.reading.columnar import FrameReader
 
-        if not isinstance(options, TableOptions) or options.split.by == "files":
+        if not isinstance(options, TableOptions) or (options.split.by == "files" and not like):
             raise DataError("A DataFrame needs `kind: table` and a split other than `by: files`.")
         table = FrameReader(frame)
         table.decimal = options.decimal
-    elif not isinstance(options, SyntheticOptions):
-        files = find_files(options, cache)
     stamps = [file_stamp(path) for path in files.paths]
     content = [(path.name, partition_values(path), cache.digest(path)) for path in files.paths]
 
     def build(folder: Path) -> None:
         try:
-            _build(options, files, table, cache.progress, folder)
+            _build(options, files, table, like, cache.progress, folder)
         except DataError:  # a half-written file may well have caused the error
             _require_unchanged(files.paths, stamps)
             raise
@@ -76,7 +94,9 @@ def _cache_entry(options: DataOptions, frame: "pd.DataFrame | None", cache: Cach
 
     # Defaults are left out, so that an option added in a later release changes no key.
     chosen = options.model_dump(exclude={"path"}, exclude_defaults=True)
-    splits = [list((files.parts or {}).values()), list(named_splits(files.paths))]
+    splits: list[object] = [list((files.parts or {}).values()), list(named_splits(files.paths))]
+    if like:
+        splits = ["none", like.columns]
     key = key_of(options.kind, chosen, table.digest() if table else content, splits)
     return cache.entry(key, build)
 
@@ -94,9 +114,11 @@ def _build(
     options: DataOptions,
     files: Files,
     frame: "TableReader | None",
+    like: "Encoder | None",
     progress: Progress,
     folder: Path,
 ) -> None:
+    from data.all_rows import unsplit
     from data.building.build import read_source, write_dataset
     from data.sources import advertising, movielens, synthetic, user_table
 
@@ -113,5 +135,6 @@ def _build(
                 source = advertising.avazu_source(options, files)
             case MovieLensOptions():
                 source = movielens.movielens_source(options, files.paths, Path(scratch))
+        source = unsplit(source, options, like) if like else source
         spool = read_source(source, Path(scratch), progress)
         write_dataset(source, spool, Path(scratch), folder, progress)

@@ -55,7 +55,7 @@ class Profile:
 
     def one_class_problems(self) -> list[str]:
         problems = []
-        for split in self.splits:
+        for split in (each for each in self.splits if each.rows):  # a refit has training only
             if split.positives in (0, split.rows):
                 lacking = "positive" if split.positives == 0 else "negative"
                 problems.append(

@@ -8,7 +8,15 @@ from study.packages import claim_names
 claim_names()
 
 if TYPE_CHECKING:
-    from study.api import compare_runs, evaluate_model, load_model, load_run, run_study, train_model
+    from study.api import (
+        compare_runs,
+        evaluate_model,
+        load_model,
+        load_run,
+        refit_model,
+        run_study,
+        train_model,
+    )
     from study.errors import InputError, StudyError
     from study.results import StudyResult
     from study.serving.evaluating import EvaluationResult
@@ -25,6 +33,7 @@ __all__ = [
     "evaluate_model",
     "load_model",
     "load_run",
+    "refit_model",
     "run_study",
     "train_model",
 ]

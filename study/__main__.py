@@ -7,7 +7,18 @@ from importlib import import_module
 from study import __version__
 from study.commands import shell
 
-COMMANDS = ("init", "prepare", "run", "train", "report", "track", "predict", "evaluate", "export")
+COMMANDS = (
+    "init",
+    "prepare",
+    "run",
+    "train",
+    "report",
+    "track",
+    "refit",
+    "predict",
+    "evaluate",
+    "export",
+)
 
 
 def main() -> None:

@@ -184,6 +184,37 @@ def evaluate_model(
     return result
 
 
+def refit_model(
+    path: str | Path,
+    *,
+    out: str | Path,
+    data: "str | Path | Rows | None" = None,
+    overrides: Mapping[str, Any] | None = None,
+    label: str | None = None,
+    trust_code: bool = False,
+    quiet: bool = False,
+) -> "SavedModel":
+    """Trains a run's saved model again on all rows, as `python -m study.refit` does.
+
+    Args:
+        path: A run folder.
+        out: A new folder for the model, or the folder of an earlier refit.
+        data: A path or a DataFrame, in place of the study's data.
+        overrides: Where this data differs from the study's, such as `{"data.negative_rate": 0.2}`.
+        label: A finalist's name in the leaderboard, or "blend", to refit that model instead.
+        trust_code: Whether to run a custom model's Python file although someone else trained it.
+        quiet: Whether to hide the progress.
+
+    Example:
+        >>> study.refit_model("runs/clicks", data=all_clicks, out="refits/clicks").predict(frame)
+    """
+    from study.commands.console import Console
+    from study.serving.refitting import refit
+
+    refit(path, out, data, label, trust_code, overrides or {}, Console(quiet))
+    return load_model(out)
+
+
 def _spec_and_frame(
     space: Space, data: "str | Path | Rows | None", overrides: Mapping[str, Any] | None
 ) -> "tuple[StudySpec, pd.DataFrame | None]":

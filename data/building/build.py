@@ -100,7 +100,9 @@ def _assign_rows(
             users.require_exact_ids()
         is_split = split.by == "group" and split.column == source.group
         groups = splits.group_codes(users)[0] if is_split else users.codes
-    if source.parts is not None:
+    if not source.holds_out:
+        parts = np.zeros(spool.rows, np.uint8)
+    elif source.parts is not None:
         parts = np.repeat(source.parts, np.diff([*spool.table_starts, spool.rows])).astype(np.uint8)
         if not (rows := np.bincount(parts, minlength=len(SPLITS))).all():
             raise DataError(
@@ -177,7 +179,7 @@ class _Builder:
             if fitted.scales is not None:
                 self.values[part].add(fitted.scales.take(split_codes))
         in_validation = by_slot[:, codes[1]]
-        unknown = float((in_validation == 0).sum() / (in_validation < field.size).sum())
+        unknown = float((in_validation == 0).sum() / max(1, (in_validation < field.size).sum()))
         self.encoders.append(replace(fitted.encoder, unknown_share=unknown))
         self.profiles.append(
             FieldProfile(field.name, recipe.rule.role, field.size, unknown, recipe.column, reason)

@@ -45,6 +45,7 @@ class DataSource:
     negative_rate: float = 1.0
     split: SplitOptions = field(default_factory=SplitOptions)  # with its column filled in
     parts: list[int] | None = None  # each table's split, with `by: files`
+    holds_out: bool = True  # if not, every row is a training row
     sample: float = 1.0
     date_format: str | None = None
     reading: ReadingOptions = field(default_factory=ReadingOptions)

@@ -23,7 +23,7 @@ def local_worker(dataset: Dataset, resources: Resources) -> Worker:
 
 
 def run_in_process(driver: Driver) -> None:
-    with _callers_state_kept():
+    with callers_state_kept():
         worker = local_worker(driver.dataset, driver.plan.spec.settings.resources)
         while not driver.clock.is_over() and (job := driver.next_job()):
             for update in worker.run(job):
@@ -33,7 +33,7 @@ def run_in_process(driver: Driver) -> None:
 
 
 @contextmanager
-def _callers_state_kept() -> Iterator[None]:
+def callers_state_kept() -> Iterator[None]:
     """Trials set the thread count and seed the generators. A notebook gets its own back."""
     threads, python, numpy = torch.get_num_threads(), random.getstate(), np.random.get_state()  # noqa: NPY002
     try:

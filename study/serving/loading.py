@@ -16,8 +16,7 @@ def read_model(folder: Path, card: ModelCard, label: str | None, trusted: bool) 
         return read_saved(folder, card, trusted)
     if label == card.label:
         return read_single(folder, card, trusted)
-    run = RunFolder(folder.parent if folder.name == "model" else folder.parent.parent)
-    if not (run.study_file.is_file() and folder.is_relative_to(run.model)):
+    if (run := RunFolder.around(folder)) is None:
         held = f"{BLEND!r} and {card.label!r}" if card.blend else repr(card.label)
         raise InputError(
             f"{folder} holds only {held}. The other finalists are in the study's run folder."

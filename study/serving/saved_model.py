@@ -30,6 +30,7 @@ class SavedModel:
         label: The model's label in the study file, or "blend".
         params: Its model and training options. A blend has none of its own.
         members: The labels of the models that it is made of, each with its weight.
+        refit: For a refit, its `study`, its `rows` and each trial's `epochs`. Otherwise None.
 
     Example:
         >>> model = study.load_model("runs/clicks")
@@ -40,7 +41,9 @@ class SavedModel:
         self, path: str | Path, *, label: str | None = None, trust_code: bool = False
     ) -> None:
         folder = find_model(path)
-        mixture = read_model(folder.resolve(), read_card(folder), label, trust_code)
+        card = read_card(folder)
+        mixture = read_model(folder.resolve(), card, label, trust_code)
+        self.refit: dict[str, Any] | None = card.refit.model_dump() if card.refit else None
         first, *others = self._facts = [each.facts for each in mixture.members]
         self.label: str = BLEND if others else first.label
         self.params: dict[str, Any] = {} if others else first.params
@@ -52,7 +55,8 @@ class SavedModel:
             self._module = assemble(mixture, self._encoder.fields)
 
     def __repr__(self) -> str:
-        return f"<SavedModel {self.label!r}>"
+        origin = f", a refit from {self.refit['study']!r}" if self.refit else ""
+        return f"<SavedModel {self.label!r}{origin}>"
 
     @property
     def columns(self) -> list[str]:

@@ -53,4 +53,5 @@ def save_best(plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: boo
     if blend and blend.is_saved:
         members = [trained[each.trial] for each in blend.members]
         mixture = Mixture(members, [each.weight for each in blend.members], blend.correction)
-    save_model(folder.model, trained[best.trial], mixture, dataset, folder.warn)
+    single = trained[best.trial]
+    save_model(folder.model, single, mixture, dataset.encoder, dataset.fingerprint, folder.warn)

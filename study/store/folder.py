@@ -97,6 +97,12 @@ class RunFolder:
         self._is_claimed = False
         self._skipped: set[str] = set()
 
+    @classmethod
+    def around(cls, model: Path) -> "RunFolder | None":
+        """The run whose `model/` or `model/next/` this is, if it is still in one."""
+        run = cls(model.parent if model.name == "model" else model.parent.parent)
+        return run if run.study_file.is_file() and model.is_relative_to(run.model) else None
+
     def require_ours_or_empty(self) -> None:
         if self.study_file.is_file():
             self.read_study()
@@ -113,7 +119,7 @@ class RunFolder:
 
     def _contents(self) -> set[str]:
         """The names in the folder, without those that a study leaves if it is killed early."""
-        names = {each.name for each in self.path.glob("*") if not _is_leftover(each)}
+        names = {each.name for each in self.path.glob("*") if not is_leftover(each)}
         return set() if names in ({SCRIPT}, {SCRIPT, self.page.name}) else names
 
     def has_other_driver(self) -> bool:
@@ -175,7 +181,13 @@ class RunFolder:
 
     def read_study(self) -> tuple[StudySpec, RunFacts]:
         if not self.study_file.is_file():
-            raise InputError(f"{self.path} is not a run folder: it has no study.yaml")
+            problem = f"{self.path} is not a run folder: it has no study.yaml"
+            if any((each / "model.json").is_file() for each in (self.model, self.path)):
+                problem += (
+                    ". It holds a refit or another saved model, without trials or test figures. "
+                    "Open the run that it came from, or measure it with study.evaluate."
+                )
+            raise InputError(problem)
         try:
             stored = StoredStudy.read(self.study_file, self._parse_study)
             return StudySpec.from_written(stored.settings, self.path), stored.run
@@ -312,5 +324,5 @@ def _name(number: int, suffix: str) -> str:
     return f"{number:05d}.{suffix}"
 
 
-def _is_leftover(path: Path) -> bool:
+def is_leftover(path: Path) -> bool:
     return path.name == _LOCK or path.name.endswith(SCRATCH_SUFFIX)

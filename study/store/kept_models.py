@@ -36,7 +36,7 @@ def trained_model(record: TrialRecord, weights: bytes, code: str | None) -> Trai
 def read_kept(run: RunFolder, record: TrialRecord, trusted: bool) -> TrainedModel:
     """For a reader, who changes nothing in the folder."""
     path, code = run.weights(record.trial), None
-    if not _is_sound(weights := content_of(path), record.weights_sha256):
+    if not is_sound(weights := content_of(path), record.weights_sha256):
         raise InputError(f"{path} is missing or damaged, so {record.model} can't be loaded.")
     if expected := run.read_study()[1].code.get(record.model):
         path = run.code(expected)
@@ -52,7 +52,7 @@ def sound_weights(run: RunFolder, record: TrialRecord, consequence: str) -> byte
         card = ModelCard.read(run.model / CARD, json.loads)
         copy = run.model / card.file_names(record.trial)[0]
         checksum = checksum or card.sha256.get(copy.name)
-    if _is_sound(weights := content_of(path), checksum):
+    if is_sound(weights := content_of(path), checksum):
         return weights
     problem = f"weights/{path.name} is {'damaged' if path.exists() else 'missing'}"
     if copy and sha256(weights := content_of(copy)) == checksum:
@@ -63,7 +63,7 @@ def sound_weights(run: RunFolder, record: TrialRecord, consequence: str) -> byte
     return None
 
 
-def _is_sound(weights: bytes, checksum: str | None) -> bool:
+def is_sound(weights: bytes, checksum: str | None) -> bool:
     """Without a checksum, only the file's structure and length can be checked."""
     if checksum:
         return sha256(weights) == checksum

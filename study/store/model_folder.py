@@ -11,14 +11,16 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from data.atomic import SCRATCH_SUFFIX
 from data.cache import cache_folder
-from data.dataset import Dataset
 from study.errors import InputError
 from study.store.folder import sha256, write_file, writing
 from study.store.records import Correction, Damaged, Document, Stored, StoredFile
+
+if TYPE_CHECKING:
+    from data.encoder import Encoder
 
 CARD, WEIGHTS, CODE = "model.json", "weights.safetensors", "code.py"
 _NEXT = "next"
@@ -41,6 +43,15 @@ class StoredBlend(Stored):
     correction: Correction | None
 
 
+class Refit(Stored):
+    """Where a model comes from that was trained again on all rows."""
+
+    study: str  # the study's name
+    study_fingerprint: str  # of the study's data
+    rows: int
+    epochs: dict[int, float]  # a member's trial in the study -> its epochs, or its trees
+
+
 def _checksums_by_file(card: Document) -> Document:
     """Format 1 had a checksum for the weights only."""
     return card | {"sha256": {WEIGHTS: card["weights_sha256"]}}
@@ -55,6 +66,7 @@ class ModelCard(ModelFacts, StoredFile):
     weights_sha256: str
     sha256: dict[str, str]  # file name -> checksum
     blend: StoredBlend | None = None
+    refit: Refit | None = None
 
     def file_names(self, trial: int) -> tuple[str, str]:
         """Of a member's weights and of its code."""
@@ -149,13 +161,15 @@ def save_model(
     folder: Path,
     single: TrainedModel,
     blend: Mixture | None,
-    dataset: Dataset,
+    encoder: "Encoder",
+    fingerprint: str,
     warn: Callable[[str], None],
+    refit: Refit | None = None,
 ) -> None:
     """Puts a model into `folder`, unless it is there already and undamaged."""
     finish_replacing(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        dataset.encoder.save(scratch)
+        encoder.save(scratch)
         files = {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
     for each in [single, *(blend.members if blend else [])]:
         weights, code = _file_names(each.facts.trial, single.facts.trial)
@@ -169,10 +183,11 @@ def save_model(
     )
     card = ModelCard(
         **dict(single.facts),
-        fingerprint=dataset.fingerprint,
+        fingerprint=fingerprint,
         weights_sha256=sha256(single.weights),
         sha256={name: sha256(content) for name, content in files.items()},
         blend=stored_blend,
+        refit=refit,
     )
     try:
         if folder.exists() and read_card(folder) == card:
@@ -217,7 +232,7 @@ def _mark_of(code: bytes) -> Path:
 class _DamagedModel(InputError):
     def __init__(self, path: Path) -> None:
         super().__init__(
-            f"{path} is missing or damaged. Copy it again, or run the study's command again, which "
-            "saves the model anew from weights/."
+            f"{path} is missing or damaged. Copy it again, or repeat the command that saved it. "
+            "A study saves its model anew from weights/."
         )
         self.name = path.name

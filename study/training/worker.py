@@ -85,9 +85,9 @@ class _TrialRun:
 
     def _training_updates(self, trainer: Trainer) -> Iterator[Update]:
         saved_at = trainer.seconds
-        self._seed_numpy_and_python(1 + len(trainer.curve))
+        seed_numpy_and_python(self._job.spec.seed, 1 + len(trainer.curve))
         for _ in trainer.run(self._worker.rows("validation").split):
-            self._seed_numpy_and_python(1 + len(trainer.curve))
+            seed_numpy_and_python(self._job.spec.seed, 1 + len(trainer.curve))
             if trainer.ended_by:
                 return
             checkpoint = None
@@ -112,17 +112,11 @@ class _TrialRun:
             crosses = strongest(train.split.ids, STRONGEST_CROSSES)
         return Update(record, ended=True, weights=weights_file(model), crosses=crosses)
 
-    def _seed_numpy_and_python(self, validations: int) -> None:
-        """Seeds NumPy's and Python's generators, which a user's model may use. They are seeded
-        again after every validation, so a checkpoint need not store their state."""
-        np.random.seed([self._job.spec.seed, validations])  # noqa: NPY002
-        random.seed(f"{self._job.spec.seed} {validations}")
-
     def _new_trainer(self) -> Trainer:
         spec, worker = self._job.spec, self._worker
         rows = worker.rows("train"), worker.rows("validation")
         torch.manual_seed(spec.seed)
-        self._seed_numpy_and_python(0)
+        seed_numpy_and_python(spec.seed, 0)
         learner = build_learner(
             spec.architecture, self._job.code, worker.fields, spec.params, spec.seed, *rows
         )
@@ -152,6 +146,13 @@ class _TrialRun:
             finished=time.time(),
             **details,
         )
+
+
+def seed_numpy_and_python(seed: int, validations: int) -> None:
+    """Seeds NumPy's and Python's generators, which a user's model may use. They are seeded again
+    after every validation, so a checkpoint need not store their state."""
+    np.random.seed([seed, validations])  # noqa: NPY002
+    random.seed(f"{seed} {validations}")
 
 
 def _device_name(device: torch.device) -> str:

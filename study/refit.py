@@ -1,0 +1,42 @@
+"""Train a run's saved model again, on all rows."""
+
+import argparse
+import shlex
+
+from study.commands import shell
+from study.commands.arguments import add_model_flags
+from study.commands.data_flags import add_data_flags, data_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_flags(parser)
+    parser.add_argument("--data", metavar="PATH", help="the rows, in place of the study's data")
+    parser.add_argument(
+        "--out", required=True, metavar="DIR", help="a new folder, or that of an earlier refit"
+    )
+    add_data_flags(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    changes = data_options(arguments)
+
+    from study.api import refit_model
+
+    model = refit_model(
+        arguments.run,
+        out=arguments.out,
+        data=arguments.data,
+        overrides={f"data.{key}": value for key, value in changes.items()},
+        label=arguments.model,
+        trust_code=arguments.trust_code,
+    )
+    assert model.refit is not None
+    print(
+        f"Saved in {arguments.out}: {model.label} of the study {model.refit['study']!r}, refitted "
+        f"on {model.refit['rows']:,} rows.\nIt has no test figure. To measure it on later rows:\n"
+        f"  python -m study.evaluate {shlex.quote(arguments.out)} --input FILE"
+    )
+
+
+if __name__ == "__main__":
+    shell.main("refit")
