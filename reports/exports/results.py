@@ -96,6 +96,7 @@ def scores(
 def pairs(name: str, comparisons: list[Comparison], objective: Objective) -> Listing:
     rows = (
         pair_row(pair.first.name, pair.second.name, pair.outcome, pair.differences, objective)
+        | seeds_column(pair.differences, "Shared seeds")
         for pair in comparisons
     )
     together = f" that hold for all {len(comparisons)} pairs at once" if comparisons[1:] else ""
@@ -105,7 +106,6 @@ def pairs(name: str, comparisons: list[Comparison], objective: Objective) -> Lis
 
 def against_winner(blend: Blended, winner: Finalist, objective: Objective) -> Listing:
     row = pair_row(blend.name, winner.name, blend.outcome, blend.differences, objective)
-    del row["Shared seeds"]
     caption = (
         "The blend minus the winner's mean over seeds, with 95% intervals that cover another test "
         "set and other seeds of the winner."
@@ -126,12 +126,15 @@ def pair_row(
         f"First, by {wording.METRICS[objective]}": Entry(
             "undecided" if outcome == "inconclusive" else outcome, strong=outcome != "inconclusive"
         ),
-        "Shared seeds": figure(differences[objective].seeds, wording.whole),
         **{
             f"Test {wording.METRICS[metric]}": _difference(gap)
             for metric, gap in differences.items()
         },
     }
+
+
+def seeds_column(differences: Mapping[Objective, Estimate], header: str) -> dict[str, Entry]:
+    return {header: figure(differences["auc"].seeds, wording.whole)}
 
 
 def _difference(gap: Interval) -> Entry:

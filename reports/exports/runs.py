@@ -2,7 +2,7 @@
 
 from reports import wording
 from reports.exports.listing import Entry, Listing, figure, listing
-from reports.exports.results import pair_row, scores, settings_note
+from reports.exports.results import pair_row, scores, seeds_column, settings_note
 from reports.findings.runs import Family, Run, RunComparison, differing_settings
 
 _COVERS: dict[Family, str] = {
@@ -44,12 +44,10 @@ def _winners(compared: RunComparison) -> Listing:
 def _pairs(compared: RunComparison, family: Family) -> Listing:
     rows = [
         pair_row(pair.first.name, pair.second.name, outcome, pair.differences, compared.objective)
+        | (seeds_column(pair.differences, "Seeds each") if family == "winners" else {})
         for pair in compared.pairs
         if pair.family == family and (outcome := pair.outcome) != "unpaired"
     ]
-    if family == "saved models":
-        for row in rows:
-            del row["Shared seeds"]
     caption = (
         f"The {family} of runs that share their test rows, first minus second, against a margin of "
         f"{compared.margin:g}. The 95% intervals hold for all pairs on the same rows at once, and "

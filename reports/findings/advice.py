@@ -1,7 +1,7 @@
 """What to run next. Each step follows from a finding."""
 
 from reports import wording
-from reports.findings.comparisons import Comparison
+from reports.findings.comparisons import seeds_may_decide
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
 from reports.ranking import scored
@@ -69,7 +69,10 @@ def _steps_for_rivals(found: Findings) -> list[str]:
         for pair in found.against_reference
         if pair.outcome == "inconclusive" and not (pair.first.diverged or pair.second.diverged)
     ]
-    if hopeful := [pair for pair in undecided if _seeds_may_decide(pair, found)]:
+    hopeful = [
+        p for p in undecided if seeds_may_decide(p.differences[study.objective], study.margin)
+    ]
+    if hopeful:
         # Not confirm.max_seeds: the study stops adding seeds once validation has its answer.
         most = max(pair.differences[study.objective].seeds for pair in hopeful)
         first, others = hopeful[0].first.name, wording.listed(pair.second.name for pair in hopeful)
@@ -83,17 +86,3 @@ def _steps_for_rivals(found: Findings) -> list[str]:
     if len(found.finalists) == 1 and any(study.searched.values()):
         return ["set confirm.top to 3 to test the winner against its runners-up"]
     return []
-
-
-def _seeds_may_decide(pair: Comparison, found: Findings) -> bool:
-    """More seeds leave only the test split's noise. They also move the estimate itself."""
-    gap = pair.differences[found.study.objective]
-    if gap.seed_error is None:
-        return True
-    size, movement = (
-        abs(gap.estimate),
-        max(2 * gap.seed_error, gap.half_width - gap.test_half_width),
-    )
-    may_differ = size + movement > gap.test_half_width
-    may_be_equivalent = max(0.0, size - movement) + gap.test_half_width < found.study.margin
-    return may_differ or may_be_equivalent

@@ -77,6 +77,15 @@ def outcome_of(difference: Interval, metric: Objective, margin: float) -> Outcom
     return "inconclusive"
 
 
+def seeds_may_decide(gap: paired.Estimate, margin: float) -> bool:
+    """More seeds leave only the test split's noise. They also move the estimate itself."""
+    if gap.seed_error is None:
+        return True
+    size, floor = abs(gap.estimate), gap.test_half_width
+    movement = max(2 * gap.seed_error, gap.half_width - floor)
+    return size + movement > floor or max(0.0, size - movement) + floor < margin
+
+
 def _runs(finalist: Finalist, metric: Objective) -> paired.Runs:
     return {seed: paired.bootstrapped(test, metric) for seed, test in finalist.evaluations.items()}
 

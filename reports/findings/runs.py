@@ -9,7 +9,7 @@ import numpy as np
 
 from reports import wording
 from reports.findings.answer import standing
-from reports.findings.comparisons import Outcome, outcome_of
+from reports.findings.comparisons import Outcome, outcome_of, seeds_may_decide
 from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
 from reports.inputs import HeldOutScores, Objective
@@ -60,8 +60,8 @@ class RunComparison:
         what = "winner" if pair.family == "winners" else "saved model"
         found = standing(gap, pair.outcome, self.objective, self.margin)
         sentence = f"The {what} of {first}, set against that of {second}, {found}."
-        lacks_seeds = gap.seed_error is None or gap.half_width > 2 * gap.test_half_width
-        if pair.family == "winners" and pair.outcome == "inconclusive" and lacks_seeds:
+        is_open = pair.family == "winners" and pair.outcome == "inconclusive"
+        if is_open and seeds_may_decide(gap, self.margin):
             seeds = wording.counted(gap.seeds, "seed")
             sentence += f" That is on {seeds} each, and a higher confirm.seeds may decide it."
         return sentence
@@ -170,7 +170,7 @@ def differing_settings(runs: list[Run]) -> dict[str, list[str]]:
         for run in runs
     ]
     return {
-        key: [wording.exact(own[key]) if key in own else wording.MISSING for own in settings]
+        key: [wording.short(own[key]) if key in own else wording.MISSING for own in settings]
         for key in dict.fromkeys(key for own in settings for key in own)
         if len({wording.exact(own[key]) for own in settings if key in own}) > 1
     }

@@ -40,7 +40,7 @@ def test_the_opening_gives_the_winner_the_runner_up_and_the_lead(page, written):
     tiles = dict(zip(text(page.locator(".tiles dt")), text(page.locator(".tiles dd")), strict=True))
     gap = summary["lead"]["test_auc"]
     interval = f"95% interval {gap['low']:+.4f} to {gap['high']:+.4f}"
-    assert tiles["Lead over the runner-up"] == f"{gap['difference']:+.4f}{interval}"
+    assert tiles["Lead"] == f"{gap['difference']:+.4f}over wide_deep; {interval}"
     assert "The runner-up is wide_deep." in summary["answer"][3]
     assert tiles["Winner"].startswith("dcap") and tiles["Saved model"].startswith("blend")
     assert overflow(page) <= 0

@@ -5,7 +5,16 @@ from reports.findings.answer import answer, pruning_summary
 from reports.findings.overview import findings
 from reports.findings.search import importance
 from reports.inputs import Searched
-from tests.reports.studies import SPACE, failed_study, search, study, trial
+from tests.reports.studies import (
+    SPACE,
+    evaluation,
+    failed_study,
+    running_study,
+    search,
+    study,
+    trial,
+    true_auc,
+)
 
 
 def pruned_at_two(trials):
@@ -92,6 +101,16 @@ def test_one_lucky_trial_at_a_poor_edge_is_no_reason_to_widen():
         return 0.81 if (x, k) == (64, 0) else 0.8 - x / 1000 - k / 1e5
 
     assert not edge_warnings(sizes, sizes.choices, lucky)
+
+
+@pytest.mark.parametrize("effect", [0.0, 0.005])
+def test_a_controlled_grid_is_advised_only_if_an_axis_seems_to_matter(effect):
+    trials = search(60, truth=lambda params: true_auc(params) - effect * params["layers"])
+    trials.sort(key=lambda each: -each.best.auc)
+    top = {"stage": "confirm", "params": trials[0].params, "test": evaluation(0.1, 0)}
+    confirms = [trial(seed=seed, **top) for seed in (1, 2)]
+    found = led_by(*trials, *confirms, searched={"dcap": SPACE}, grid=running_study().grid)
+    assert ("controlled grid" in answer(found)[-1]) == bool(effect)
 
 
 def test_a_winner_that_was_still_improving_is_warned_of():
