@@ -114,7 +114,7 @@ class LabelledRows:
             labels,
             full_log_weights(labels, weights, self.target.negative_rate),
             _hashes(columns["group"]) if "group" in columns else None,
-            baseline and baseline.numbers("baseline's score")[baseline.codes],
+            baseline.numbers("baseline's score")[baseline.codes] if baseline else None,
             self._segment_numbers(columns["by"]) if "by" in columns else None,
         )
 

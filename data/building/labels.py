@@ -47,7 +47,7 @@ class LabelStream:
         is_positive = _positive_values(block, self._positive, counts, is_whole=False)
         if not isinstance(self._positive, list) and not threshold_of(self._positive):
             self._accepted = block.values
-        return is_positive.astype(np.uint8)[codes]
+        return np.asarray(is_positive[codes], np.uint8)
 
 
 def threshold_of(positive: Positive) -> re.Match[str] | None:

@@ -80,7 +80,6 @@ def table_source(
         options = options.model_copy(update={"value_separator": marks})
     histories = [layout.require(name, first) for name in options.keep_last]
     options = options.model_copy(update={"keep_last": histories})
-    given = dict.fromkeys(histories, Inferred("multi_valued", GIVEN)) | given
     label, split_column, group, weight = (
         name and layout.require(name, first)
         for name in (options.label, options.split.column, options.group, options.weight)
@@ -101,6 +100,8 @@ def table_source(
         planner: Planner = partial(_plan_unstated, options, guessing)
         if name in given:
             planner = partial(_plan, options, given[name])
+        elif name in histories:
+            planner = partial(_plan_history, options, guessing)
         elif name == group or (name == split_column and options.split.by == "group"):
             planner = partial(_plan, options, Inferred("categorical", "the group"))
         elif name == split_column:
@@ -171,6 +172,13 @@ def _plan_unstated(options: TableOptions, guessing: bool, column: SplitColumn) -
         )
         inferred = replace(inferred, warning=warning)
     return _plan(options, inferred, column)
+
+
+def _plan_history(options: TableOptions, guessing: bool, column: SplitColumn) -> ColumnPlan:
+    """A column under `keep_last` is multi-valued, and only its separator is left to guess."""
+    chosen = Inferred("multi_valued", GIVEN)
+    guess = guess_role(column, infer_role(column, options)) if guessing else chosen
+    return _plan(options, guess if guess.role == chosen.role else chosen, column)
 
 
 def _plan_times(options: TableOptions, guessing: bool, column: SplitColumn) -> ColumnPlan:

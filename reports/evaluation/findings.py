@@ -1,6 +1,6 @@
 """An evaluation's figures, and the sentences and tables that its text and its page share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -42,14 +42,14 @@ class Evaluated:
 
 
 def _flat(measured: Measured) -> dict[str, Any]:
-    document = asdict(measured)
+    document: dict[str, Any] = asdict(measured)
     figures, calibration = document.pop("figures"), document.pop("calibration")
-    return document | figures | {"calibration": calibration}
+    return {**document, **figures, "calibration": calibration}
 
 
 def written(estimate: Estimate, key: str, scorer: str = "model") -> tuple[str, str]:
     """A figure, and its interval or else an empty text."""
-    write = "{:.3f}".format if key == "rate_ratio" else wording.score
+    write: Callable[[float], str] = "{:.3f}".format if key == "rate_ratio" else wording.score
     write = wording.signed if scorer == "difference" else write
     if estimate.low is None or estimate.high is None:
         return write(estimate.value), ""

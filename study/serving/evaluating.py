@@ -52,7 +52,7 @@ class EvaluationResult:
     def segments(self) -> pd.DataFrame:
         """A row for each value of `by`, with columns such as `model.auc.value`."""
         flat = pd.json_normalize(self.summary["segments"])
-        return flat.drop(columns=[name for name in flat if name.startswith("calibration")])
+        return flat.drop(columns=[name for name in flat.columns if name.startswith("calibration")])
 
     def save(self, folder: str | Path) -> Path:
         """Writes evaluation.json and evaluation.html, and returns the path of that page."""
@@ -87,7 +87,7 @@ def evaluate_rows(
             scores.add(block, model._score(*block.encoded))
         overall = scores.measure(None)
         _require_both_classes(overall, name)
-        segments = {}
+        segments: dict[str, Measured] = {}
         for value in sorted(labelled.segments, key=_natural_order):
             progress("Measuring", len(segments) / len(labelled.segments))
             segments[value] = scores.measure(labelled.segments[value])

@@ -219,7 +219,7 @@ def _calibration(
         """Σw² / Σw over one class of each bin, or of all bins where that one has no such row."""
         sums, squares = (np.bincount(bin_of, side * each_row**power) for power in (1, 2))
         overall = np.full(len(sums), squares.sum() / sums.sum())
-        return np.divide(squares, sums, out=overall, where=sums > 0)
+        return np.asarray(np.divide(squares, sums, out=overall, where=sums > 0))
 
     # Kish's effective size would be far too small where only the negatives have large weights.
     effective = total / (

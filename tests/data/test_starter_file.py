@@ -9,7 +9,7 @@ from study.commands import shell
 from study.commands.starter_file import starter_file
 from study.errors import InputError
 from study.spec.load import load_spec
-from tests.data.tables import clicks, prepared, roles, write
+from tests.data.tables import clicks, prepared, roles, tokens, write
 
 AWKWARD_NAMES = {"user": "no", "zip": "007", "city": 'a: "b" # c\nd', "price": "{größe} 💶"}
 
@@ -55,6 +55,12 @@ def test_weights_and_dates_to_cut_at_go_into_the_file(csv, capsys, column):
     test = prepare(load_spec(saved).settings.data).test
     assert len(test) == (table.seen_at >= "2024-02-15").sum()
     assert set(test.figure_weights) == {2, 4} and test.groups is not None
+
+
+def test_the_separator_of_a_history_is_guessed(csv):
+    table = clicks().assign(tags=lambda rows: rows.tags.str.replace("|", "^"))
+    _, dataset = started(write(csv, table), keep_last=["tags"], max_values=1, split={"by": "order"})
+    assert tokens(dataset, "tags") == table.tags.str[-1].tolist()
 
 
 def test_libfm_with_values(tmp_path):
