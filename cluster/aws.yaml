@@ -1,4 +1,6 @@
-# A small head on AWS, and spot GPU workers that scale from zero. From the root of this checkout:
+# A small head on AWS, and spot GPU workers that scale from zero. Fill in ImageId below, and then,
+# from the root of this checkout:
+#   pip install boto3
 #   ray up cluster/aws.yaml
 #   ray submit cluster/aws.yaml cluster/submit.py -- --space movielens
 # This file has been checked against Ray's schema only. See docs/clusters.md.
@@ -9,6 +11,8 @@ idle_timeout_minutes: 5
 provider:
   type: aws
   region: us-west-2
+  # Otherwise `ray down` only stops the head, and its disk goes on costing money.
+  cache_stopped_nodes: false
 
 auth:
   ssh_user: ubuntu
@@ -20,6 +24,11 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.xlarge
+      # Ray's default image is Ubuntu 18.04, whose glibc is too old for torch. This prints the id of
+      # Ubuntu 24.04 with NVIDIA's driver:
+      #   aws ssm get-parameter --region us-west-2 --query Parameter.Value --output text --name \
+      #     /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      ImageId: &image ami-FILL-IN
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 256}}
   gpu:
@@ -27,8 +36,8 @@ available_node_types:
     max_workers: 4
     resources: {CPU: 4, GPU: 1}
     node_config:
-      # Left out, ImageId is Ray's choice for the region. It needs a driver for torch's CUDA.
       InstanceType: g5.xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings: *disk
 
@@ -45,12 +54,12 @@ file_mounts:
 rsync_exclude: [__pycache__]
 
 setup_commands:
-  # uv brings a Python of its own, so that every node has the same.
+  # Ray refuses a node whose Python is of another patch release, so uv brings exactly this one.
   - >-
-    command -v dcap-study || (cd ~/dcap-study && python3 -m pip install --user uv &&
-    python3 -m uv venv --python 3.11 ~/dcap-env &&
-    python3 -m uv pip install --python ~/dcap-env --constraint constraints.txt
-    --editable '.[cluster]' boto3 &&
+    command -v dcap-study || (cd ~/dcap-study && curl -LsSf https://astral.sh/uv/install.sh | sh &&
+    ~/.local/bin/uv venv --clear --python 3.11.14 ~/dcap-env &&
+    ~/.local/bin/uv pip install --python ~/dcap-env --constraint constraints.txt
+    --editable '.[cluster,trees]' boto3 &&
     echo 'export PATH=~/dcap-env/bin:$PATH' >> ~/.bashrc)
 head_setup_commands: []
 

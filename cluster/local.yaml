@@ -2,7 +2,8 @@
 # this checkout:
 #   ray up cluster/local.yaml
 #   ray submit cluster/local.yaml cluster/submit.py -- --space movielens
-# Each machine needs ssh, rsync, and the same Python, 3.11 or later. See docs/clusters.md.
+# Each machine needs ssh, rsync, and a python3 of 3.11 or later that is the same on all of them, down
+# to the patch release. See docs/clusters.md.
 cluster_name: dcap-study
 
 provider:
@@ -29,7 +30,7 @@ rsync_exclude: [__pycache__]
 setup_commands:
   - >-
     command -v dcap-study || (cd ~/dcap-study && python3 -m venv ~/dcap-env &&
-    ~/dcap-env/bin/pip install --constraint constraints.txt --editable '.[cluster]' &&
+    ~/dcap-env/bin/pip install --constraint constraints.txt --editable '.[cluster,trees]' &&
     echo 'export PATH=~/dcap-env/bin:$PATH' >> ~/.bashrc)
 
 head_start_ray_commands:
