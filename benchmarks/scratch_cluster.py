@@ -1,5 +1,6 @@
 """Several Ray nodes on this machine, whose workers can't see the driver's folders."""
 
+import json
 import os
 import secrets
 import shlex
@@ -8,14 +9,27 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
+from ray.autoscaler._private.fake_multi_node.node_provider import (
+    FAKE_HEAD_NODE_ID,
+    FakeMultiNodeProvider,
+)
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 RAY = Path(sys.executable).with_name("ray")
+START_ATTEMPTS = 3
+_SCALING = {
+    "RAY_FAKE_CLUSTER": "1",
+    "RAY_enable_autoscaler_v2": "1",
+    "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+    "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
+    "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
+}
 
 
 def is_isolated() -> bool:
@@ -45,10 +59,41 @@ def free_port() -> int:
         return server.getsockname()[1]
 
 
+def _launcher_file(address: str, worker: Mapping[str, Any]) -> dict[str, Any]:
+    """Ray's fake provider starts processes where a real one would start machines."""
+    resources = {"object_store_memory": 2**27, **worker["resources"]}
+    return {
+        "cluster_name": "scratch",
+        "max_workers": worker["max_workers"],
+        "idle_timeout_minutes": 0.15,
+        "provider": {
+            # The type `fake_multinode` reads its defaults from a file that Ray's wheel lacks.
+            "type": "external",
+            "module": f"{FakeMultiNodeProvider.__module__}.FakeMultiNodeProvider",
+            "gcs_address": address,
+            "head_node_id": FAKE_HEAD_NODE_ID,
+            "use_node_id_as_ip": True,
+            "disable_node_updaters": True,
+            "disable_launch_config_check": True,
+            "launch_multiple": True,
+        },
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        **{f"{role}setup_commands": [] for role in ("", "head_", "worker_")},
+        **{f"{role}_start_ray_commands": [] for role in ("head", "worker")},
+        "head_node_type": "ray.head.default",
+        "available_node_types": {
+            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            "worker": {**worker, "resources": resources, "node_config": {}},
+        },
+    }
+
+
 class ScratchCluster:
     def __init__(self, scratch: Path, hidden: Sequence[Path]) -> None:
         self.address = f"127.0.0.1:{free_port()}"
         self.nodes: list[subprocess.Popen] = []
+        self.drivers: list[subprocess.Popen] = []  # these too are killed at the end
         self.environment = os.environ | {
             "RAY_AUTH_MODE": "token",  # older releases of Ray don't assume it when joining
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
@@ -57,18 +102,37 @@ class ScratchCluster:
             "RAY_health_check_initial_delay_ms": "1000",
             "RAY_health_check_period_ms": "500",
         }
-        self._scratch = scratch
+        self.scratch = scratch
         ours = [CHECKOUT / name for name in ("study", "data", "models", "reports")]
         self._hidden = [*ours, *hidden]
 
-    def start_head(self) -> None:
-        port, temp = self.address.rpartition(":")[2], self._scratch / "ray"
+    def start_head(self, autoscaled: Mapping[str, Any] | None = None) -> None:
+        """`autoscaled` is a node type of a launcher file. Ray's own autoscaler then starts such
+        nodes as they are needed, as children of the head."""
+        port, temp = self.address.rpartition(":")[2], self.scratch / "ray"
         flags = [f"--port={port}", f"--temp-dir={temp}", f"--ray-client-server-port={free_port()}"]
-        self.head = self._start(["--head", "--num-cpus=0", "--include-dashboard=false", *flags], [])
+        flags += ["--head", "--num-cpus=0", "--include-dashboard=false"]
+        if autoscaled is None:
+            self.head = self._start(flags, [], {})
+            return
+        launcher = self.scratch / "launcher.json"
+        launcher.write_text(json.dumps(_launcher_file(self.address, autoscaled)))
+        self.head = self._start(
+            [*flags, f"--autoscaling-config={launcher}"], self._hidden, _SCALING
+        )
 
-    def add_node(self, cpus: int = 1, gpus: int = 0) -> None:
+    def add_node(self, cpus: int = 1, gpus: int = 0, **variables: str) -> None:
         flags = [f"--address={self.address}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
-        self.nodes.append(self._start(flags, self._hidden))
+        self.nodes.append(self._start(flags, self._hidden, variables))
+
+    def autoscaled_nodes(self) -> list[psutil.Process]:
+        """The raylet of each node that the autoscaler has started."""
+        found = []
+        for process in psutil.Process(self.head.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                if process.name() == "raylet" and process.ppid() != self.head.pid:
+                    found += [process] if process.status() != psutil.STATUS_ZOMBIE else []
+        return found
 
     def kill_node(self, node: subprocess.Popen) -> None:
         kill_tree(node.pid)
@@ -83,37 +147,48 @@ class ScratchCluster:
                     found += [process] if "JobRunner" in "".join(process.cmdline()) else []
         return found
 
-    def _start(self, flags: list[str], hidden: Sequence[Path]) -> subprocess.Popen:
+    def _start(
+        self, flags: list[str], hidden: Sequence[Path], variables: Mapping[str, str]
+    ) -> subprocess.Popen:
         shared = ["--block", "--disable-usage-stats", f"--object-store-memory={2**27}"]
         any_port = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
         steps = [["mount", "-t", "tmpfs", "none", str(folder)] for folder in hidden]
         steps.append(["exec", str(RAY), "start", *flags, *shared, *any_port])
         script = " && ".join(map(shlex.join, steps))
-        log = self._scratch / f"node-{time.monotonic_ns()}.log"
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                ["unshare", "--mount", "sh", "-c", script],
-                env=self.environment | {"PYTHONUNBUFFERED": "1"},
-                cwd=self._scratch,
-                stdout=output,
-                stderr=output,
-            )
-        wait_for(lambda: "runtime started" in log.read_text() or process.poll(), "a node")
-        if process.poll():
-            raise RuntimeError(log.read_text())
-        return process
+        # On a busy machine a raylet may give up on its agents, after a time that can't be set.
+        for _ in range(START_ATTEMPTS):
+            log = self.scratch / f"node-{time.monotonic_ns()}.log"
+            with log.open("w") as output:
+                process = subprocess.Popen(
+                    ["unshare", "--mount", "sh", "-c", script],
+                    env=self.environment | {"PYTHONUNBUFFERED": "1", **variables},
+                    cwd=self.scratch,
+                    stdout=output,
+                    stderr=output,
+                )
+            if _has_started(process, log):
+                return process
+        raise RuntimeError(log.read_text())
+
+
+def _has_started(node: subprocess.Popen, log: Path) -> bool:
+    wait_for(lambda: "runtime started" in log.read_text() or node.poll(), "a node")
+    return not node.poll()
 
 
 @contextmanager
-def scratch_cluster(hidden: Sequence[Path]) -> Iterator[ScratchCluster]:
+def scratch_cluster(
+    hidden: Sequence[Path], autoscaled: Mapping[str, Any] | None = None
+) -> Iterator[ScratchCluster]:
     if not is_isolated():
         raise SystemExit("Start this through tests/loopback-only.")
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
         cluster = ScratchCluster(Path(scratch), hidden)
-        cluster.start_head()
+        cluster.start_head(autoscaled)
         try:
             yield cluster
         finally:
-            for node in [*cluster.nodes, cluster.head]:
-                kill_tree(node.pid)
-                node.wait()
+            for process in [*cluster.drivers, *cluster.nodes, cluster.head]:
+                if process.poll() is None:
+                    kill_tree(process.pid)
+                    process.wait()

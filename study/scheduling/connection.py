@@ -36,10 +36,7 @@ def connected(address: str | None) -> Iterator[Connection]:
     address = None if address == "local" else address
     with ExitStack() as stack:
         stack.enter_context(_silenced())
-        # Ray's sockets go here, and a socket's path may have about 100 characters.
-        parent = os.environ.get("RAY_TMPDIR") or ("/tmp" if os.name == "posix" else None)
-        folder = tempfile.TemporaryDirectory(prefix="dcap", dir=parent, ignore_cleanup_errors=True)
-        scratch = Path(stack.enter_context(folder))
+        scratch = Path(stack.enter_context(_scratch_folder()))
         is_local = address is None and not ray.is_initialized()
         if is_local:
             try:
@@ -50,6 +47,20 @@ def connected(address: str | None) -> Iterator[Connection]:
             stack.callback(ray.shutdown)
             _join(address, scratch)
         yield Connection(scratch, is_local)
+
+
+def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    # Ray's sockets go here, and a socket's path may have about 100 characters.
+    default = "/tmp" if os.name == "posix" else tempfile.gettempdir()
+    parent = Path(os.environ.get("RAY_TMPDIR") or default).absolute()
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(prefix="dcap", dir=parent, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise InputError(
+            f"Ray cannot keep its files in {parent}: {error.strerror}. Set RAY_TMPDIR to a folder "
+            "that you can write to."
+        ) from None
 
 
 @contextmanager

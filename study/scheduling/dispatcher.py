@@ -1,137 +1,186 @@
-"""Decides when a job goes to a Ray worker, and what happens to a job whose worker crashed."""
+"""Decides when a job goes to a Ray worker, and when a worker is kept, reused or ended."""
 
 import time
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from study.errors import StudyError
+from study.scheduling.crashes import Crash
 from study.scheduling.driver import Driver
 from study.scheduling.placement import Placement
-from study.scheduling.trainable import SharedData, SingleUse
+from study.scheduling.retries import Attempt, Retries
+from study.scheduling.trainable import Place, Request, SharedData, SingleUse
 from study.training.messages import Update
 
 # Starting a worker takes seconds, so an idle one is kept this long for the next stage.
 IDLE_SECONDS = 120
 # When a trial has waited this long for a worker, an idle worker is released for it.
 STALLED_SECONDS = 1
-FAILED_STARTS = 5
 SILENT_SECONDS = 90
 
 
 @dataclass
 class _Assignment:
     number: int
-    slots: float
-    has_gpu: bool
+    request: Request
+    has_spare_card: bool
     payload: SingleUse[Any]
     since: float
-    has_started: bool = False
+    place: Place | None = None  # known once a worker has taken the job
 
 
 class Dispatcher:
-    """Its methods take Tune's trial ids. Tune isn't told that a trial has ended until `release`
-    returns its id, which keeps the trial's worker alive for the next job."""
+    """Its methods take Tune's trial ids. Tune isn't told that a trial has ended until `released`
+    yields its id, which keeps the trial's worker alive for the next job."""
 
     def __init__(self, driver: Driver, placement: Placement, data: SharedData) -> None:
         self._driver, self._placement, self._data = driver, placement, data
+        self._retries = Retries(driver, placement)
         self._active: dict[str, _Assignment] = {}
-        self._idle: deque[tuple[str, _Assignment]] = deque()
-        self._failed_starts = 0
+        self._idle: dict[str, _Assignment] = {}  # the longest idle first
+        self._dismissed: deque[str] = deque()  # their workers are not to be used again
         self._has_warned = False
         self._last_said = time.monotonic()
 
     def next_config(self, tune_id: str) -> dict[str, Any] | None:
-        held = [*self._active.values(), *(assignment for _, assignment in self._idle)]
+        held = [*self._active.values(), *self._idle.values()]
         if not self._has_room(held) or (job := self._driver.next_job()) is None:
             return None
-        share = self._placement.larger(self._driver.unfinished(job.spec.trial).doublings)
-        payload, slots = SingleUse((job, self._data)), share.weight(self._placement.share)
-        self._active[tune_id] = _Assignment(
-            job.spec.trial, slots, share.gpus > 0, payload, time.monotonic()
-        )
-        return {"share": share, "payload": payload}
+        number, spare_card = job.spec.trial, self._has_spare_card()
+        request, payload = self._request(number, spare_card), SingleUse((job, self._data))
+        self._active[tune_id] = _Assignment(number, request, spare_card, payload, time.monotonic())
+        return {"request": request, "payload": payload}
 
     def _has_room(self, held: list[_Assignment]) -> bool:
-        return sum(each.slots for each in held) + 0.5 < self._placement.wanted
+        """One trial is handed out even without a node, since Tune would block while it has none."""
+        placement = self._placement
+        taken = sum(each.request.share.weight(placement.share) for each in held)
+        return not held or (len(held) < placement.limit and taken + 0.5 < placement.slots)
+
+    def _has_spare_card(self) -> bool:
+        active = self._active.items()
+        if sum(each.has_spare_card for _, each in active) >= self._placement.spare_cards:
+            return False
+        # A trial that has no worker yet may take any card.
+        taken = {(each.place.node, each.place.card) if each.place else id_ for id_, each in active}
+        return len(taken) < sum(node.gpus for node in self._placement.nodes.usable.values())
+
+    def _request(self, number: int, spare_card: bool) -> Request:
+        share = self._placement.share_for(self._driver.unfinished(number))
+        if spare_card and self._placement.spare_cards:
+            share = replace(share, gpus=1)
+        shunned = self._retries.nodes_to_shun(number, share)
+        return Request(share, shunned | self._placement.nodes.avoided)
 
     def started(self, tune_id: str) -> None:
-        assignment = self._active[tune_id]
-        assignment.has_started, self._failed_starts = True, 0
-        assignment.payload.take()
+        self._active[tune_id].payload.take()
 
-    def receive(self, tune_id: str, update: Update) -> bool:
+    def receive(self, tune_id: str, message: Place | Update) -> bool:
         """Returns whether the trial goes on."""
-        record = update.record
-        on_cpu = record.device.startswith("CPU")
-        if on_cpu and self._active[tune_id].has_gpu and not self._has_warned:
+        if isinstance(message, Place):
+            return self._placed(tune_id, message)
+        assignment, record = self._active[tune_id], message.record
+        assert assignment.place
+        share, has_failed = assignment.request.share, record.state == "failed"
+        is_tree = self._driver.plan.spec.spaces[record.model].is_tree
+        if share.gpus and record.device.startswith("CPU") and not (is_tree or self._has_warned):
             self._has_warned = True
             self._driver.console.note(
                 f"Warning: trial {record.trial} was given a GPU, but its node's torch finds no "
                 "CUDA, so it trains on the CPU. Check the driver and the build of torch."
             )
-        if record.out_of_memory:
-            self._out_of_memory(record.trial, update)
-        elif self._driver.receive(update):
+        if has_failed:
+            self._retries.failed(Attempt(record.trial, share, assignment.place), message)
+        elif self._driver.receive(message):
             return True
-        self._idle.append((tune_id, replace(self._active.pop(tune_id), since=time.monotonic())))
+        elif record.best:
+            self._retries.ran_well(record, assignment.place.node)
+        del self._active[tune_id]
+        if has_failed and share.gpus:
+            self._dismissed.append(tune_id)  # after some errors, CUDA fails until its process ends
+        else:
+            self._idle[tune_id] = replace(assignment, since=time.monotonic())
         return False
 
-    def crashed(self, tune_id: str, why: str, out_of_memory: bool) -> None:
+    def _placed(self, tune_id: str, place: Place) -> bool:
+        if place.node not in self._placement.nodes.usable:
+            self._withdraw(tune_id)  # Ray knew of the node before it was inspected
+            return False
+        self._active[tune_id].place = place
+        if place.is_ready:
+            self._retries.started(place.node)
+        return True
+
+    def _withdraw(self, tune_id: str) -> None:
+        self._driver.plan.pause(self._active.pop(tune_id).number)
+        self._dismissed.append(tune_id)
+
+    def crashed(self, tune_id: str, crash: Crash) -> None:
+        self._idle.pop(tune_id, None)
         if (assignment := self._active.pop(tune_id, None)) is None:
             return
-        if not assignment.has_started:
-            # Not the trial's fault: the worker had died while idle, or cannot start at all.
-            self._driver.plan.pause(assignment.number)
-            self._failed_starts += 1
-            if self._failed_starts >= FAILED_STARTS + 2 * self._placement.wanted:
-                raise StudyError(f"no worker can start: {why}")
-        elif out_of_memory:
-            self._out_of_memory(assignment.number, None)
+        number, place = assignment.number, assignment.place
+        if place and place.is_ready:
+            self._retries.crashed(Attempt(number, assignment.request.share, place), crash)
         else:
-            self._worker_died(assignment.number)
+            self._retries.start_failed(number, place.node if place else None, crash)
 
-    def _worker_died(self, number: int) -> None:
-        trial, why = self._driver.unfinished(number), "its worker died"
-        if trial.attempts - trial.doublings <= self._driver.plan.spec.settings.resources.retries:
-            self._driver.try_again(number, why)
-        else:
-            self._driver.fail(number, f"{why}, in the last of {trial.attempts} attempts")
+    def follow_the_cluster(self) -> None:
+        if not self._placement.refresh():
+            return
+        for tune_id, each in self._waiting().items():
+            if each.request != self._request(each.number, each.has_spare_card):
+                self._withdraw(tune_id)
+        usable = self._placement.nodes.usable
+        for tune_id, each in list(self._idle.items()):
+            if each.place and each.place.node not in usable:
+                del self._idle[tune_id]
+                self._dismissed.append(tune_id)
+        self._explain_a_long_wait()
 
-    def _out_of_memory(self, number: int, update: Update | None) -> None:
-        doublings = self._driver.unfinished(number).doublings
-        share, larger = (self._placement.larger(doublings + step) for step in (0, 1))
-        why = f"it ran out of memory with {share}"
-        if larger != share:
-            self._driver.try_again(number, f"{why}, and gets {larger}", larger=True)
-        else:
-            detail = f": {update.record.error}" if update else ""
-            why += f", which is the most that there is{detail}"
-            self._driver.fail(number, why, out_of_memory=True)
+    def _waiting(self) -> dict[str, _Assignment]:
+        return {tune_id: each for tune_id, each in self._active.items() if each.place is None}
 
-    def explain_a_long_wait(self) -> None:
+    def _explain_a_long_wait(self) -> None:
         now = time.monotonic()
-        if not self._active or any(each.has_started for each in self._active.values()):
+        if len(self._waiting()) < len(self._active) or not self._placement.slots:
             self._last_said = now
         elif now - self._last_said > SILENT_SECONDS:
             self._last_said = now
             self._driver.console.note(
                 f"Still waiting for a worker with {self._placement.share}: the nodes are busy, "
-                "still to come, or unable to start Python."
+                "or unable to start Python."
             )
 
-    def release(self) -> str | None:
-        """Names an ended trial whose worker is needed, or has been idle for too long.
+    def released(self) -> Iterator[tuple[str, bool]]:
+        """Yields the trials that Tune should now end, each with whether to keep its worker.
 
-        Tune keeps only one spare worker for the next trial, so they are released one at a time.
+        Tune keeps only one spare worker for the next trial, so those are released one at a time.
         """
+        while self._dismissed:
+            yield self._dismissed.popleft(), False
         if not self._idle:
-            return None
-        now, active = time.monotonic(), list(self._active.values())
-        stalled = any(
-            not each.has_started and now - each.since > STALLED_SECONDS for each in active
-        )
-        has_work = self._has_room(active) and self._driver.plan.has_work()
-        if has_work or stalled or now - self._idle[0][1].since > IDLE_SECONDS:
-            return self._idle.popleft()[0]
+            return
+        now = time.monotonic()
+        stalled = [each for each in self._waiting().values() if now - each.since > STALLED_SECONDS]
+        if (tune_id := self._in_the_way_of_a_retry(stalled)) is not None:
+            del self._idle[tune_id]
+            yield tune_id, False
+            return
+        tune_id, longest = next(iter(self._idle.items()))
+        has_work = self._has_room(list(self._active.values())) and self._driver.plan.has_work()
+        if has_work or stalled or now - longest.since > IDLE_SECONDS:
+            del self._idle[tune_id]
+            yield tune_id, True
+
+    def _in_the_way_of_a_retry(self, stalled: list[_Assignment]) -> str | None:
+        """A retry with a request of its own would starve while new trials reuse every worker."""
+        retries = (each for each in stalled if self._driver.unfinished(each.number).attempts > 1)
+        for retry in retries:
+            for tune_id, idle in self._idle.items():
+                is_elsewhere = idle.place and idle.place.node not in retry.request.shunned
+                if is_elsewhere and idle.request != retry.request:
+                    retry.since = time.monotonic() + 5 * STALLED_SECONDS  # time to start a worker
+                    return tune_id
         return None

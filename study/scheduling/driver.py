@@ -57,18 +57,20 @@ class Driver:
             self.plan.pause(record.trial)
         return not stage.cut_short
 
-    def try_again(self, number: int, why: str, *, larger: bool = False) -> None:
-        before = self.unfinished(number)
-        self._save(number, attempts=before.attempts + 1, doublings=before.doublings + larger)
+    def try_again(self, number: int, why: str, **doublings: int) -> None:
+        self._save(number, None, attempts=self.unfinished(number).attempts + 1, **doublings)
         self.plan.pause(number)
         self.console.note(f"Trial {number} will be tried again: {why}.")
 
-    def fail(self, number: int, why: str, *, out_of_memory: bool = False) -> None:
+    def fail(
+        self, number: int, why: str, traceback: str | None, *, out_of_memory: bool = False
+    ) -> None:
         """Writes the record of a trial whose worker could not send one."""
         record = TrialRecord(
             **self.unfinished(number).spec.model_dump(),
             state="failed",
             error=why,
+            traceback=traceback,
             out_of_memory=out_of_memory,
             curve=self.unfinished(number).curve,
             started=time.time(),

@@ -1,99 +1,144 @@
-"""Follows how many trials the cluster has room for, as nodes come and go."""
+"""Follows how many trials the cluster has room for, with which share, and asks for more nodes."""
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Collection
+from functools import cache
 
-import ray
-
+from reports.wording import counted
 from study.errors import InputError
+from study.scheduling.demand import Demand
 from study.scheduling.driver import Driver
-from study.scheduling.ray_internals import autoscaler_groups
-from study.scheduling.shares import Node, Share, choose_share
+from study.scheduling.inspection import LIBRARIES
+from study.scheduling.nodes import Nodes
+from study.scheduling.ray_internals import AutoscalerAnswer
+from study.scheduling.shares import Share, choose_share, spare_cards
+from study.store.records import Unfinished
 
 REFRESH_SECONDS = 2
-# Nodes that were started by hand together with their head take a moment to join it.
-JOIN_SECONDS = 12
-_MOST_NODES = 1000  # KubeRay writes "no limit" as -1, or as the largest integer
-_UNKNOWN = Node(0, 0)
-
-
-def _present_nodes() -> list[Node]:
-    return [_node(each["Resources"]) for each in ray.nodes() if each["Alive"]]
-
-
-def _possible_nodes() -> list[Node]:
-    """The cluster at its largest. Without an autoscaler, the list is empty."""
-    return [
-        _node(resources)
-        for resources, most in autoscaler_groups()
-        for _ in range(most if 0 <= most < _MOST_NODES else _MOST_NODES)
-    ]
-
-
-def _node(resources: Mapping[str, float]) -> Node:
-    return Node(resources.get("CPU", 0), resources.get("GPU", 0))
+# An autoscaler takes some rounds to notice a demand, and the machines that it has yet to set up.
+REFUSAL_SECONDS = 12
+FIRST_DEMAND = 4  # trials to ask room for on an empty cluster; after that, as many again as fit
 
 
 class Placement:
-    def __init__(self, driver: Driver, is_local: bool) -> None:
-        self._driver, self._is_local = driver, is_local
+    def __init__(self, driver: Driver, demand: Demand, is_local: bool) -> None:
+        self._driver, self._demand, self._is_local = driver, demand, is_local
+        spaces = driver.plan.spec.spaces.values()
+        trees = {space.name for space in spaces if space.is_tree}  # named after their libraries
         self._resources = driver.plan.spec.settings.resources
-        self._present: list[Node] = []
-        self._possible: list[Node] = []
-        self._refreshed = -math.inf
-        self._patience_ends = time.monotonic() + (0 if is_local else JOIN_SECONDS)
-        self._announced: tuple[int, Share] | None = None
-        self._is_settled = self._has_gpus = False
+        if all(space.is_tree for space in spaces):
+            self._resources = self._resources.model_copy(update={"gpus_per_trial": 0})
+        self.nodes = Nodes([*LIBRARIES, *sorted(trees)], is_local)
         self.share = Share(1, 0, 1)
-        self.wanted = 1  # asking for more trials than fit now makes an autoscaler add nodes
-        self.refresh()
+        self.slots = 0  # for trials of that share, whatever `limit` says
+        self.limit = self._resources.max_concurrent or math.inf
+        self.spare_cards = 0  # trials that can have a whole card without displacing another
+        self._fit_on_gpu = cache(self._trials_per_card)
+        self._autoscaler = AutoscalerAnswer()
+        self._has_begun = False
+        self._refreshed, self._refused_since = -math.inf, math.inf
+        self._announced = ""
 
-    def larger(self, doublings: int) -> Share:
-        return self.share.doubled(doublings, self._present + self._possible)
+    def can_begin(self) -> bool:
+        """Whether the first trial can start. Raises if it is known that none ever can."""
+        self.refresh(REFRESH_SECONDS / 10)
+        self._has_begun = self.slots > 0 and self.nodes.are_inspected()
+        now = time.monotonic()
+        if self._has_begun:
+            self._announce()
+        elif self._is_local:
+            self._refuse("Change `resources`.")
+        elif not self._autoscaler.has_refused:
+            self._refused_since = math.inf
+        elif now - self._refused_since > REFUSAL_SECONDS:
+            self._refuse("The autoscaler cannot add one. Change `resources`, or its node types.")
+        else:
+            self._refused_since = min(self._refused_since, now)
+        return self._has_begun
 
-    def refresh(self) -> None:
-        if time.monotonic() - self._refreshed < REFRESH_SECONDS:
-            return
-        self._present = _present_nodes()
-        self._possible = [] if self._is_local else _possible_nodes()
-        # GPU workers may join a head that has none, long after the study has started on it.
-        gpus_have_come = not self._has_gpus and any(node.gpus for node in self._present)
-        if gpus_have_come or not self._is_settled:
-            self._choose_share()
-        limit = self._resources.max_concurrent or math.inf
-        slots = int(min(limit, self.share.slots(self._present)))
-        most = int(min(limit, self.share.slots(self._possible)))
-        self._driver.clock.slots = max(slots, 1)
-        self.wanted = max(1, slots, min(most, max(4, 2 * slots)))
-        self._announce(slots)
+    def refresh(self, seconds: float = REFRESH_SECONDS) -> bool:
+        """Does nothing and returns False if the last refresh was less than `seconds` ago."""
+        if time.monotonic() - self._refreshed < seconds:
+            return False
+        self._reject(self.nodes.refresh())
+        usable, left = list(self.nodes.usable.values()), self._driver.plan.trials_left()
+        self.share = choose_share(self._resources, usable, left, self._fit_on_gpu)
+        self.slots = self.share.slots(usable)
+        self.spare_cards = spare_cards(self._resources, self.share, usable, left)
+        self._driver.clock.slots = max(1, int(min(self.limit, self.slots)))
+        if not self._is_local:
+            self._ask_for_nodes(left)
+        if self._has_begun or not (self.slots or self._is_local):
+            self._announce()
         self._refreshed = time.monotonic()
+        return True
 
-    def _choose_share(self) -> None:
-        nodes = self._present + self._possible
-        left = self._driver.plan.trials_left()
-        self.share = choose_share(self._resources, nodes, left, self._fit_on_gpu)
-        self._is_settled = self.share.slots(nodes) > 0
-        self._has_gpus = any(node.gpus for node in self._present)
-        # A launcher file for one's own machines counts them, but doesn't say what they have.
-        may_grow = _UNKNOWN in self._possible and len(self._present) < len(self._possible)
-        if not (self._is_settled or may_grow or time.monotonic() < self._patience_ends):
-            cpus, gpus = (max(amounts) for amounts in zip(*nodes, strict=True))
-            raise InputError(
-                f"each trial asks for {self.share}, which no node can give: the most that one has "
-                f"are {cpus:g} CPUs and {gpus:g} GPUs. Change `resources`, or add such a node."
-            )
+    def share_for(self, trial: Unfinished) -> Share:
+        nodes = list(self.nodes.usable.values())
+        return self.share.doubled(trial.doublings, trial.host_doublings, nodes)
 
-    def _fit_on_gpu(self) -> int:
+    def has_room_beyond(self, nodes: Collection[str], share: Share) -> bool:
+        """Whether a node other than these can give the share, or is about to join."""
+        others = [node for id_, node in self.nodes.expected.items() if id_ not in nodes]
+        return share.slots(others) > 0 or self._autoscaler.starting > 0
+
+    def avoid(self, node: str, why: str) -> None:
+        if node in self.nodes.usable:
+            self.nodes.avoided.add(node)
+            self._driver.console.warn(f"{self.nodes.name(node)} gets no more trials: {why}")
+            self._refreshed = -math.inf
+
+    def _reject(self, failed: dict[str, str]) -> None:
+        """A node that joins with other software does not end a study that has other nodes."""
+        for node, why in failed.items():
+            problem = f"{self.nodes.name(node)} cannot run trials: {why}"
+            if not (self._has_begun and self.nodes.expected):
+                raise InputError(f"{problem}. Every node needs the driver's Python and libraries.")
+            self._driver.console.warn(f"{problem}. The study goes on without it.")
+
+    def _ask_for_nodes(self, left: int) -> None:
+        plan, expected = self._driver.plan, list(self.nodes.expected.values())
+        share = choose_share(self._resources, expected, left, self._fit_on_gpu)
+        slots = share.slots(expected)
+        lacking = min(self.limit, left) - max(slots, len(plan.ledger.running))
+        count = int(min(lacking, max(FIRST_DEMAND, slots))) if plan.has_work() else 0
+        bundles = [share.bundle] * count
+        if self._resources.gpus_per_trial is None and not any(node.gpus for node in expected):
+            bundles.append({"GPU": 1})  # if there is one to be had, the study moves to GPUs
+        self._demand.state(bundles, self.nodes.present)
+        self._autoscaler = self._demand.answer()
+
+    def _trials_per_card(self) -> int:
         from study.training.memory import trials_per_card
 
         return trials_per_card(self._driver.plan.spec, self._driver.dataset)
 
-    def _announce(self, slots: int) -> None:
-        if (slots, self.share) == self._announced:
-            return
-        self._announced = slots, self.share
-        if slots:
-            self._driver.console.note(f"Running {slots} at a time, each trial with {self.share}.")
+    def _refuse(self, advice: str) -> None:
+        raise InputError(
+            f"each trial asks for {self.share}, which no node can give: {self._largest()}. {advice}"
+        )
+
+    def _largest(self) -> str:
+        if not (nodes := self.nodes.expected.values()):
+            return "the cluster has no node for trials"
+        cpus, gpus = (max(amounts) for amounts in zip(*nodes, strict=True))
+        return f"the most that one has are {counted(cpus, 'CPU')} and {counted(gpus, 'GPU')}"
+
+    def _announce(self) -> None:
+        if self.slots:
+            news = f"Running {self._driver.clock.slots} at a time, each trial with {self.share}."
         else:
-            self._driver.console.note(f"Waiting for a node with {self.share} to join the cluster.")
+            news = f"Waiting for a node with {self.share}: {self._reason_to_wait()}."
+        if news != self._announced:
+            self._announced = news
+            self._driver.console.note(news)
+
+    def _reason_to_wait(self) -> str:
+        if self.nodes.expected.keys() - self.nodes.usable.keys():
+            return "the libraries of new nodes are being checked"
+        if self._autoscaler.starting:
+            return f"the autoscaler is starting {counted(self._autoscaler.starting, 'node')}"
+        if self._autoscaler.failure:
+            return f"the autoscaler could not start one ({self._autoscaler.failure})"
+        return f"Ray has been asked for one, and so far {self._largest()}"

@@ -8,20 +8,25 @@ import os
 import secrets
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node
-from ray._private.state import state
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.air.execution._internal.actor_manager import RayActorManager
+from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+from ray.exceptions import RayActorError, RayTaskError
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import ASHAScheduler
+from ray.util.placement_group import PlacementGroup
 
 
 @contextmanager
@@ -79,14 +84,26 @@ def _python_for_a_shell(scratch: Path) -> str:
     return str(scratch / "python" / os.path.relpath(sys.executable, sys.prefix))
 
 
-def autoscaler_groups() -> list[tuple[Mapping[str, float], int]]:
-    """The resources and the greatest number of each kind of node that the autoscaler may start.
+@dataclass(frozen=True)
+class AutoscalerAnswer:
+    starting: int = 0  # nodes
+    failure: str = ""  # why the latest launch failed
+    has_refused: bool = False
 
-    Ray's public interface shows only the nodes that exist.
-    """
-    config = state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    return [(group.resources, group.max_count) for group in groups]
+
+def autoscaler_answer(groups: Collection[PlacementGroup]) -> AutoscalerAnswer:
+    """What `ray status` would show, which has no public interface. Ray's older autoscaler, and a
+    cluster without one, give an empty answer."""
+    reply = GetClusterStatusReply.FromString(internal_kv_get_gcs_client().get_cluster_status())
+    state = reply.autoscaling_state
+    starting = len(state.pending_instances) + sum(n.count for n in state.pending_instance_requests)
+    failed = max(state.failed_instance_requests, key=lambda each: each.failed_ts, default=None)
+    refused = {each.details.partition(":")[0] for each in state.infeasible_gang_resource_requests}
+    # Where nodes are added by hand, the autoscaler only watches, and calls all else infeasible.
+    is_managed = any(node.instance_id for node in reply.cluster_resource_state.node_states)
+    all_refused = bool(groups) and all(group.id.hex() in refused for group in groups)
+    has_refused = is_managed and all_refused and not starting
+    return AutoscalerAnswer(starting, failed.reason if failed else "", has_refused)
 
 
 @contextmanager
@@ -98,7 +115,9 @@ def without_snapshots() -> Iterator[None]:
     """
 
     def drop_ended_trials(controller: TuneController, **how: object) -> None:
-        controller._trials[:] = [t for t in controller._trials if t.status != t.TERMINATED]
+        controller._trials[:] = [t for t in controller._trials if not t.is_finished()]
+        controller._live_trials.intersection_update(controller._trials)
+        controller._failed_trials.clear()
         controller._stopped_trials.clear()
         controller._trials_to_cache.clear()
 
@@ -113,6 +132,36 @@ class NoProgressLines(TrialProgressCallback):
         pass
 
     on_trial_complete = log_result
+
+
+@contextmanager
+def every_death_reported() -> Iterator[None]:
+    """Tune ends with a RuntimeError when Ray kills a worker for lack of memory, since it expects
+    only two types of error. This passes every other type on as the death of the worker."""
+    original = RayActorManager._actor_task_failed
+
+    def task_failed(
+        manager: RayActorManager, tracked_actor_task: Any, exception: Exception
+    ) -> None:
+        if not isinstance(exception, RayActorError | RayTaskError):
+            exception = RayActorError(error_msg=f"{type(exception).__name__}: {exception}")
+        original(manager, tracked_actor_task, exception)
+
+    with _replaced(RayActorManager, "_actor_task_failed", task_failed):
+        yield
+
+
+def error_text(trial: Trial) -> str:
+    """`Trial.get_error` reads a copy of this file, which only a snapshot would have made."""
+    return Path(trial.error_file).read_text()
+
+
+def dismiss(controller: TuneController, trial: Trial) -> None:
+    """Ends a trial and its worker. Tune's `stop_trial` keeps the worker for the next trial, and
+    for a trial that has not started, goes on reserving one."""
+    if trial.status == Trial.PENDING and trial in controller._staged_trials:
+        controller._unstage_trial_with_resources(trial)
+    controller._schedule_trial_stop(trial, exception=InterruptedError())
 
 
 def kill_workers(trials: Iterable[Trial]) -> None:

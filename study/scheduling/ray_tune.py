@@ -1,22 +1,28 @@
 """Runs a study's trials under Ray Tune. Tune's hooks pass each decision on to the dispatcher."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from ray import tune
-from ray.exceptions import OutOfMemoryError
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from study.scheduling.connection import Connection, connected
+from study.scheduling.crashes import Crash
+from study.scheduling.demand import Demand
 from study.scheduling.dispatcher import Dispatcher
 from study.scheduling.driver import Driver
 from study.scheduling.placement import Placement
 from study.scheduling.ray_internals import (
     NoProgressLines,
+    dismiss,
     environment,
+    error_text,
+    every_death_reported,
     kill_workers,
     without_snapshots,
 )
@@ -48,18 +54,29 @@ def run_on_ray(driver: Driver, address: str | None) -> None:
 
 
 def _tune(driver: Driver, connection: Connection, stop: StopRequest) -> None:
-    placement = Placement(driver, connection.is_local)
-    dispatcher = Dispatcher(driver, placement, SharedData.of(driver.dataset, connection.is_local))
+    def end_if_over() -> None:
+        if stop.made or driver.clock.is_over():
+            raise _StudyOver
+
+    with Demand() as demand, suppress(_StudyOver):
+        placement = Placement(driver, demand, connection.is_local)
+        while not placement.can_begin():
+            end_if_over()
+            time.sleep(0.1)
+        data = SharedData.of(driver.dataset, connection.is_local)
+        _run_jobs(Dispatcher(driver, placement, data), connection.scratch, end_if_over)
+
+
+def _run_jobs(dispatcher: Dispatcher, scratch: Path, end_if_over: Callable[[], None]) -> None:
     scheduler = _JobScheduler(dispatcher)
 
     def before_step() -> None:
-        scheduler.between_steps()
-        if stop.made or driver.clock.is_over():
-            raise _StudyOver
-        placement.refresh()
-        dispatcher.explain_a_long_wait()
+        scheduler.raise_deferred_error()
+        end_if_over()
+        dispatcher.follow_the_cluster()
+        scheduler.end_released_trials()
 
-    with environment(_TUNE_SETTINGS), without_snapshots(), suppress(_StudyOver):
+    with environment(_TUNE_SETTINGS), without_snapshots(), every_death_reported():
         tune.run(
             JobRunner,
             name="study",
@@ -68,7 +85,7 @@ def _tune(driver: Driver, connection: Connection, stop: StopRequest) -> None:
             scheduler=scheduler,
             callbacks=[_Events(dispatcher, before_step), NoProgressLines()],
             reuse_actors=True,
-            storage_path=str(connection.scratch / "tune"),
+            storage_path=str(scratch / "tune"),
             verbose=0,
         )
 
@@ -89,12 +106,13 @@ class _JobScheduler(FIFOScheduler):
     def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._dispatcher = dispatcher
-        self._ended: dict[str, Callable[[], None]] = {}
+        self._trials: dict[str, Trial] = {}
+        self._controller: Any = None
         self._error: Exception | None = None
 
     @contextmanager
     def _deferring_errors(self) -> Iterator[None]:
-        """Keeps an error for `between_steps`. Raised in a hook, Tune would change its type."""
+        """Keeps an error for later. Raised in a hook, Tune would change its type."""
         try:
             yield
         except Exception as error:
@@ -103,24 +121,31 @@ class _JobScheduler(FIFOScheduler):
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """With no choice made here, Tune starts trials in order and doesn't scan past ones."""
 
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._controller, self._trials[trial.trial_id] = tune_controller, trial
+
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         with self._deferring_errors():
-            if self._dispatcher.receive(trial.trial_id, result["update"].take()):
+            if self._dispatcher.receive(trial.trial_id, result["message"].take()):
                 return self.CONTINUE
-        self._ended[trial.trial_id] = lambda: tune_controller.stop_trial(trial)
         return self.NOOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
         with self._deferring_errors():
-            why = str(trial.get_error()).strip().splitlines()[-1]
-            is_memory = OutOfMemoryError.__name__ in str(trial.get_error())
-            self._dispatcher.crashed(trial.trial_id, why, is_memory)
+            del self._trials[trial.trial_id]
+            self._dispatcher.crashed(trial.trial_id, Crash.of(error_text(trial)))
 
-    def between_steps(self) -> None:
+    def raise_deferred_error(self) -> None:
         if self._error:
             raise self._error
-        if (tune_id := self._dispatcher.release()) is not None:
-            self._ended.pop(tune_id)()
+
+    def end_released_trials(self) -> None:
+        for tune_id, keep_worker in self._dispatcher.released():
+            trial = self._trials.pop(tune_id)
+            if keep_worker:
+                self._controller.stop_trial(trial)
+            else:
+                dismiss(self._controller, trial)
 
 
 class _Events(tune.Callback):

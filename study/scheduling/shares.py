@@ -25,10 +25,15 @@ class Share:
     cpus: float
     gpus: float
     threads: int
+    neighbours: float = 0  # trials that it keeps off its node, to have their host memory
 
     def __str__(self) -> str:
         cpus = counted(self.cpus, "CPU")
         return f"{cpus} and {self.gpus:g} GPU" if self.gpus else cpus
+
+    @property
+    def bundle(self) -> dict[str, float]:
+        return {"CPU": self.cpus} | ({"GPU": self.gpus} if self.gpus else {})
 
     def slots(self, nodes: Sequence[Node]) -> int:
         return sum(map(self._slots_on, nodes))
@@ -37,16 +42,25 @@ class Share:
         by_cpu = _times(self.cpus, node.cpus)
         return min(by_cpu, int(node.gpus) * _times(self.gpus, 1)) if self.gpus else by_cpu
 
-    def doubled(self, times: int, nodes: Sequence[Node]) -> "Share":
-        """Doubles up to a whole GPU or node. More threads would change results, so they stay."""
-        if self.gpus:
-            return replace(self, gpus=min(1, self.gpus * 2**times))
-        most = max(self.cpus, *(node.cpus for node in nodes), 0)
-        return replace(self, cpus=min(most, self.cpus * 2**times))
+    def doubled(self, on_gpu: int, on_host: int, nodes: Sequence[Node]) -> "Share":
+        """Doubles the share of a card and of a node, up to a whole one. More threads would change
+        results, so they stay."""
+        larger = replace(self, gpus=min(1, self.gpus * 2**on_gpu))
+        node = max(filter(self._slots_on, nodes), default=None)
+        if not on_host or node is None:
+            return larger
+        slots = self._slots_on(node)
+        neighbours = min(2**on_host, slots) - 1
+        # Where GPUs are the limit, a trial displaces none until it holds the idle cores too.
+        idle = node.cpus - slots * self.cpus if self.gpus else 0
+        cpus = _rounded_down(idle + (1 + neighbours) * self.cpus) if neighbours else self.cpus
+        return replace(larger, cpus=cpus, neighbours=neighbours)
 
     def weight(self, usual: "Share") -> float:
         """How many slots of the usual share this one takes."""
-        return self.gpus / usual.gpus if self.gpus else self.cpus / usual.cpus
+        if self.gpus and usual.gpus:
+            return max(self.gpus / usual.gpus, self.neighbours and 1 + self.neighbours)
+        return self.cpus / usual.cpus
 
 
 def choose_share(
@@ -62,13 +76,26 @@ def choose_share(
 
     cpus_per_gpu = min((node.cpus / node.gpus for node in with_gpus), default=1)
     if gpus is None:
-        # With few trials left, each has a card to itself.
-        needed = math.ceil(trials / sum(node.gpus for node in with_gpus))
+        # Ray fills one card before the next, so only a large share spreads a few trials.
+        needed = math.ceil(_at_once(resources, trials) / sum(node.gpus for node in with_gpus))
         packed = min(MOST_TRIALS_PER_GPU, _times(cpus or 1, cpus_per_gpu), needed)
         gpus = _rounded_down(1 / max(1, min(packed, fit_on_gpu()) if packed > 1 else 1))
     # With fewer cores than trials, they share cores, so that no GPU is left idle.
     cpus = cpus or _rounded_down(min(1, cpus_per_gpu / _times(gpus, 1)))
     return Share(cpus, gpus, math.ceil(cpus))
+
+
+def spare_cards(resources: Resources, share: Share, nodes: Sequence[Node], trials: int) -> int:
+    """How many trials should get a whole card, so that the rest leave none idle: of six trials on
+    four cards, two. A share that the study file sets is never enlarged."""
+    if resources.gpus_per_trial is not None or not 0 < share.gpus < 1:
+        return 0
+    unused = share.slots(nodes) - _at_once(resources, trials)
+    return max(0, unused // (_times(share.gpus, 1) - 1))
+
+
+def _at_once(resources: Resources, trials: int) -> int:
+    return min(trials, resources.max_concurrent or trials)
 
 
 def _times(part: float, whole: float) -> int:
@@ -77,4 +104,4 @@ def _times(part: float, whole: float) -> int:
 
 def _rounded_down(amount: float) -> float:
     """Ray counts resources in ten-thousandths."""
-    return max(1, math.floor(amount * 10_000)) / 10_000
+    return max(1, math.floor(amount * 10_000 + 1e-6)) / 10_000

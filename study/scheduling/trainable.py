@@ -1,8 +1,9 @@
 """The Tune trial that runs on a worker. Each of its steps trains up to the next validation."""
 
+import faulthandler
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -11,6 +12,7 @@ import ray
 from ray import tune
 
 from data.dataset import SPLITS, Dataset, EncodedField, Split, load_split
+from study.scheduling.nodes import all_but
 from study.scheduling.shares import Share
 from study.training.messages import Job, Update
 
@@ -67,31 +69,56 @@ def _stored(split: Split) -> "ray.ObjectRef[Split]":
     return ray.put(Split(*plain))
 
 
+@dataclass(frozen=True)
+class Request:
+    """What a trial asks of Ray. A worker is reused only for an equal request."""
+
+    share: Share
+    shunned: frozenset[str]  # nodes
+
+
+@dataclass(frozen=True)
+class Place:
+    """Sent before a trial trains, so that the driver knows where it was if its worker dies."""
+
+    node: str
+    card: str | None
+    stack_file: Path  # on that node
+    is_ready: bool = False  # whether the worker has started, and a failure may be the trial's
+
+
 class JobRunner(tune.Trainable):
-    """Its config holds the `share` of a node, and a `payload` of the job and the shared data."""
+    """Its config holds a `request`, and a `payload` of the job and the shared data."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        share: Share = config["share"]
-        return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
+        request: Request = config["request"]
+        allowed = all_but(request.shunned)
+        return tune.PlacementGroupFactory([request.share.bundle], bundle_label_selector=allowed)
 
     def setup(self, config: dict[str, Any]) -> None:
-        job, data = config["payload"].take()
-        self._worker = _new_worker(config["share"], data)
-        self._start(job)
+        card = next(map(str, ray.get_gpu_ids()), None)
+        node = ray.get_runtime_context().get_node_id()
+        self._place = Place(node, card, Path(self.logdir, "stack.txt"))
+        faulthandler.enable(self._place.stack_file.open("w"), all_threads=False)
+        self._worker: Worker | None = None
+        self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        job, _ = new_config["payload"].take()
-        self._start(job)
+        # Replacing the generator frees the model of a trial that was pruned.
+        self._messages = self._run(new_config["request"].share, *new_config["payload"].take())
         return True
 
-    def _start(self, job: Job) -> None:
-        # Replacing the generator frees the model of a trial that was pruned.
-        self._updates: Iterator[Update] = self._worker.run(job)
+    def _run(self, share: Share, job: Job, data: SharedData) -> Iterator[Place | Update]:
+        if self._worker is None:
+            yield self._place
+            self._worker = _new_worker(share, data)
         self._worker.free_memory()
+        yield replace(self._place, is_ready=True)
+        yield from self._worker.run(job)
 
     def step(self) -> dict[str, Any]:
-        return {"update": SingleUse(next(self._updates))}
+        return {"message": SingleUse(next(self._messages))}
 
 
 def _new_worker(share: Share, data: SharedData) -> "Worker":

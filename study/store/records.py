@@ -220,7 +220,8 @@ class Unfinished(StoredFile):
     spec: TrialSpec
     curve: list[Validation] = []  # the validations that the pruner has seen
     attempts: int = 1
-    doublings: int = 0  # how often its share of the hardware was doubled for lack of memory
+    doublings: int = 0  # how often its share of a GPU was doubled for lack of memory
+    host_doublings: int = 0  # the same for its share of a node
 
     @property
     def trial(self) -> int:

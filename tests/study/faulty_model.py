@@ -38,10 +38,10 @@ class Faulty(nn.Module):
         return logits * torch.nan if self.options.fault == "nan" else logits
 
     def go_wrong(self, fault):
-        if fault == "error":
+        if fault == "error" or (fault == "bad node" and "BROKEN_NODE" in os.environ):
             raise ValueError("the model is broken")
         if fault == "crash":
-            os._exit(1)
+            os.abort()
         if fault == "hang":
             Path(self.options.marker).touch()
             time.sleep(3600)
@@ -51,11 +51,13 @@ class Faulty(nn.Module):
                 steps.write(".")
             if marker.stat().st_size == 25:
                 os._exit(1)
-        if fault == "too big" or (fault == "big" and gpu_share() < 1):
+        if fault == "too big" or (fault == "big" and assigned("GPU") < 1):
             raise torch.OutOfMemoryError("out of memory")
+        if fault == "big on the host" and assigned("CPU") < 2:
+            raise MemoryError
 
 
-def gpu_share():
+def assigned(resource):
     import ray
 
-    return ray.get_runtime_context().get_assigned_resources()["GPU"]
+    return ray.get_runtime_context().get_assigned_resources()[resource]

@@ -3,19 +3,22 @@
 import re
 import subprocess
 import sys
+import time
+import tomllib
+from importlib import metadata
 
 import pytest
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from benchmarks.chaos import chaos
-from benchmarks.scratch_cluster import free_port, is_isolated, scratch_cluster, wait_for
+from benchmarks.scratch_cluster import free_port, is_isolated, kill_tree, scratch_cluster, wait_for
+from study.commands.shell import INTERRUPTED
 from study.spec.document import parse_yaml
 from tests.programs import require, unavailable
 from tests.study.studies import (
     CHECKOUT,
     FAULTY,
     call,
-    finish,
     records_of,
     saved,
     start,
@@ -30,41 +33,140 @@ def isolated():
         unavailable("run it through tests/loopback-only, with no space in Python's path")
 
 
-@pytest.mark.usefixtures("isolated")
+class Study:
+    """A study that runs on a cluster while the test watches and interferes."""
+
+    def __init__(self, cluster, folder, models, **changes):
+        folder.mkdir()
+        self.run, self._log = folder / "run", folder / "log"
+        space = saved(folder, tiny(models, confirm={"seeds": 1}, **changes))
+        flags = ["--space", space, "--out", self.run, "--address", cluster.address]
+        with self._log.open("w") as log:
+            self._driver = start("run", *flags, env=cluster.environment, stdout=log)
+        cluster.drivers.append(self._driver)
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    @property
+    def records(self):
+        return records_of(self.run)
+
+    def until(self, condition, what):
+        def holds():
+            assert self._driver.poll() is None, self.output
+            time.sleep(0.5)
+            return condition()
+
+        try:
+            wait_for(holds, what)
+        except TimeoutError as error:
+            pytest.fail(f"{error}:\n{self.output}")
+
+    def end(self, status=0):
+        if status == INTERRUPTED:
+            self._driver.terminate()
+        assert self._driver.wait(400) == status, self.output
+        assert "Traceback" not in self.output
+        return self.output
+
+
+def endless(**options):
+    mine = {"model": FAULTY, "width": {"min": 1, "max": 999}, "pause": 0.05}
+    return {"models": {"mine": mine | options}, "search": {"trials": 999, "asha": None}}
+
+
+def cards(records):
+    return {re.sub(r"process \d+, ", "", each.worker) for each in records}
+
+
+@pytest.fixture
+def hidden(isolated, tmp_path, shared_cache):
+    return [tmp_path, shared_cache, CHECKOUT / "tests"]
+
+
 @pytest.mark.ray
-def test_gpus_are_shared_and_a_late_node_gets_trials(tmp_path, shared_cache):
-    run = tmp_path / "run"
-
-    def run_study(models, **changes):
-        space = saved(tmp_path, tiny(models, confirm={"seeds": 1}, **changes))
-        flags = ["--space", space, "--out", run, "--address", cluster.address]
-        return start("run", *flags, env=cluster.environment)
-
-    def places():
-        return {re.sub(r"process \d+, ", "", each.worker) for each in records_of(run)}
-
-    with scratch_cluster([tmp_path, shared_cache, CHECKOUT / "tests"]) as cluster:
-        cluster.add_node(cpus=2, gpus=2)
-        mine = {"mine": {"model": FAULTY, "width": {"min": 1, "max": 999}, "pause": 0.02}}
-        driver = run_study(mine, search={"trials": 999, "asha": None})
-        wait_for(lambda: len(places()) == 2 or driver.poll(), "both GPUs")
-        cluster.add_node(cpus=1, gpus=1)
-        wait_for(lambda: len(places()) == 3 or driver.poll(), "the new node")
-        driver.terminate()
-        output = finish(driver, 130)
-        assert "Running 3 at a time, each trial with 1 CPU and 1 GPU." in output
+def test_trials_spread_over_the_gpus_and_get_the_memory_that_they_lack(tmp_path, hidden):
+    with scratch_cluster(hidden) as cluster:
+        cluster.add_node(cpus=6, gpus=3)
+        study = Study(cluster, tmp_path / "spread", **endless(), resources={"max_concurrent": 4})
+        study.until(lambda: len({each.worker for each in study.records}) == 4, "four workers")
+        assert len(cards(study.records)) == 3  # four halves would have filled two cards
+        cluster.add_node(cpus=2, gpus=1)
+        study.until(lambda: len(cards(study.records)) == 4, "the new node")
+        output = study.end(INTERRUPTED)
+        assert re.findall("Running (.*)", output) == [
+            "4 at a time, each trial with 1 CPU and 0.5 GPU.",
+            "4 at a time, each trial with 1 CPU and 1 GPU.",
+        ]
         assert output.count("finds no CUDA") == 1
-        assert sorted(place[-5:] for place in places()) == ["GPU 0", "GPU 0", "GPU 1"]
-        assert {each.state for each in records_of(run)} == {"complete"}
+        assert {each.state for each in study.records} == {"complete"}
 
-        run = tmp_path / "memory"
-        models = {fault: {"model": FAULTY, "fault": fault} for fault in ("big", "too big")}
-        finish(run_study(models, resources={"gpus_per_trial": 0.5}))
-        big, too_big = records_of(run)
-        assert (big.state, big.attempts) == ("complete", 2)
-        assert (too_big.state, too_big.attempts, too_big.out_of_memory) == ("failed", 2, True)
+        cluster.kill_node(cluster.nodes[-1])
+        faults = ("big", "too big", "big on the host")
+        models = {fault: {"model": FAULTY, "fault": fault} for fault in faults}
+        study = Study(cluster, tmp_path / "memory", models, resources={"gpus_per_trial": 0.5})
+        output = study.end()
+        big, too_big, on_host = study.records
+        assert (big.state, big.attempts) == (on_host.state, on_host.attempts) == ("complete", 2)
+        assert "host memory with 1 CPU and 0.5 GPU, and gets 2 CPUs and 0.5 GPU" in output
+        assert (too_big.state, too_big.out_of_memory) == ("failed", True)
         assert "and 1 GPU, which is the most" in too_big.error
-        assert (run / "model/weights.safetensors").exists()
+        assert (study.run / "model/weights.safetensors").exists()
+
+
+@pytest.mark.ray
+def test_a_study_grows_a_cluster_from_zero_and_lets_it_shrink(tmp_path, hidden):
+    def workers():
+        return {each.worker for each in study.records}
+
+    node_type = {"resources": {"CPU": 1, "GPU": 1}, "max_workers": 2}
+    with scratch_cluster(hidden, autoscaled=node_type) as cluster:
+        study = Study(cluster, tmp_path / "growing", **endless())
+        too_large = {"cpus_per_trial": 2, "gpus_per_trial": 0}
+        refused = Study(cluster, tmp_path / "refused", **endless(), resources=too_large)
+        study.until(lambda: len(workers()) >= 2, "two nodes")
+        before = workers()
+        kill_tree(cluster.autoscaled_nodes()[0].pid)
+        study.until(lambda: workers() - before, "a node in the place of the lost one")
+        output = study.end(INTERRUPTED)
+        assert "Waiting for a node with 1 CPU: " in output
+        assert "Running 2 at a time, each trial with 1 CPU and 1 GPU." in output
+        assert {(each.state, each.worker[-5:]) for each in study.records} == {("complete", "GPU 0")}
+
+        assert "The autoscaler cannot add one." in refused.end(2)
+        wait_for(lambda: not cluster.autoscaled_nodes(), "the nodes to be given up")
+
+
+@pytest.mark.ray
+def test_faulty_nodes_are_named_and_cost_the_search_no_trial(tmp_path, hidden):
+    with scratch_cluster(hidden) as cluster:
+        old_torch = cluster.scratch / "site/torch-1.0.dist-info"
+        old_torch.mkdir(parents=True)
+        (old_torch / "METADATA").write_text("Name: torch\nVersion: 1.0+cpu\n")
+        mismatch = f"torch is 1.0 there and {metadata.version('torch').split('+')[0]} on the driver"
+
+        cluster.add_node()
+        cluster.add_node(BROKEN_NODE="1")
+        study = Study(cluster, tmp_path / "faulty", **endless(fault="bad node"))
+        study.until(lambda: study.records, "a trial")
+        cluster.add_node(PYTHONPATH=str(old_torch.parent))
+        study.until(lambda: mismatch in study.output, "the late node to be left out")
+        study.until(lambda: "gets no more trials" in study.output, "the broken node to be avoided")
+        avoided = len(study.records)
+        study.until(lambda: len(study.records) > avoided + 3, "the study to go on")
+        output = study.end(INTERRUPTED)
+        assert "on other nodes. The last error was: ValueError: the model is broken" in output
+        assert output.count("Warning: node") == 2
+        assert {each.state for each in study.records} == {"complete"}
+        assert len({each.worker.split(",")[0] for each in study.records}) == 1
+
+        study = Study(cluster, tmp_path / "mismatched", **endless())
+        assert re.match(
+            f"error: node .* cannot run trials: {mismatch}", study.end(2).splitlines()[-1]
+        )
+        assert not list(study.run.glob("running/*")) + study.records
 
 
 @pytest.mark.usefixtures("isolated")
@@ -96,15 +198,38 @@ def test_the_manual_leads_from_ray_up_to_a_report(tmp_path):
         assert "<html" in (run / "report.html").read_text()
 
 
+def cluster_file(name):
+    return parse_yaml((CHECKOUT / f"cluster/{name}.yaml").read_bytes(), name)
+
+
 @pytest.mark.parametrize("name", ["local", "aws"])
 def test_launcher_files_meet_rays_schema(name):
-    config = parse_yaml((CHECKOUT / f"cluster/{name}.yaml").read_bytes(), name)
-    validate_config(prepare_config(config))
+    validate_config(prepare_config(cluster_file(name)))
 
 
-def test_the_kuberay_job_writes_to_its_volume():
-    job = parse_yaml((CHECKOUT / "cluster/rayjob.yaml").read_bytes(), "job")["spec"]
-    [head] = job["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"]
+def test_aws_machines_have_our_image_and_are_deleted():
+    config = prepare_config(cluster_file("aws"))  # with Ray's defaults
+    assert config["provider"]["cache_stopped_nodes"] is False
+    assert all("ImageId" in each["node_config"] for each in config["available_node_types"].values())
+
+
+def test_every_way_to_a_node_carries_the_whole_package():
+    wheel = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
+    wheel = wheel["targets"]["wheel"]
+    needed = {*wheel["packages"], *wheel["force-include"]}
+    needed |= {"pyproject.toml", "constraints.txt", "README.md"}
+    copies = re.findall(r"^COPY (.*) \S+$", (CHECKOUT / "cluster/Dockerfile").read_text(), re.M)
+    assert set(" ".join(copies).split()) == needed
+    for name in ("local", "aws"):
+        assert set(cluster_file(name)["file_mounts"].values()) == needed
+
+
+def test_the_kuberay_job_has_a_token_and_writes_to_its_volume():
+    job = cluster_file("rayjob")["spec"]
+    cluster = job["rayClusterSpec"]
+    assert cluster["authOptions"] == {"mode": "token"}
+    assert f"ray=={cluster['rayVersion']}" in (CHECKOUT / "constraints.txt").read_text().split()
+    [head] = cluster["headGroupSpec"]["template"]["spec"]["containers"]
     assert f"--out {head['volumeMounts'][0]['mountPath']}/" in job["entrypoint"]
 
 

@@ -3,10 +3,12 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 
 import optuna
@@ -139,6 +141,9 @@ def test_crashes_are_retried_from_a_checkpoint_and_stop_no_other_model(tmp_path)
     assert (once.attempts, once.curve, once.test) == (2, unbroken.curve, unbroken.test)
     assert marker.stat().st_size == 25 + 10  # of three epochs of ten steps, only the last again
     assert (crash.state, crash.error) == ("failed", "its worker died, in the last of 2 attempts")
+    assert re.search(r'"faulty_model.py", line \d+ in go_wrong', crash.traceback)
+    assert "The actor died unexpectedly" in crash.traceback
+    assert not re.search(r"\s/\w|\"/|127\.0\.0\.1", crash.traceback)
     assert (error.state, error.attempts) == ("failed", 1)
     assert nan.state == "diverged"
     assert not list(tmp_path.glob("runs/tiny/running/*"))
@@ -160,8 +165,17 @@ def test_a_time_budget_ends_the_search_and_confirms_the_best_so_far(tmp_path):
 
 def test_a_request_that_no_node_can_meet_is_refused(tmp_path):
     space = saved(tmp_path, tiny(resources={"cpus_per_trial": 9999}))
-    output = finish(start("run", "--space", space, cwd=tmp_path), 2)
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        environment = os.environ | {"RAY_TMPDIR": f"{short}/new"}  # which is made on the way
+        output = finish(start("run", "--space", space, cwd=tmp_path, env=environment), 2)
     assert "each trial asks for 9,999 CPUs, which no node can give" in output
+
+
+def test_a_ray_tmpdir_that_cannot_be_made_is_named(tmp_path, monkeypatch, capsys):
+    space = saved(tmp_path, tiny())
+    monkeypatch.setenv("RAY_TMPDIR", str(space / "ray"))
+    assert call("run", "--space", space, "--out", tmp_path / "run") == 2
+    assert "Not a directory. Set RAY_TMPDIR" in capsys.readouterr().err
 
 
 def test_a_terminal_gets_the_live_table(tmp_path):

@@ -1,5 +1,6 @@
 """Each use of Ray's internals, against a real Ray. test_local_ray.py has two more: that a local
-Ray keeps to this machine, and that it starts from a Python with a space in its path."""
+Ray keeps to this machine, and that it starts from a Python with a space in its path.
+test_clusters.py covers the autoscaler's answers, and trials that are dismissed."""
 
 import json
 import subprocess
@@ -26,7 +27,8 @@ def count_trials(self, iteration, trials, **info):
     on_step_begin(self, iteration, trials, **info)
 
 def note_the_end(trials):
-    seen["autoscaler"], seen["ended"] = ray_internals.autoscaler_groups(), time.monotonic()
+    seen["autoscaler"] = vars(ray_internals.autoscaler_answer([]))
+    seen["ended"] = time.monotonic()
     seen["busy at the end"] = sum(each.status == "RUNNING" for each in trials)
     kill_workers(trials)
 
@@ -68,7 +70,7 @@ def test_every_override(seen):
     assert seen["trials 0"] == 14
     assert seen["most trials held"] <= 3
     assert seen["progress lines"] == 0
-    assert seen["autoscaler"] == []
+    assert seen["autoscaler"] == {"starting": 0, "failure": "", "has_refused": False}
     assert (seen["trials 1"], seen["busy at the end"]) == (0, 1)  # so the second token worked
     assert seen["seconds to leave"] < 10  # the time for which Tune itself would wait
     assert seen["restored"]

@@ -1,0 +1,82 @@
+"""Which of the cluster's nodes may get trials, as they come and go."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from study.scheduling.crashes import Crash
+from study.scheduling.inspection import inspect_node, versions
+from study.scheduling.shares import Node
+
+# A node that takes longer to answer is not waited for. It gets trials once it has answered.
+INSPECTION_SECONDS = 60
+
+
+def all_but(nodes: Iterable[str]) -> list[dict[str, str]] | None:
+    """The label selector that keeps a placement group of one bundle off some nodes."""
+    listed = ",".join(sorted(nodes))
+    return [{"ray.io/node-id": f"!in({listed})"}] if listed else None
+
+
+class Nodes:
+    """Nodes are known by Ray's ids for them."""
+
+    def __init__(self, libraries: Iterable[str], is_local: bool) -> None:
+        self.present: dict[str, Node] = {}
+        self.avoided: set[str] = set()  # for the rest of this run
+        self._is_local, self._versions = is_local, versions(libraries)
+        self._addresses: dict[str, str] = {}
+        self._passed: set[str] = set()
+        self._inspections: dict[str, tuple[ray.ObjectRef[Any], float]] = {}
+
+    @property
+    def usable(self) -> dict[str, Node]:
+        return {id_: node for id_, node in self.expected.items() if id_ in self._passed}
+
+    @property
+    def expected(self) -> dict[str, Node]:
+        """The usable nodes, and those that are still being inspected."""
+        return {id_: n for id_, n in self.present.items() if n.cpus and id_ not in self.avoided}
+
+    def are_inspected(self) -> bool:
+        now = time.monotonic()
+        return all(now - since > INSPECTION_SECONDS for _, since in self._inspections.values())
+
+    def name(self, id_: str) -> str:
+        """For the console only, since records name no host."""
+        return f"node {id_[:6]} at {self._addresses[id_]}"
+
+    def refresh(self) -> dict[str, str]:
+        """Returns the nodes that have just failed their inspection, each with the reason."""
+        # Answers are read first, so that a node which died before answering is known to be gone.
+        answers = {id_: self._answer(id_) for id_ in self._answered()}
+        alive = {each["NodeID"]: each for each in ray.nodes() if each["Alive"]}
+        self._addresses |= {id_: each["NodeManagerAddress"] for id_, each in alive.items()}
+        self.present = {
+            id_: Node(each["Resources"].get("CPU", 0), each["Resources"].get("GPU", 0))
+            for id_, each in alive.items()
+        }
+        failed = {id_: why for id_, why in answers.items() if why and id_ in alive}
+        self.avoided.update(failed)
+        self._passed.update(alive if self._is_local else answers.keys() - failed.keys())
+        for id_ in self.expected.keys() - self._passed - self._inspections.keys():
+            there = NodeAffinitySchedulingStrategy(id_, soft=False)
+            task = ray.remote(inspect_node).options(num_cpus=0, scheduling_strategy=there)
+            self._inspections[id_] = task.remote(self._versions), time.monotonic()
+        return failed
+
+    def _answered(self) -> list[str]:
+        asked = {answer: id_ for id_, (answer, _) in self._inspections.items()}
+        ready, _ = ray.wait(list(asked), num_returns=len(asked), timeout=0)
+        return [asked[answer] for answer in ready]
+
+    def _answer(self, id_: str) -> str | None:
+        try:
+            differences: str | None = ray.get(self._inspections.pop(id_)[0])
+        except RayError as error:
+            return f"a worker cannot start there: {Crash.of(str(error)).cause}"
+        return differences
