@@ -60,7 +60,7 @@ def blended(tmp_path_factory):
 @pytest.mark.parametrize(
     ("model", "training"),
     [
-        ("fm", PLATEAUS | {"batch_size": 16}),
+        ("fm", PLATEAUS | {"batch_size": 32, "learning_rate": 0.2, "max_epochs": 1}),
         ("dcn", {"weight_average": 0.9, "rare_id_dropout": 1, "max_epochs": 1.5}),
         ("lightgbm", {"learning_rate": 0.3, "max_epochs": 60, "validate_every": 5}),
         ("catboost", {"learning_rate": 0.5, "max_epochs": 12, "validate_every": 2}),
