@@ -18,6 +18,8 @@ from study.store.records import Unfinished
 REFRESH_SECONDS = 2
 # An autoscaler takes some rounds to notice a demand, and the machines that it has yet to set up.
 REFUSAL_SECONDS = 12
+# A failed trial waits this long for a node that is on its way. A pod may stay pending for ever.
+JOIN_SECONDS = 300
 FIRST_DEMAND = 4  # trials to ask room for on an empty cluster; after that, as many again as fit
 
 
@@ -32,24 +34,26 @@ class Placement:
         self.nodes = Nodes([*LIBRARIES, *sorted(trees)], is_local)
         self.share = Share(1, 0, 1)
         self.slots = 0  # for trials of that share, whatever `limit` says
+        self.most_slots = 0  # so far
         self.limit = self._resources.max_concurrent or math.inf
         self.spare_cards = 0  # trials that can have a whole card without displacing another
         self._fit_on_gpu = cache(self._trials_per_card)
         self._autoscaler = AutoscalerAnswer()
         self._has_begun = False
-        self._refreshed, self._refused_since = -math.inf, math.inf
+        self._refreshed = -math.inf
+        self._refused_since = self._growing_since = math.inf
         self._announced = ""
 
     def can_begin(self) -> bool:
         """Whether the first trial can start. Raises if it is known that none ever can."""
-        self.refresh(REFRESH_SECONDS / 10)
+        self.refresh(REFRESH_SECONDS / 4)
         self._has_begun = self.slots > 0 and self.nodes.are_inspected()
-        now = time.monotonic()
+        now, expected = time.monotonic(), list(self.nodes.expected.values())
         if self._has_begun:
             self._announce()
         elif self._is_local:
             self._refuse("Change `resources`.")
-        elif not self._autoscaler.has_refused:
+        elif self.share.slots(expected) or not self._autoscaler.has_refused:
             self._refused_since = math.inf
         elif now - self._refused_since > REFUSAL_SECONDS:
             self._refuse("The autoscaler cannot add one. Change `resources`, or its node types.")
@@ -65,6 +69,7 @@ class Placement:
         usable, left = list(self.nodes.usable.values()), self._driver.plan.trials_left()
         self.share = choose_share(self._resources, usable, left, self._fit_on_gpu)
         self.slots = self.share.slots(usable)
+        self.most_slots = max(self.most_slots, self.slots)
         self.spare_cards = spare_cards(self._resources, self.share, usable, left)
         self._driver.clock.slots = max(1, int(min(self.limit, self.slots)))
         if not self._is_local:
@@ -80,8 +85,8 @@ class Placement:
 
     def has_room_beyond(self, nodes: Collection[str], share: Share) -> bool:
         """Whether a node other than these can give the share, or is about to join."""
-        others = [node for id_, node in self.nodes.expected.items() if id_ not in nodes]
-        return share.slots(others) > 0 or self._autoscaler.starting > 0
+        others = [node for id_, node in self.nodes.usable.items() if id_ not in nodes]
+        return share.slots(others) > 0 or 0 <= time.monotonic() - self._growing_since < JOIN_SECONDS
 
     def avoid(self, node: str, why: str) -> None:
         if node in self.nodes.usable:
@@ -108,6 +113,8 @@ class Placement:
             bundles.append({"GPU": 1})  # if there is one to be had, the study moves to GPUs
         self._demand.state(bundles, self.nodes.present)
         self._autoscaler = self._demand.answer()
+        is_growing = self._autoscaler.starting or len(expected) > len(self.nodes.usable)
+        self._growing_since = min(self._growing_since, time.monotonic()) if is_growing else math.inf
 
     def _trials_per_card(self) -> int:
         from study.training.memory import trials_per_card

@@ -50,7 +50,7 @@ class Retries:
         if node and node in usable and placement.has_room_beyond({node}, placement.share):
             if failures >= FAILED_STARTS_TO_AVOID + placement.share.slots([usable[node]]):
                 placement.avoid(node, f"a worker cannot start there: {crash.cause}")
-        elif failures >= FAILED_STARTS_TO_END + 2 * placement.slots:
+        elif failures >= FAILED_STARTS_TO_END + 2 * placement.most_slots:
             raise StudyError(f"no worker can start: {crash.cause}")
 
     def ran_well(self, record: TrialRecord, node: str) -> None:
