@@ -80,7 +80,7 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
     assert any("JobRunner" in command for command in processes.values())
     assert not any("dashboard.py" in command for command in processes.values())
     wait_for(lambda: all(map(is_gone, processes)), "Ray's processes to end", 10)
-    ours = ("Running", "Trial", "Warning", "Winner", "Test", "Axis", "Note")
+    ours = ("Running", "Trial", "Warning", "Winner", "Test", "Lead", "Saved", "Axis", "Note")
     assert all(line.startswith((*ours, "Grid", "Report")) for line in output.splitlines()), output
     assert output.endswith(f"Report:  {run / 'report.html'}\n")
 
