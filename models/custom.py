@@ -1,11 +1,10 @@
-"""Loads and builds a user's own model from the text of its file."""
+"""Loads and builds a user's own model from its code: the text of its file and of its neighbours."""
 
 import hashlib
 import inspect
-import linecache
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 
 from models.errors import ModelError
 from models.inputs import Batch, Field
+from models.neighbours import Importer, execute, unpack
 from models.options import ModelOptions
 
 
@@ -71,24 +71,25 @@ def _run(source: str, filename: str) -> ModuleType:
     digest = hashlib.sha256(f"{filename}\n{source}".encode()).hexdigest()[:16]
     module = ModuleType(f"custom_model_{digest}")
     module.__file__ = filename
-    # Pydantic and dataclasses look a class's module up by name; tracebacks look up its lines.
-    sys.modules[module.__name__] = module
-    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    sys.modules[module.__name__] = module  # pydantic and dataclasses look it up by name
+    own, neighbours = unpack(source)
+    if neighbours:
+        sys.meta_path.insert(0, Importer(module, neighbours))
     try:
-        code = compile(source, filename, "exec", dont_inherit=True)
-        exec(code, vars(module))
+        execute(own, filename, module)
     except (Exception, SystemExit) as error:
         del sys.modules[module.__name__]
-        raise ModelError(f"Cannot load {_describe(error, filename)}") from error
+        raise ModelError(f"Cannot load {_describe(error, filename, neighbours)}") from error
     return module
 
 
-def _describe(error: BaseException, filename: str) -> str:
-    if isinstance(error, SyntaxError) and error.filename == filename:
-        return f"{filename}, line {error.lineno}: {error.msg}"
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == filename]
-    line = f", line {frames[-1].lineno}" if frames else ""
-    return f"{filename}{line}: {type(error).__name__}: {error}"
+def _describe(error: BaseException, filename: str, neighbours: Collection[str]) -> str:
+    files = {filename, *neighbours}
+    if isinstance(error, SyntaxError) and error.filename in files:
+        return f"{error.filename}, line {error.lineno}: {error.msg}"
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+    place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else filename
+    return f"{place}: {type(error).__name__}: {error}"
 
 
 def _is_model(value: object) -> bool:

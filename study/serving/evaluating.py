@@ -94,7 +94,7 @@ def evaluate_rows(
     noticed = [str(each.message) for each in caught if each.category is DataWarning]
     return EvaluationResult(
         Evaluated(
-            model=model.label,
+            model=f"{model.label} (refit)" if model.refit else model.label,
             input=name,
             baseline=baseline,
             by=by,

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import tokenize
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from models import catalogue
 from models.errors import ModelError
+from models.neighbours import read_source, with_neighbours
 from study.errors import InputError
 from study.spec.document import Key, StudyDocument
 from study.spec.mistakes import Mistake, mistakes_in, unknown
@@ -73,6 +73,8 @@ def _checked(written: StudyDocument, mistakes: list[Mistake]) -> StudySpec | Non
     for label, block in settings.models.items():
         if space := _model_space(written, label, dict(block or {}), training, mistakes):
             spaces[label] = space
+            if block and isinstance(block.get("model"), type):
+                block["model"] = space.architecture  # settings must be plain data
     spec = StudySpec(with_data_path(settings, _folder_for(written, ("data", "path"))), spaces)
     if not mistakes:
         spec = _with_checked_starts(written, spec, mistakes)
@@ -104,9 +106,9 @@ def _model_space(
     key = ("models", label)
     model_key = (*key, "model") if "model" in block else key
     folder = _folder_for(written, model_key)
-    architecture = respell(str(block.pop("model", label)), lambda path: absolute(path, folder))
     try:
-        owner, code = _options_type(architecture)
+        architecture, code = _architecture_and_code(block.pop("model", label), folder)
+        owner = _options_type(architecture, code)
     except ModelError as error:
         mistakes.append(Mistake(model_key, str(error)))
         return None
@@ -133,28 +135,36 @@ def _model_space(
     return ModelSpace(label, architecture, options | with_defaults(kind, training), code)
 
 
-def _options_type(architecture: str) -> tuple[type[BaseModel], str | None]:
-    path, colon, class_name = architecture.rpartition(":")
-    if not colon:
+def _architecture_and_code(model: object, folder: Path) -> tuple[str, str | None]:
+    if isinstance(model, type):
+        from models.class_source import source_of
+
+        return f"{model.__name__}.py:{model.__name__}", source_of(model)
+    if callable(model):
+        raise ModelError(f"should be a model's class, but is a {type(model).__name__} object")
+    architecture = respell(str(model), lambda path: absolute(path, folder))
+    path, colon, _ = architecture.rpartition(":")
+    code = with_neighbours(read_source(path), Path(path).parent, [folder]) if colon else None
+    return architecture, code
+
+
+def _options_type(architecture: str, code: str | None) -> type[BaseModel]:
+    if code is None:
         if architecture not in catalogue.MODELS:
             raise ModelError(
                 f"{architecture!r} is an {unknown(architecture, catalogue.MODELS, 'model')}"
                 " (name the model with `model:`; your own is `path/to/file.py:Class`)"
             )
-        return catalogue.options_type(architecture), None
+        return catalogue.options_type(architecture)
 
     from models import custom
 
-    try:
-        with tokenize.open(path) as file:
-            code = file.read()
-    except (OSError, SyntaxError, UnicodeError) as error:
-        raise ModelError(f"cannot read the model's file: {error}") from None
+    path, _, class_name = architecture.rpartition(":")
     model: Any = custom.load_class(code, class_name, Path(path).name)
     owner = custom.options_type(model)
     if taken := sorted(owner.model_fields.keys() & {*Training.model_fields, "model", "training"}):
         raise ModelError(f"the option name `{taken[0]}` is taken by the study file; rename yours")
-    return owner, code
+    return owner
 
 
 def _with_checked_starts(

@@ -2,11 +2,14 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 import safetensors
 
 from study.errors import InputError
 from study.spec.space import digest
+from study.spec.study import StudySpec
 from study.store.folder import RunFolder, sha256, write_file
 from study.store.model_folder import (
     CARD,
@@ -24,6 +27,17 @@ def keep_code(run: RunFolder, code: str) -> None:
     """A finalist then loads even if its file has since been changed or moved."""
     write_file(run.code(digest(code)), code)
     mark_as_own(code)
+
+
+def with_class_files(run: RunFolder, spec: StudySpec) -> StudySpec:
+    """Gives each model that was passed as a class a file, which study.yaml and best.yaml name."""
+    spaces = dict(spec.spaces)
+    for label, space in spec.spaces.items():
+        name, _, class_name = space.architecture.rpartition(":")
+        if space.code and not Path(name).is_absolute():
+            write_file(path := run.code(digest(space.code)).with_suffix("") / name, space.code)
+            spaces[label] = replace(space, architecture=f"{path}:{class_name}")
+    return replace(spec, spaces=spaces)
 
 
 def trained_model(record: TrialRecord, weights: bytes, code: str | None) -> TrainedModel:

@@ -9,12 +9,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib import metadata
 from typing import Any
 
+from models.neighbours import unpack
 from study import __version__
 from study.errors import InputError
 from study.spec.sections import FIRST_CELL_SEED
 from study.spec.space import covers, digest
 from study.spec.study import StudySpec
 from study.store.folder import RunFolder
+from study.store.kept_models import with_class_files
 from study.store.records import Command, RunFacts, TrialRecord
 
 _LIBRARIES = ("torch", "ray", "optuna", "numpy", "duckdb", "scipy")
@@ -53,9 +55,9 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
     changed_keys = _conflicts(old, spec, trained) if trained else []
     changed_keys += _seed_design_conflicts(old, spec, kept)
     found = changed_keys + [
-        f"models.{label}: the code in its file has changed"
+        f"models.{label}: the code in its file has changed, or in a file that it imports"
         for label in trained
-        if label in spec.spaces and old_facts.code.get(label) != facts.code.get(label)
+        if label in spec.spaces and not _has_same_code(old_facts, spec, label)
     ]
     before, after = old_facts.dataset["fingerprint"], facts.dataset["fingerprint"]
     if trained and before != after:
@@ -75,6 +77,12 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
             + (as_before if changed_keys else "")
         )
     return kept
+
+
+def _has_same_code(old: RunFacts, spec: StudySpec, label: str) -> bool:
+    """In format 1, the digest covered the model's own file and none of its neighbours."""
+    code = spec.spaces[label].code
+    return old.code.get(label) in ([digest(code), digest(unpack(code)[0])] if code else [None])
 
 
 def _runs_again(record: TrialRecord, spec: StudySpec) -> bool:
@@ -103,12 +111,12 @@ def open_run(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialR
             is_unchanged = (
                 label in old.spaces
                 and not _conflicts(old, spec, [label])
-                and old_facts.code.get(label) == facts.code.get(label)
+                and _has_same_code(old_facts, spec, label)
                 and old_facts.dataset["fingerprint"] == facts.dataset["fingerprint"]
             )
             if each.trial in kept or not is_unchanged:
                 folder.drop_unfinished(each.trial)
-    folder.write_study(spec, facts)
+    folder.write_study(with_class_files(folder, spec), facts)
     return records
 
 
