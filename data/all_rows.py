@@ -18,7 +18,7 @@ def with_roles_of(encoder: Encoder, options: DataOptions) -> DataOptions:
         return options
     recipes = [each.recipe for each in encoder.encoders]
     roles = {recipe.column: recipe.rule.role for recipe in recipes}
-    stated = {role: [name for name in roles if roles[name] == role] for role in ROLES}
+    stated = {str(role): [name for name in roles if roles[name] == role] for role in ROLES}
     split = options.split
     return options.model_copy(
         update={

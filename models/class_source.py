@@ -250,7 +250,8 @@ def _is_lambda(value: Any) -> bool:
 
 def _function_in(value: Any) -> FunctionType | None:
     """The function under any decorators."""
-    inner = inspect.unwrap(value.fget if isinstance(value, property) else value)
+    outer: Any = value.fget if isinstance(value, property) else value
+    inner = inspect.unwrap(outer)
     return inner if isinstance(inner, FunctionType) else None
 
 
