@@ -29,6 +29,7 @@ class LightGBM(BoostedTrees):
             train.labels.astype(np.float32),
             weight=train.weights,
             categorical_feature=list(range(len(train.columns.categories))),
+            params=settings,
         )
         self._booster = lightgbm.Booster(settings, rows)
         self._validation = _matrix(validation.columns)
