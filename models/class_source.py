@@ -1,7 +1,7 @@
 """Writes the code of a model that was passed as a class, with all that the class uses.
 
-The script or notebook that runs the study can't serve as that code: loading it would start the study
-again, and any edit would count as a change of the model. So the class is copied out of it.
+The script or notebook that runs the study can't serve as that code: loading it would start the
+study again, and any edit would count as a change of the model. So the class is copied out of it.
 """
 
 import __future__
