@@ -22,8 +22,9 @@ from reports.figures.chart import (
 from reports.figures.colours import FAINT, INK, MUTED, SKY, VEIL
 from reports.figures.scales import (
     logarithmic,
+    off_scale,
 )
-from reports.figures.search import beyond, by_state, trials_axis
+from reports.figures.search import by_state, mark_of, trials_axis
 from reports.findings.search import Importance, varying
 from reports.inputs import Searched, Study, Trial
 from reports.ranking import direction, is_number, merit, scored, validation
@@ -91,17 +92,17 @@ def slices(study: Study, model: str) -> Exhibit | None:
     trials, parameters = _trials_and_scales(study, model)
     if not parameters:
         return None
-    shared = trials_axis(study, trials)
+    shared, marks = trials_axis(study, trials), [mark_of(study, trial, 0) for trial in trials]
     return Exhibit(
         f"Each parameter of {model} on its own",
         "Each mark is a trial, hollow if pruned and a triangle if off the scale; the other "
         "parameters vary too, so look at the best marks above each value.",
-        [_slice(study, trials, scale, shared) for scale in parameters],
+        [_slice(trials, marks, scale, shared) for scale in parameters],
         columns=2 if len(parameters) in (2, 4) else min(3, len(parameters)),
     )
 
 
-def _slice(study: Study, trials: list[Trial], scale: Scale, figures: Spec) -> Chart:
+def _slice(trials: list[Trial], marks: list[Mark], scale: Scale, figures: Spec) -> Chart:
     ticks = logarithmic(list(map(scale.place, trials))) if scale.log else {}
     across, spread = axis(scale.name, **ticks), 0.0
     if scale.levels:
@@ -112,7 +113,8 @@ def _slice(study: Study, trials: list[Trial], scale: Scale, figures: Spec) -> Ch
             round(scale.place(trial) + spread * _jitter(trial), 3) if spread else scale.place(trial)
         )
 
-    traces = by_state(study, trials, place) + beyond(study, trials, place, figures)
+    marks = [mark._replace(x=place(trial)) for trial, mark in zip(trials, marks, strict=True)]
+    traces = by_state(trials, marks) + off_scale(marks, figures["range"])
     layout = {"xaxis": across, "yaxis": figures}
     return Chart(f"slice/{trials[0].model}/{scale.name}", "", traces, layout, height=260)
 

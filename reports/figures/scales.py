@@ -66,10 +66,13 @@ def validation_axis(values: Sequence[float], metric: Objective) -> Spec:
 
 
 def logarithmic(values: Sequence[float]) -> Spec:
-    """Ticks at 1, 2 and 5, or at powers of ten alone: plotly's own run into each other."""
+    """Ticks at 1, 2 and 5, or at powers of ten alone: plotly's own run into each other.
+
+    Within a factor of ten, the axis is linear.
+    """
     low, high = np.log10([min(values), max(values)])
     if high - low < 1:
-        return {"type": "log", "minorloglabels": "complete", "nticks": 5}
+        return {"nticks": 5, "exponentformat": "e"}
     steps = (1, 2, 5) if high - low < 1.5 else (1,)
     powers = range(math.floor(low), math.ceil(high) + 1, math.ceil((high - low) / 4))
     ticks = [step * 10.0**power for power in powers for step in steps]

@@ -1,7 +1,7 @@
 """Charts of the search: its progress and its cost."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from reports import wording
@@ -55,8 +55,8 @@ def _leaders(trials: list[Trial], metric: Objective) -> list[Trial]:
     return list(itertools.accumulate(trials, better))
 
 
-def _mark(study: Study, trial: Trial, x: float) -> Mark:
-    return Mark(x, round(validation(trial, study.objective), 6), about(study, trial), trial.trial)
+def mark_of(study: Study, trial: Trial, x: float) -> Mark:
+    return Mark(x, round(validation(trial, study.objective), 6), _about(study, trial), trial.trial)
 
 
 def progress(found: Findings) -> Exhibit | None:
@@ -68,15 +68,20 @@ def progress(found: Findings) -> Exhibit | None:
         for model in searches
         for number, trial in enumerate(study.of_stage("search", model), start=1)
     }
-    alone, traces, shown = len(searches) == 1, [], []
+    alone, traces = len(searches) == 1, []
+    shown: list[Mark] = []
     for trials, place, legend in _series(searches):
         leaders = _leaders(trials, study.objective)
         look = {"color": GREY} if place is None else {"color": SERIES[place], "dash": DASHES[place]}
+        marks = {trial.trial: mark_of(study, trial, count[trial.trial]) for trial in trials}
         if alone:
-            traces += by_state(study, trials, lambda trial: count[trial.trial])
+            traces += by_state(trials, list(marks.values()))
             look, legend = {"color": INK}, {"name": "best so far"}
-        steps = [_mark(study, b, count[t.trial]) for t, b in zip(trials, leaders, strict=True)]
-        shown += [_mark(study, t, count[t.trial]) for t in trials] if alone else steps
+        steps = [
+            marks[best.trial]._replace(x=count[t.trial])
+            for t, best in zip(trials, leaders, strict=True)
+        ]
+        shown += marks.values() if alone else steps
         line = look | {"shape": "hv", "width": 1.5 if alone or place is None else 2}
         traces.append(points(steps, mode="lines", line=line, **legend))
     figures = validation_axis([mark.y or 0.0 for mark in shown], study.objective)
@@ -100,13 +105,16 @@ def cost(found: Findings) -> Exhibit | None:
     trials = [trial for own in searches.values() for trial in own]
     if len(trials) < 2:
         return None
-    traces = by_state(study, trials, _seconds) if len(searches) == 1 else _by_model(study, searches)
+    marks = {trial.trial: mark_of(study, trial, _seconds(trial)) for trial in trials}
+    traces = (
+        by_state(trials, list(marks.values())) if len(searches) == 1 else _by_model(searches, marks)
+    )
     cheapest_first = _leaders(sorted(trials, key=_seconds), study.objective)
-    front = [_mark(study, t, _seconds(t)) for t, _ in itertools.groupby(cheapest_first)]
+    front = [marks[t.trial] for t, _ in itertools.groupby(cheapest_first)]
     line = {"color": INK, "width": 1.5, "shape": "hv"}
     frontier = points(front, mode="lines", name="best for its time", line=line)
     seconds, figures = [trial.seconds for trial in trials], trials_axis(study, trials)
-    traces += [frontier, *beyond(study, trials, _seconds, figures)]
+    traces += [frontier, *off_scale(marks.values(), figures["range"])]
     wide = max(seconds) > 10 * min(seconds)
     layout = {
         "xaxis": axis("seconds of training", **(logarithmic(seconds) if wide else {})),
@@ -125,10 +133,10 @@ def _seconds(trial: Trial) -> float:
     return round(trial.seconds, 3)
 
 
-def _by_model(study: Study, searches: dict[str, list[Trial]]) -> list[Spec]:
+def _by_model(searches: dict[str, list[Trial]], marks: dict[int, Mark]) -> list[Spec]:
     return [
         points(
-            (_mark(study, trial, _seconds(trial)) for trial in trials),
+            (marks[trial.trial] for trial in trials),
             marker={
                 "color": GREY if place is None else SERIES[place],
                 "symbol": [SYMBOLS[place or 0] + "-open" * (t.state == "pruned") for t in trials],
@@ -140,7 +148,7 @@ def _by_model(study: Study, searches: dict[str, list[Trial]]) -> list[Spec]:
     ]
 
 
-def about(study: Study, trial: Trial) -> str:
+def _about(study: Study, trial: Trial) -> str:
     """A trial's hover text."""
     metric = study.objective
     figure = f"{wording.METRICS[metric]} {wording.score(validation(trial, metric))}"
@@ -152,28 +160,15 @@ def about(study: Study, trial: Trial) -> str:
     )
 
 
-def by_state(study: Study, trials: list[Trial], x: Callable[[Trial], float]) -> list[Spec]:
-    """A marker per trial. Pruned trials are hollow, so that they differ by more than colour."""
+def by_state(trials: list[Trial], marks: list[Mark]) -> list[Spec]:
+    """The trials' marks. Those of pruned trials are hollow, to differ by more than colour."""
     size = 7 if len(trials) <= CROWD else 4
     looks = {
         "pruned": {"color": GREY, "size": size, "symbol": "circle-open"},
         "complete": {"color": BLUE, "size": size, "opacity": 0.8},
     }
     return [
-        points(
-            (_mark(study, trial, x(trial)) for trial in chosen),
-            name=state,
-            marker=look,
-        )
+        points(own, name=state, marker=look)
         for state, look in looks.items()
-        if (chosen := [trial for trial in trials if trial.state == state])
+        if (own := [m for t, m in zip(trials, marks, strict=True) if t.state == state])
     ]
-
-
-def beyond(
-    study: Study, trials: list[Trial], x: Callable[[Trial], float], figures: Spec
-) -> list[Spec]:
-    """Marks for the trials that are off the axis `figures`."""
-    low, high = figures["range"]
-    worse = (trial for trial in trials if not low <= validation(trial, study.objective) <= high)
-    return off_scale((_mark(study, trial, x(trial)) for trial in worse), [low, high])

@@ -54,7 +54,7 @@ def _fixed(study: Study, model: str) -> dict[str, Any]:
 
 
 def _written(params: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(name, wording.exact(value)) for name, value in params.items()]
+    return [(name, wording.short(value)) for name, value in params.items()]
 
 
 def _score(study: Study, trial: Trial) -> str:

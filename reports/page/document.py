@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from importlib import resources
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -12,6 +13,7 @@ from reports import wording
 from reports.exports.listing import latex, markdown
 from reports.exports.results import pairs, results
 from reports.figures import curves, gallery
+from reports.figures.chart import Spec
 from reports.figures.colours import DARK
 from reports.findings import answer as sentences
 from reports.findings.overview import Findings
@@ -51,6 +53,21 @@ def _unbroken(text: str) -> str:
     return re.sub(r" ([±<=×]) ", "\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", text)
 
 
+def _packed(charts: dict[str, Spec]) -> dict[str, Any]:
+    """Stores each hover text once. A trial's is the same in the chart of every parameter."""
+    texts: dict[str, int] = {}
+
+    def packed(trace: Spec) -> Spec:
+        if trace["type"] != "scatter" or "hovertext" not in trace:
+            return trace
+        return trace | {"hovertext": [texts.setdefault(t, len(texts)) for t in trace["hovertext"]]}
+
+    specs = {
+        name: spec | {"data": list(map(packed, spec["data"]))} for name, spec in charts.items()
+    }
+    return {"charts": specs, "hoverTexts": list(texts)}
+
+
 def _source(name: str) -> Markup:
     return Markup((resources.files(__package__) / name).read_text(encoding="utf-8"))
 
@@ -65,7 +82,7 @@ def template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters["unbroken"] = _unbroken
+    environment.filters.update(unbroken=_unbroken, packed=_packed)
     environment.globals.update(
         wording=wording,
         sentences=sentences,

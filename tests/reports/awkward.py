@@ -25,7 +25,7 @@ def _scores(blur: float, seed: int) -> Any:
 
 def _network(auc: Any, layers: int, heads: int, **fields: Any) -> Trial:
     params = {"layers": layers, "heads": heads, "State": "on", "max_epochs": 3, "patience": 1}
-    return trial(auc, params=params, **fields)
+    return trial(auc, params=params | {"decay": 1e-5 * (1.2 * layers + 1.5 * heads)}, **fields)
 
 
 def _trees(seed: int, **fields: Any) -> Trial:
@@ -72,6 +72,7 @@ def awkward_study() -> Study:
     ]
     finalists = {each.model: [each.configuration] for each in confirms}
     space = {"layers": Searched(low=1, high=3), "heads": Searched(choices=[1, 2, 4])}
+    space["decay"] = Searched(low=1e-5, high=1e-4, log=True)
     made = study(
         trials,
         objective="gauc",

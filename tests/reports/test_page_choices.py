@@ -1,5 +1,6 @@
 """The theme, and what survives a reload."""
 
+import html
 from dataclasses import replace
 
 import pytest
@@ -87,3 +88,15 @@ def test_choices_and_place_survive_a_reload_of_a_page_that_has_grown(show, full,
     assert state() == before | {"place": pytest.approx(before["place"], abs=1)}
     assert shown.complaints == []
     page.close()
+
+
+def test_the_page_works_in_a_sandboxed_frame_without_storage(show, shown):
+    source = html.escape(shown.report.read_text(encoding="utf-8"))
+    outer = show(
+        f'<iframe sandbox="allow-scripts" width=900 height=700 srcdoc="{source}"></iframe>'
+    )
+    inner = outer.page.frame_locator("iframe")
+    inner.locator("#table-trials tbody button").press("Enter")
+    inner.locator("#picked .plot.drawn").wait_for()
+    assert outer.complaints == []
+    outer.page.close()

@@ -61,7 +61,7 @@ def test_a_row_shows_its_settings_its_curve_and_why_it_ended(page, shown, panel)
     assert panel.locator("h3").text_content() == "Trial 7: dcap search, pruned, seed 0"
     assert panel.locator(".ending").text_content() == awkward.CUT
     assert "Best at epoch 2, with validation per-user AUC 0.8000" in panel.text_content()
-    assert panel.locator(".own > *").all_text_contents() == ["layers", "2", "heads", "4"]
+    assert panel.locator(".own").inner_text().replace("\n", " ") == "layers 2 heads 4 decay 8.4e-05"
     assert "patience" in panel.locator(".fixed dt").all_text_contents()
     chart = picked_chart(shown)
     assert chart["trial 7"] == {"x": [1, 2], "y": [0.79, 0.8]}
@@ -200,19 +200,24 @@ def test_on_paper_tables_fit_and_no_word_breaks(page):
           return part.getBoundingClientRect().right > innerWidth ? [part.id] : found;
         })"""
     )
+    # Chromium repeats a table's headings on each sheet, but leaves out any button that has a box.
+    assert page.locator("th button").first.evaluate("own => own.getClientRects().length") == 0
     page.emulate_media(media="screen")
     page.set_viewport_size({"width": 1280, "height": 900})
     assert broken == []
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-def test_no_tick_overprints_and_no_title_is_cut(page, width):
+def test_no_tick_overprints_and_no_title_is_cut(page, shown, width):
+    page.locator(".model", has_text="dcap").evaluate("fold => fold.open = true")
+    shown.wait_until_drawn()
     page.set_viewport_size({"width": width, "height": 700})
     page.wait_for_function(
         """() => [...document.querySelectorAll(".plot.drawn")].every((plot) =>
           !plot.checkVisibility() ||
           Math.abs(plot.clientWidth - plot.querySelector(".main-svg").clientWidth) < 2)"""
     )
+    assert plot(page, "slice/dcap/decay").locator(".xtick").count() > 1
     assert page.locator(".plot.drawn:visible").evaluate_all(SPOILT_LABELS) == []
 
 

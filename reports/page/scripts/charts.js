@@ -1,7 +1,10 @@
 // Draws the charts, on the screen and on paper.
 
 const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
-const charts = embedded("charts");
+const { charts, hoverTexts } = embedded("charts");
+for (const trace of Object.values(charts).flatMap(({ data }) => data)) {
+  if (trace.type === "scatter") trace.hovertext &&= trace.hovertext.map((i) => hoverTexts[i]);
+}
 const darkColours = embedded("dark-colours");
 const config = { displayModeBar: false, showSendToCloud: false, showTips: false };
 

@@ -76,6 +76,7 @@ function showCurve() {
   });
 
   const yaxis = { ...source.layout.yaxis, range };
+  if (most > 100) delete yaxis.tickformat; // a loss that blew up has too many digits for it
   const plot = inPanel(".plot");
   delete charts[plot.dataset.chart];
   Object.assign(plot.dataset, { chart: `trial ${picked.number}`, title: `trial ${picked.number}` });
