@@ -94,6 +94,43 @@ def lead_shows_beside_erratic(random: Random) -> bool:
     return paired.differences([leader, *others])[0, 1].low > 0
 
 
+def blend_covers(seed_noise: float, test_noise: float, both: float, seeds: int) -> Event:
+    """Half of the blend is the winner's own seeds, so it shares their luck, also on this test set.
+
+    The truth is this very blend minus the winner's mean over all seeds.
+    """
+
+    def happens(random: Random) -> bool:
+        luck = random.normal(0, seed_noise, seeds)
+        winner = [contender(random, 0, 0, both, 1, truth)[0] for truth in luck]
+        own = contender(random, 0, test_noise, both / 2, 1)[0]
+        blend = paired.Bootstrapped(
+            own.value + np.mean([run.value for run in winner]) / 2,
+            own.replicates + np.mean([run.replicates for run in winner], axis=0) / 2,
+        )
+        gap = paired.estimate([blend - run for run in winner])
+        return gap.low <= luck.mean() / 2 <= gap.high
+
+    return happens
+
+
+def winners_cover(seeds: tuple[int, ...]) -> Event:
+    """The winners of several runs, which have seeds and noises of their own."""
+
+    def happens(random: Random) -> bool:
+        alike = [contender(random, 1 + k, 1, 1, count) for k, count in enumerate(seeds)]
+        return all(gap.low <= 0 <= gap.high for gap in paired.differences(alike).values())
+
+    return happens
+
+
+def saved_models_cover(random: Random) -> bool:
+    """A saved model's seed is part of what it is, and so of the truth."""
+    truths = random.normal(0, 4, 2)
+    gap = paired.differences([contender(random, 0, 1, 1, 1, truth) for truth in truths])[0, 1]
+    return gap.low <= truths[0] - truths[1] <= gap.high
+
+
 def predictions_cover(seed_noise: float, rows_per_user: int, population: int = 2_000_000) -> Event:
     """The whole path from logits to an interval, for AUC and for Logloss.
 
@@ -169,6 +206,20 @@ def pair_checks() -> Iterator[Check]:
     )
 
 
+def blend_and_run_checks() -> Iterator[Check]:
+    for name, happens in {
+        "2 seeds, equal noises": blend_covers(1, 1, 1, seeds=2),
+        "3 seeds, mostly seed noise": blend_covers(4, 1, 1, seeds=3),
+        "3 seeds, equal noises": blend_covers(1, 1, 1, seeds=3),
+        "3 seeds, mostly test-set noise": blend_covers(0.2, 1, 0.2, seeds=3),
+    }.items():
+        yield Check(f"the blend's interval covers: {name}", happens, 0.93, 0.99)
+    yield Check("two runs' winners' interval covers: 3 and 5 seeds", winners_cover((3, 5)), 0.93)
+    name = "three runs' winners' intervals all cover: 2, 3 and 5 seeds"
+    yield Check(name, winners_cover((2, 3, 5)), 0.93)
+    yield Check("two saved models' interval covers", saved_models_cover, 0.93, 0.97)
+
+
 def prediction_checks() -> Iterator[Check]:
     for name, happens in {
         "independent rows": predictions_cover(0.02, 1),
@@ -179,4 +230,4 @@ def prediction_checks() -> Iterator[Check]:
 
 
 def checks() -> list[Check]:
-    return [*contest_checks(), *pair_checks(), *prediction_checks()]
+    return [*contest_checks(), *pair_checks(), *blend_and_run_checks(), *prediction_checks()]

@@ -86,7 +86,7 @@ def rungs(audits: list[PruningAudit]) -> Listing:
     rows = (
         {
             "Model": Entry(audit.model),
-            "Rung (epoch)": figure(rung.epochs, "{:g}".format),
+            "Rung (epoch)": figure(rung.epochs, _epochs),
             "Reached it": figure(rung.reached, wording.whole),
             "Pruned before the next": figure(rung.pruned, wording.whole),
             "Correlation, survivors": _rank_correlation(rung.survivors),
@@ -97,10 +97,14 @@ def rungs(audits: list[PruningAudit]) -> Listing:
     )
     caption = (
         "How well the ranking at a rung predicted the final one (Spearman; 1 is perfect). The "
-        "survivors' correlation is biased, as it can't show a slow starter that was pruned. That "
-        "of the audited trials, a random share that is never pruned (search.asha.audit), is not."
+        "survivors' correlation is biased, as it can't show a slow starter that was pruned. "
+        "search.asha.audit exempts a random share of trials from pruning, whose correlation is not."
     )
     return listing("rungs", caption, rows)
+
+
+def _epochs(count: float) -> str:
+    return f"{round(count, 2):g}"
 
 
 def _rank_correlation(seen: RankCorrelation) -> Entry:
@@ -113,8 +117,9 @@ def _rank_correlation(seen: RankCorrelation) -> Entry:
 def trials(study: Study) -> Listing:
     names = _differing(study)
     caption = (
-        "Click a row to see its trial, or a heading to sort. A number's filter takes a value, or "
-        "bounds such as >2 <=8. Parameters that never vary have no column."
+        f"{wording.counted(len(study.trials), 'trial')}. Click a row to see its trial, or a "
+        "heading to sort. A number's filter takes a value, or bounds such as >2 <=8. Parameters "
+        "that never vary have no column."
     )
     if any(trial.epoch_noun == "tree" for trial in study.trials):
         caption += " For boosted trees, an epoch is one tree."
@@ -139,7 +144,7 @@ def _row(study: Study, trial: Trial, parameters: list[str]) -> dict[str, Entry]:
         "Model": Entry(trial.model),
         "Seed": figure(trial.seed, str),
         "State": Entry(trial.state),
-        "Epochs": figure(trial.epochs, "{:g}".format),
+        "Epochs": figure(trial.epochs, _epochs),
         "Seconds": figure(trial.seconds, "{:.1f}".format),
     }
     for split, scores in (("Val.", trial.best), ("Test", trial.test)):

@@ -171,6 +171,7 @@ def test_a_grids_table_has_one_cell_in_bold(step, starred):
 def test_the_dagger_follows_the_trial_whose_figure_is_shown():
     cell = {"layers": 1, "heads": 1}
     trials = [studies.trial(0.81, params=cell, state="pruned"), studies.trial(0.7, params=cell)]
+    trials = studies.study(trials).trials  # which numbers them
     assert "0.8100† (2)" in render(replace(studies.running_study(), trials=trials))["tables.md"]
 
 
