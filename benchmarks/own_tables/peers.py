@@ -31,7 +31,7 @@ def logistic_regression(train, validation, scored, numeric: list[str]) -> np.nda
 
 
 def light_gbm(train, validation, scored, numeric: list[str]) -> np.ndarray:
-    categories = {name: "category" for name in _categorical(train, numeric)}
+    categories = dict.fromkeys(_categorical(train, numeric), "category")
     train, validation, scored = (each.astype(categories) for each in (train, validation, scored))
     rows = lightgbm.Dataset(*_inputs_and_labels(train))
     model = lightgbm.train(

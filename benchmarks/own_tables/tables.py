@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from data.dataset import SPLITS
+from study.commands.starter_file import starter_file
 
 LABEL = "label"
 
@@ -22,6 +23,12 @@ class Table:
         folder.mkdir(parents=True, exist_ok=True)
         for name, part in zip(SPLITS, parts, strict=True):
             self.rows.iloc[part].to_csv(folder / f"{name}.csv", index=False)
+
+    def starter(self, folder: Path) -> Path:
+        """Writes what `study.init` prints for the split in `folder`, beside that folder."""
+        path = folder.with_suffix(".yaml")
+        path.write_text(starter_file(self.data_options(folder))[0])
+        return path
 
     def data_options(self, folder: Path) -> dict:
         """The peers are told which columns are numbers, and so is `study.init`."""

@@ -4,7 +4,9 @@ import json
 import math
 import textwrap
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
+from string import Template
 from typing import Any
 
 from data.dataset import SPLITS
@@ -12,6 +14,7 @@ from data.options import ROLES
 from data.profile import Profile
 from data.progress import Progress, silent
 from data.starter import guess_options
+from models import catalogue
 from study.errors import input_errors
 
 _ROLE_NOTES = {
@@ -21,37 +24,19 @@ _ROLE_NOTES = {
     "dates": "Each gives the weekday, and the hour if it has one.",
     "ignore": "Left out.",
 }
-_STEPS_PER_EPOCH = 100
-_AFTER_THE_COLUMNS = """\
-  # min_count: 5         # categories seen fewer times in training become unknown
-  # sample: 0.1          # a seeded fraction of the rows, for a quick study
-  # group: user          # the column of users, for per-user AUC
-  # split: {{by: time, column: day}}  # or `group`, `order`, `files`; by default random, 80/10/10
-
-models:                  # a list is a choice, {{min, max}} a range, and a scalar is fixed
-  dcap:
-    heads: [1, 2, 4]
-    layers: {{min: 1, max: 3}}
-    embedding_size: [8, 16]
-  # lr: {{}}               # each further model gets as many trials, and a line in the leaderboard
-
-training:
-  learning_rate: {{min: 3e-4, max: 3e-3, log: true}}
-  batch_size: {batch_size}
-  max_epochs: 20
-  patience: 2            # epochs without a better validation AUC before a trial stops
-
-search:
-  trials: 20             # per model, at most
-  stop_early: true       # it ends once more trials are unlikely to gain the margin of 0.001 AUC
-  asha: {{grace_epochs: auto}}  # stops the trials that are clearly behind
-grid:                    # do layers and heads matter?
-  seeds: auto            # every cell gets more seeds until both have a verdict; 0 skips this
-  max_seeds: 4
-  at: cheapest
-confirm:
-  seeds: auto            # finalists are retrained on fresh seeds; only these runs see the test rows
-"""
+_STEPS_PER_EPOCH = 50
+_AFTER_THE_COLUMNS = Template(Path(__file__).with_name("starter.yaml").read_text("utf-8"))
+_TREES = """\
+  lightgbm:
+    extra_trees: [false, true]
+    feature_fraction: [0.4, 1.0]
+    min_data_per_group: 20
+    bagging_fraction: 0.8
+    training: {learning_rate: 0.07, max_epochs: 400, patience: 60}  # here an epoch is a tree
+  catboost:
+    leaf_estimation_iterations: 1
+    training: {learning_rate: 0.08, max_epochs: 800, patience: 80}"""
+_NO_TREES = "  # To compare with trees, run `pip install 'dcap-study[trees]'` and take these in:\n"
 
 
 def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple[str, list[str]]:
@@ -76,10 +61,17 @@ def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple
         *(_line(f"  {key}: {_text(value)}", reason) for key, (value, reason) in options.items()),
         *_role_lines(starter.profile),
     ]
-    rest = _AFTER_THE_COLUMNS.format(batch_size=_batch_size(rows)).splitlines(keepends=True)
+    blanks = {"batch_size": _batch_size(rows), "trees": _tree_models()}
+    rest = _AFTER_THE_COLUMNS.substitute(blanks).splitlines(keepends=True)
     written = tuple(f"  # {key}:" for key in options)
     ending = "".join(line for line in rest if not line.startswith(written))
     return "\n".join([*lines, ending]), starter.warnings
+
+
+def _tree_models() -> str:
+    if all(map(find_spec, catalogue.TREES)):
+        return _TREES
+    return _NO_TREES + "\n".join(f"  # {line[2:]}" for line in _TREES.splitlines())
 
 
 def _line(text: str, comment: str) -> str:

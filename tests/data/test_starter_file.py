@@ -1,9 +1,11 @@
 """From a table to a study file that runs as it is, and the shipped files for the paper's logs."""
 
 import json
+import sys
 
 import pytest
 
+from benchmarks.own_tables import starts
 from data.prepare import prepare
 from study.commands import shell
 from study.commands.starter_file import starter_file
@@ -67,6 +69,27 @@ def test_libfm_with_values(tmp_path):
     rows = "".join(f"{row % 2} {row % 3}:1 9:{row}\n" for row in range(30))
     table = write(tmp_path / "a.libfm", rows)
     assert started(table, label="0")[1].fingerprint == prepared(table, label=0).fingerprint
+
+
+def test_it_starts_from_the_configurations_that_the_recorded_scores_choose(csv):
+    started(write(csv, clicks()), split={"by": "random"})
+    spec = load_spec(csv.parent / "studies/study.yaml")
+    assert list(spec.spaces) == ["dcap", "lr", "lightgbm", "catboost"]
+    assert spec.searched_starts(spec.spaces["dcap"]) == starts.chosen(spec.spaces["dcap"])
+    assert spec.settings.calibrate and spec.settings.ensemble
+
+
+def test_without_the_trees_extra_it_runs_and_says_how_to_add_them(csv, monkeypatch):
+    monkeypatch.setitem(sys.modules, "catboost", None)
+    text, _ = started(write(csv, clicks()), split={"by": "random"})
+    assert list(load_spec(csv.parent / "studies/study.yaml").spaces) == ["dcap", "lr"]
+    assert "dcap-study[trees]" in text and "  # catboost:" in text
+
+
+def test_dcap_can_be_left_out_of_it(csv):
+    started(write(csv, clicks()), split={"by": "random"})
+    spec = load_spec(csv.parent / "studies/study.yaml", assignments=["models.dcap=false"])
+    assert list(spec.spaces) == ["lr", "lightgbm", "catboost"] and spec.grid_space is None
 
 
 def test_a_bad_flag_is_named(csv):
