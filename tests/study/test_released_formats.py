@@ -19,6 +19,8 @@ from data.prepare import prepare
 from reports import metrics
 from study.spec.document import parse_yaml
 from study.store.folder import RunFolder
+from study.store.model_folder import read_card
+from study.store.records import Correction
 from study.training.batches import Rows, logits_of
 from study.training.building import build_model
 from tests.study.studies import CHECKOUT, call, records_of, run_here
@@ -39,19 +41,30 @@ def test_it_opens_whole(run):
 
 
 def test_its_model_gives_the_probabilities_that_it_gave(run):
-    then = pd.read_csv(run / "scored.csv")
-    np.testing.assert_allclose(study.load_model(run).predict(then), then.probability, atol=1e-5)
+    for scored in [run / "scored.csv", *run.glob("refit/scored.csv")]:
+        then, model = pd.read_csv(scored), study.load_model(scored.parent)
+        np.testing.assert_allclose(model.predict(then), then.probability, atol=1e-5)
+
+
+def test_format_2_holds_a_calibrated_blend_with_trees():
+    card = read_card(RELEASED / "format-2/model")
+    assert card.blend.correction.is_fitted
+    assert {each.architecture for each in card.blend.members} >= {"dcap", "lightgbm", "catboost"}
 
 
 def test_every_models_weights_still_fit_it_and_score_as_they_did(run):
-    dataset = prepare(RunFolder(run).read_study()[0].settings.data)
+    settings = RunFolder(run).read_study()[0].settings
+    dataset = prepare(settings.data)
     test = Rows(dataset.test, torch.device("cpu"))
+    weights = np.where(dataset.test.labels, 1, 1 / settings.data.negative_rate)
     confirmed = [each for each in records_of(run) if each.test]
-    assert len(confirmed) >= 18
+    assert {each.model for each in confirmed} == settings.models.keys()
     for record in confirmed:
         model = build_model(record.architecture, None, dataset.fields, record.params).eval()
         model.load_state_dict(load_file(RunFolder(run).weights(record.trial)))
-        logloss = metrics.logloss(dataset.test.labels, logits_of(model, test.in_order()))
+        correction = record.correction or Correction()
+        logits = correction.slope * logits_of(model, test.in_order()) + correction.intercept
+        logloss = metrics.logloss(dataset.test.labels, logits, weights)
         assert logloss == pytest.approx(record.test.logloss, abs=1e-5), record.model
 
 
@@ -69,8 +82,9 @@ def test_it_extends(run, monkeypatch):
     run_here(document, run)
     after = records_of(run)
     assert after[: len(before)] == before
+    finalists = {each.configuration for each in before if each.stage == "confirm"}
     added = [(each.stage, each.state) for each in after[len(before) :]]
-    assert added == [("confirm", "complete")] * len(document["models"])
+    assert added == [("confirm", "complete")] * len(finalists)
 
 
 @pytest.mark.parametrize(
