@@ -44,7 +44,7 @@ def auc_of_each_group(
     labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, weights: ArrayLike | None = None
 ) -> tuple[Floats, Floats]:
     """Each group's AUC and total weight, in the groups' order. Both are 0 if it has one class."""
-    order = np.lexsort((scores, groups))
+    order = np.lexsort((np.asarray(scores), np.asarray(groups)))
     positive, values, group = (np.asarray(each)[order] for each in (labels, scores, groups))
     weight = np.ones(len(order)) if weights is None else np.asarray(weights, np.float64)[order]
 

@@ -20,11 +20,12 @@ CELL_PADDING = 2  # characters
 
 
 def qualities(found: Findings) -> Listing:
+    blends = [found.blend] if found.blend else []
     return listing(
         "qualities",
         "On the test split. Predicted over observed is ideally 1, the calibration error is small "
         "when near its chance level, and a normalised entropy of 1 only matches the base rate.",
-        map(_quality, [*found.confirmed, *filter(None, [found.blend])]),
+        [*map(_quality, found.confirmed), *map(_quality, blends)],
     )
 
 

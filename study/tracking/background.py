@@ -38,8 +38,8 @@ class Tracker:
     def __init__(self, uri: str | None, path: Path, console: Console) -> None:
         self._uri, self._run, self._console = uri, path, console
         # The driver's own path finds the same packages, also where a Ray job has unpacked them.
-        path = os.pathsep.join(map(str, sys.path))
-        self._environment = os.environ | {URI_VARIABLE: uri or "", "PYTHONPATH": path}
+        packages = os.pathsep.join(map(str, sys.path))
+        self._environment = os.environ | {URI_VARIABLE: uri or "", "PYTHONPATH": packages}
         self._thread: threading.Thread | None = None
         self._over = threading.Event()
         self._has_warned = False
