@@ -16,11 +16,13 @@ from rich.table import Table
 from rich.text import Text
 
 from data.progress import Progress
-from reports.wording import counted, short
+from models import catalogue
+from reports.wording import METRICS, counted, score, short
 from study.spec.study import StudySpec
-from study.store.records import TrialRecord, best_point
+from study.store.records import TrialRecord, TrialSpec, Validation, best_point
 
 if TYPE_CHECKING:
+    from reports.inputs import Objective
     from study.stages.clock import Clock
     from study.stages.plan import Plan
 
@@ -102,7 +104,8 @@ class Console:
     def validated(self, record: TrialRecord) -> None:
         if not self._live and self._has_been_quiet():
             point = record.curve[-1]
-            self.note(f"Trial {record.trial} is at epoch {point.epoch:g}, AUC {point.auc:.4f}")
+            progress = f"{_unit(record)} {point.epoch:g}"
+            self.note(f"Trial {record.trial} is at {progress}, {_figures(point, record.objective)}")
 
     def finished(self, record: TrialRecord, plan: "Plan", clock: "Clock") -> None:
         self.show(plan, clock)
@@ -117,13 +120,16 @@ class Console:
 
 
 def _table(plan: "Plan") -> Table:
-    table = Table("trial", "stage", "configuration", "epoch", "AUC", "Logloss", box=box.SIMPLE)
+    metrics = _metrics(plan.spec.settings.objective)
+    headings = "trial", "stage", "configuration", "at", *(METRICS[each] for each in metrics)
+    table = Table(*headings, box=box.SIMPLE)
     running = [plan.ledger.unfinished[number] for number in plan.ledger.running]
     for each in running[:MAX_ROWS]:
         trial, best = each.spec, best_point(each.curve, each.spec.objective)
         figures = ["starting"]
         if best:
-            figures = [f"{each.curve[-1].epoch:g}", f"{best.auc:.4f}", f"{best.logloss:.4f}"]
+            progress = f"{_unit(trial)} {each.curve[-1].epoch:g}"
+            figures = [progress, *(score(getattr(best, metric)) for metric in metrics)]
         name = Text(configuration_text(plan.spec, trial.model, trial.params))
         table.add_row(str(trial.trial), trial.stage, name, *figures)
     if len(running) > MAX_ROWS:
@@ -136,7 +142,7 @@ def _best_so_far(plan: "Plan") -> str:
     if leader is None or leader.best is None:
         return "none yet"
     return (
-        f"AUC {leader.best.auc:.4f}, Logloss {leader.best.logloss:.4f} in trial {leader.trial} "
+        f"{_figures(leader.best, leader.objective)} in trial {leader.trial} "
         f"({configuration_text(plan.spec, leader.model, leader.params)})"
     )
 
@@ -169,6 +175,19 @@ def _outcome(record: TrialRecord) -> str:
     if record.best is None:
         return f"{record.state}: {record.error}"
     return (
-        f"{record.state}, validation AUC {record.best.auc:.4f}, Logloss {record.best.logloss:.4f} "
-        f"({counted(record.epochs, 'epoch')}, {duration(record.seconds)})"
+        f"{record.state}, validation {_figures(record.best, record.objective)} "
+        f"({counted(record.epochs, _unit(record))}, {duration(record.seconds)})"
     )
+
+
+def _unit(trial: TrialSpec) -> str:
+    return "tree" if trial.architecture in catalogue.TREES else "epoch"
+
+
+def _metrics(objective: "Objective") -> "list[Objective]":
+    return ["gauc", "auc", "logloss"] if objective == "gauc" else ["auc", "logloss"]
+
+
+def _figures(point: Validation, objective: "Objective") -> str:
+    metrics = _metrics(objective)
+    return ", ".join(f"{METRICS[each]} {score(getattr(point, each))}" for each in metrics)
