@@ -1,6 +1,7 @@
 """The most memory that some training steps need, measured in a process of their own."""
 
 import multiprocessing
+import os
 import re
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -24,6 +25,10 @@ def _train(start: Callable[[], Steps], device: str) -> int:
     start()(_STEPS)
     if device != "cpu":
         return torch.cuda.max_memory_allocated()
-    # Unlike this figure, getrusage's would start from the parent's peak.
-    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return resident_peak(os.getpid())
+
+
+def resident_peak(pid: int) -> int:
+    """Unlike this figure, getrusage's would start from the parent's peak."""
+    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return 1024 * int(kilobytes)

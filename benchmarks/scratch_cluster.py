@@ -98,6 +98,7 @@ class ScratchCluster:
             "RAY_AUTH_MODE": "token",  # older releases of Ray don't assume it when joining
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
+            "DCAP_STUDY_LOGICAL_GPUS": "1",
             # A dead node is noticed in seconds.
             "RAY_health_check_initial_delay_ms": "1000",
             "RAY_health_check_period_ms": "500",

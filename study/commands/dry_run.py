@@ -4,6 +4,7 @@ import math
 import os
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -15,7 +16,7 @@ from models.fast.allocator import keep_freed_memory
 from reports.wording import counted
 from study.commands.console import Console, duration
 from study.pipeline import STAGES, checked_inputs
-from study.scheduling.in_process import local_worker
+from study.scheduling.in_process import allowed_cards, local_worker
 from study.scheduling.shares import Node, choose_share
 from study.spec.space import ModelSpace, Params
 from study.spec.study import StudySpec
@@ -72,7 +73,8 @@ def _search_of(spec: StudySpec, space: ModelSpace) -> str:
         return f"{space.label}, with no search"
     text = f"{space.label}, {counted(trials, 'trial')} over {', '.join(space.searched)}"
     if rungs := spec.rungs(space):
-        text += f"; ASHA judges at epoch {', '.join(f'{rung:g}' for rung in rungs)}"
+        unit = "tree" if space.is_tree else "epoch"
+        text += f"; ASHA judges at {unit} {', '.join(f'{rung:g}' for rung in rungs)}"
     elif spec.is_pruned(space):
         text += "; ASHA takes its rungs from the curves"
     return text
@@ -81,8 +83,13 @@ def _search_of(spec: StudySpec, space: ModelSpace) -> str:
 def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) -> None:
     spec, resources = plan.spec, plan.spec.settings.resources
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    nodes = [Node(cores or 1, torch.cuda.device_count())]
-    share = choose_share(resources, nodes, trials, lambda: trials_per_card(spec, dataset))
+    cards = allowed_cards(resources, 1 if in_process else None)
+    print(f"Device:  networks train on {cards.choice}")
+    if not cards.usable or all(space.is_tree for space in spec.spaces.values()):
+        resources = resources.model_copy(update={"gpus_per_trial": 0})
+    nodes = [Node(cores or 1, len(cards.usable))]
+    fit_on_gpu = partial(trials_per_card, spec, dataset, cards.least_memory)
+    share = choose_share(resources, nodes, trials, fit_on_gpu)
     if not share.slots(nodes):
         print(f"Note:    This machine cannot give a trial {share}; the time is for one at a time.")
     slots = max(1, min(share.slots(nodes), resources.max_concurrent or trials, trials))
@@ -94,11 +101,12 @@ def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) ->
     else:
         torch.set_num_threads(share.threads)
     # Trials that share a card take turns on it.
-    pace = min(slots, nodes[0].gpus) if share.gpus and nodes[0].gpus else slots
+    network_pace = min(slots, nodes[0].gpus) if share.gpus else slots
     totals = np.full(3, FIXED_SECONDS, float)
     for space in plan.ledger.active_spaces():
+        own, pace = (worker.on_the_cpu(), slots) if space.is_tree else (worker, network_pace)
         try:
-            seconds = epoch_seconds(spec, space, worker) / pace
+            seconds = epoch_seconds(spec, space, own) / pace
         except Exception as error:
             print(f"Warning: {space.label} fails in its first steps: {describe(error)}")
             continue

@@ -37,8 +37,7 @@ class Demand:
             remove_placement_group(group)
         elsewhere = all_but(present)
         self._groups = [
-            placement_group([each], bundle_label_selector=elsewhere)  # type: ignore[arg-type]
-            for each in bundles
+            placement_group([each], bundle_label_selector=elsewhere) for each in bundles
         ]
 
     def answer(self) -> AutoscalerAnswer:

@@ -10,8 +10,8 @@ from study.scheduling.crashes import Crash
 from study.scheduling.driver import Driver
 from study.scheduling.placement import Placement
 from study.scheduling.retries import Attempt, Retries
-from study.scheduling.trainable import Place, Request, SharedData, SingleUse
-from study.training.messages import Update
+from study.scheduling.trainable import Message, Place, Request, SharedData, SingleUse
+from study.training.messages import CheckpointPiece
 
 # Starting a worker takes seconds, so an idle one is kept this long for the next stage.
 IDLE_SECONDS = 120
@@ -48,7 +48,8 @@ class Dispatcher:
         if not self._has_room(held) or (job := self._driver.next_job()) is None:
             return None
         number, spare_card = job.spec.trial, self._has_spare_card()
-        request, payload = self._request(number, spare_card), SingleUse((job, self._data))
+        request = self._request(number, spare_card)
+        payload = SingleUse((self._data.portable(job), self._data))
         self._active[tune_id] = _Assignment(number, request, spare_card, payload, time.monotonic())
         return {"request": request, "payload": payload}
 
@@ -71,15 +72,18 @@ class Dispatcher:
         if spare_card and self._placement.spare_cards:
             share = replace(share, gpus=1)
         shunned = self._retries.nodes_to_shun(number, share)
-        return Request(share, shunned | self._placement.nodes.avoided)
+        return Request(share, shunned | self._placement.nodes.unfit_for(share))
 
     def started(self, tune_id: str) -> None:
         self._active[tune_id].payload.take()
 
-    def receive(self, tune_id: str, message: Place | Update) -> bool:
+    def receive(self, tune_id: str, message: Message) -> bool:
         """Returns whether the trial goes on."""
         if isinstance(message, Place):
             return self._placed(tune_id, message)
+        if isinstance(message, CheckpointPiece):
+            self._driver.add_to_checkpoint(message)
+            return True
         assignment, record = self._active[tune_id], message.record
         assert assignment.place
         share, has_failed = assignment.request.share, record.state == "failed"

@@ -4,6 +4,9 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
 
 from data.dataset import Dataset
 from study.commands.console import Console
@@ -12,7 +15,7 @@ from study.stages.confirm import ConfirmStage
 from study.stages.plan import Plan
 from study.store.folder import RunFolder, sha256
 from study.store.records import CrossWeight, TrialRecord, Unfinished
-from study.training.messages import Job, Update
+from study.training.messages import CheckpointPiece, Job, Update
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,17 @@ class Driver:
         if (trial := self.plan.start_next()) is None:
             return None
         self._save(trial.trial)
+        checkpoint = self.folder.checkpoint(trial.trial)
         return Job(
             spec=trial,
             code=self.plan.spec.spaces[trial.model].code,
-            checkpoint=self.folder.checkpoint(trial.trial),
+            open_checkpoint=partial(_open, checkpoint) if checkpoint else None,
             checkpoint_seconds=self.plan.spec.settings.resources.checkpoint_seconds,
             calibrate=self.plan.spec.settings.calibrate,
         )
+
+    def add_to_checkpoint(self, piece: CheckpointPiece) -> None:
+        self.folder.add_to_next_checkpoint(piece.trial, piece.offset, piece.content)
 
     def receive(self, update: Update) -> bool:
         """Stores a worker's update, and returns whether its trial should go on."""
@@ -51,14 +58,16 @@ class Driver:
             return False
         # After a crash, a trial repeats the epochs since its checkpoint.
         curve = max(record.curve, self.unfinished(record.trial).curve, key=len)
-        self._save(record.trial, update.checkpoint, curve=curve)
+        self._save(record.trial, curve=curve)
+        if update.has_checkpoint:
+            self.folder.keep_next_checkpoint(record.trial)
         self.console.validated(record)
         if stage.cut_short:
             self.plan.pause(record.trial)
         return not stage.cut_short
 
     def try_again(self, number: int, why: str, **doublings: int) -> None:
-        self._save(number, None, attempts=self.unfinished(number).attempts + 1, **doublings)
+        self._save(number, attempts=self.unfinished(number).attempts + 1, **doublings)
         self.plan.pause(number)
         self.console.note(f"Trial {number} will be tried again: {why}.")
 
@@ -78,9 +87,9 @@ class Driver:
         )
         self._finish(record, None)
 
-    def _save(self, number: int, checkpoint: bytes | None = None, **changes: object) -> None:
+    def _save(self, number: int, **changes: object) -> None:
         unfinished = self.unfinished(number).model_copy(update=changes)
-        self.folder.save_unfinished(unfinished, checkpoint)
+        self.folder.save_unfinished(unfinished)
         self.plan.ledger.unfinished[number] = unfinished
         self.console.show(self.plan, self.clock)
         self.on_change(self.plan, self.clock)
@@ -103,3 +112,7 @@ class Driver:
     def _in_raw_values(self, ids: dict[str, int], weight: float, rows: int) -> CrossWeight:
         values = {name: self.dataset.encoder.decode(name, index) for name, index in ids.items()}
         return CrossWeight(values=values, weight=weight, rows=rows)
+
+
+def _open(checkpoint: Path) -> BinaryIO:
+    return checkpoint.open("rb")

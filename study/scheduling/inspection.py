@@ -3,13 +3,22 @@
 It imports none of the libraries that it checks, so that it also runs on a node that lacks them.
 """
 
+import os
 import platform
 from collections.abc import Iterable, Mapping
 from importlib import import_module, metadata
+from typing import NamedTuple
+
+from study.training.cards import Cards, find_cards
 
 # What a worker imports. Ray itself refuses a node that has another release of Ray.
 LIBRARIES = ("torch", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "scipy")
 _MISSING = "not installed"
+
+
+class Findings(NamedTuple):
+    problem: str = ""  # why the node can't run trials
+    cards: Cards | None = None  # None if its GPUs were not tried
 
 
 def versions(libraries: Iterable[str]) -> dict[str, str]:
@@ -24,15 +33,17 @@ def _version(library: str) -> str:
         return _MISSING
 
 
-def inspect_node(drivers: Mapping[str, str]) -> str | None:
-    """Runs on a node, and says how its software differs from the driver's `versions`."""
+def inspect_node(drivers: Mapping[str, str], try_gpus: bool) -> Findings:
+    """Runs on a node, and compares its software with the driver's `versions`."""
     own = versions(name for name in drivers if name != "Python")
     differences = [
         f"{name} is {own[name]} there and {version} on the driver"
         for name, version in drivers.items()
         if own[name] != version
     ]
-    if not differences:
-        # If this failed while a worker starts, Ray would not say on which node.
-        import_module("study.scheduling.trainable")
-    return ", ".join(differences) or None
+    if differences:
+        return Findings(", ".join(differences))
+    # If this failed while a worker starts, Ray would not say on which node.
+    import_module("study.scheduling.trainable")
+    are_logical = os.environ.get("DCAP_STUDY_LOGICAL_GPUS") == "1"
+    return Findings(cards=find_cards() if try_gpus and not are_logical else None)

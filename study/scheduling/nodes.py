@@ -9,8 +9,9 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from study.scheduling.crashes import Crash
-from study.scheduling.inspection import inspect_node, versions
-from study.scheduling.shares import Node
+from study.scheduling.inspection import Findings, inspect_node, versions
+from study.scheduling.shares import Node, Share
+from study.training.cards import Cards
 
 # A node that takes longer to answer is not waited for. It gets trials once it has answered.
 INSPECTION_SECONDS = 60
@@ -25,10 +26,11 @@ def all_but(nodes: Iterable[str]) -> list[dict[str, str]] | None:
 class Nodes:
     """Nodes are known by Ray's ids for them."""
 
-    def __init__(self, libraries: Iterable[str], is_local: bool) -> None:
+    def __init__(self, libraries: Iterable[str], is_local: bool, wants_gpus: bool) -> None:
         self.present: dict[str, Node] = {}
         self.avoided: set[str] = set()  # for the rest of this run
-        self._is_local, self._versions = is_local, versions(libraries)
+        self.cards: dict[str, Cards] = {}  # what torch can use of the GPUs that a node offers
+        self._is_local, self._wants_gpus, self._versions = is_local, wants_gpus, versions(libraries)
         self._addresses: dict[str, str] = {}
         self._passed: set[str] = set()
         self._inspections: dict[str, tuple[ray.ObjectRef[Any], float]] = {}
@@ -42,13 +44,25 @@ class Nodes:
         """The usable nodes, and those that are still being inspected."""
         return {id_: n for id_, n in self.present.items() if n.cpus and id_ not in self.avoided}
 
+    @property
+    def with_useless_gpus(self) -> set[str]:
+        """These count as nodes without GPUs."""
+        return {id_ for id_, cards in self.cards.items() if not cards.usable}
+
+    def unfit_for(self, share: Share) -> set[str]:
+        return self.avoided | (self.with_useless_gpus if share.gpus else set())
+
+    def least_card_memory(self) -> int | None:
+        sizes = (self.cards[id_].least_memory for id_ in self.cards.keys() & self.expected.keys())
+        return min(filter(None, sizes), default=None)
+
     def are_inspected(self) -> bool:
         now = time.monotonic()
         return all(now - since > INSPECTION_SECONDS for _, since in self._inspections.values())
 
     def name(self, id_: str) -> str:
         """For the console only, since records name no host."""
-        return f"node {id_[:6]} at {self._addresses[id_]}"
+        return "this machine" if self._is_local else f"node {id_[:6]} at {self._addresses[id_]}"
 
     def refresh(self) -> dict[str, str]:
         """Returns the nodes that have just failed their inspection, each with the reason."""
@@ -56,27 +70,39 @@ class Nodes:
         answers = {id_: self._answer(id_) for id_ in self._answered()}
         alive = {each["NodeID"]: each for each in ray.nodes() if each["Alive"]}
         self._addresses |= {id_: each["NodeManagerAddress"] for id_, each in alive.items()}
+        self.cards |= {id_: each.cards for id_, each in answers.items() if each.cards}
         self.present = {
             id_: Node(each["Resources"].get("CPU", 0), each["Resources"].get("GPU", 0))
             for id_, each in alive.items()
         }
-        failed = {id_: why for id_, why in answers.items() if why and id_ in alive}
+        for id_ in self.with_useless_gpus & alive.keys():
+            self.present[id_] = self.present[id_]._replace(gpus=0)
+        failed = {id_: why for id_, (why, _) in answers.items() if why and id_ in alive}
         self.avoided.update(failed)
-        self._passed.update(alive if self._is_local else answers.keys() - failed.keys())
+        self._passed.update(answers.keys() - failed.keys())
         for id_ in self.expected.keys() - self._passed - self._inspections.keys():
-            there = NodeAffinitySchedulingStrategy(id_, soft=False)
-            task = ray.remote(inspect_node).options(num_cpus=0, scheduling_strategy=there)
-            self._inspections[id_] = task.remote(self._versions), time.monotonic()
+            self._inspect(id_)
         return failed
+
+    def _inspect(self, id_: str) -> None:
+        try_gpus = self._wants_gpus and self.present[id_].gpus > 0
+        if self._is_local and not try_gpus:
+            self._passed.add(id_)
+            return
+        # A task that asks for no GPU sees them all. Its process then ends, and frees its contexts.
+        task = ray.remote(max_calls=int(try_gpus))(inspect_node).options(
+            num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(id_, soft=False)
+        )
+        self._inspections[id_] = task.remote(self._versions, try_gpus), time.monotonic()
 
     def _answered(self) -> list[str]:
         asked = {answer: id_ for id_, (answer, _) in self._inspections.items()}
         ready, _ = ray.wait(list(asked), num_returns=len(asked), timeout=0)
         return [asked[answer] for answer in ready]
 
-    def _answer(self, id_: str) -> str | None:
+    def _answer(self, id_: str) -> Findings:
         try:
-            differences: str | None = ray.get(self._inspections.pop(id_)[0])
+            findings: Findings = ray.get(self._inspections.pop(id_)[0])
         except RayError as error:
-            return f"a worker cannot start there: {Crash.of(str(error)).cause}"
-        return differences
+            return Findings(f"a worker cannot start there: {Crash.of(str(error)).cause}")
+        return findings

@@ -13,6 +13,7 @@ from study.scheduling.inspection import LIBRARIES
 from study.scheduling.nodes import Nodes
 from study.scheduling.ray_internals import AutoscalerAnswer
 from study.scheduling.shares import Share, choose_share, spare_cards
+from study.spec.sections import Resources
 from study.store.records import Unfinished
 
 REFRESH_SECONDS = 2
@@ -28,21 +29,29 @@ class Placement:
         self._driver, self._demand, self._is_local = driver, demand, is_local
         spaces = driver.plan.spec.spaces.values()
         trees = {space.name for space in spaces if space.is_tree}  # named after their libraries
-        self._resources = driver.plan.spec.settings.resources
-        if all(space.is_tree for space in spaces):
-            self._resources = self._resources.model_copy(update={"gpus_per_trial": 0})
-        self.nodes = Nodes([*LIBRARIES, *sorted(trees)], is_local)
+        asked = driver.plan.spec.settings.resources.gpus_per_trial
+        self._wants_gpus = asked != 0 and not all(space.is_tree for space in spaces)
+        self.nodes = Nodes([*LIBRARIES, *sorted(trees)], is_local, self._wants_gpus)
         self.share = Share(1, 0, 1)
         self.slots = 0  # for trials of that share, whatever `limit` says
         self.most_slots = 0  # so far
         self.limit = self._resources.max_concurrent or math.inf
         self.spare_cards = 0  # trials that can have a whole card without displacing another
-        self._fit_on_gpu = cache(self._trials_per_card)
+        self._fit_on_card = cache(self._trials_per_card)
+        self._said_of_cards: set[str] = set()
         self._autoscaler = AutoscalerAnswer()
         self._has_begun = False
         self._refreshed = -math.inf
         self._refused_since = self._growing_since = math.inf
         self._announced = ""
+
+    @property
+    def _resources(self) -> Resources:
+        """If torch can use none of the GPUs, trials take CPUs, and no GPU is asked for."""
+        asked, nodes = self._driver.plan.spec.settings.resources, self.nodes
+        in_vain = nodes.with_useless_gpus and not any(each.gpus for each in nodes.usable.values())
+        on_cpus = in_vain or not self._wants_gpus
+        return asked.model_copy(update={"gpus_per_trial": 0}) if on_cpus else asked
 
     def can_begin(self) -> bool:
         """Whether the first trial can start. Raises if it is known that none ever can."""
@@ -52,7 +61,8 @@ class Placement:
         if self._has_begun:
             self._announce()
         elif self._is_local:
-            self._refuse("Change `resources`.")
+            if len(expected) == len(self.nodes.usable):  # or its GPUs are still being tried
+                self._refuse("Change `resources`.")
         elif self.share.slots(expected) or not self._autoscaler.has_refused:
             self._refused_since = math.inf
         elif now - self._refused_since > REFUSAL_SECONDS:
@@ -66,6 +76,7 @@ class Placement:
         if time.monotonic() - self._refreshed < seconds:
             return False
         self._reject(self.nodes.refresh())
+        self._describe_cards()
         usable, left = list(self.nodes.usable.values()), self._driver.plan.trials_left()
         self.share = choose_share(self._resources, usable, left, self._fit_on_gpu)
         self.slots = self.share.slots(usable)
@@ -116,10 +127,21 @@ class Placement:
         is_growing = self._autoscaler.starting or len(expected) > len(self.nodes.usable)
         self._growing_since = min(self._growing_since, time.monotonic()) if is_growing else math.inf
 
-    def _trials_per_card(self) -> int:
+    def _describe_cards(self) -> None:
+        """Each finding is told once, for the first node that has it."""
+        for node, cards in self.nodes.cards.items():
+            if cards.choice not in self._said_of_cards:
+                self._said_of_cards.add(cards.choice)
+                name = self.nodes.name(node)
+                self._driver.console.note(f"On {name}, networks can train on {cards.choice}.")
+
+    def _fit_on_gpu(self) -> int:
+        return self._fit_on_card(self.nodes.least_card_memory())
+
+    def _trials_per_card(self, card_bytes: int | None) -> int:
         from study.training.memory import trials_per_card
 
-        return trials_per_card(self._driver.plan.spec, self._driver.dataset)
+        return trials_per_card(self._driver.plan.spec, self._driver.dataset, card_bytes)
 
     def _refuse(self, advice: str) -> None:
         raise InputError(

@@ -65,7 +65,7 @@ class Retries:
         """The worker has sent the record of a failed trial."""
         record = update.record
         if record.out_of_memory:
-            on_gpu = attempt.share.gpus > 0 and _is_gpu_memory(record)
+            on_gpu = attempt.share.gpus > 0 and update.exhausted == "GPU"
             self._out_of_memory(attempt, on_gpu, f": {record.error}", record.traceback)
         elif not self._tried_elsewhere(attempt, str(record.error)):
             self._driver.receive(update)
@@ -111,8 +111,3 @@ class Retries:
         name = self._placement.nodes.name(node)
         self._driver.try_again(trial.trial, f"{name} may be at fault for this failure: {error}")
         return True
-
-
-def _is_gpu_memory(record: TrialRecord) -> bool:
-    """torch raises this type for a card only. For host memory it raises a RuntimeError."""
-    return str(record.error).startswith("OutOfMemoryError")

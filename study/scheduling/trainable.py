@@ -14,7 +14,8 @@ from ray import tune
 from data.dataset import SPLITS, Dataset, EncodedField, Split, load_split
 from study.scheduling.nodes import all_but
 from study.scheduling.shares import Share
-from study.training.messages import Job, Update
+from study.scheduling.stored_checkpoint import stored
+from study.training.messages import CheckpointPiece, Job, Update
 
 if TYPE_CHECKING:
     from study.training.worker import Worker
@@ -56,6 +57,12 @@ class SharedData:
             return cls(dataset.fields, dataset.folder.resolve())
         return cls(dataset.fields, {name: _stored(getattr(dataset, name)) for name in SPLITS})
 
+    def portable(self, job: Job) -> Job:
+        """Workers that can read our cache can also read the run folder's checkpoints."""
+        if job.open_checkpoint is None or isinstance(self.splits, Path):
+            return job
+        return replace(job, open_checkpoint=stored(job.open_checkpoint))
+
     def load(self, name: Any) -> Split:
         if isinstance(self.splits, Path):
             return load_split(self.splits, name)
@@ -87,6 +94,9 @@ class Place:
     is_ready: bool = False  # whether the worker has started, and a failure may be the trial's
 
 
+Message = Place | CheckpointPiece | Update
+
+
 class JobRunner(tune.Trainable):
     """Its config holds a `request`, and a `payload` of the job and the shared data."""
 
@@ -109,7 +119,7 @@ class JobRunner(tune.Trainable):
         self._messages = self._run(new_config["request"].share, *new_config["payload"].take())
         return True
 
-    def _run(self, share: Share, job: Job, data: SharedData) -> Iterator[Place | Update]:
+    def _run(self, share: Share, job: Job, data: SharedData) -> Iterator[Message]:
         if self._worker is None:
             yield self._place
             self._worker = _new_worker(share, data)

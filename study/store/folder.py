@@ -1,14 +1,13 @@
 """Reads and writes the files of a run folder."""
 
 import hashlib
-import io
 import json
 import os
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -257,26 +256,37 @@ class RunFolder:
         """Moves a failed trial's record out of the study, so that the trial can be tried again."""
         self._set_aside(self._trials / _name(record.trial, "json"), "retried")
 
-    def save_unfinished(self, unfinished: Unfinished, checkpoint: bytes | None = None) -> None:
+    def save_unfinished(self, unfinished: Unfinished) -> None:
         write_file(self._running / _name(unfinished.trial, "json"), unfinished.model_dump_json())
-        if checkpoint is not None:
-            write_file(self._running / _name(unfinished.trial, "checkpoint"), checkpoint)
 
-    def checkpoint(self, number: int) -> bytes | None:
+    def add_to_next_checkpoint(self, number: int, offset: int, content: bytes) -> None:
+        path = self._next_checkpoint(number)
+        with _write_errors(path), path.open("ab" if offset else "wb") as file:
+            file.write(content)
+
+    def keep_next_checkpoint(self, number: int) -> None:
+        with writing(self._running / _name(number, "checkpoint")) as scratch:
+            self._next_checkpoint(number).replace(scratch)
+
+    def _next_checkpoint(self, number: int) -> Path:
+        return self._running / f".{_name(number, 'checkpoint')}{SCRATCH_SUFFIX}"
+
+    def checkpoint(self, number: int) -> Path | None:
         """torch saves a checkpoint as a zip, whose checksums show any damage."""
         path = self._running / _name(number, "checkpoint")
         if not path.exists():
             return None
-        content = path.read_bytes()
-        try:
-            if zipfile.ZipFile(io.BytesIO(content)).testzip() is None:
-                return content
-        except (RuntimeError, ValueError, zipfile.BadZipFile):
-            pass
+        with (
+            suppress(EOFError, OSError, RuntimeError, ValueError, zipfile.BadZipFile),
+            zipfile.ZipFile(path) as archive,
+        ):
+            if archive.testzip() is None:
+                return path
         self.warn(f"running/{path.name} is damaged, so trial {number} starts from the beginning.")
         return None
 
     def drop_unfinished(self, number: int) -> None:
+        remove(self._next_checkpoint(number))
         for suffix in ("checkpoint", "json"):
             remove(self._running / _name(number, suffix))
 

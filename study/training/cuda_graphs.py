@@ -56,8 +56,9 @@ class _GraphedBackward:
 
     def _capture(self) -> torch.cuda.CUDAGraph:
         ids, values, labels, *weights = self._inputs
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=_capture_stream(labels.device)):
+        graph, stream = torch.cuda.CUDAGraph(), _capture_stream(labels.device)
+        # By itself, a capture that fails would leave its stream current for all later trials.
+        with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream):
             self._loss = self._backward(Batch(ids, values), labels, next(iter(weights), None))
         self._gradients = [(weight, weight.grad) for weight in self._model.parameters()]
         return graph

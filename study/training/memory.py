@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -10,27 +10,28 @@ from torch import Tensor, nn
 
 from data.dataset import Dataset, EncodedField, Split
 from models.fast import library
-from models.inputs import Batch
+from models.inputs import Batch, Field
+from models.trees.columns import columns_of
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec
 from study.training.building import build_model, training_options
 from study.training.options import Training
 
 RESIDENT_SHARE = 0.25  # a split stays on the GPU if it takes at most this much of a trial's memory
-# A driver without a GPU can't see the workers' cards, so it assumes the smallest in common use.
+# Until a node has told of its cards, they are taken to be the smallest in common use.
 ASSUMED_CARD_BYTES = 16 * 2**30
 CUDA_CONTEXT_BYTES = 2**30
 _SAMPLES = 6
 _PROBE_ROWS = 16
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    on_cpu = isinstance(error, RuntimeError) and "can't allocate memory" in str(error)
-    return on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError)
+# Fitted to each library's peak with its default options: the bytes that it needs anyway, and those
+# for each training row, for each category in that row, and for each number in it.
+_TREE_BYTES = {"lightgbm": (150 * 2**20, 16, 16, 16), "catboost": (200 * 2**20, 285, 51, 8)}
 
 
 def resident_bytes(split: Split) -> int:
-    return 4 * (split.ids.size + split.values.size) + len(split)
+    return 4 * (
+        split.ids.size + split.values.size + len(split) * (split.weights is not None)
+    ) + len(split)
 
 
 def stays_on_device(split: Split, device: torch.device, share: float) -> bool:
@@ -40,14 +41,15 @@ def stays_on_device(split: Split, device: torch.device, share: float) -> bool:
     return resident_bytes(split) <= RESIDENT_SHARE * allotted
 
 
-def trial_bytes(
+def network_bytes(
     architecture: str, code: str | None, fields: Sequence[EncodedField], params: Mapping[str, Any]
 ) -> int:
     """Weights and their copies, plus what a step keeps for its backward pass."""
     options = training_options(architecture, params)
-    if not isinstance(options, Training):
-        return 0  # trees use no GPU
-    copies = 5 + bool(options.weight_average)  # weights, gradients, two moments, the best so far
+    assert isinstance(options, Training)
+    moments = 1 if options.optimizer == "adagrad" else 2
+    # The weights and the best so far. Sparse gradients are small, and tables are most of a model.
+    copies = 2 + moments + (not options.sparse_embeddings) + bool(options.weight_average)
     with torch.device("meta"):  # allocates nothing
         model = build_model(architecture, code, fields, params)
     weights = 4 * copies * sum(weight.numel() for weight in model.parameters())
@@ -74,8 +76,18 @@ def _saved_bytes(model: nn.Module, fields: Sequence[EncodedField], rows: int) ->
     return sum(storage.nbytes() for storage in storages.values())
 
 
+def tree_bytes(architecture: str, dataset: Dataset) -> int:
+    fields, train = [Field(**asdict(each)) for each in dataset.fields], dataset.train
+    columns = columns_of(fields, train.ids[:0], train.values[:0])
+    categories, numbers = len(columns.categories), len(columns.numbers)
+    fixed, per_row, per_category, per_number = _TREE_BYTES[architecture]
+    return fixed + len(train) * (per_row + per_category * categories + per_number * numbers)
+
+
 def largest_trial_bytes(space: ModelSpace, dataset: Dataset) -> int:
     """Whole numbers such as layers are taken at their largest, and other options are sampled."""
+    if space.is_tree:
+        return tree_bytes(space.architecture, dataset)
     counts = {
         name: space.largest(name)
         for name, each in space.searched.items()
@@ -86,7 +98,7 @@ def largest_trial_bytes(space: ModelSpace, dataset: Dataset) -> int:
         # A model that can't be built fails in its own trials, with its error.
         with suppress(Exception), torch.random.fork_rng(devices=[]):
             sizes.append(
-                trial_bytes(space.architecture, space.code, dataset.fields, params | counts)
+                network_bytes(space.architecture, space.code, dataset.fields, params | counts)
             )
     return max(sizes)
 
@@ -103,11 +115,11 @@ def working_bytes(dataset: Dataset) -> int:
     return 2 * 4 * len(dataset.train) + 12 * 8 * max(len(dataset.validation), len(dataset.test))
 
 
-def trials_per_card(spec: StudySpec, dataset: Dataset) -> int:
-    cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
-    card_bytes: int = min((card.total_memory for card in cards), default=ASSUMED_CARD_BYTES)
+def trials_per_card(spec: StudySpec, dataset: Dataset, card_bytes: int | None) -> int:
+    card_bytes = card_bytes or ASSUMED_CARD_BYTES
+    networks = (space for space in spec.spaces.values() if not space.is_tree)
     with library.disabled():  # the CPU kernels keep less than a GPU does
-        trial = max(largest_trial_bytes(space, dataset) for space in spec.spaces.values())
+        trial = max((largest_trial_bytes(space, dataset) for space in networks), default=0)
     data = sum(map(resident_bytes, (dataset.train, dataset.validation, dataset.test)))
     resident = data if data <= RESIDENT_SHARE * card_bytes else 0
     # A CUDA graph reserves a step's memory. An epoch's shorter last batch runs outside the graph,

@@ -1,19 +1,32 @@
 """The messages between the driver and a worker. They hold bytes, so the two share no files."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import BinaryIO, Literal
 
 from study.store.records import TrialRecord, TrialSpec
 
+PIECE_BYTES = 2**24
 CrossByIds = tuple[dict[str, int], float, int]  # field -> id, weight, training rows
+Memory = Literal["GPU", "host"]
 
 
 @dataclass(frozen=True)
 class Job:
     spec: TrialSpec
     code: str | None = field(repr=False)  # the text of a user's model file
-    checkpoint: bytes | None = field(repr=False)
+    open_checkpoint: Callable[[], BinaryIO] | None = field(repr=False)
     checkpoint_seconds: float
     calibrate: bool = False
+
+
+@dataclass(frozen=True)
+class CheckpointPiece:
+    """A checkpoint is several times the model's size, so neither side ever holds a whole one."""
+
+    trial: int
+    offset: int
+    content: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,7 @@ class Update:
     # Before the trial has ended, this is the record to store if it is pruned at this point.
     record: TrialRecord
     ended: bool
-    checkpoint: bytes | None = field(default=None, repr=False)
+    has_checkpoint: bool = False  # in the pieces that came just before this update
     weights: bytes | None = field(default=None, repr=False)
     crosses: list[CrossByIds] = field(default_factory=list)
+    exhausted: Memory | None = None  # what a failed trial ran out of

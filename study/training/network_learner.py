@@ -109,6 +109,7 @@ class NetworkLearner:
 
     def validated(self, epoch: float, best_epoch: float) -> None:
         if epoch == best_epoch:
+            self._best_weights.clear()  # or two copies would exist at once
             self._best_weights = {k: v.clone() for k, v in self._scored.state_dict().items()}
         since_change = epoch - max(best_epoch, self._last_slowed) + EPOCH_TOLERANCE
         if since_change >= self._options.plateau_patience:
@@ -116,11 +117,14 @@ class NetworkLearner:
             self._last_slowed = epoch
 
     def stop(self) -> None:
+        """Frees the optimizers and the graph, which leaves room for copies of the weights."""
         self._order = None
+        del self._updater, self._backward
 
     def best_model(self) -> nn.Module:
         if self._best_weights:
             self._scored.load_state_dict(self._best_weights)
+            self._best_weights.clear()
         return self._scored.eval()
 
     def parameters(self) -> int:

@@ -1,10 +1,12 @@
 """The training loop: it validates a learner at intervals, and decides when it has done."""
 
-import io
 import itertools
 import math
+import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import BinaryIO
 
 import numpy as np
 import torch
@@ -16,6 +18,7 @@ from study.store.records import Validation, best_point
 from study.training.calibration import corrected, sampling_correction
 from study.training.evaluation import validation_point
 from study.training.learner import Learner
+from study.training.messages import PIECE_BYTES
 from study.training.options import EPOCH_TOLERANCE, Boosting, Training
 
 
@@ -81,17 +84,33 @@ class Trainer:
         logits = corrected(logits, sampling_correction(validation))
         return validation_point(validation, logits, self._objective, epoch, train_loss)
 
-    def checkpoint(self) -> bytes | None:
+    def checkpoint(self) -> Iterator[bytes]:
+        """Yields a checkpoint's file in pieces, or nothing if this learner has no checkpoints."""
         if (state := self.learner.state_dict()) is None:
-            return None
+            return
         state["curve"] = [point.model_dump() for point in self.curve]
         state["seconds"] = self.seconds, self.step_seconds
-        torch.save(state, buffer := io.BytesIO())
-        return buffer.getvalue()
+        yield from _saved_in_pieces(state)
 
-    def restore(self, checkpoint: bytes) -> None:
-        state = torch.load(io.BytesIO(checkpoint), "cpu", weights_only=True)
+    def restore(self, checkpoint: BinaryIO) -> None:
+        state = torch.load(checkpoint, "cpu", weights_only=True)
         self.learner.load_state_dict(state)
         self.curve = [Validation(**point) for point in state["curve"]]
         # Format 1 kept the seconds after the step.
         self.seconds, self.step_seconds = state.get("seconds") or state["progress"][2:]
+
+
+def _saved_in_pieces(state: object) -> Iterator[bytes]:
+    """`torch.save` can't pause, so it writes from a thread into a pipe, which holds it back."""
+    reading, writing = os.pipe()
+
+    def save() -> None:
+        with os.fdopen(writing, "wb") as pipe:
+            torch.save(state, pipe)
+
+    # If the pieces are abandoned, the pipe closes first, and that ends the thread.
+    with ThreadPoolExecutor(1) as thread, os.fdopen(reading, "rb") as pipe:
+        saving = thread.submit(save)
+        while piece := pipe.read(PIECE_BYTES):
+            yield piece
+        saving.result()

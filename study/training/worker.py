@@ -22,8 +22,9 @@ from study.training.building import build_learner, training_options, weights_fil
 from study.training.calibration import calibrate, sampling_correction
 from study.training.failures import describe, traceback_of
 from study.training.importance import shuffle_loss
-from study.training.memory import is_out_of_memory, stays_on_device
-from study.training.messages import Job, Update
+from study.training.memory import stays_on_device
+from study.training.messages import CheckpointPiece, Job, Update
+from study.training.out_of_memory import exhausted_memory
 from study.training.trainer import Diverged, Trainer
 
 STRONGEST_CROSSES = 20
@@ -45,9 +46,10 @@ class Worker:
             self._rows[name] = Rows(split, self.device, resident)
         return self._rows[name]
 
-    def run(self, job: Job) -> Iterator[Update]:
+    def run(self, job: Job) -> Iterator[Update | CheckpointPiece]:
         """Yields an update after each validation. The last has `ended` set, also after an error."""
-        run = _TrialRun(self, job)
+        is_tree = job.spec.architecture in catalogue.TREES
+        run = _TrialRun(self.on_the_cpu() if is_tree else self, job)
         try:
             yield from run.updates()
         except Diverged as error:
@@ -56,8 +58,13 @@ class Worker:
             raise KeyboardInterrupt from None
         except (Exception, SystemExit) as error:
             failure = {"error": describe(error), "traceback": traceback_of(error)}
-            record = run.record("failed", **failure, out_of_memory=is_out_of_memory(error))
-            yield Update(record, ended=True)
+            exhausted = exhausted_memory(error)
+            record = run.record("failed", **failure, out_of_memory=exhausted is not None)
+            yield Update(record, ended=True, exhausted=exhausted)
+
+    def on_the_cpu(self) -> "Worker":
+        """For trees, which would only copy the rows to a card and back."""
+        return Worker(self.name, self.fields, self.load_split, torch.device("cpu"))
 
     def free_memory(self) -> None:
         if self.device.type == "cuda":
@@ -71,7 +78,7 @@ class _TrialRun:
         self._started = time.time()
         self._trainer: Trainer | None = None
 
-    def updates(self) -> Iterator[Update]:
+    def updates(self) -> Iterator[Update | CheckpointPiece]:
         trainer = self._trainer = self._new_trainer()
         try:
             yield from self._training_updates(trainer)
@@ -83,17 +90,20 @@ class _TrialRun:
         else:
             yield Update(self.record("complete"), ended=True)
 
-    def _training_updates(self, trainer: Trainer) -> Iterator[Update]:
+    def _training_updates(self, trainer: Trainer) -> Iterator[Update | CheckpointPiece]:
         saved_at = trainer.seconds
         seed_numpy_and_python(self._job.spec.seed, 1 + len(trainer.curve))
         for _ in trainer.run(self._worker.rows("validation").split):
             seed_numpy_and_python(self._job.spec.seed, 1 + len(trainer.curve))
             if trainer.ended_by:
                 return
-            checkpoint = None
+            sent = 0
             if trainer.seconds - saved_at >= self._job.checkpoint_seconds:
-                checkpoint, saved_at = trainer.checkpoint(), trainer.seconds
-            yield Update(self.record("pruned"), ended=False, checkpoint=checkpoint)
+                saved_at = trainer.seconds
+                for content in trainer.checkpoint():
+                    yield CheckpointPiece(self._job.spec.trial, sent, content)
+                    sent += len(content)
+            yield Update(self.record("pruned"), ended=False, has_checkpoint=sent > 0)
 
     def _confirmed(self, model: torch.nn.Module) -> Update:
         fields = self._worker.fields
@@ -121,8 +131,9 @@ class _TrialRun:
             spec.architecture, self._job.code, worker.fields, spec.params, spec.seed, *rows
         )
         trainer = Trainer(learner, training_options(spec.architecture, spec.params), spec.objective)
-        if self._job.checkpoint:
-            trainer.restore(self._job.checkpoint)
+        if self._job.open_checkpoint:
+            with self._job.open_checkpoint() as checkpoint:
+                trainer.restore(checkpoint)
         return trainer
 
     def record(self, state: State, **details: Any) -> TrialRecord:

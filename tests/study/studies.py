@@ -1,10 +1,12 @@
 """Small studies, and ways to run them: by command, in this process, or with made-up scores."""
 
+import io
 import json
 import math
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import study
@@ -19,7 +21,7 @@ from study.stages.plan import Plan
 from study.store.folder import RunFolder
 from study.store.records import TrialRecord, Validation, best_point
 from study.store.resuming import facts_of, open_run
-from study.training.messages import Job, Update
+from study.training.messages import CheckpointPiece, Job, Update
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 FAULTY = f"{Path(__file__).with_name('faulty_model.py')}:Faulty"
@@ -82,8 +84,18 @@ def trial_of(model="dcap", objective="auc", params=None, **training):
     return Plan(load_spec(document), STAGES).start_next()
 
 
-def updates(worker, trial, checkpoint=None):
-    return list(worker.run(Job(trial, None, checkpoint, checkpoint_seconds=0)))
+def updates(worker, trial, checkpoint=None, **job):
+    opener = checkpoint and partial(io.BytesIO, checkpoint)
+    return list(worker.run(Job(trial, None, opener, math.inf, **job)))
+
+
+def checkpoints(worker, trial):
+    """The file that each validation but the last would leave."""
+    files = []
+    for message in worker.run(Job(trial, None, None, checkpoint_seconds=0)):
+        if isinstance(message, CheckpointPiece):
+            files.append((files.pop() if message.offset else b"") + message.content)
+    return files
 
 
 def curve(worker, trial):

@@ -172,11 +172,9 @@ def test_faulty_nodes_are_named_and_cost_the_search_no_trial(tmp_path, hidden):
 @pytest.mark.usefixtures("isolated")
 @pytest.mark.ray
 def test_no_kill_costs_a_finished_trial(tmp_path, shared_cache):
-    outcome = chaos(kills=3, seed=0, folder=tmp_path, hidden=[shared_cache])
-    assert outcome["kills"] == {"driver": 1, "worker": 1, "node": 1}
-    assert outcome["recorded"] == outcome["planned"]
-    for count in ("lost", "repeated", "failed", "unlike an unbroken run", "checkpoints left"):
-        assert outcome[count] == 0, outcome
+    outcome = chaos(kills=4, seed=0, folder=tmp_path, hidden=[shared_cache])
+    assert outcome["kills"] == {"driver": 2, "worker": 1, "node": 1}
+    assert not any(outcome["faults"].values()), outcome
 
 
 @pytest.mark.usefixtures("isolated")

@@ -1,8 +1,11 @@
 """What only a real GPU can show. None of it needs Ray."""
 
 import copy
+import math
+from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -11,12 +14,17 @@ from torch.testing import assert_close
 import study
 from data.dataset import Split
 from data.prepare import prepare
-from models.catalogue import NETWORKS
+from models.catalogue import NETWORKS, TREES
 from models.inputs import Batch
 from reports import metrics
 from study.spec.load import load_spec
+from study.store.folder import RunFolder
+from study.store.kept_models import read_kept
+from study.store.model_folder import Mixture
+from study.training import network_learner
 from study.training.batches import Rows, logits_of
-from study.training.building import build_model
+from study.training.building import assemble, build_model
+from study.training.messages import Job
 from study.training.worker import Worker
 from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small
 from tests.study.studies import FAULTY, curve, records_of, tiny, trial_of, updates
@@ -34,18 +42,19 @@ REPLAYED = {
     "gates": {"model": "finalmlp", "params": {"first_gate_fields": ["user", "item"]}},
     "schedule": {"plateau_factor": 0.1, "plateau_patience": 0.25, "validate_every": 0.25},
     "clipped": {"clip_norm": 0.01, "weight_average": 0.9, "optimizer": "adagrad"},
+    "rare ids": {"rare_id_dropout": 500.0},
     "tf32": {"precision": "tf32"},
     "bfloat16": {"precision": "bfloat16"},
 }
 
 
-def worker_for(fields):
+def worker_for(fields, device="cuda", **changes):
     torch.manual_seed(0)
     batch = random_batch(fields, 5000)
     split = Split(
         batch.ids.numpy(), batch.values.numpy(), (batch.ids[:, 0] > 3).byte().numpy(), None
     )
-    return Worker("test", fields, lambda name: split, torch.device("cuda"))
+    return Worker("test", fields, lambda name: replace(split, **changes), torch.device(device))
 
 
 @pytest.fixture
@@ -83,6 +92,39 @@ def test_a_graph_gives_the_numbers_of_plain_steps(worker, replays, monkeypatch, 
     monkeypatch.setenv("DCAP_STUDY_CUDA_GRAPHS", "0")
     assert curve(worker, trial) == from_graph != []
     assert replays.call_count == count > 0
+
+
+def test_a_graph_gets_the_weights_of_each_batch(worker, replays, monkeypatch):
+    weighted = worker_for(MIXED, weights=np.linspace(0.1, 9, 5000, dtype=np.float32))
+    trial = trial_of(batch_size=1024, rare_id_dropout=500.0)
+    from_graph, count = curve(weighted, trial), replays.call_count
+    from_host = curve(replace(weighted, device_share=1e-9, _rows={}), trial)
+    monkeypatch.setenv("DCAP_STUDY_CUDA_GRAPHS", "0")
+    assert curve(weighted, trial) == from_graph == from_host
+    assert from_graph[0].train_loss != curve(worker, trial)[0].train_loss
+    assert count > 0
+
+
+def test_a_calibrated_model_scores_alike_on_the_cpu(tmp_path):
+    space = tiny({"dcap": {}}, calibrate=True, confirm={"seeds": 1})
+    run = RunFolder(study.train_model(space, out=tmp_path / "run", quiet=True).folder)
+    [record], dataset = run.records(), prepare(load_spec(space).settings.data)
+    assert (record.device, record.is_calibrated) == (torch.cuda.get_device_name(), True)
+
+    on_cpu = assemble(Mixture.of(read_kept(run, record, trusted=False)), dataset.fields)
+    logits = logits_of(on_cpu, Rows(dataset.validation, torch.device("cpu")).in_order())
+    rate = dataset.validation.labels.mean()
+    assert metrics.probabilities(logits).mean() == pytest.approx(rate, abs=1e-3)
+
+
+@pytest.mark.parametrize("model", TREES)
+def test_trees_leave_the_card_alone(worker, model):
+    trial = trial_of(model, params={"max_epochs": 5})
+    with patch.object(Rows, "__init__", autospec=True, side_effect=Rows.__init__) as made:
+        record = updates(worker, trial, calibrate=True)[-1].record
+    assert {call.args[2].type for call in made.call_args_list} == {"cpu"}
+    assert (record.state, record.device, record.is_calibrated) == ("complete", "CPU", True)
+    assert record.curve == curve(worker_for(MIXED, "cpu"), trial)
 
 
 @pytest.mark.parametrize("model", ["dcap", "afm", "ipnn", "opnn"])
@@ -126,12 +168,39 @@ def test_a_trial_leaves_only_the_data_on_the_card(worker, precision):
     assert held[1] == held[2] > (0, 0)
 
 
+def test_a_pruned_trial_leaves_no_more_than_a_whole_one(worker):
+    curve(worker, trial_of())
+    worker.free_memory()
+    held = torch.cuda.memory_allocated()
+    running = worker.run(Job(trial_of(), None, None, math.inf))
+    assert not next(running).ended
+    assert torch.cuda.memory_allocated() > held
+    running.close()
+    worker.free_memory()
+    assert torch.cuda.memory_allocated() == held
+
+
+def test_a_capture_that_runs_out_of_memory_says_so_and_spares_the_next(worker):
+    expected, stream = curve(worker, trial_of()), torch.cuda.current_stream()
+
+    def greedy(*arguments, backward=network_learner.backward):
+        if torch.cuda.is_current_stream_capturing():
+            torch.empty(2**45, dtype=torch.uint8, device="cuda")
+        return backward(*arguments)
+
+    with patch.object(network_learner, "backward", greedy):
+        assert updates(worker, trial_of())[-1].exhausted == "GPU"
+    worker.free_memory()
+    assert torch.cuda.current_stream() == stream
+    assert curve(worker, trial_of()) == expected
+
+
 def test_a_trial_beyond_its_share_says_so_and_spares_the_next(worker):
     expected = curve(worker, trial_of())
     torch.cuda.set_per_process_memory_fraction(2**29 / torch.cuda.mem_get_info()[1])
     try:
         huge = trial_of("afn", params={"embedding_size": 256}, batch_size=1024)
-        assert updates(worker, huge)[-1].record.out_of_memory
+        assert updates(worker, huge)[-1].exhausted == "GPU"
         worker.free_memory()
         assert curve(worker, trial_of()) == expected
     finally:

@@ -102,7 +102,9 @@ def test_weights_of_format_1_are_checked_without_a_checksum_in_the_record(
 def test_a_damaged_checkpoint_is_named_and_its_trial_starts_afresh(tmp_path, capsys, how):
     document, run = tiny({"lr": {}}, resources={"checkpoint_seconds": 0}), tmp_path / "run"
     driver = driver_for(document, run)
-    driver.receive(next(local_worker(driver.dataset, Resources()).run(driver.next_job())))
+    messages = local_worker(driver.dataset, Resources()).run(driver.next_job())
+    driver.add_to_checkpoint(next(messages))
+    driver.receive(next(messages))
     damage(run / "running/00001.checkpoint", how)
     assert "running/00001.checkpoint is damaged" in run_again(run, capsys)
     unbroken = run_here(document, tmp_path / "unbroken").folder

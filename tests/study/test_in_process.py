@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from study.training.messages import Update
 from study.training.network_learner import NetworkLearner
 from study.training.worker import Worker
 from tests.study.studies import FAULTY, call, finish, records_of, run_here, saved, start, tiny
@@ -27,7 +28,7 @@ def test_asha_prunes_and_an_interrupted_study_ends_as_an_unbroken_one(tmp_path, 
     def interrupted(worker, job, run=Worker.run):
         for update in run(worker, job):
             yield update
-            if job.spec.trial == 9:
+            if job.spec.trial == 9 and isinstance(update, Update):
                 raise KeyboardInterrupt
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):

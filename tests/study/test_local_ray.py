@@ -80,8 +80,9 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
     assert any("JobRunner" in command for command in processes.values())
     assert not any("dashboard.py" in command for command in processes.values())
     wait_for(lambda: all(map(is_gone, processes)), "Ray's processes to end", 10)
-    ours = ("Running", "Trial", "Warning", "Winner", "Test", "Lead", "Saved", "Axis", "Note")
-    assert all(line.startswith((*ours, "Grid", "Report")) for line in output.splitlines()), output
+    ours = ("On this machine", "Running", "Trial", "Warning", "Winner", "Test", "Lead", "Saved")
+    ours += ("Axis", "Note", "Grid", "Report")
+    assert all(line.startswith(ours) for line in output.splitlines()), output
     assert output.endswith(f"Report:  {run / 'report.html'}\n")
 
     trials, records = pd.read_csv(run / "trials.csv"), records_of(run)
@@ -176,6 +177,16 @@ def test_a_ray_tmpdir_that_cannot_be_made_is_named(tmp_path, monkeypatch, capsys
     monkeypatch.setenv("RAY_TMPDIR", str(space / "ray"))
     assert call("run", "--space", space, "--out", tmp_path / "run") == 2
     assert "Not a directory. Set RAY_TMPDIR" in capsys.readouterr().err
+
+
+def test_a_gpu_that_torch_cannot_use_holds_no_trial_back(tmp_path):
+    """As on Apple Silicon, or with a CPU build of torch, Ray counts a GPU."""
+    resources = {"gpus_per_trial": 1}
+    space = saved(tmp_path, tiny({"lr": {}}, confirm={"seeds": 1}, resources=resources))
+    machine = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 6, "GPU": 1}', "CUDA_VISIBLE_DEVICES": "99"}
+    output = finish(start("run", "--space", space, cwd=tmp_path, env=os.environ | machine))
+    assert output.count("On this machine, networks can train on the CPU, since ") == 1
+    assert "Running 6 at a time, each trial with 1 CPU.\n" in output
 
 
 def test_a_terminal_gets_the_live_table(tmp_path):

@@ -70,11 +70,14 @@ def test_lack_of_host_memory_displaces_neighbours_and_keeps_the_share_of_the_car
 
 
 def test_the_largest_trial_decides_how_many_share_a_card():
-    def packed(**training):
-        spec = load_spec(tiny({"dcap": {"embedding_size": [8, 64]}}, training=training))
-        return trials_per_card(spec, prepare(spec.settings.data))
+    def packed(card_bytes=None, others=None, **training):
+        models = {"dcap": {"embedding_size": [8, 64]}, **(others or {})}
+        spec = load_spec(tiny(models, training=training))
+        return trials_per_card(spec, prepare(spec.settings.data), card_bytes)
 
     assert packed(batch_size=4096) > 4 > packed(batch_size=[4096, 2**20])
+    assert packed(4 * 2**30) < 4
+    assert packed(2**40, {"catboost": {}}) == packed(2**40)  # trees take nothing from a card
 
 
 def test_the_memory_estimate_covers_the_cached_rows_and_what_scoring_allocates():

@@ -15,7 +15,7 @@ from study.training.network_learner import steps_per_epoch
 from study.training.options import Training
 from study.training.trainer import validation_marks
 from study.training.worker import Worker
-from tests.study.studies import curve, tiny, trial_of, updates
+from tests.study.studies import checkpoints, curve, tiny, trial_of, updates
 
 OPTIONS = [
     {},
@@ -83,7 +83,7 @@ def test_an_option_acts_and_survives_a_checkpoint(worker, options):
     common = {"validate_every": 0.25, "max_epochs": 4, "patience": 4}
     trial = trial_of(**common, **options).model_copy(update={"stage": "grid"})
     unbroken = updates(worker, trial)
-    resumed = updates(worker, trial, unbroken[9].checkpoint)
+    resumed = updates(worker, trial, checkpoints(worker, trial)[9])
     assert len(resumed) == len(unbroken) - 10
     assert resumed[-1].record.curve == unbroken[-1].record.curve
     assert (unbroken[-1].record.curve != curve(worker, trial_of(**common))) == bool(options)
@@ -92,7 +92,7 @@ def test_an_option_acts_and_survives_a_checkpoint(worker, options):
 def test_wide_and_deep_resumes_with_both_its_optimizers(worker):
     trial = trial_of("wide_deep", params={"crosses": [["device", "placement"]]})
     unbroken = updates(worker, trial)
-    resumed = updates(worker, trial, unbroken[0].checkpoint)[-1]
+    resumed = updates(worker, trial, checkpoints(worker, trial)[0])[-1]
     assert (resumed.record.curve, resumed.crosses) == (
         unbroken[-1].record.curve,
         unbroken[-1].crosses,
