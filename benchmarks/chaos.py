@@ -1,124 +1,212 @@
-"""One study under seeded, random kills of its driver, workers and nodes.
+"""One study with every stage, under seeded, random kills of its driver, workers and nodes.
 
-tests/loopback-only python -m benchmarks.chaos
+tests/loopback-only python -m benchmarks.chaos [--kills 100]
 """
 
 import argparse
 import json
+import math
 import random
 import re
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import chain, cycle, islice
 from pathlib import Path
 
+import psutil
+
+import study
 from benchmarks.scratch_cluster import ScratchCluster, scratch_cluster, wait_for
 from data.prepare import prepare
+from study.pipeline import STAGES
 from study.scheduling.in_process import local_worker
+from study.stages.plan import Plan
 from study.store.folder import RunFolder
 from study.store.records import TrialSpec
 from study.training.messages import Job
 
-VICTIMS = ("worker", "driver", "node")
+VICTIMS = ("worker", "driver", "node", "worker")  # a worker is the quickest to replace
+# The steps after the last trial are too brief to hit by chance. So the driver kills itself just
+# before it would put one of these in place: first the blend, then the model, then each output.
+OUTPUTS = ("trials.csv", "summary.json", "best.yaml")
+LAST_WRITES = ("blend.json", "model", *OUTPUTS)
+DRIVER = """
+import os, runpy, sys
+fatal = sys.argv.pop(1)
+def hook(event, arguments):
+    if event == "os.rename" and os.path.basename(arguments[1]) == fatal:
+        os.kill(os.getpid(), 9)
+sys.addaudithook(hook)
+runpy.run_module("study.run", run_name="__main__")
+"""
 
 
 def study_file(kills: int) -> dict:
-    """Long enough to outlast the kills, which fall in all three stages."""
+    """Tiny trials, about two for each kill. With so small a margin, `auto` keeps adding seeds."""
+    rate = {"learning_rate": {"min": 3e-3, "max": 0.1, "log": True}}
+    trees = {**rate, "max_epochs": 20, "validate_every": 5}
     return {
-        "data": {"kind": "synthetic", "rows": 12_000},
-        "models": {"dcap": {"heads": [1, 2], "layers": [1, 2], "embedding_size": 8}},
-        "training": {
-            "learning_rate": {"min": 3e-3, "max": 3e-2, "log": True},
-            "batch_size": 128,
-            "max_epochs": 5,
+        "data": {"kind": "synthetic", "rows": 3000, "users": 40, "items": 30},
+        "models": {
+            "dcap": {"heads": [1, 2], "layers": [1, 2], "embedding_size": 8, "dense_layers": [16]},
+            "lightgbm": trees,
+            "catboost": trees | {"depth": 3},
         },
-        "search": {"trials": 2 * kills, "asha": {"grace_epochs": 2, "reduction_factor": 2}},
-        "grid": {"seeds": 1 + kills // 5},
-        "confirm": {"seeds": kills},
+        "training": {**rate, "batch_size": 128, "max_epochs": 4},
+        "margin": 1e-4,
+        "calibrate": True,
+        "ensemble": True,
+        "search": {"trials": 2 + kills // 4, "asha": {"grace_epochs": 2, "reduction_factor": 2}},
+        "grid": {"seeds": "auto", "max_seeds": 2 + kills // 8},
+        "confirm": {"top": 1 + kills // 50, "seeds": "auto", "max_seeds": 3 + kills // 20},
         "resources": {"checkpoint_seconds": 0, "retries": kills},
     }
 
 
 class Chaos:
     def __init__(self, cluster: ScratchCluster, folder: Path, kills: int, seed: int) -> None:
-        self.cluster, self.random = cluster, random.Random(seed)
-        self.run, self.log, self.space = (
-            folder / "run",
-            folder / "driver.log",
-            folder / "chaos.yaml",
-        )
+        self.cluster, self.random, self.wanted = cluster, random.Random(seed), kills
+        self.run, self.log = RunFolder(folder / "run"), folder / "driver.log"
+        self.space = folder / "chaos.yaml"
         self.space.write_text(json.dumps(study_file(kills)))
-        self.planned = 3 * kills + 4 * (1 + kills // 5)
         self.seen: dict[str, bytes] = {}
-        self.kills: list[tuple[str, str]] = []
+        self.kills: list[tuple[str, str]] = []  # the victim, and the stage
         self.start_driver()
 
-    def start_driver(self) -> None:
-        flags = ["--space", self.space, "--out", self.run, "--address", self.cluster.address]
+    def start_driver(self, fatal_write: str = LAST_WRITES[0]) -> None:
+        flags = ["--space", self.space, "--out", self.run.path, "--address", self.cluster.address]
         with self.log.open("a") as log:
             self.driver = subprocess.Popen(
-                [sys.executable, "-m", "study.run", *flags],
+                [sys.executable, "-c", DRIVER, fatal_write, *flags],
                 env=self.cluster.environment,
                 stdout=log,
                 stderr=log,
             )
 
+    def expect(self, status: int) -> None:
+        self.reaches(math.inf)
+        if self.driver.returncode != status:
+            raise RuntimeError(f"the driver's status was not {status}:\n{self.log.read_text()}")
+
     def finished(self) -> int:
         """Also remembers each record as it first appeared."""
-        if self.driver.poll():
-            raise RuntimeError(f"the driver failed:\n{self.log.read_text()}")
-        for path in self.run.glob("trials/[0-9]*.json"):
+        for path in self.run.path.glob("trials/[0-9]*.json"):
             if path.name not in self.seen:
                 self.seen[path.name] = path.read_bytes()
         return len(self.seen)
 
-    def kill(self, victim: str, after_trials: int) -> None:
-        wait_for(lambda: self.finished() >= after_trials and self.cluster.workers(), "progress")
-        time.sleep(self.random.uniform(0, 0.3))
-        self.finished()
-        self.kills.append((victim, json.loads(self.seen[max(self.seen)])["stage"]))
+    def plan(self) -> Plan:
+        return Plan(self.run.read_study()[0], STAGES, self.run.records())
+
+    def kill_during_trials(self, count: int) -> None:
+        """Spreads the kills over the most trials that can still come. Fewer may come."""
+        victims, due = list(islice(cycle(VICTIMS), count)), 1
+        self.random.shuffle(victims)
+        while victims and self.reaches(due):
+            time.sleep(self.random.uniform(0, 0.1))
+            self.kill(victims.pop())
+            spaces = (plan := self.plan()).ledger.active_spaces()
+            most = sum(s.fewest_and_most_left(each)[1] for s in plan.stages for each in spaces)
+            due = self.finished() + max(1, most // (len(victims) + 1) - 1)
+
+    def reaches(self, trials: float) -> bool:
+        """Waits for that many finished trials. Returns False if the driver ends first."""
+
+        def has_come() -> bool:
+            return self.finished() >= trials or self.driver.poll() is not None
+
+        try:
+            wait_for(has_come, "progress", 600)
+        except TimeoutError:
+            raise RuntimeError(f"the study has stalled:\n{self.log.read_text()}") from None
+        return self.driver.returncode is None
+
+    def kill(self, victim: str) -> None:
         if victim == "driver":
             self.driver.kill()
             self.driver.wait()
             self.start_driver()
-        elif victim == "worker":
-            self.random.choice(self.cluster.workers()).kill()
-        else:
-            self.cluster.kill_node(self.random.choice(self.cluster.nodes))
+        elif victim == "node":
+            doomed = self.random.choice(self.cluster.nodes)
+            # Without the pause, most trials would run while its successor starts.
+            self.driver.send_signal(signal.SIGSTOP)
             self.cluster.add_node()
+            self.driver.send_signal(signal.SIGCONT)
+            self.cluster.kill_node(doomed)
+        else:
+            try:
+                self.random.choice(self.cluster.workers()).kill()
+            except (IndexError, psutil.NoSuchProcess):
+                return  # the last trial has just ended
+        self.note(victim, json.loads(self.seen[max(self.seen)])["stage"])
+
+    def note(self, victim: str, stage: str) -> None:
+        self.kills.append((victim, stage))
+        print(f"Kill {len(self.kills)}: {victim}, {stage}, {len(self.seen)} done", file=sys.stderr)
+
+    def kill_during_the_ending(self) -> None:
+        """Makes all the kills that are left."""
+        writes = list(islice(chain(LAST_WRITES, cycle(OUTPUTS)), self.wanted - len(self.kills)))
+        for name, next_name in zip(writes, [*writes[1:], ""], strict=True):
+            self.expect(-signal.SIGKILL)
+            self.note("driver", "report" if name in OUTPUTS else name)
+            self.start_driver(next_name)
+        self.expect(0)
 
     def outcome(self) -> dict:
-        if self.driver.wait(600):
-            raise RuntimeError(f"the driver failed:\n{self.log.read_text()}")
-        now = {path.name: path.read_bytes() for path in self.run.glob("trials/*.json")}
-        records = RunFolder(self.run).records()
+        now = {path.name: path.read_bytes() for path in self.run.path.glob("trials/*.json")}
+        records = self.run.records()
         announced = Counter(re.findall(r"^Trial (\d+) \(", self.log.read_text(), re.MULTILINE))
         recorded = Counter((each.stage, each.configuration, each.seed) for each in records)
         return {
             "kills": dict(Counter(victim for victim, _ in self.kills)),
             "kills by stage": dict(Counter(stage for _, stage in self.kills)),
-            "planned": self.planned,
-            "recorded": len(records),
-            "lost": sum(now.get(name) != content for name, content in self.seen.items()),
-            "repeated": sum(n - 1 for n in [*announced.values(), *recorded.values()]),
-            "failed": sum(each.state == "failed" for each in records),
+            "trials": dict(Counter(each.stage for each in records)),
             "tried again": sum(each.attempts > 1 for each in records),
-            "unlike an unbroken run": unlike_unbroken(RunFolder(self.run)),
-            "checkpoints left": len(list(self.run.glob("running/[0-9]*"))),
+            "blend members": len(self.run.read_blend().members),
+            "faults": {
+                "missing": self.plan().trials_left(),
+                "lost": sum(now.get(name) != content for name, content in self.seen.items()),
+                "repeated": sum(n - 1 for n in [*announced.values(), *recorded.values()]),
+                "failed": sum(each.state == "failed" for each in records),
+                "unlike an unbroken run": unlike_unbroken(self.run),
+                "results unlike an unbroken ending": self.unlike_an_unbroken_ending(),
+                "checkpoints left": len(list(self.run.path.glob("running/*"))),
+            },
         }
+
+    def unlike_an_unbroken_ending(self) -> int:
+        """Fits the blend and saves the model again, from the same trials."""
+        left_out = shutil.ignore_patterns(*LAST_WRITES)
+        copy = shutil.copytree(self.run.path, self.run.path.with_name("copy"), ignore=left_out)
+        study.run_study(self.space, out=copy, in_process=True, quiet=True)
+
+        def results(run: RunFolder) -> tuple[object, ...]:
+            study.load_model(run.path)  # checks each file against the checksums in model.json
+            blend = run.read_blend().model_dump(exclude={"scored_rows_per_second"})
+            return blend, (run.model / "model.json").read_text()
+
+        return sum(a != b for a, b in zip(results(self.run), results(RunFolder(copy)), strict=True))
 
 
 def unlike_unbroken(folder: RunFolder) -> int:
-    """Trains every trial again in this process, and counts the learning curves that differ."""
-    spec, _ = folder.read_study()
-    one_thread = spec.settings.resources.model_copy(update={"cpus_per_trial": 1})
-    worker, different = local_worker(prepare(spec.settings.data), one_thread), 0
+    """Trains every trial again in this process, and counts those whose learning curve, calibration
+    or test figures differ."""
+    settings = folder.read_study()[0].settings
+    one_thread = settings.resources.model_copy(update={"cpus_per_trial": 1})
+    worker, different = local_worker(prepare(settings.data), one_thread), 0
     for record in folder.records():
         trial = TrialSpec(**record.model_dump(include=set(TrialSpec.model_fields)))
-        curves = (update.record.curve for update in worker.run(Job(trial, None, None, 1e9)))
-        different += not any(curve == record.curve for curve in curves)
+        again = (
+            each.record for each in worker.run(Job(trial, None, None, 1e9, settings.calibrate))
+        )
+        wanted = record.curve, record.correction, record.test
+        different += not any((each.curve, each.correction, each.test) == wanted for each in again)
     return different
 
 
@@ -126,21 +214,23 @@ def chaos(kills: int, seed: int, folder: Path, hidden: list[Path]) -> dict:
     with scratch_cluster([folder, *hidden]) as cluster:
         cluster.add_node()
         cluster.add_node()
-        study = Chaos(cluster, folder, kills, seed)
-        victims = [VICTIMS[index % len(VICTIMS)] for index in range(kills)]
-        study.random.shuffle(victims)
+        havoc = Chaos(cluster, folder, kills, seed)
         try:
-            for index, victim in enumerate(victims):
-                study.kill(victim, 1 + index * (study.planned - 5) // kills)
-            return study.outcome()
+            havoc.kill_during_trials(kills - max(1, min(len(LAST_WRITES), kills - 3)))
+            havoc.kill_during_the_ending()
         finally:
-            study.driver.kill()
+            havoc.driver.kill()
+    return havoc.outcome()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="a new folder for the run and the driver's log")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        print(json.dumps(chaos(arguments.kills, arguments.seed, Path(scratch), []), indent=2))
+        (folder := Path(arguments.keep or scratch).absolute()).mkdir(exist_ok=True)
+        outcome = chaos(arguments.kills, arguments.seed, folder, [])
+    print(json.dumps(outcome, indent=2))
+    sys.exit(any(outcome["faults"].values()))
