@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/installed
 # Tests of clusters run only where no network can be reached; elsewhere they are skipped.
 ISOLATED = $(shell tests/loopback-only true 2>/dev/null && echo tests/loopback-only)
 
-.PHONY: install demo test test-oldest lint
+.PHONY: install demo test test-oldest gpu lint
 
 install: $(INSTALLED)
 
@@ -19,6 +19,10 @@ test: $(INSTALLED)
 # The same tests with the oldest torch, pandas and Ray that pyproject.toml allows.
 test-oldest:
 	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt
+
+# Checks this machine's GPUs, and prints their figures.
+gpu: $(INSTALLED)
+	$(ISOLATED) $(BIN)/python -m benchmarks.gpu
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -6,50 +6,65 @@ python -m benchmarks.sharing [--size 16] [--seconds 2]
 import argparse
 import multiprocessing
 import time
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from threading import BrokenBarrierError
 
 import torch
 
 from benchmarks.timing import MarkdownTable, describe_machine
 from benchmarks.workloads import BATCH, MOVIELENS, Workload
+from study.training.cards import find_cards
 
 TRIALS = (1, 2, 4, 8)
-_STEPS = 50
+SIZE, SECONDS = 16, 2.0
+_STEPS = {"cuda": 50, "cpu": 1}  # between two looks at the clock, each of which waits for the card
 
 
-def rates(size: int, seconds: float, barrier, rank: int) -> list[float]:
+def rates(
+    device: str, size: int, seconds: float, rounds: Sequence[int], barrier, rank: int
+) -> list[float]:
     """This process's rows per second in each round. It sits out the rounds that don't need it."""
     torch.set_num_threads(1)
-    train = Workload(MOVIELENS, {"embedding_size": size}).ours("cuda")
-    train(_STEPS)
+    try:
+        train = Workload(MOVIELENS, {"embedding_size": size}).ours(device)
+        train(_STEPS[device])
+    except Exception:
+        barrier.abort()  # or the others would wait for this one
+        raise
     measured = []
-    for trials in TRIALS:
-        barrier.wait(timeout=120)
+    for trials in rounds:
+        barrier.wait(timeout=300)
         started, steps = time.perf_counter(), 0
-        while rank < trials and time.perf_counter() - started < seconds:
-            train(_STEPS)
-            steps += _STEPS
-        measured.append(steps * BATCH / (time.perf_counter() - started))
+        while rank < trials and (not steps or time.perf_counter() - started < seconds):
+            train(_STEPS[device])
+            steps += _STEPS[device]
+        measured.append(steps and steps * BATCH / (time.perf_counter() - started))
     return measured
 
 
-def main(size: int, seconds: float) -> None:
-    if not torch.cuda.is_available():
-        raise SystemExit("torch finds no GPU")
-    context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, ProcessPoolExecutor(max(TRIALS), context) as pool:
-        each_process = partial(rates, size, seconds, manager.Barrier(max(TRIALS)))
-        by_process = list(pool.map(each_process, range(max(TRIALS))))
-    totals = [sum(each) for each in zip(*by_process, strict=True)]
-    print(f"{describe_machine('cuda')}, size {size}\n")
+def print_rates(device: str, size: int = SIZE, seconds: float = SECONDS) -> None:
+    context, processes = multiprocessing.get_context("spawn"), max(TRIALS)
+    with context.Manager() as manager, ProcessPoolExecutor(processes, context) as pool:
+        each_process = partial(rates, device, size, seconds, TRIALS, manager.Barrier(processes))
+        running = [pool.submit(each_process, rank) for rank in range(processes)]
+        errors = [error for each in running if (error := each.exception())]
+    if errors:
+        raise max(errors, key=lambda error: not isinstance(error, BrokenBarrierError))
+    totals = [sum(each) for each in zip(*(each.result() for each in running), strict=True)]
+    print(f"{describe_machine(device)}, size {size}\n")
     table = MarkdownTable("trials", "million rows a second", "beside one trial")
     for trials, total in zip(TRIALS, totals, strict=True):
         table.row(str(trials), f"{total / 1e6:.2f}", f"{total / totals[0]:.2f}×")
+    print()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=16)
-    parser.add_argument("--seconds", type=float, default=2)
-    main(**vars(parser.parse_args()))
+    parser.add_argument("--size", type=int, default=SIZE)
+    parser.add_argument("--seconds", type=float, default=SECONDS)
+    arguments = parser.parse_args()
+    if problem := find_cards(1).problem:
+        parser.error(problem)
+    print_rates("cuda", **vars(arguments))

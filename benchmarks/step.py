@@ -6,12 +6,15 @@ python -m benchmarks.step [--only TEXT] [--rounds N] [--device cuda]
 import argparse
 from collections.abc import Callable
 from functools import partial
+from itertools import zip_longest
 
 import torch
 
 from benchmarks.peak_memory import peak_bytes
 from benchmarks.timing import MarkdownTable, describe_machine, interleaved, timed
 from benchmarks.workloads import BATCH, CRITEO, CRITEO_OPTIONS, MOVIELENS, Steps, Workload
+from reports.wording import counted
+from study.training.cards import find_cards
 
 PRODUCTS = ("inner", "outer", "kernel")
 TURN_SECONDS = 0.25
@@ -36,6 +39,14 @@ CASES: Cases = {
         for product in PRODUCTS
     },
 }
+CARD_CASES = {
+    f"size {size}, {layers} layers, {counted(heads, 'head')}": Workload(
+        MOVIELENS, {"embedding_size": size, "layers": layers, "heads": heads}
+    )
+    for size, layers, heads in ((16, 2, 4), (64, 2, 4), (64, 5, 1), (64, 5, 16))
+}
+CARD_HEADINGS = ("DCAP", "plain ms", "ours ms", "speed-up", "ours with TF32, ms")
+CARD_ROUNDS = 5
 
 
 def main() -> None:
@@ -45,8 +56,8 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--precision", default="float32", choices=["float32", "tf32", "bfloat16"])
     arguments = parser.parse_args()
-    if arguments.device == "cuda" and not torch.cuda.is_available():
-        parser.error("torch finds no GPU")
+    if arguments.device == "cuda" and (problem := find_cards(1).problem):
+        parser.error(problem)
     torch.set_num_threads(1)
 
     print(describe_machine(arguments.device), f"batch {BATCH}, {arguments.precision}\n", sep=", ")
@@ -68,6 +79,17 @@ def print_times(cases: Cases, rounds: int, device: str, precision: str) -> None:
         table.row(name, *times, ratio, goal, limit_ms, overhead)
 
 
+def print_card_table(device: str) -> None:
+    """The table that docs/performance.md gives for a GPU."""
+    first, *others = CARD_HEADINGS
+    table = MarkdownTable(first.ljust(max(map(len, CARD_CASES))), *others)
+    for name, workload in CARD_CASES.items():
+        sides = [workload.plain(device), workload.ours(device)]
+        sides.append(workload.ours(device, precision="tf32"))
+        plain, ours, tf32 = (1000 * each for each in _step_seconds(sides, CARD_ROUNDS, device))
+        table.row(name, f"{plain:.2f}", f"{ours:.2f}", f"{plain / ours:.1f}×", f"{tf32:.2f}")
+
+
 def print_memory(workload: Workload, device: str, precision: str) -> None:
     plain, ours = (
         peak_bytes(partial(side, device, precision=precision), device)
@@ -84,11 +106,19 @@ def measure(
 ) -> tuple[float, float, float]:
     """Seconds for a plain step, for ours, and for the step's matrix products at the best rate."""
     sides = [workload.plain(device, precision), workload.ours(device, precision=precision)]
+    plain, ours, *squares = _step_seconds(sides, rounds, device, *_square_products(device))
+    flops_per_second = 2 * _SQUARE[device] ** 3 / min(squares)
+    return plain, ours, workload.matrix_flops() / flops_per_second
+
+
+def _step_seconds(
+    sides: list[Steps], rounds: int, device: str, *others: Callable[[], object]
+) -> list[float]:
+    """The time of one step of each side, and then of each other piece of work."""
     counts = [_steps_in_a_turn(train, device) for train in sides]
     turns = [partial(train, count) for train, count in zip(sides, counts, strict=True)]
-    plain, ours, *squares = interleaved([*turns, *_square_products(device)], rounds, device)
-    flops_per_second = 2 * _SQUARE[device] ** 3 / min(squares)
-    return plain / counts[0], ours / counts[1], workload.matrix_flops() / flops_per_second
+    times = interleaved([*turns, *others], rounds, device)
+    return [seconds / count for seconds, count in zip_longest(times, counts, fillvalue=1)]
 
 
 def _steps_in_a_turn(train: Steps, device: str) -> int:

@@ -1,0 +1,1 @@
+"""`make gpu`: shows whether studies work on this machine's GPUs, and how fast."""
