@@ -106,12 +106,16 @@ class ScratchCluster:
         self.scratch = scratch
         ours = [CHECKOUT / name for name in ("study", "data", "models", "reports")]
         self._hidden = [*ours, *hidden]
+        # Without grpc, nodes run as with `ray[tune]` alone. With the dashboard's packages, a node's
+        # agent loads for so long that on a busy machine its raylet gives up.
+        (scratch / "minimal").mkdir()
+        (scratch / "minimal/grpc.py").write_text("raise ModuleNotFoundError")
 
     def start_head(self, autoscaled: Mapping[str, Any] | None = None) -> None:
         """`autoscaled` is a node type of a launcher file. Ray's own autoscaler then starts such
         nodes as they are needed, as children of the head."""
         port, temp = self.address.rpartition(":")[2], self.scratch / "ray"
-        flags = [f"--port={port}", f"--temp-dir={temp}", f"--ray-client-server-port={free_port()}"]
+        flags = [f"--port={port}", f"--temp-dir={temp}"]
         flags += ["--head", "--num-cpus=0", "--include-dashboard=false"]
         if autoscaled is None:
             self.head = self._start(flags, [], {})
@@ -152,17 +156,20 @@ class ScratchCluster:
         self, flags: list[str], hidden: Sequence[Path], variables: Mapping[str, str]
     ) -> subprocess.Popen:
         shared = ["--block", "--disable-usage-stats", f"--object-store-memory={2**27}"]
+        shared.append("--include-log-monitor=false")
         any_port = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
         steps = [["mount", "-t", "tmpfs", "none", str(folder)] for folder in hidden]
         steps.append(["exec", str(RAY), "start", *flags, *shared, *any_port])
         script = " && ".join(map(shlex.join, steps))
+        paths = filter(None, [variables.get("PYTHONPATH"), str(self.scratch / "minimal")])
+        own = {**variables, "PYTHONUNBUFFERED": "1", "PYTHONPATH": os.pathsep.join(paths)}
         # On a busy machine a raylet may give up on its agents, after a time that can't be set.
         for _ in range(START_ATTEMPTS):
             log = self.scratch / f"node-{time.monotonic_ns()}.log"
             with log.open("w") as output:
                 process = subprocess.Popen(
                     ["unshare", "--mount", "sh", "-c", script],
-                    env=self.environment | {"PYTHONUNBUFFERED": "1", **variables},
+                    env=self.environment | own,
                     cwd=self.scratch,
                     stdout=output,
                     stderr=output,

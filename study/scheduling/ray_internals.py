@@ -28,6 +28,8 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import ASHAScheduler
 from ray.util.placement_group import PlacementGroup
 
+START_ATTEMPTS = 3
+
 
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
@@ -65,15 +67,30 @@ def local_ray(scratch: Path, **options: Any) -> Iterator[None]:
         stack.enter_context(environment(settings))
         # This process read the first setting when it imported Ray.
         stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        # The API server contacts cloud metadata addresses, even with usage statistics turned off.
-        stack.enter_context(_replaced(Node, "start_api_server", lambda *args, **kwargs: None))
         # Ray keeps the first token that it has read, and a second study would reuse it.
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)
         stack.callback(ray.shutdown)
         with _replaced(sys, "executable", _python_for_a_shell(scratch)):
-            ray.init("local", include_dashboard=False, _temp_dir=str(scratch), **options)
+            _start_head(_temp_dir=str(scratch), **options)
         yield
+
+
+def _start_head(**options: Any) -> None:
+    """On a busy machine Ray gives up on its own agents, after a time that can't be set."""
+    heads: list[Node] = []
+    # The API server contacts cloud metadata addresses, even with usage statistics turned off.
+    with _replaced(Node, "start_api_server", lambda head, **how: heads.append(head)):
+        for attempt in range(1, START_ATTEMPTS + 1):
+            try:
+                ray.init("local", include_dashboard=False, **options)
+                return
+            except Exception as error:  # Ray raises this very type
+                while heads:  # `ray.shutdown` does not know a head that failed to start
+                    heads.pop().kill_all_processes(check_alive=False, wait=True)
+                if attempt == START_ATTEMPTS or "timed out during startup" not in str(error):
+                    raise RuntimeError(error) from error
+                ray.shutdown()
 
 
 def _python_for_a_shell(scratch: Path) -> str:

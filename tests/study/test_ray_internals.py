@@ -2,11 +2,13 @@
 Ray keeps to this machine, and that it starts from a Python with a space in its path.
 test_clusters.py covers the autoscaler's answers, and trials that are dismissed."""
 
+import inspect
 import json
 import subprocess
 import sys
 
 import pytest
+from ray._private.node import Node
 
 from tests.study.studies import FAULTY, tiny
 
@@ -14,12 +16,12 @@ pytestmark = pytest.mark.ray
 
 # Runs two studies in one process, and prints what Tune held and did.
 PROBE = """
-import json, os, sys, time, study
+import json, os, sys, time, psutil, study
 from ray.tune.progress_reporter import TrialProgressCallback
 from ray._private.node import Node
 from study.scheduling import ray_internals, ray_tune
 
-seen = {"most trials held": 0, "progress lines": 0}
+seen = {"most trials held": 0, "progress lines": 0, "most heads": 0}
 on_step_begin, kill_workers = ray_tune._Events.on_step_begin, ray_tune.kill_workers
 
 def count_trials(self, iteration, trials, **info):
@@ -27,10 +29,16 @@ def count_trials(self, iteration, trials, **info):
     on_step_begin(self, iteration, trials, **info)
 
 def note_the_end(trials):
+    heads = sum(each.name() == "gcs_server" for each in psutil.Process().children())
+    seen["most heads"] = max(seen["most heads"], heads)
     seen["autoscaler"] = vars(ray_internals.autoscaler_answer([]))
     seen["ended"] = time.monotonic()
     seen["busy at the end"] = sum(each.status == "RUNNING" for each in trials)
     kill_workers(trials)
+
+def time_out_once(node, original=Node.start_ray_processes):
+    Node.start_ray_processes = original
+    raise Exception("The current node timed out during startup.")
 
 def count_line(*arguments, **details):
     seen["progress lines"] += 1
@@ -44,7 +52,7 @@ def is_over(clock, original=study.stages.clock.Clock.is_over):
 
 ray_tune._Events.on_step_begin, ray_tune.kill_workers = count_trials, note_the_end
 ray_tune._tune, TrialProgressCallback.log_result = run_tune, count_line
-study.stages.clock.Clock.is_over = is_over
+study.stages.clock.Clock.is_over, Node.start_ray_processes = is_over, time_out_once
 before = dict(os.environ), sys.executable, Node.start_api_server
 for number, space in enumerate(json.loads(sys.argv[1])):
     seen[f"trials {number}"] = len(study.run_study(space, out=str(number), quiet=True).trials)
@@ -73,5 +81,7 @@ def test_every_override(seen):
     assert seen["autoscaler"] == {"starting": 0, "failure": "", "has_refused": False}
     assert (seen["trials 1"], seen["busy at the end"]) == (0, 1)  # so the second token worked
     assert seen["seconds to leave"] < 10  # the time for which Tune itself would wait
+    assert seen["most heads"] == 1  # the one that timed out has gone
+    assert "timed out during startup" in inspect.getsource(Node.__init__)
     assert seen["restored"]
     assert not seen["token left"]
