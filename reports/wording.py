@@ -95,6 +95,10 @@ def whole(value: float | None) -> str:
     return MISSING if value is None else f"{value:,.0f}"
 
 
+def epochs(count: float) -> str:
+    return f"{round(count, 2):g}"
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.12g} {noun}" + ("" if count == 1 else "s")
 

@@ -209,17 +209,18 @@ def _rank_correlation(
 
 
 def _eagerness(study: Study, rung: Rung, unit: str) -> str | None:
+    when = f"{unit} {wording.epochs(rung.epochs)}"
     if rung.best_trial_place:
         return (
             f"its best trial was only in place {rung.best_trial_place} of {rung.reached} at "
-            f"{unit} {rung.epochs:g}, low enough to be pruned"
+            f"{when}, low enough to be pruned"
         )
     seen = rung.audited if rung.audited.trials >= FEWEST_TO_WARN else rung.survivors
     # A low correlation does no harm among trials that all end with about the same score.
     matters = rung.pruned and seen.trials >= FEWEST_TO_WARN and seen.final_spread > 3 * study.margin
     if matters and seen.correlation is not None and seen.correlation < WEAK_CORRELATION:
         return (
-            f"the ranking at {unit} {rung.epochs:g} hardly predicts the final one (correlation "
+            f"the ranking at {when} hardly predicts the final one (correlation "
             f"{seen.correlation:.2f} over {seen.trials} trials)"
         )
     return None

@@ -87,7 +87,7 @@ def rungs(audits: list[PruningAudit]) -> Listing:
     rows = (
         {
             "Model": Entry(audit.model),
-            "Rung (epoch)": figure(rung.epochs, _epochs),
+            "Rung (epoch)": figure(rung.epochs, wording.epochs),
             "Reached it": figure(rung.reached, wording.whole),
             "Pruned before the next": figure(rung.pruned, wording.whole),
             "Correlation, survivors": _rank_correlation(rung.survivors),
@@ -102,10 +102,6 @@ def rungs(audits: list[PruningAudit]) -> Listing:
         "search.asha.audit exempts a random share of trials from pruning, whose correlation is not."
     )
     return listing("rungs", caption, rows)
-
-
-def _epochs(count: float) -> str:
-    return f"{round(count, 2):g}"
 
 
 def _rank_correlation(seen: RankCorrelation) -> Entry:
@@ -145,7 +141,7 @@ def _row(study: Study, trial: Trial, parameters: list[str]) -> dict[str, Entry]:
         "Model": Entry(trial.model),
         "Seed": figure(trial.seed, str),
         "State": Entry(trial.state),
-        "Epochs": figure(trial.epochs, _epochs),
+        "Epochs": figure(trial.epochs, wording.epochs),
         "Seconds": figure(trial.seconds, "{:.1f}".format),
     }
     for split, scores in (("Val.", trial.best), ("Test", trial.test)):

@@ -32,8 +32,9 @@ class Cut:
 
     def sentence(self, trial: TrialRecord, space: ModelSpace) -> str:
         score, needed = (wording.score(abs(each)) for each in (self.score, self.needed))
+        unit = "tree" if space.is_tree else "epoch"
         text = (
-            f"It was pruned at the rung of {'tree' if space.is_tree else 'epoch'} {self.rung:g}: "
+            f"It was pruned at the rung of {unit} {wording.epochs(self.rung)}: "
             f"its best validation {wording.METRICS[trial.objective]}, {score}, missed the cut of "
             f"{needed}, which {wording.counted(self.peers, 'other trial')} had set"
         )
