@@ -46,7 +46,7 @@ def heat_maps(study: Study, cells: Cells, verdict: GridVerdict) -> Exhibit:
     if not cells.controlled:
         reading = (
             "Each cell gives its best search trial, in grey with † if that was pruned, and its "
-            "number of trials; more trials alone also raise a cell."
+            "number of trials; more trials alone also flatter a cell."
         )
     elif cells.can_compare:
         reading = (
@@ -161,7 +161,8 @@ def _label(cells: Cells, position: Position, metric: Objective, sign: str) -> st
     cell, figure = cells.at[position], cells.figure(position, metric)
     if figure.mean is None:
         return _small(cell.losses.replace(", ", "<br>") or "no trial")
-    mean = sign + wording.score(figure.mean) + "†" * cells.is_from_pruned(position, metric)
+    gap = "\N{THIN SPACE}" * (sign == "•")  # or the dot would read as a minus
+    mean = sign + gap + wording.score(figure.mean) + "†" * cells.is_from_pruned(position, metric)
     if sign in ("★", "•"):
         mean = f"<b>{mean}</b>"
     if not cells.controlled:

@@ -152,7 +152,7 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
             "cmax": top,
             "colorscale": shades(),
             "colorbar": {
-                "title": {"text": "weight"},
+                "title": {"text": "weight", "side": "right"},
                 "thickness": 8,
                 "outlinewidth": 0,
                 "lenmode": "pixels",

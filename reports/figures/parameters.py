@@ -116,7 +116,7 @@ def _slice(trials: list[Trial], marks: list[Mark], scale: Scale, figures: Spec) 
     marks = [mark._replace(x=place(trial)) for trial, mark in zip(trials, marks, strict=True)]
     traces = by_state(trials, marks) + off_scale(marks, figures["range"])
     layout = {"xaxis": across, "yaxis": figures}
-    return Chart(f"slice/{trials[0].model}/{scale.name}", "", traces, layout, height=260)
+    return Chart(f"slice/{trials[0].model}/{scale.name}", scale.name, traces, layout, height=250)
 
 
 def parallel(study: Study, model: str) -> Exhibit | None:

@@ -72,7 +72,7 @@ def logarithmic(values: Sequence[float]) -> Spec:
     """
     low, high = np.log10([min(values), max(values)])
     if high - low < 1:
-        return {"nticks": 5, "exponentformat": "e"}
+        return {"nticks": 4, "tickformat": "~e" if high < -3 else "~g"}
     steps = (1, 2, 5) if high - low < 1.5 else (1,)
     powers = range(math.floor(low), math.ceil(high) + 1, math.ceil((high - low) / 4))
     ticks = [step * 10.0**power for power in powers for step in steps]

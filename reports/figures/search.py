@@ -111,6 +111,7 @@ def cost(found: Findings) -> Exhibit | None:
     )
     cheapest_first = _leaders(sorted(trials, key=_seconds), study.objective)
     front = [marks[t.trial] for t, _ in itertools.groupby(cheapest_first)]
+    front.append(front[-1]._replace(x=max(map(_seconds, trials))))
     line = {"color": INK, "width": 1.5, "shape": "hv"}
     frontier = points(front, mode="lines", name="best for its time", line=line)
     seconds, figures = [trial.seconds for trial in trials], trials_axis(study, trials)

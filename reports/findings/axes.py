@@ -224,16 +224,28 @@ def _finding(axis: AxisVerdict, cells: Cells, absent: list[Any], metric: str, ma
     )
 
 
+def _interaction(cells: Cells, analysis: factorial.Analysis, axis: int) -> str:
+    """Gives the gap that changes most along the other axis, at both of its extremes."""
+    (name, own), (other, values) = cells.layout.axes[axis], cells.layout.axes[1 - axis]
+    merits = np.moveaxis(analysis.means, axis, 0)
+    leads = merits[:, None] - merits
+    changes = np.fmax.reduce(leads, 2) - np.fmin.reduce(leads, 2)
+    first, second = divmod(int(np.nanargmax(changes)), len(own))
+    lead = leads[first, second]
+    extremes = " but ".join(
+        f"{wording.signed(lead[at])} at {other} {wording.short(values[at])}"
+        for at in (int(np.nanargmax(lead)), int(np.nanargmin(lead)))
+    )
+    return (
+        f"Its effect depends on {other}: the lead of {name} {wording.short(own[first])} over "
+        f"{wording.short(own[second])} is {extremes}."
+    )
+
+
 def _exceptions(cells: Cells, analysis: factorial.Analysis, axis: int) -> Iterator[str]:
     """Sentences on what an average over the other axis would hide."""
     if analysis.interacts:
-        other, values = cells.layout.axes[1 - axis]
-        spreads = np.fmax.reduce(analysis.means, axis) - np.fmin.reduce(analysis.means, axis)
-        widest = int(np.nanargmax(spreads))
-        yield (
-            f"Its effect depends on {other}: at {other} {wording.short(values[widest])}, its "
-            f"values are {wording.gap(spreads[widest])} apart."
-        )
+        yield _interaction(cells, analysis, axis)
     for position, gap in analysis.outlying.items():
         yield (
             f"The cell at {cells.at[position].name} is {wording.gap(abs(gap))} "

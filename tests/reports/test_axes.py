@@ -170,7 +170,9 @@ def test_equivalent_names_an_interaction_and_an_outlying_cell(max_seeds):
         assert crossed["verdict"] == "equivalent"
     assert crossed["interaction"]
     assert re.search(
-        r"on average.* depends on layers: at layers [15], .* 0\.00[34]", crossed["sentence"]
+        r"on average.* depends on layers: the lead of heads 1 over 16 is "
+        r"\+0\.00[34]\d at layers 1 but −0\.00[34]\d at layers 5",
+        crossed["sentence"],
     )
 
     aucs = noisy((5, 5, 3), 0.0001)

@@ -72,7 +72,7 @@ def test_the_leaderboard_equals_the_csv(page, files):
 def test_the_heat_maps_equal_the_csv(page, files, name):
     labels = plot(page, name).locator(".textpoint").all_text_contents()
     written = [rounded(v) for row in records(files[f"{name}.csv"]) for v in list(row.values())[1:]]
-    assert [label.strip("•★\u200b")[:6] for label in labels] == written
+    assert [label.strip("•★\u2009\u200b")[:6] for label in labels] == written
 
 
 def test_hovering_names_the_cell(page, files):

@@ -144,6 +144,22 @@ def test_new_results_reload_the_page_in_place_and_the_last_page_ends_it(watch):
     shown.comes_to_say("The final page")
 
 
+def test_a_page_that_reloads_itself_still_knows_that_the_study_runs(watch):
+    shown = watch(running(at=NOON))
+    shown.page.clock.set_fixed_time(NOON)
+    shown.page.add_init_script(
+        "addEventListener('load', () => (window.first = document.querySelector('#status').innerText))"
+    )
+    shown.passes(1)
+    with shown.page.expect_event("load"):
+        shown.beat(running(at=NOON + 3, edition="1"))
+    assert shown.page.evaluate("first").startswith("This study is running.")
+
+    shown.page.clock.set_fixed_time(NOON + 60)
+    shown.page.reload()
+    assert shown.page.evaluate("first").startswith("This study is not finished.")
+
+
 def test_it_does_not_reload_under_the_readers_hands(watch):
     shown = watch(running())
     shown.page.evaluate("performance.now = () => 0; dispatchEvent(new Event('keydown'))")

@@ -30,14 +30,20 @@
   function reloadFor(edition) {
     const reason = JSON.stringify([panel.dataset.edition, edition]);
     const isInUse = performance.now() - lastTouched < IDLE_MS;
-    if (history.state === reason || isInUse || document.hidden) return;
-    history.replaceState(reason, "");
+    if (history.state?.reason === reason || isInUse || document.hidden) return;
+    const aliveAt = panel.dataset.state === "running" ? Date.now() : 0;
+    history.replaceState({ reason, aliveAt }, "");
     location.reload();
   }
 
   // Only a heartbeat that changes proves life, because the reader's clock may be wrong.
   // That clock is asked just to spare the wait on a study that died long ago.
   let heartbeat, heardAt;
+  // The page saw that proof just before it reloaded itself, so it need not wait for another.
+  if (Date.now() - history.state?.aliveAt < SILENCE_MS) {
+    heartbeat = null;
+    enter("running");
+  }
   window.showStatus = ({ status, html }) => {
     if (status.at !== heartbeat) {
       const isFirst = heartbeat === undefined;
