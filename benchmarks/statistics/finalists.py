@@ -119,7 +119,8 @@ def winners_cover(seeds: tuple[int, ...]) -> Event:
 
     def happens(random: Random) -> bool:
         alike = [contender(random, 1 + k, 1, 1, count) for k, count in enumerate(seeds)]
-        return all(gap.low <= 0 <= gap.high for gap in paired.differences(alike).values())
+        gaps = paired.unmatched_differences([list(runs.values()) for runs in alike])
+        return all(gap.low <= 0 <= gap.high for gap in gaps.values())
 
     return happens
 

@@ -44,7 +44,7 @@ def _winners(compared: RunComparison) -> Listing:
 def _pairs(compared: RunComparison, family: Family) -> Listing:
     rows = [
         pair_row(pair.first.name, pair.second.name, outcome, pair.differences, compared.objective)
-        | (seeds_column(pair.differences, "Seeds each") if family == "winners" else {})
+        | (seeds_column(pair.differences, "Fewest seeds") if family == "winners" else {})
         for pair in compared.pairs
         if pair.family == family and (outcome := pair.outcome) != "unpaired"
     ]

@@ -128,7 +128,7 @@ def winners_curse(found: Findings) -> Exhibit | None:
         points(
             map(Mark, before, count(), map(lines, names, map(wording.score, before))),
             name="when chosen",
-            marker={"color": ORANGE, "size": 10, "symbol": "diamond"},
+            marker={"color": ORANGE, "size": 13, "symbol": "diamond-open", "line": {"width": 2}},
         ),
     ]
     across = figure_axis(f"validation {wording.METRICS[metric]}", shown, TICKS)

@@ -83,12 +83,14 @@ def progress(found: Findings) -> Exhibit | None:
         ]
         shown += marks.values() if alone else steps
         line = look | {"shape": "hv", "width": 1.5 if alone or place is None else 2}
-        traces.append(points(steps, mode="lines", line=line, **legend))
+        mode = "lines" if steps[1:] else "markers"  # a line through one point can't be seen
+        traces.append(points(steps, mode=mode, line=line, **legend))
     figures = validation_axis([mark.y or 0.0 for mark in shown], study.objective)
     traces += off_scale(shown, figures["range"])
+    last = max(count.values())
+    across = axis("trials" if alone else "trials of each model", range=[0.5, 1.03 * last])
     layout = {
-        "xaxis": axis("trials" if alone else "trials of each model", tickformat="d")
-        | ({"dtick": 1} if max(count.values()) < 10 else {}),
+        "xaxis": across | {"tickformat": "d"} | ({"dtick": 1} if last < 10 else {}),
         "yaxis": figures,
         "showlegend": True,
     }

@@ -32,7 +32,7 @@ def _steps(found: Findings) -> list[str]:
 
 def _steps_for_grid(found: Findings, winner: Finalist) -> list[str]:
     grid, cells = found.grid, found.cells
-    if grid is None or cells is None:
+    if grid is None or cells is None or found.grid_is_beside_the_point:
         return []
     if grid.verdict == "uncontrolled":
         shown = found.importances.get(cells.layout.model)

@@ -32,7 +32,7 @@ def outcome(found: Findings) -> list[str]:
         _result(found, winner),
         lead(found),
         against_rivals(found) if says_more and len(winner.confirmed) != 1 else None,
-        grid.sentence if grid and is_news else None,
+        grid.sentence if grid and is_news and not found.grid_is_beside_the_point else None,
         blend(found),
         saved_model(found),
         advice(found),

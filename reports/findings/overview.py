@@ -44,6 +44,16 @@ class Findings:
         return next((pair for pair in pairs if pair.first.is_winner), None)
 
     @property
+    def grid_is_beside_the_point(self) -> bool:
+        """Whether it is only read off the search of a model that has really lost."""
+        if not (self.cells and self.grid and self.grid.verdict == "uncontrolled"):
+            return False
+        pairs = (*self.against_reference, *self.comparisons)
+        beaten = [p.second for p in pairs if p.first.is_winner and p.outcome == "better"]
+        own = [each for each in self.confirmed if each.model == self.cells.layout.model]
+        return bool(own) and all(finalist in beaten for finalist in own)
+
+    @property
     def models(self) -> list[str]:
         """Every label, in the leaderboard's order."""
         ranked = [finalist.model for finalist in self.finalists]

@@ -63,7 +63,7 @@ class RunComparison:
         is_open = pair.family == "winners" and pair.outcome == "inconclusive"
         if is_open and seeds_may_decide(gap, self.margin):
             seeds = wording.counted(gap.seeds, "seed")
-            sentence += f" That is on {seeds} each, and a higher confirm.seeds may decide it."
+            sentence += f" The interval rests on {seeds}, and a higher confirm.seeds may decide it."
         return sentence
 
 
@@ -137,11 +137,8 @@ def _pairs(found: RunComparison, family: Family, group: list[Run]) -> list[RunPa
     units = tests[0][0].resampled_units
     gaps = {}
     for metric in found.metrics:
-        # Runs may have other seeds. Any seed pairs with any other, so they pair in their order.
-        contenders = [
-            {k: paired.bootstrapped(t, metric) for k, t in enumerate(own)} for own in tests
-        ]
-        gaps[metric] = paired.differences(contenders, units)
+        contenders = [[paired.bootstrapped(test, metric) for test in own] for own in tests]
+        gaps[metric] = paired.unmatched_differences(contenders, units)
     pairs = []
     for (i, j), gap in gaps[found.objective].items():
         outcome = outcome_of(gap, found.objective, found.margin)

@@ -7,7 +7,7 @@ would count it twice. The covariance of different seeds' replicates is the test 
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -42,6 +42,11 @@ class Estimate(Interval):
     test_error: float
     test_half_width: float  # the part that no number of seeds would remove
 
+    @property
+    def is_too_wide(self) -> bool:
+        """A small test split gives wide intervals, and they say just how far it can be trusted."""
+        return super().is_too_wide and self.half_width > 2 * self.test_half_width
+
 
 def bootstrapped(test: HeldOutScores, metric: Objective) -> Bootstrapped:
     figure = "group_auc" if metric == "gauc" else metric
@@ -71,6 +76,18 @@ def differences(
             variance, degrees = noise.of_pair(i, j) if gaps[1:] else (0.0, 0)
             found[i, j] = _estimate(gaps, units, ALPHA / len(pairs), variance, degrees)
     return found
+
+
+def unmatched_differences(
+    contenders: Sequence[Sequence[Bootstrapped]], units: int | None = None
+) -> dict[tuple[int, int], Estimate]:
+    """As `differences`, for contenders with seeds of their own, which pair in their order.
+
+    The estimate uses all seeds. Those without a partner only steady it, so the width still holds.
+    """
+    means = [float(np.mean([run.value for run in runs])) for runs in contenders]
+    found = differences([dict(enumerate(runs)) for runs in contenders], units)
+    return {(i, j): replace(gap, estimate=means[i] - means[j]) for (i, j), gap in found.items()}
 
 
 class SeedNoise:

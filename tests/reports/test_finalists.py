@@ -11,7 +11,7 @@ from reports.findings.contest import still_in_doubt
 from reports.findings.overview import findings
 from reports.inputs import HeldOutScores, RateBin
 from reports.outputs import render
-from tests.reports.studies import SPACE, study, trial
+from tests.reports.studies import SPACE, evaluation, running_study, study, trial
 
 
 def confirmed(model, test_aucs, validation=0.81, resamples=0, **fields):
@@ -214,6 +214,29 @@ def test_an_interval_that_says_nothing_stays_in_range_and_is_put_in_words():
             assert -1 <= gap["low"] < gap["difference"] < gap["high"] <= 1
     assert summary["answer"][1].endswith("0.1605 AUC (too noisy to bound), which may be noise.")
     assert "+0.1605 (too noisy to bound)" in files["tables.md"]
+
+
+def test_a_small_test_split_still_gives_the_lead_its_interval():
+    entrants = [
+        [
+            trial(stage="confirm", model=model, seed=seed, test=evaluation(blur, seed, rows=150))
+            for seed in (1, 2, 3)
+        ]
+        for model, blur in (("dcap", 0.1), ("fm", 0.8))
+    ]
+    found = findings(contest(*entrants))
+    gap = found.lead.differences["auc"]
+    assert gap.low < 0 and gap.half_width > 0.025
+    assert f"to +{gap.high:.4f}), which may be noise" in answer(found)[1]
+
+
+@pytest.mark.parametrize(("dcap", "is_mentioned"), [(0.8099, True), (0.7, False)])
+def test_the_opening_leaves_out_the_uncontrolled_grid_of_a_beaten_model(dcap, is_mentioned):
+    made = contest(confirmed("fm", [0.81, 0.811]), confirmed("dcap", [dcap, dcap + 0.001]))
+    searching = running_study()
+    made = replace(made, trials=[*searching.trials, *made.trials], grid=searching.grid)
+    opening = " ".join(answer(findings(made)))
+    assert ("uncontrolled" in opening, "grid.seeds" in opening) == (is_mentioned, is_mentioned)
 
 
 def seeded(**scores):

@@ -75,6 +75,12 @@ def test_the_heat_maps_equal_the_csv(page, files, name):
     assert [label.strip("•★\u2009\u200b")[:6] for label in labels] == written
 
 
+def test_only_the_objectives_map_has_a_frame_and_each_has_a_star(page):
+    maps = [plot(page, name) for name in ("grid_auc", "grid_logloss")]
+    assert [each.locator(".shapelayer path").count() for each in maps] == [1, 0]
+    assert [each.text_content().count("★") for each in maps] == [1, 1]
+
+
 def test_hovering_names_the_cell(page, files):
     label = hover(page, plot(page, "grid_auc").locator(".textpoint").nth(7))
     expect(label).to_contain_text("layers 2, heads 4")

@@ -166,6 +166,42 @@ def test_each_finalist_and_the_blend_can_be_looked_inside(page, shown):
     assert plot(page, "test_gauc").locator(".ytick").first.text_content() == "blend"
 
 
+def sizes(marks, side):
+    return marks.evaluate_all("(all, side) => all.map(m => m.getBoundingClientRect()[side])", side)
+
+
+def test_outliers_leave_the_differences_readable(page):
+    chart = plot(page, "difference_auc")
+    bars = sizes(chart.locator(".xerror"), "width")
+    widths = dict(zip(chart.locator(".ytick").all_text_contents(), bars, strict=True))
+    assert min(widths["dcap"], widths["steady"]) > 40
+    _, arrows, stray = chart.locator(".trace").all()
+    assert arrows.locator(".point").count() > 0
+    assert stray.text_content() == f"{float(stray.text_content()):.4f}" > "0.1"
+
+
+def test_the_heat_map_marks_the_best_the_pruned_and_the_ruined(page):
+    labels = plot(page, "grid_gauc").locator(".textpoint").all_text_contents()
+    assert [label.split("1 trial")[0].split("2 trials")[0] for label in labels[4:7]] == [
+        "★0.8140",
+        "0.8000†",
+        "▼0.6000",
+    ]
+    ticks = plot(page, "grid_gauc").locator(".colorbar text").all_text_contents()
+    assert min(float(tick) for tick in ticks if tick) > 0.8
+
+
+def test_calibration_bars_reach_beyond_their_dots(page):
+    page.get_by_label("Look inside").select_option("trees")
+    chart = plot(page, "reliability")
+    bars, dots = (sizes(chart.locator(marks), "height") for marks in (".yerror", ".point"))
+    assert min(bars) > 3 * max(dots) > 0
+
+
+def test_the_timeline_has_a_row_for_each_core(page):
+    assert plot(page, "timeline").locator(".ytick").all_text_contents() == ["1", "2"]
+
+
 def test_the_fields_sizes_say_what_they_count(page):
     assert "occupation (22); each size includes the id for unknown" in page.inner_text("#repeat")
 
@@ -217,7 +253,8 @@ def test_no_tick_overprints_and_no_title_is_cut(page, shown, width):
           !plot.checkVisibility() ||
           Math.abs(plot.clientWidth - plot.querySelector(".main-svg").clientWidth) < 2)"""
     )
-    assert plot(page, "slice/dcap/decay").locator(".xtick").count() > 1
+    ticks = plot(page, "slice/dcap/decay").locator(".xtick").all_text_contents()
+    assert len(ticks) > 1 and all(re.fullmatch(r"[1-9]e[-−]\d", tick) for tick in ticks)
     assert page.locator(".plot.drawn:visible").evaluate_all(SPOILT_LABELS) == []
 
 

@@ -26,7 +26,7 @@ def run(name, blur=0.3, rows=0, seeds=(1, 2, 3), fingerprint=None, length=1000, 
 
 
 def test_another_encoding_of_the_same_rows_is_paired_whatever_its_seeds():
-    first, second = run("a"), run("b", blur=1.5, seeds=(8, 9, 10))
+    first, second = run("a"), run("b", blur=1.5, seeds=(8, 9, 10, 11, 12))
     winners, saved = compare([first, second]).pairs
     means = [each.winner.test("auc").mean for each in (first, second)]
     assert (winners.outcome, saved.outcome) == ("better", "better")

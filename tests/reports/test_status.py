@@ -148,7 +148,7 @@ def test_a_page_that_reloads_itself_still_knows_that_the_study_runs(watch):
     shown = watch(running(at=NOON))
     shown.page.clock.set_fixed_time(NOON)
     shown.page.add_init_script(
-        "addEventListener('load', () => (window.first = document.querySelector('#status').innerText))"
+        "onload = () => (window.first = document.querySelector('#status').innerText)"
     )
     shown.passes(1)
     with shown.page.expect_event("load"):
