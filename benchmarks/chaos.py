@@ -49,7 +49,7 @@ runpy.run_module("study.run", run_name="__main__")
 def study_file(kills: int) -> dict:
     """Tiny trials, about two for each kill. With so small a margin, `auto` keeps adding seeds."""
     rate = {"learning_rate": {"min": 3e-3, "max": 0.1, "log": True}}
-    trees = {**rate, "max_epochs": 20, "validate_every": 5}
+    trees = {"training": {**rate, "max_epochs": 20, "validate_every": 5}}
     return {
         "data": {"kind": "synthetic", "rows": 3000, "users": 40, "items": 30},
         "models": {

@@ -43,7 +43,8 @@ def many_ids(folder: Path, ids: int, **training: object) -> dict:
 
 def trees(library: str, rows: int) -> dict:
     data = {"kind": "synthetic", "rows": rows, "users": 6000, "items": 4000}
-    return {"data": data, "models": {library: {"max_epochs": 30, "validate_every": 10}}}
+    training = {"max_epochs": 30, "validate_every": 10}
+    return {"data": data, "models": {library: {"training": training}}}
 
 
 def measure(name: str, study: dict, folder: Path, table: MarkdownTable) -> None:
