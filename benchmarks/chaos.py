@@ -17,6 +17,7 @@ import time
 from collections import Counter
 from itertools import chain, cycle, islice
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -30,7 +31,7 @@ from study.store.folder import RunFolder
 from study.store.records import TrialSpec
 from study.training.messages import Job
 
-VICTIMS = ("worker", "driver", "node", "worker")  # a worker is the quickest to replace
+VICTIMS = ("worker", "driver", "node", "worker", "worker")  # a worker is the quickest to replace
 # The steps after the last trial are too brief to hit by chance. So the driver kills itself just
 # before it would put one of these in place: first the blend, then the model, then each output.
 OUTPUTS = ("trials.csv", "summary.json", "best.yaml")
@@ -100,6 +101,10 @@ class Chaos:
                 self.seen[path.name] = path.read_bytes()
         return len(self.seen)
 
+    def usual_trial_seconds(self) -> float:
+        records = map(json.loads, self.seen.values())
+        return median(each["finished"] - each["started"] for each in records)
+
     def plan(self) -> Plan:
         return Plan(self.run.read_study()[0], STAGES, self.run.records())
 
@@ -108,7 +113,7 @@ class Chaos:
         victims, due = list(islice(cycle(VICTIMS), count)), 1
         self.random.shuffle(victims)
         while victims and self.reaches(due):
-            time.sleep(self.random.uniform(0, 0.1))
+            time.sleep(self.random.uniform(0, self.usual_trial_seconds()))
             self.kill(victims.pop())
             spaces = (plan := self.plan()).ledger.active_spaces()
             most = sum(s.fewest_and_most_left(each)[1] for s in plan.stages for each in spaces)

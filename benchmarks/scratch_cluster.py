@@ -99,6 +99,10 @@ class ScratchCluster:
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
             "DCAP_STUDY_LOGICAL_GPUS": "1",
+            "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program starves the workers
+            # A worker that Ray starts ahead lacks the study's code, and would never be used.
+            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
             # A dead node is noticed in seconds.
             "RAY_health_check_initial_delay_ms": "1000",
             "RAY_health_check_period_ms": "500",

@@ -123,9 +123,12 @@ def test_a_study_grows_a_cluster_from_zero_and_lets_it_shrink(tmp_path, hidden):
 
     node_type = {"resources": {"CPU": 1, "GPU": 1}, "max_workers": 2}
     with scratch_cluster(hidden, autoscaled=node_type) as cluster:
-        study = Study(cluster, tmp_path / "growing", **endless())
         too_large = {"cpus_per_trial": 2, "gpus_per_trial": 0}
         refused = Study(cluster, tmp_path / "refused", **endless(), resources=too_large)
+        assert "The autoscaler cannot add one." in refused.end(2)
+        assert not cluster.autoscaled_nodes()
+
+        study = Study(cluster, tmp_path / "growing", **endless())
         study.until(lambda: len(workers()) >= 2, "two nodes")
         before = workers()
         kill_tree(cluster.autoscaled_nodes()[0].pid)
@@ -134,8 +137,6 @@ def test_a_study_grows_a_cluster_from_zero_and_lets_it_shrink(tmp_path, hidden):
         assert "Waiting for a node with 1 CPU: " in output
         assert "Running 2 at a time, each trial with 1 CPU and 1 GPU." in output
         assert {(each.state, each.worker[-5:]) for each in study.records} == {("complete", "GPU 0")}
-
-        assert "The autoscaler cannot add one." in refused.end(2)
         wait_for(lambda: not cluster.autoscaled_nodes(), "the nodes to be given up")
 
 
