@@ -168,6 +168,21 @@ def every_death_reported() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def results_released() -> Iterator[None]:
+    """Tune keeps a reference to every result for as long as its worker lives, so checkpoints and
+    weights would fill Ray's object store, and then the disk."""
+    original = RayActorManager._actor_task_resolved
+
+    def task_resolved(manager: RayActorManager, tracked_actor_task: Any, result: Any) -> None:
+        kept = manager._tracked_actors_to_task_futures.get(tracked_actor_task._tracked_actor, set())
+        kept.intersection_update(manager._actor_task_events.get_futures())
+        original(manager, tracked_actor_task, result)
+
+    with _replaced(RayActorManager, "_actor_task_resolved", task_resolved):
+        yield
+
+
 def error_text(trial: Trial) -> str:
     """`Trial.get_error` reads a copy of this file, which only a snapshot would have made."""
     return Path(trial.error_file).read_text()

@@ -24,6 +24,7 @@ from study.scheduling.ray_internals import (
     error_text,
     every_death_reported,
     kill_workers,
+    results_released,
     without_snapshots,
 )
 from study.scheduling.trainable import JobRunner, SharedData
@@ -76,7 +77,12 @@ def _run_jobs(dispatcher: Dispatcher, scratch: Path, end_if_over: Callable[[], N
         dispatcher.follow_the_cluster()
         scheduler.end_released_trials()
 
-    with environment(_TUNE_SETTINGS), without_snapshots(), every_death_reported():
+    with (
+        environment(_TUNE_SETTINGS),
+        without_snapshots(),
+        every_death_reported(),
+        results_released(),
+    ):
         tune.run(
             JobRunner,
             name="study",

@@ -16,16 +16,18 @@ pytestmark = pytest.mark.ray
 
 # Runs two studies in one process, and prints what Tune held and did.
 PROBE = """
-import json, os, sys, time, psutil, study
+import json, os, sys, time, psutil, ray, study
 from ray.tune.progress_reporter import TrialProgressCallback
 from ray._private.node import Node
 from study.scheduling import ray_internals, ray_tune
 
-seen = {"most trials held": 0, "progress lines": 0, "most heads": 0}
+seen = {"most trials held": 0, "progress lines": 0, "most heads": 0, "most objects": 0}
 on_step_begin, kill_workers = ray_tune._Events.on_step_begin, ray_tune.kill_workers
 
 def count_trials(self, iteration, trials, **info):
     seen["most trials held"] = max(seen["most trials held"], len(trials))
+    objects = len(ray._private.worker.global_worker.core_worker.get_all_reference_counts())
+    seen["most objects"] = max(seen["most objects"], objects)
     on_step_begin(self, iteration, trials, **info)
 
 def note_the_end(trials):
@@ -77,6 +79,7 @@ def test_every_override(seen):
     """One test, since the probe is slow and tests may run in different processes."""
     assert seen["trials 0"] == 14
     assert seen["most trials held"] <= 3
+    assert seen["most objects"] < seen["trials 0"]  # each trial sends several results
     assert seen["progress lines"] == 0
     assert seen["autoscaler"] == {"starting": 0, "failure": "", "has_refused": False}
     assert (seen["trials 1"], seen["busy at the end"]) == (0, 1)  # so the second token worked
