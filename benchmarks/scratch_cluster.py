@@ -65,7 +65,7 @@ def _launcher_file(address: str, worker: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "cluster_name": "scratch",
         "max_workers": worker["max_workers"],
-        "idle_timeout_minutes": 0.15,
+        "idle_timeout_minutes": 0.5,  # a busy driver needs time to give a new node its trial
         "provider": {
             # The type `fake_multinode` reads its defaults from a file that Ray's wheel lacks.
             "type": "external",
@@ -175,6 +175,7 @@ class ScratchCluster:
                     ["unshare", "--mount", "sh", "-c", script],
                     env=self.environment | own,
                     cwd=self.scratch,
+                    start_new_session=True,  # Linux then shares the cores evenly among the nodes
                     stdout=output,
                     stderr=output,
                 )
