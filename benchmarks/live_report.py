@@ -39,8 +39,8 @@ def measure(trials: int, seconds: float, run: Path) -> None:
     parts = ("_rebuild", "_beat", "show")
     page_type = type("Metered", (live.LivePage,), {name: metered(name) for name in parts})
     live.write_page = counted_page
-    sizes = {"embedding_size": {"min": 1, "max": 4096}}
-    document = tiny({"fm": sizes}, search={"trials": trials, "asha": None}, confirm={"seeds": 0})
+    space = {"embedding_size": [8, 16], "training": {"learning_rate": {"min": 1e-4, "max": 0.1}}}
+    document = tiny({"fm": space}, search={"trials": trials, "asha": None}, confirm={"seeds": 0})
     driver, noise = driver_for(document, run), random.Random(0)
     began = time.monotonic()
     page = page_type(driver.plan.spec, run, driver.console, load_result)
