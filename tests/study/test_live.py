@@ -162,6 +162,7 @@ def test_under_ray_an_endless_epoch_looks_alive_until_the_driver_is_killed(tmp_p
     driver = start("run", "--space", saved(tmp_path, document), "--out", run)
     try:
         wait_for(lambda: marker.exists() or driver.poll() is not None, "the trial")
+        assert marker.exists(), driver.communicate()[0]
         with chromium() as browser:
             page = tab(browser)
             page.clock.install()
