@@ -4,7 +4,9 @@ import pytest
 
 # Two test processes and their Ray workers share the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
-os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 (at Ray's 15, the other process starves them)
+# At Ray's niceness of 15, the other test process would starve the workers. But then none may start
+# ahead, beside the agents for which a new node waits only 15 seconds.
+os.environ |= {"RAY_worker_niceness": "0", "RAY_enable_worker_prestart": "0"}
 
 
 @pytest.fixture(autouse=True, scope="session")

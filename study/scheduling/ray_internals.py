@@ -67,6 +67,9 @@ def local_ray(scratch: Path, **options: Any) -> Iterator[None]:
         stack.enter_context(environment(settings))
         # This process read the first setting when it imported Ray.
         stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # A local study needs no autoscaler and shows no logs, and both slow Ray's start.
+        for starter in ("start_monitor", "start_log_monitor"):
+            stack.enter_context(_replaced(Node, starter, lambda node: None))
         # Ray keeps the first token that it has read, and a second study would reuse it.
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)

@@ -78,7 +78,7 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
 
     assert addresses - {"::ffff:127.0.0.1"} == {"127.0.0.1"}
     assert any("JobRunner" in command for command in processes.values())
-    assert not any("dashboard.py" in command for command in processes.values())
+    assert not re.search(r"(dashboard|monitor)\.py", " ".join(processes.values()))
     wait_for(lambda: all(map(is_gone, processes)), "Ray's processes to end", 60)
     ours = ("On this machine", "Running", "Trial", "Warning", "Winner", "Test", "Lead", "Saved")
     ours += ("Axis", "Note", "Grid", "Live report", "Report")
