@@ -102,8 +102,7 @@ class Chaos:
         return len(self.seen)
 
     def usual_trial_seconds(self) -> float:
-        records = map(json.loads, self.seen.values())
-        return median(each["finished"] - each["started"] for each in records)
+        return median(json.loads(each)["seconds"] for each in self.seen.values())
 
     def plan(self) -> Plan:
         return Plan(self.run.read_study()[0], STAGES, self.run.records())

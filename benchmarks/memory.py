@@ -33,7 +33,7 @@ def many_ids(folder: Path, ids: int, **training: object) -> dict:
     table = {f"c{index}": random.permutation(rows) % values for index in range(FIELDS)}
     pd.DataFrame(table | {"click": random.integers(2, size=rows)}).to_parquet(path)
     three_steps = 3 * 4096 / rows
-    schedule = {"validate_every": three_steps, "max_epochs": 4 * three_steps}
+    schedule = {"validate_every": three_steps, "max_epochs": 3 * three_steps}
     return {
         "data": {"kind": "table", "path": str(path), "label": "click", "categorical": list(table)},
         "models": {"dcap": {}},
@@ -53,12 +53,9 @@ def measure(name: str, study: dict, folder: Path, table: MarkdownTable) -> None:
     space = folder / "study.yaml"
     space.write_text(json.dumps(study | {"confirm": {"seeds": 1}, "resources": resources}))
     command = [sys.executable, "-m", "study.run", "--space", space, "--out", folder / "run"]
-    quietly = {
-        "env": os.environ | {"DCAP_STUDY_CACHE": str(folder / "cache")},
-        "stderr": subprocess.DEVNULL,
-    }
+    environment, log = os.environ | {"DCAP_STUDY_CACHE": str(folder / "cache")}, folder / "log"
     # This also prepares the data, so that the driver's peak is not that of preparing.
-    plan = subprocess.check_output([*command, "--dry-run"], text=True, **quietly)
+    plan = subprocess.check_output([*command, "--dry-run"], text=True, env=environment)
     [ids], [foretold] = re.findall(r"([\d,]+) ids", plan), re.findall(r"about (\S+) GiB for", plan)
 
     checkpoint, size = folder / "run/running/00001.checkpoint", 0
@@ -78,12 +75,13 @@ def measure(name: str, study: dict, folder: Path, table: MarkdownTable) -> None:
         return driver.poll() is not None
 
     for _ in ("the first run", "the resumed one"):
-        driver = subprocess.Popen(command, stdout=subprocess.DEVNULL, **quietly)
+        with log.open("a") as output:
+            driver = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         wait_for(has_ended, "the study's end", 3600)
         if not driver.returncode:
             break
     else:
-        raise SystemExit(f"study.run ended with status {driver.returncode}")
+        raise SystemExit(f"study.run ended with status {driver.returncode}:\n{log.read_text()}")
     figures = [f"{each / GIB:.2f}" if each else "" for each in (size, *peaks.values())]
     error = float(foretold) * GIB / peaks["worker"] - 1
     table.row(name.replace("IDS", ids), *figures, foretold, f"{error:+.0%}")
