@@ -117,7 +117,8 @@ class NetworkLearner:
             self._last_slowed = epoch
 
     def stop(self) -> None:
-        """Frees the optimizers and the graph, which leaves room for copies of the weights."""
+        """Frees what only the steps need, which leaves room for copies of the weights."""
+        self.model.zero_grad()
         self._order = None
         del self._updater, self._backward
 

@@ -14,6 +14,7 @@ import torch
 from data.dataset import EncodedField, Split
 from models import catalogue
 from models.fast import library
+from models.fast.allocator import return_freed_memory
 from reports.inputs import State
 from study.store.records import TrialRecord, best_point
 from study.training.assessment import assess, mean_attention
@@ -120,7 +121,10 @@ class _TrialRun:
         crosses = []
         if strongest := getattr(model, "strongest_crosses", None):
             crosses = strongest(train.split.ids, STRONGEST_CROSSES)
-        return Update(record, ended=True, weights=weights_file(model), crosses=crosses)
+        return_freed_memory()
+        weights = weights_file(model)
+        return_freed_memory()  # sending the weights copies them again, partly outside the heap
+        return Update(record, ended=True, weights=weights, crosses=crosses)
 
     def _new_trainer(self) -> Trainer:
         spec, worker = self._job.spec, self._worker
