@@ -56,6 +56,10 @@ def options_type(name: str) -> type[ModelOptions]:
     return MODELS[name][1]
 
 
+def epoch_noun(name: str) -> str:
+    return "tree" if name in TREES else "epoch"
+
+
 def require_library(name: str) -> None:
     if name in TREES and not find_spec(name):
         raise ModelError(f"The model {name} needs the trees extra: pip install 'dcap-study[trees]'")

@@ -61,7 +61,7 @@ def trials_status(
             trial=trial.trial,
             stage=trial.stage,
             name=configuration_text(spec, trial.model, trial.params),
-            unit="tree" if spec.spaces[trial.model].is_tree else "epoch",
+            unit=trial.epoch_noun,
             curve=thinned(each.curve),
             best=getattr(best, objective) if best else None,
             to_beat=thinned(leaders.get(trial.model, [])),

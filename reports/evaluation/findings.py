@@ -6,7 +6,7 @@ from typing import Any
 
 from reports import wording
 from reports.exports.listing import Entry, Listing, figure, listing
-from reports.statistics.streamed import FEWEST_PER_CLASS, Estimate, Measured
+from reports.statistics.streamed import FEWEST_PER_CLASS, Measured, StreamedEstimate
 
 FIGURES = {"auc": "AUC", "logloss": "Logloss", "rate_ratio": "Predicted ÷ observed"}
 EMPTY_SEGMENT = "(empty)"
@@ -47,7 +47,7 @@ def _flat(measured: Measured) -> dict[str, Any]:
     return {**document, **figures, "calibration": calibration}
 
 
-def written(estimate: Estimate, key: str, scorer: str = "model") -> tuple[str, str]:
+def written(estimate: StreamedEstimate, key: str, scorer: str = "model") -> tuple[str, str]:
     """A figure, and its interval or else an empty text."""
     write: Callable[[float], str] = "{:.3f}".format if key == "rate_ratio" else wording.score
     write = wording.signed if scorer == "difference" else write
@@ -56,7 +56,7 @@ def written(estimate: Estimate, key: str, scorer: str = "model") -> tuple[str, s
     return write(estimate.value), f"{write(estimate.low)} to {write(estimate.high)}"
 
 
-def _inline(estimate: Estimate, key: str, scorer: str = "model") -> str:
+def _inline(estimate: StreamedEstimate, key: str, scorer: str = "model") -> str:
     value, interval = written(estimate, key, scorer)
     return f"{value} ({interval})" if interval else value
 

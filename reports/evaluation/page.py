@@ -20,7 +20,7 @@ from reports.figures.chart import (
 from reports.figures.colours import BLUE, ORANGE
 from reports.figures.inside import calibration_axes
 from reports.page.document import template
-from reports.statistics.streamed import Estimate
+from reports.statistics.streamed import StreamedEstimate
 
 MOST_CHARTED_SEGMENTS = 40
 
@@ -38,7 +38,7 @@ def evaluation_html(found: Evaluated) -> str:
     )
 
 
-def _bars(estimates: Sequence[Estimate], colour: str = BLUE) -> Spec:
+def _bars(estimates: Sequence[StreamedEstimate], colour: str = BLUE) -> Spec:
     below = [None if each.low is None else each.value - each.low for each in estimates]
     above = [None if each.high is None else each.high - each.value for each in estimates]
     return bars(below, above, colour)

@@ -40,16 +40,19 @@ class Findings:
     @property
     def lead(self) -> Comparison | None:
         """The winner against the next finalist by validation, as the tables give that pair."""
+        return next(iter(self._winners_pairs), None)
+
+    @property
+    def _winners_pairs(self) -> list[Comparison]:
         pairs = (*self.against_reference, *self.comparisons)
-        return next((pair for pair in pairs if pair.first.is_winner), None)
+        return [pair for pair in pairs if pair.first.is_winner]
 
     @property
     def grid_is_beside_the_point(self) -> bool:
         """Whether it is only read off the search of a model that has really lost."""
         if not (self.cells and self.grid and self.grid.verdict == "uncontrolled"):
             return False
-        pairs = (*self.against_reference, *self.comparisons)
-        beaten = [p.second for p in pairs if p.first.is_winner and p.outcome == "better"]
+        beaten = [pair.second for pair in self._winners_pairs if pair.outcome == "better"]
         own = [each for each in self.confirmed if each.model == self.cells.layout.model]
         return bool(own) and all(finalist in beaten for finalist in own)
 

@@ -14,7 +14,7 @@ from reports.statistics.seeds import OverSeeds, over_seeds
 
 
 @dataclass(frozen=True)
-class Share:
+class BlendShare:
     """One finalist's part in the blend."""
 
     name: str
@@ -28,7 +28,7 @@ class Blended:
 
     name: str
     record: Blend
-    shares: list[Share]  # largest first
+    shares: list[BlendShare]  # largest first
     differences: dict[Objective, paired.Estimate]  # on test, minus the winner
     outcome: Outcome
     device: str = "CPU"  # where its speed was measured
@@ -104,13 +104,13 @@ def _confirmed_winner(finalists: list[Finalist]) -> Finalist | None:
     return next((each for each in finalists if each.is_winner and each.confirmed), None)
 
 
-def _shares(blend: Blend, finalists: list[Finalist]) -> list[Share]:
+def _shares(blend: Blend, finalists: list[Finalist]) -> list[BlendShare]:
     names = {finalist.configuration: finalist.name for finalist in finalists}
     members = defaultdict(list)
     for member in blend.members:
         members[names.get(member.configuration, member.model)].append(member)
     shares = (
-        Share(name, sum(each.weight for each in own), [each.trial for each in own])
+        BlendShare(name, sum(each.weight for each in own), [each.trial for each in own])
         for name, own in members.items()
     )
     return sorted(shares, key=lambda share: -share.weight)

@@ -32,7 +32,7 @@ CALIBRATION_BINS = 10
 
 
 @dataclass(frozen=True)
-class Estimate:
+class StreamedEstimate:
     """A figure and the ends of its 95% interval, if the rows are enough for one."""
 
     value: float
@@ -44,10 +44,10 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class RateBin:
+class StreamedBin:
     rows: int
     predicted: float
-    observed: Estimate
+    observed: StreamedEstimate
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Measured:
     rate: float | None  # the weighted share of positives
     by_user: bool  # whether the intervals allow for the likeness of a user's rows
     # "model", "baseline" and "difference" -> "auc", "logloss" and "rate_ratio" -> the figure
-    figures: dict[str, dict[str, Estimate]]
-    calibration: dict[str, list[RateBin]]  # for "model" and "baseline"
+    figures: dict[str, dict[str, StreamedEstimate]]
+    calibration: dict[str, list[StreamedBin]]  # for "model" and "baseline"
 
 
 def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
@@ -117,7 +117,7 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
         },
         calibration={
             name: [
-                RateBin(size, predicted, _wilson(observed, errors[name, number], size))
+                StreamedBin(size, predicted, _wilson(observed, errors[name, number], size))
                 for number, (size, predicted, observed) in enumerate(scorer.calibration())
             ]
             for name, scorer in scorers.items()
@@ -134,28 +134,28 @@ def _with_difference(scorers: dict[str, dict[Any, Any]]) -> dict[str, dict[Any, 
     return scorers | {"difference": {each: model[each] - baseline[each] for each in shared}}
 
 
-def _estimate(scorer: str, figure: str, value: float, half_width: float | None) -> Estimate:
+def _estimate(scorer: str, figure: str, value: float, half_width: float | None) -> StreamedEstimate:
     """Takes the interval of a bounded figure on a scale that has no bounds."""
     if half_width is None:
-        return Estimate(value)
+        return StreamedEstimate(value)
     if scorer == "difference":
-        return Estimate(value, value - half_width, value + half_width)
+        return StreamedEstimate(value, value - half_width, value + half_width)
     if figure == "auc" and 0 < value < 1:
         middle, step = special.logit(value), half_width / (value * (1 - value))
-        return Estimate(value, *special.expit([middle - step, middle + step]).tolist())
+        return StreamedEstimate(value, *special.expit([middle - step, middle + step]).tolist())
     if figure != "auc" and value > 0:
         factor = math.exp(half_width / value)
-        return Estimate(value, value / factor, value * factor)
-    return Estimate(value)
+        return StreamedEstimate(value, value / factor, value * factor)
+    return StreamedEstimate(value)
 
 
-def _wilson(rate: float, error: float, rows: int) -> Estimate:
+def _wilson(rate: float, error: float, rows: int) -> StreamedEstimate:
     """Wilson's interval, for as many independent rows as would give this standard error."""
     size = min(rows, rate * (1 - rate) / error**2) if error and 0 < rate < 1 else rows
     share = special.ndtri(1 - ALPHA / 2) ** 2 / size
     middle = (rate + share / 2) / (1 + share)
     half_width = math.sqrt(share * rate * (1 - rate) + share**2 / 4) / (1 + share)
-    return Estimate(
+    return StreamedEstimate(
         rate, max(0.0, float(middle - half_width)), min(1.0, float(middle + half_width))
     )
 

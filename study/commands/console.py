@@ -16,10 +16,9 @@ from rich.table import Table
 from rich.text import Text
 
 from data.progress import Progress
-from models import catalogue
 from reports.wording import METRICS, counted, score, short
 from study.spec.study import StudySpec
-from study.store.records import TrialRecord, TrialSpec, Validation, best_point
+from study.store.records import TrialRecord, Validation, best_point
 
 if TYPE_CHECKING:
     from reports.inputs import Objective
@@ -104,7 +103,7 @@ class Console:
     def validated(self, record: TrialRecord) -> None:
         if not self._live and self._has_been_quiet():
             point = record.curve[-1]
-            progress = f"{_unit(record)} {point.epoch:g}"
+            progress = f"{record.epoch_noun} {point.epoch:g}"
             self.note(f"Trial {record.trial} is at {progress}, {_figures(point, record.objective)}")
 
     def finished(self, record: TrialRecord, plan: "Plan", clock: "Clock") -> None:
@@ -128,7 +127,7 @@ def _table(plan: "Plan") -> Table:
         trial, best = each.spec, best_point(each.curve, each.spec.objective)
         figures = ["starting"]
         if best:
-            progress = f"{_unit(trial)} {each.curve[-1].epoch:g}"
+            progress = f"{trial.epoch_noun} {each.curve[-1].epoch:g}"
             figures = [progress, *(score(getattr(best, metric)) for metric in metrics)]
         name = Text(configuration_text(plan.spec, trial.model, trial.params))
         table.add_row(str(trial.trial), trial.stage, name, *figures)
@@ -176,12 +175,8 @@ def _outcome(record: TrialRecord) -> str:
         return f"{record.state}: {record.error}"
     return (
         f"{record.state}, validation {_figures(record.best, record.objective)} "
-        f"({counted(record.epochs, _unit(record))}, {duration(record.seconds)})"
+        f"({counted(record.epochs, record.epoch_noun)}, {duration(record.seconds)})"
     )
-
-
-def _unit(trial: TrialSpec) -> str:
-    return "tree" if trial.architecture in catalogue.TREES else "epoch"
 
 
 def _metrics(objective: "Objective") -> "list[Objective]":

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from data.dataset import Dataset
+from models import catalogue
 from models.fast.allocator import keep_freed_memory
 from reports.wording import counted
 from study.commands.console import Console, duration
@@ -73,7 +74,7 @@ def _search_of(spec: StudySpec, space: ModelSpace) -> str:
         return f"{space.label}, with no search"
     text = f"{space.label}, {counted(trials, 'trial')} over {', '.join(space.searched)}"
     if rungs := spec.rungs(space):
-        unit = "tree" if space.is_tree else "epoch"
+        unit = catalogue.epoch_noun(space.architecture)
         text += f"; ASHA judges at {unit} {', '.join(f'{rung:g}' for rung in rungs)}"
     elif spec.is_pruned(space):
         text += "; ASHA takes its rungs from the curves"
@@ -85,7 +86,7 @@ def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) ->
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cards = allowed_cards(resources, 1 if in_process else None)
     print(f"Device:  networks train on {cards.choice}")
-    if not cards.usable or all(space.is_tree for space in spec.spaces.values()):
+    if not cards.usable or not spec.wants_gpus:
         resources = resources.model_copy(update={"gpus_per_trial": 0})
     nodes = [Node(cores or 1, len(cards.usable))]
     fit_on_gpu = partial(trials_per_card, spec, dataset, cards.least_memory)

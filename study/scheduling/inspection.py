@@ -16,7 +16,7 @@ LIBRARIES = ("torch", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "
 _MISSING = "not installed"
 
 
-class Findings(NamedTuple):
+class Inspection(NamedTuple):
     problem: str = ""  # why the node can't run trials
     cards: Cards | None = None  # None if its GPUs were not tried
 
@@ -33,7 +33,7 @@ def _version(library: str) -> str:
         return _MISSING
 
 
-def inspect_node(drivers: Mapping[str, str], try_gpus: bool) -> Findings:
+def inspect_node(drivers: Mapping[str, str], try_gpus: bool) -> Inspection:
     """Runs on a node, and compares its software with the driver's `versions`."""
     own = versions(name for name in drivers if name != "Python")
     differences = [
@@ -42,8 +42,8 @@ def inspect_node(drivers: Mapping[str, str], try_gpus: bool) -> Findings:
         if own[name] != version
     ]
     if differences:
-        return Findings(", ".join(differences))
+        return Inspection(", ".join(differences))
     # If this failed while a worker starts, Ray would not say on which node.
     import_module("study.scheduling.trainable")
     are_logical = os.environ.get("DCAP_STUDY_LOGICAL_GPUS") == "1"
-    return Findings(cards=find_cards() if try_gpus and not are_logical else None)
+    return Inspection(cards=find_cards() if try_gpus and not are_logical else None)

@@ -9,7 +9,7 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from study.scheduling.crashes import Crash
-from study.scheduling.inspection import Findings, inspect_node, versions
+from study.scheduling.inspection import Inspection, inspect_node, versions
 from study.scheduling.shares import Node, Share
 from study.training.cards import Cards
 
@@ -100,9 +100,9 @@ class Nodes:
         ready, _ = ray.wait(list(asked), num_returns=len(asked), timeout=0)
         return [asked[answer] for answer in ready]
 
-    def _answer(self, id_: str) -> Findings:
+    def _answer(self, id_: str) -> Inspection:
         try:
-            findings: Findings = ray.get(self._inspections.pop(id_)[0])
+            found: Inspection = ray.get(self._inspections.pop(id_)[0])
         except RayError as error:
-            return Findings(f"a worker cannot start there: {Crash.of(str(error)).cause}")
-        return findings
+            return Inspection(f"a worker cannot start there: {Crash.of(str(error)).cause}")
+        return found

@@ -29,9 +29,7 @@ class Placement:
         self._driver, self._demand, self._is_local = driver, demand, is_local
         spaces = driver.plan.spec.spaces.values()
         trees = {space.name for space in spaces if space.is_tree}  # named after their libraries
-        asked = driver.plan.spec.settings.resources.gpus_per_trial
-        self._wants_gpus = asked != 0 and not all(space.is_tree for space in spaces)
-        self.nodes = Nodes([*LIBRARIES, *sorted(trees)], is_local, self._wants_gpus)
+        self.nodes = Nodes([*LIBRARIES, *sorted(trees)], is_local, driver.plan.spec.wants_gpus)
         self.share = Share(1, 0, 1)
         self.slots = 0  # for trials of that share, whatever `limit` says
         self.most_slots = 0  # so far
@@ -50,7 +48,7 @@ class Placement:
         """If torch can use none of the GPUs, trials take CPUs, and no GPU is asked for."""
         asked, nodes = self._driver.plan.spec.settings.resources, self.nodes
         in_vain = nodes.with_useless_gpus and not any(each.gpus for each in nodes.usable.values())
-        on_cpus = in_vain or not self._wants_gpus
+        on_cpus = in_vain or not self._driver.plan.spec.wants_gpus
         return asked.model_copy(update={"gpus_per_trial": 0}) if on_cpus else asked
 
     def can_begin(self) -> bool:

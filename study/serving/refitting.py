@@ -134,8 +134,8 @@ def _differences(dataset: Dataset, before: Encoder, study_rows: int) -> list[str
 def _train(record: TrialRecord, code: str | None, worker: Worker, console: Console) -> bytes:
     assert record.best is not None
     rows, name = worker.rows("train"), f"{record.model} (trial {record.trial})"
-    unit = "tree" if record.architecture in catalogue.TREES else "epoch"
-    console.note(f"Training {name} on {len(rows):,} rows: {counted(record.best.epoch, unit)}.")
+    length = counted(record.best.epoch, record.epoch_noun)
+    console.note(f"Training {name} on {len(rows):,} rows: {length}.")
     try:
         with console.preparing() as bar:
             model = replay(record, code, worker.fields, rows, lambda done: bar("Training", done))

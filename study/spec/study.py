@@ -39,6 +39,12 @@ class StudySpec:
         rows, columns = (space.dimensions[axis].values or [] for axis in self.settings.grid.axes)
         return list(rows), list(columns)
 
+    @property
+    def wants_gpus(self) -> bool:
+        """Trees train on the CPU."""
+        has_networks = not all(space.is_tree for space in self.spaces.values())
+        return has_networks and self.settings.resources.gpus_per_trial != 0
+
     @cached_property
     def grid_space(self) -> ModelSpace | None:
         wanted = self.settings.grid.model

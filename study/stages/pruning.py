@@ -12,7 +12,6 @@ from statistics import median
 import numpy as np
 
 from reports import wording
-from study.spec.space import ModelSpace
 from study.store.records import TrialRecord, merit
 
 FEWEST_CURVES = 4  # no trial is pruned until this many have run to their end
@@ -30,11 +29,10 @@ class Cut:
     # Only with `auto`: the most that the trial could still reach, and the best final score.
     outlook: tuple[float, float] | None = None
 
-    def sentence(self, trial: TrialRecord, space: ModelSpace) -> str:
+    def sentence(self, trial: TrialRecord) -> str:
         score, needed = (wording.score(abs(each)) for each in (self.score, self.needed))
-        unit = "tree" if space.is_tree else "epoch"
         text = (
-            f"It was pruned at the rung of {unit} {wording.epochs(self.rung)}: "
+            f"It was pruned at the rung of {trial.epoch_noun} {wording.epochs(self.rung)}: "
             f"its best validation {wording.METRICS[trial.objective]}, {score}, missed the cut of "
             f"{needed}, which {wording.counted(self.peers, 'other trial')} had set"
         )

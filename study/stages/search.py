@@ -89,12 +89,12 @@ class SearchStage(Stage):
             return None
         if asha.grace_epochs != "auto":
             cut = self._asha.missed_cut(record, record.curve)  # an audited trial sets cuts too
-            return cut.sentence(record, space) if cut and not record.audited else None
+            return cut.sentence(record) if cut and not record.audited else None
         if record.audited or record.state != "pruned":
             return None
         finished = self.ledger.finished(self.name, space)
         cut = pruning.missed_cut(record, finished, asha.reduction_factor, self.settings.margin)
-        return cut.sentence(record, space) if cut else None
+        return cut.sentence(record) if cut else None
 
     def rungs(self, space: ModelSpace) -> list[float]:
         """ASHA's rungs in epochs. With `auto`, it is only the first, from the curves so far."""

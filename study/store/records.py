@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
+from models import catalogue
 from reports.inputs import Objective, State
 from reports.ranking import direction
 from study import __version__
@@ -150,6 +151,10 @@ class TrialSpec(Stored):
     @classmethod
     def _complete(cls, params: dict[str, Any], trial: ValidationInfo) -> dict[str, Any]:
         return with_later_defaults(trial.data.get("architecture", ""), params)
+
+    @property
+    def epoch_noun(self) -> str:
+        return catalogue.epoch_noun(self.architecture)
 
 
 class TrialRecord(TrialSpec, StoredFile):

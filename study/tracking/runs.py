@@ -20,7 +20,7 @@ class Figure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class TrackedRun:
     key: str  # the same for the same record, wherever and whenever it is sent from
     name: str
     status: str
@@ -31,7 +31,7 @@ class Run:
     figures: list[Figure] = field(default_factory=list)
 
 
-def trial_run(record: TrialRecord) -> Run:
+def trial_run(record: TrialRecord) -> TrackedRun:
     params = {"model": record.model, "seed": record.seed, **record.params}
     tagged = {"trial", "stage", "architecture", "configuration", "state", "ended_by", "error"}
     tags = record.model_dump(include=tagged | {"device"})
@@ -43,7 +43,7 @@ def trial_run(record: TrialRecord) -> Run:
     summary = {f"best_{name}": value for name, value in _validation(record.best).items()}
     summary |= _test(record.test)
     summary |= record.model_dump(include={"seconds", "parameters", "scored_rows_per_second"})
-    return Run(
+    return TrackedRun(
         key=f"{record.trial} {record.finished!r}",
         name=f"{record.model} {record.stage} {record.trial}",
         status=_STATUS[record.state],
@@ -55,7 +55,7 @@ def trial_run(record: TrialRecord) -> Run:
     )
 
 
-def blend_run(blend: BlendRecord, moment: float) -> Run:
+def blend_run(blend: BlendRecord, moment: float) -> TrackedRun:
     weights = {f"weight of trial {each.trial}": str(each.weight) for each in blend.members}
     summary = {
         f"best_{name}": value
@@ -63,7 +63,7 @@ def blend_run(blend: BlendRecord, moment: float) -> Run:
         if name.startswith("val_")
     }
     summary |= _test(blend.test) | blend.model_dump(include={"gain", "scored_rows_per_second"})
-    return Run(
+    return TrackedRun(
         key=f"{BLEND} {digest(blend.model_dump_json(include={'members', 'correction'}))}",
         name=BLEND,
         status="FINISHED",

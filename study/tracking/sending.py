@@ -14,7 +14,7 @@ from mlflow.tracking import MlflowClient
 from study.results import StudyResult
 from study.status import status_of
 from study.store.resuming import first_start
-from study.tracking.runs import Run, answer_tags, blend_run, trial_run, winner_figures
+from study.tracking.runs import TrackedRun, answer_tags, blend_run, trial_run, winner_figures
 
 _STUDY, _RECORD, _PARENT = "dcap.study", "dcap.record", "mlflow.parentRunId"
 
@@ -51,7 +51,7 @@ def send(result: StudyResult, uri: str, experiment: str) -> tuple[int, int]:
     return sent, len(runs)
 
 
-def _study_run(result: StudyResult) -> Run:
+def _study_run(result: StudyResult) -> TrackedRun:
     records, settings = result._plan.ledger.records, result._plan.spec.settings
     started = first_start(result._facts, records)
     tags = {
@@ -65,7 +65,7 @@ def _study_run(result: StudyResult) -> Run:
         tags |= answer_tags(result.summary)
         figures = winner_figures(result.summary, step=max((r.trial for r in records), default=0))
     finished = records[-1].finished if records else started
-    return Run(repr(started), settings.name, status, started, finished, {}, tags, figures)
+    return TrackedRun(repr(started), settings.name, status, started, finished, {}, tags, figures)
 
 
 class _Experiment:
@@ -82,11 +82,11 @@ class _Experiment:
             if not (token := page.token):
                 return
 
-    def create(self, run: Run, tags: dict[str, str]) -> str:
+    def create(self, run: TrackedRun, tags: dict[str, str]) -> str:
         created = self._client.create_run(self._id, _milliseconds(run.started), tags, run.name)
         return str(created.info.run_id)
 
-    def fill(self, run_id: str, run: Run) -> None:
+    def fill(self, run_id: str, run: TrackedRun) -> None:
         # MLflow ignores a figure that it already has with the same time and step.
         time = _milliseconds(run.finished)
         self._client.log_batch(

@@ -29,9 +29,8 @@ _TREE_BYTES = {"lightgbm": (150 * 2**20, 16, 16, 16), "catboost": (200 * 2**20, 
 
 
 def resident_bytes(split: Split) -> int:
-    return 4 * (
-        split.ids.size + split.values.size + len(split) * (split.weights is not None)
-    ) + len(split)
+    weights = 0 if split.weights is None else len(split)
+    return 4 * (split.ids.size + split.values.size + weights) + len(split)
 
 
 def stays_on_device(split: Split, device: torch.device, share: float) -> bool:

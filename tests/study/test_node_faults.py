@@ -3,7 +3,7 @@
 import platform
 
 from study.scheduling.blame import Blame
-from study.scheduling.inspection import LIBRARIES, Findings, inspect_node, versions
+from study.scheduling.inspection import LIBRARIES, Inspection, inspect_node, versions
 from tests.study.studies import trial_of
 
 TRIAL = trial_of()
@@ -56,7 +56,7 @@ def test_a_failure_on_a_second_unproven_node_does_not_settle_it():
 
 def test_an_inspection_names_every_difference():
     drivers = versions(LIBRARIES)
-    assert inspect_node(drivers, try_gpus=False) == Findings()
+    assert inspect_node(drivers, try_gpus=False) == Inspection()
     drivers |= {"Python": "3.11.999", "no-such-trees": "4.7.0"}
     assert inspect_node(drivers, try_gpus=False).problem == (
         f"Python is {platform.python_version()} there and 3.11.999 on the driver, "
