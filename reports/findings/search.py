@@ -158,6 +158,7 @@ def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
     rungs = [
         _rung(study, trials, start, int(count)) for start, count in zip(starts, counts, strict=True)
     ]
+    evidence = (_eagerness(study, rung, trials[0].epoch_noun) for rung in rungs)
     return PruningAudit(
         model=model,
         unit=trials[0].epoch_noun,
@@ -168,9 +169,7 @@ def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
         if None in caps
         else sum(trial.params["max_epochs"] - trial.epochs for trial in pruned),
         rungs=[rung for rung in rungs if rung.reached or rung.pruned],
-        too_eager=next(
-            filter(None, (_eagerness(study, rung, trials[0].epoch_noun) for rung in rungs)), None
-        ),
+        too_eager=next(filter(None, evidence), None) if pruned else None,
     )
 
 

@@ -45,6 +45,13 @@ def test_a_best_trial_that_started_last_shows_eager_pruning():
     assert "place 6 of 6 at epoch 2" in found.warnings[0]
 
 
+def test_a_search_that_pruned_nothing_was_not_too_eager():
+    others = [trial([0.79, 0.80 + i / 1000, 0.8]) for i in range(5)]
+    found = pruned_at_two([trial([0.70, 0.75, 0.82, 0.81]), *others])
+    assert found.audits[0].rungs[0].best_trial_place == 6
+    assert not found.warnings
+
+
 def test_audited_trials_reveal_what_the_survivors_hide():
     survivors = [trial([0.7, 0.78 + i / 1000, 0.82 + i / 1000, 0.8]) for i in range(20)]
     audited = [trial([0.6, 0.77 - i / 1000, 0.80 + i / 1000, 0.8], audited=True) for i in range(8)]
