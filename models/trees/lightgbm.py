@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 from models.trees.boosted import BoostedTrees, Examples
 from models.trees.columns import Columns
 
+# LightGBM takes each row through all trees. Splits on thousands of ids are so large that many trees
+# don't fit into the CPU's cache, and scoring them a few at a time is several times faster.
+TREES_AT_ONCE = 50
+
 
 class LightGBM(BoostedTrees):
     def start(
@@ -69,8 +73,12 @@ class LightGBM(BoostedTrees):
         self._booster = lightgbm.Booster(model_str=content.decode())
 
     def _sum_of_trees(self, matrix: NDArray[np.float32], first: int) -> NDArray[np.float64]:
-        threads = torch.get_num_threads()
-        return np.asarray(self._booster.predict(matrix, first, raw_score=True, num_threads=threads))
+        total, threads = np.zeros(len(matrix)), torch.get_num_threads()
+        for start in range(first, self._booster.num_trees(), TREES_AT_ONCE):
+            total += self._booster.predict(
+                matrix, start, TREES_AT_ONCE, raw_score=True, num_threads=threads
+            )
+        return total
 
 
 def _matrix(columns: Columns) -> NDArray[np.float32]:

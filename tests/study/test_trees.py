@@ -4,6 +4,7 @@ import gc
 import threading
 from functools import partial
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +15,9 @@ import study
 from data.prepare import prepare
 from models import catalogue
 from models.inputs import Field
+from models.options import ModelOptions
 from models.trees.columns import columns_of
+from models.trees.lightgbm import TREES_AT_ONCE, LightGBM
 from study.pipeline import STAGES
 from study.spec.load import load_spec
 from study.stages.plan import Plan
@@ -68,6 +71,22 @@ def test_the_saved_trees_are_those_of_the_best_validation(name, tmp_path):
     assert 0 < model.predict(pd.DataFrame({"x": [None], "user": ["new"]}))[0] < 1
     with pytest.raises(study.InputError, match="trees can't be exported as ONNX"):
         model.export_onnx(tmp_path / "onnx")
+
+
+@pytest.mark.parametrize("trees", [1, TREES_AT_ONCE, 2 * TREES_AT_ONCE + 7])
+def test_lightgbm_scored_in_parts_gives_the_librarys_own_logits(trees):
+    random = np.random.default_rng(0)
+    ids = random.integers(30, size=(500, 2))
+    booster = lightgbm.train(
+        {"objective": "binary", "verbosity": -1, "num_threads": 1},
+        lightgbm.Dataset(ids, random.integers(2, size=500)),
+        trees,
+    )
+    model = LightGBM([Field("user", 30), Field("item", 30)], ModelOptions())
+    model.from_bytes(booster.model_to_string().encode())
+    assert booster.num_trees() == trees
+    logits = model.logits(columns_of(model.fields, ids, np.empty((500, 0), np.float32)))
+    np.testing.assert_allclose(logits, booster.predict(ids, raw_score=True), atol=1e-12)
 
 
 @each_library
