@@ -32,6 +32,7 @@ SECTIONS = {
     "resources.": sections.Resources,
     "tracking.": sections.Tracking,
 }
+WITH_THE_PAPERS_DCAP = ("movielens-ablation", "movielens-best", "movielens-rivals")
 PUBLISHED_WITH = {"movielens-grid": ["models.dcap.embedding_size=16", "grid.seeds=3"]}
 
 published_runs = pytest.mark.parametrize(
@@ -105,10 +106,11 @@ def test_the_results_page_gives_the_figures_of_the_records(archive):
     leaderboard = study.load_run(archive).summary["leaderboard"]
     assert leaderboard
     for row in leaderboard:
-        if row["model"] == "dcap" and len(leaderboard) > 1 and "baselines" not in archive.name:
-            continue  # DCAP at the paper's settings is given once, among the baselines
+        if row["model"] == "dcap" and archive.stem in WITH_THE_PAPERS_DCAP:
+            continue  # it is given once, among the baselines
         auc, logloss = row["test_auc"], row["test_logloss"]
-        figures = f"| {auc['mean']:.4f} ± {auc['sd']:.4f} | {logloss['mean']:.4f} |"
+        spread = "" if auc["sd"] is None else f" ± {auc['sd']:.4f}"
+        figures = f"| {auc['mean']:.4f}{spread} | {logloss['mean']:.4f} |"
         assert re.search(rf"\| `{row['model']}`[^|]*{re.escape(figures)}", page("results"))
 
 
