@@ -123,7 +123,7 @@ def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) ->
     total = WORKER_BYTES + largest + working_bytes(dataset) + shared
     print(
         f"Memory:  about {total / 2**30:.1f} GiB for the largest trial, "
-        f"with {shared / 2**30:.1f} GiB of data that trials share"
+        f"with {math.ceil(shared / 2**20):,} MiB of data that trials share"
     )
 
 

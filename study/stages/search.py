@@ -131,24 +131,24 @@ class SearchStage(Stage):
             if fixed := {name for name, value in given if value not in space.dimensions[name]}:
                 notes.append(
                     f"{label} does not search {listed(sorted(fixed))}, so it keeps the fixed value "
-                    "and ignores the one in `search.start`."
+                    "and ignores the one in search.start."
                 )
             if space.searched and len(spec.searched_starts(space)) > trials:
                 notes.append(
-                    f"`search.start` has more entries for {label} than its search has trials, so "
+                    f"search.start has more entries for {label} than its search has trials, so "
                     "some may not be tried."
                 )
             if self._has_settled(space) and (untried := self._untried_choices(space)):
                 notes.append(
                     f"The search of {label} ended early, and never tried {untried}. To try such "
-                    "a value, name it in `search.start`, or turn off `search.stop_early`."
+                    "a value, name it in search.start, or turn off search.stop_early."
                 )
             if space.searched and not trials and space is not spec.grid_space:
                 notes.append(
                     f"With no search trials, {label} takes the first value of each list and range."
                 )
         if search.asha is None and any(map(spec.is_searched, spec.spaces.values())):
-            notes.append("ASHA is off, since `search.asha` is null or empty.")
+            notes.append("ASHA is off, since search.asha is null or empty.")
         return notes
 
     def _untried_choices(self, space: ModelSpace) -> str:

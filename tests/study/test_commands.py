@@ -92,6 +92,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(tmp_path, capsys):
     plan = capsys.readouterr().out
     for part in ("3,000 rows", "2 search, 0 grid, 2 confirm\n", "Time:    about", "Memory:  about"):
         assert part in plan
+    assert "with 1 MiB of data that trials share" in plan
     assert not run.exists()
 
     run_here(study, run)
