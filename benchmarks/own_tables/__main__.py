@@ -110,4 +110,5 @@ def main() -> None:
     print_means(arguments.out)
 
 
-main()
+if __name__ == "__main__":
+    main()
