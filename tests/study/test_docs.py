@@ -33,7 +33,6 @@ SECTIONS = {
     "tracking.": sections.Tracking,
 }
 WITH_THE_PAPERS_DCAP = ("movielens-ablation", "movielens-best", "movielens-rivals")
-PUBLISHED_WITH = {"movielens-grid": ["models.dcap.embedding_size=16", "grid.seeds=3"]}
 
 published_runs = pytest.mark.parametrize(
     "archive", sorted(DOCS.glob("results/*.zip")), ids=lambda archive: archive.stem
@@ -96,9 +95,10 @@ def test_published_records_belong_to_the_shipped_file(archive):
         return {label: space.dimensions for label, space in spec.spaces.items()}
 
     published = study.load_run(archive)._plan.spec
-    shipped = load_spec(archive.stem, assignments=PUBLISHED_WITH.get(archive.stem, []))
+    shipped = load_spec(archive.stem)
     assert configurations(published) == configurations(shipped)
     assert published.settings.search == shipped.settings.search
+    assert published.settings.grid == shipped.settings.grid
 
 
 @published_runs
@@ -112,6 +112,15 @@ def test_the_results_page_gives_the_figures_of_the_records(archive):
         spread = "" if auc["sd"] is None else f" ± {auc['sd']:.4f}"
         figures = f"| {auc['mean']:.4f}{spread} | {logloss['mean']:.4f} |"
         assert re.search(rf"\| `{row['model']}`[^|]*{re.escape(figures)}", page("results"))
+
+
+@pytest.mark.parametrize("metric", ["auc", "logloss"])
+def test_the_results_page_gives_the_grid_at_the_papers_size(metric):
+    grid = study.load_run(DOCS / "results/movielens-grid.zip").grid(metric)
+    assert grid.shape == (5, 5)
+    ours = re.sub(r" \(0\.\d{4}\)", "", page("results"))  # without the paper's figures
+    for layers, row in grid.iterrows():
+        assert f"| {layers} | {' | '.join(f'{each:.4f}' for each in row)} |" in ours
 
 
 def test_links_between_pages_lead_somewhere():
