@@ -24,11 +24,10 @@ import psutil
 import study
 from benchmarks.scratch_cluster import ScratchCluster, scratch_cluster, wait_for
 from data.prepare import prepare
-from study.pipeline import STAGES
+from reports.records import TrialSpec
 from study.scheduling.in_process import local_worker
 from study.stages.plan import Plan
 from study.store.folder import RunFolder
-from study.store.records import TrialSpec
 from study.training.messages import Job
 
 VICTIMS = ("worker", "driver", "node", "worker", "worker")  # a worker is the quickest to replace
@@ -105,7 +104,7 @@ class Chaos:
         return median(json.loads(each)["seconds"] for each in self.seen.values())
 
     def plan(self) -> Plan:
-        return Plan(self.run.read_study()[0], STAGES, self.run.records())
+        return Plan(self.run.read_study()[0], self.run.records())
 
     def kill_during_trials(self, count: int) -> None:
         """Spreads the kills over the most trials that can still come. Fewer may come."""

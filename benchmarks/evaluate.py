@@ -15,7 +15,7 @@ from scipy import special
 import study
 from data.options import SyntheticOptions
 from data.sources.synthetic import generate_clicks
-from reports.statistics.streamed import ROW, Measured, Rows, measure
+from reports.analysis.streamed import ROW, Measured, Rows, measure
 
 LOGS = 500
 # Rows before downsampling, users (0: every row has its own), and the share of negatives kept.

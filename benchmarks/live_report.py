@@ -11,9 +11,9 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from study import live
-from study.pipeline import load_result
+from study.results.result import load_result
 from study.training.messages import Update
+from study.watching import live_page
 from tests.study.studies import driver_for, made_up, tiny
 
 WORKERS, EPOCHS = 4, 10
@@ -23,7 +23,7 @@ def measure(trials: int, seconds: float, run: Path) -> None:
     spent, calls = Counter(), Counter()
 
     def metered(name):
-        original = getattr(live.LivePage, name)
+        original = getattr(live_page.LivePage, name)
 
         def method(*arguments):
             before = time.thread_time()
@@ -32,13 +32,13 @@ def measure(trials: int, seconds: float, run: Path) -> None:
 
         return method
 
-    def counted_page(*arguments, write=live.write_page):
+    def counted_page(*arguments, write=live_page.write_page):
         write(*arguments)
         calls["pages"] += 1
 
     parts = ("_rebuild", "_beat", "show")
-    page_type = type("Metered", (live.LivePage,), {name: metered(name) for name in parts})
-    live.write_page = counted_page
+    page_type = type("Metered", (live_page.LivePage,), {name: metered(name) for name in parts})
+    live_page.write_page = counted_page
     space = {"embedding_size": [8, 16], "training": {"learning_rate": {"min": 1e-4, "max": 0.1}}}
     document = tiny({"fm": space}, search={"trials": trials, "asha": None}, confirm={"seeds": 0})
     driver, noise = driver_for(document, run), random.Random(0)

@@ -16,8 +16,8 @@ from statistics import fmean
 
 import psutil
 
+from reports.records import TrialRecord
 from study.store.folder import RunFolder
-from study.store.records import TrialRecord
 
 STUDY = {
     "data": {"kind": "synthetic", "rows": 1000},

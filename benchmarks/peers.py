@@ -24,7 +24,7 @@ from benchmarks.timing import MarkdownTable, describe_machine, timed
 from benchmarks.workloads import BATCH, trainer_steps
 from data.options import MovieLensOptions
 from data.prepare import prepare
-from study.training.options import Training
+from models.training import Training
 
 TURNS = 14  # each side's epoch is cut into this many, and the sides take turns
 SIZE, DENSE, DROPOUT, MAPS, HEADS = 16, (100, 100), 0.5, (16, 16), 4

@@ -17,7 +17,6 @@ import torch
 from benchmarks import textbook_study
 from data.prepare import prepare
 from models.fast.allocator import keep_freed_memory
-from study.pipeline import STAGES
 from study.scheduling.in_process import local_worker
 from study.spec.load import load_spec
 from study.stages.plan import Plan
@@ -72,7 +71,7 @@ def main(data: str) -> None:
     keep_freed_memory()
     spec = load_spec(STUDY, data)
     dataset, searched = prepare(spec.settings.data), spec.spaces["dcap"].searched
-    worker, trial = local_worker(dataset, spec.settings.resources), Plan(spec, STAGES).start_next()
+    worker, trial = local_worker(dataset, spec.settings.resources), Plan(spec).start_next()
     lines = read_curves()
     for values in itertools.product(*(each.values for each in searched.values())):
         params = dict(zip(searched, values, strict=True))

@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.special import logit
 
 import study
-from reports import metrics
+from reports.analysis import metrics
 from study.store.model_folder import read_card, read_saved
 from study.training.building import assemble
 

@@ -22,10 +22,9 @@ from ray.tune.search.optuna import OptunaSearch
 from benchmarks import textbook_study
 from benchmarks.record_curves import SPACE, STUDY, read_curves
 from benchmarks.timing import MarkdownTable
-from study.pipeline import STAGES
+from reports.records import TrialRecord, Validation, best_point
 from study.spec.load import load_spec
 from study.stages.plan import Plan
-from study.store.records import TrialRecord, Validation, best_point
 
 logging.disable(logging.WARNING)
 warnings.simplefilter("ignore")
@@ -56,7 +55,7 @@ class OurSearch:
     side = "ours"
 
     def __init__(self, seed: int, trials: int, keys: dict) -> None:
-        self._plan = Plan(load_spec(STUDY, overrides=settings(seed, trials, keys)), STAGES)
+        self._plan = Plan(load_spec(STUDY, overrides=settings(seed, trials, keys)))
 
     def start(self):
         trial = self._plan.start_next()

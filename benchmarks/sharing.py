@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.timing import MarkdownTable, describe_machine
 from benchmarks.workloads import BATCH, MOVIELENS, Workload
-from study.training.cards import find_cards
+from study.training.gpus import find_cards
 
 TRIALS = (1, 2, 4, 8)
 SIZE, SECONDS = 16, 2.0

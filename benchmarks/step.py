@@ -13,8 +13,8 @@ import torch
 from benchmarks.peak_memory import peak_bytes
 from benchmarks.timing import MarkdownTable, describe_machine, interleaved, timed
 from benchmarks.workloads import BATCH, CRITEO, CRITEO_OPTIONS, MOVIELENS, Steps, Workload
-from reports.wording import counted
-from study.training.cards import find_cards
+from reports.wording.phrases import counted
+from study.training.gpus import find_cards
 
 PRODUCTS = ("inner", "outer", "kernel")
 TURN_SECONDS = 0.25

@@ -15,7 +15,7 @@ import torch
 import study
 from benchmarks.timing import interleaved
 from benchmarks.workloads import MOVIELENS, Workload
-from study.training.options import Training
+from models.training import Training
 
 TRAINING_ROWS = 800_167
 

@@ -15,9 +15,9 @@ from models import catalogue
 from models.fast.allocator import keep_freed_memory
 from models.inputs import Field
 from models.networks.options import DCAPOptions
+from models.training import Training
 from study.training.batches import Rows
 from study.training.network_learner import NetworkLearner, tensor_cores
-from study.training.options import Training
 
 BATCH = Training().batch_size
 MOVIELENS = (6041, 3684, 3, 8, 22)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from data.cache import Cache
-from data.encoder import Encoder
+from data.encoding.encoder import Encoder
 from data.errors import DataError
-from data.files import Files, expand, find_files
 from data.options import ROLES, DataOptions, FileOptions, SplitOptions, TableOptions
+from data.reading.files import Files, expand, find_files
 from data.sources import DataSource
 
 

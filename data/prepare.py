@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from data.cache import Cache, cache_folder, file_stamp, key_of
 from data.dataset import Dataset, load_dataset
 from data.errors import DataError
-from data.files import Files, find_files, named_splits, partition_values
 from data.options import (
     AvazuOptions,
     CriteoOptions,
@@ -20,12 +19,13 @@ from data.options import (
     TableOptions,
 )
 from data.progress import Progress, silent
+from data.reading.files import Files, find_files, named_splits, partition_values
 
 # Arrow, pandas and DuckDB are imported only where the cache can't answer without them.
 if TYPE_CHECKING:
     import pandas as pd
 
-    from data.encoder import Encoder
+    from data.encoding.encoder import Encoder
     from data.reading.table import TableReader
 
 
@@ -119,7 +119,7 @@ def _build(
     folder: Path,
 ) -> None:
     from data.all_rows import unsplit
-    from data.building.build import read_source, write_dataset
+    from data.build import read_source, write_dataset
     from data.sources import advertising, movielens, synthetic, user_table
 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -7,25 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from data.building import splits
-from data.building.build import read_source, write_dataset
-from data.building.labels import read_labels
-from data.building.spool import Column, Spool
+from data.build import read_source, write_dataset
 from data.cache import Cache, cache_folder
-from data.cells import is_missing, try_numbers
-from data.dataset import load_dataset
-from data.dates import ISO, UNIX
-from data.encoder import Encoder
+from data.dataset import Profile, load_dataset
+from data.encoding.encoder import Encoder
+from data.encoding.rules import Calendar, Categories
 from data.errors import DataError, flag
-from data.files import FORMATS, find_files, format_suffix, named_splits
+from data.guessing.proposals import DOUBT, digit_date_format, holds_dates, holds_raw_times, words_in
 from data.options import SplitOptions, TableOptions, checked
 from data.prepare import explaining_system_errors
-from data.profile import Profile
 from data.progress import Progress
+from data.reading.cells import is_missing, try_numbers
+from data.reading.dates import ISO, UNIX
+from data.reading.files import FORMATS, find_files, format_suffix, named_splits
 from data.reading.sparse import JsonLinesReader, LibfmReader
-from data.rules import Calendar, Categories
+from data.reading.spool import Column, Spool
+from data.shaping import splits
+from data.shaping.labels import read_labels
 from data.sources import DataSource
-from data.sources.guessing import DOUBT, digit_date_format, holds_dates, holds_raw_times, words_in
 from data.sources.user_table import open_files, table_source
 
 # Dates of the user or the item, not of the event.

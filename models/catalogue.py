@@ -1,22 +1,39 @@
-"""The built-in models by name. Only `build` imports torch."""
+"""The built-in models by name, and what a study must know of each. Only `build` imports torch."""
 
 from __future__ import annotations
 
 import difflib
 import pkgutil
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from models.errors import ModelError
 from models.networks import options
 from models.options import DenseOptions, EmbeddingOptions, ModelOptions
+from models.training import Boosting, Training
 from models.trees.options import CatBoostOptions, LightGBMOptions
 
 if TYPE_CHECKING:
     from torch import nn
 
     from models.inputs import Field
+
+
+@dataclass(frozen=True)
+class Family:
+    """What models that train in the same way have in common."""
+
+    package: str  # in `models`
+    training: type[Training | Boosting]  # the keys of their `training:` block
+    unit: Literal["epoch", "tree"]  # what one pass over the rows is called
+    uses_gpu: bool
+    exports_to_onnx: bool
+
+
+NETWORK = Family("networks", Training, "epoch", uses_gpu=True, exports_to_onnx=True)
+BOOSTING = Family("trees", Boosting, "tree", uses_gpu=False, exports_to_onnx=False)
 
 # name -> the class in models/networks/, and the options that it takes
 NETWORKS: dict[str, tuple[str, type[ModelOptions]]] = {
@@ -56,18 +73,24 @@ def options_type(name: str) -> type[ModelOptions]:
     return MODELS[name][1]
 
 
-def epoch_noun(name: str) -> str:
-    return "tree" if name in TREES else "epoch"
+def family_of(architecture: str) -> Family:
+    """`architecture` is a built-in model's name, or `file.py:Class` for a user's own network."""
+    return BOOSTING if architecture in TREES else NETWORK
+
+
+def extra_libraries(architecture: str) -> list[str]:
+    """What the model needs beside the libraries that are always installed."""
+    return [architecture] if architecture in TREES else []
 
 
 def require_library(name: str) -> None:
-    if name in TREES and not find_spec(name):
+    if not all(map(find_spec, extra_libraries(name))):
         raise ModelError(f"The model {name} needs the trees extra: pip install 'dcap-study[trees]'")
 
 
 def build(name: str, fields: Sequence[Field], params: Mapping[str, Any]) -> nn.Module:
     """A new model with the options `params`. Its weights come from torch's global generator."""
-    checked, package = options_type(name)(**params), "trees" if name in TREES else "networks"
+    checked, package = options_type(name)(**params), family_of(name).package
     require_library(name)
     model: nn.Module = pkgutil.resolve_name(f"models.{package}.{MODELS[name][0]}")(fields, checked)
     return model

@@ -46,9 +46,9 @@ class EmbeddingOptions(ModelOptions):
 
 
 class DropoutOptions(EmbeddingOptions):
-    dropout: Rate = Field(0.5, description="Share of the activations dropped in training.")
+    dropout: Rate = Field(0.1, description="Share of the activations dropped in training.")
 
 
 class DenseOptions(DropoutOptions):
-    dense_layers: Widths = Field([100, 100], description="Widths of the dense network's layers.")
+    dense_layers: Widths = Field([128, 64], description="Widths of the dense network's layers.")
     batch_norm: bool = Field(True, description="Whether dense layers normalise over the batch.")

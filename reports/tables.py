@@ -6,14 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from reports import wording
-from reports.findings.finalists import Finalist, finalists
-from reports.findings.grid import cells
+from reports.analysis.cells import cells
+from reports.analysis.finalists import Finalist, finalists
+from reports.analysis.paired import Estimate
 from reports.findings.overview import Findings
 from reports.findings.runs import RunComparison
 from reports.findings.saved import Blended, blended, saved
-from reports.inputs import Objective, Study, Trial
-from reports.statistics.paired import Estimate
+from reports.inputs import Study
+from reports.records import Objective, TrialRecord
+from reports.wording import phrases
 
 TRIAL_COLUMNS = {
     "trial": "int64",
@@ -57,7 +58,7 @@ PAIR_COLUMNS = {
     "second": "str",
     "outcome": "str",
     "seeds": "Int64",
-    **{f"{m}_{key}": "float64" for m in wording.METRICS for key in ("difference", "low", "high")},
+    **{f"{m}_{key}": "float64" for m in phrases.METRICS for key in ("difference", "low", "high")},
 }
 FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -167,9 +168,9 @@ def parameter_column(name: str) -> str:
     return f"params.{name}" if name in TRIAL_COLUMNS else name
 
 
-def _trial_row(trial: Trial) -> dict[str, Any]:
+def _trial_row(trial: TrialRecord) -> dict[str, Any]:
     row = {name: getattr(trial, name, None) for name in TRIAL_COLUMNS}
-    for metric in wording.METRICS:
+    for metric in phrases.METRICS:
         row[f"val_{metric}"] = getattr(trial.best, metric, None)
         row[f"test_{metric}"] = getattr(trial.test, metric, None)
     return row
@@ -190,7 +191,7 @@ def _column(values: list[Any]) -> "pd.Series[Any]":
 
 def _axis(values: list[Any], name: str) -> "pd.Index[Any]":
     """Lists and other values that can't be index labels are written as text."""
-    labels = [v if isinstance(v, int | float | str) else wording.exact(v) for v in values]
+    labels = [v if isinstance(v, int | float | str) else phrases.exact(v) for v in values]
     return pd.Index(labels, name=name)
 
 
@@ -207,7 +208,7 @@ def _cell(value: Any) -> str:
     if value is pd.NA or (isinstance(value, float) and math.isnan(value)):
         return ""
     if not isinstance(value, str):
-        return wording.exact(value)
+        return phrases.exact(value)
     # The writer would leave a lone carriage return unquoted, and a new row would start there.
     text = value.replace("\r\n", "\n").replace("\r", "\n")
     return "'" + text if text.lstrip().startswith(FORMULA_STARTS) else text

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         train_model,
     )
     from study.errors import InputError, StudyError
-    from study.results import StudyResult
+    from study.results.result import StudyResult
     from study.serving.evaluating import EvaluationResult
     from study.serving.saved_model import SavedModel
 
@@ -44,7 +44,7 @@ _HOMES = {
     "InputError": "study.errors",
     "StudyError": "study.errors",
     "SavedModel": "study.serving.saved_model",
-    "StudyResult": "study.results",
+    "StudyResult": "study.results.result",
 }
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from data.reading.columnar import Rows
-    from study.results import StudyResult
+    from study.results.result import StudyResult
     from study.serving.evaluating import EvaluationResult
     from study.serving.saved_model import SavedModel
 
@@ -101,7 +101,7 @@ def load_run(path: str | Path) -> "StudyResult":
     Example:
         >>> study.load_run("runs/demo").trials
     """
-    from study.pipeline import load_result
+    from study.results.result import load_result
 
     return load_result(RunFolder(path, warnings.warn))
 
@@ -121,7 +121,7 @@ def compare_runs(runs: Sequence[str | Path], *, out: str | Path | None = None) -
         >>> study.compare_runs(["runs/with-genres", "runs/plain"], out="genres.html")
     """
     from reports import tables
-    from study.comparing import compare_folders
+    from study.results.comparing import compare_folders
 
     return tables.run_pairs(compare_folders(runs, out, warnings.warn))
 
@@ -171,8 +171,8 @@ def evaluate_model(
         >>> print(study.evaluate_model("runs/clicks", "later.csv", baseline="served_score"))
     """
     from data.reading.columnar import as_frame
-    from study.commands.console import Console
     from study.serving.evaluating import evaluate_rows
+    from study.watching.console import Console
 
     saved = load_model(model) if isinstance(model, str | Path) else model
     with input_errors(), Console(quiet).preparing() as progress:
@@ -208,8 +208,8 @@ def refit_model(
     Example:
         >>> study.refit_model("runs/clicks", data=all_clicks, out="refits/clicks").predict(frame)
     """
-    from study.commands.console import Console
     from study.serving.refitting import refit
+    from study.watching.console import Console
 
     refit(path, out, data, label, trust_code, overrides or {}, Console(quiet))
     return load_model(out)

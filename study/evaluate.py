@@ -8,8 +8,7 @@ from pathlib import Path
 from data.errors import DataWarning
 from data.options import EvaluationOptions, checked
 from study.commands import shell
-from study.commands.arguments import add_model_flags
-from study.commands.data_flags import add_data_flags, add_target_flags, data_options
+from study.commands.arguments import add_data_flags, add_model_flags, add_target_flags, data_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from study.commands import shell
-from study.commands.data_flags import add_data_flags, add_target_flags, data_options
+from study.commands.arguments import add_data_flags, add_target_flags, data_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     given = {"path": arguments.table} | data_options(arguments)
 
-    from study.commands.console import Console
     from study.commands.starter_file import starter_file
+    from study.watching.console import Console
 
     console = Console()
     with console.preparing() as progress:

@@ -10,34 +10,28 @@ from data.dataset import Dataset
 from data.prepare import prepare
 from data.progress import Progress
 from models import catalogue
-from study.commands.console import Console, counts_text
 from study.errors import InputError, StudyError, input_errors
-from study.live import LivePage
-from study.results import StudyResult, one_writer, write_results
+from study.results.notes import notes
+from study.results.result import StudyResult, report
 from study.scheduling import is_ray_job
-from study.scheduling.driver import Driver
-from study.serving.saving import save_best
+from study.spec.left_out import with_recipe
 from study.spec.study import StudySpec
 from study.stages.clock import Clock
 from study.stages.confirm import ConfirmStage
-from study.stages.grid import GridStage
+from study.stages.driver import Driver
 from study.stages.plan import Plan
-from study.stages.search import SearchStage, with_listed_starts
+from study.stages.saving import save_best
+from study.stages.search import with_listed_starts
 from study.store.folder import RunFolder, require_in_place
 from study.store.records import Command
-from study.store.resuming import facts_of, open_run
-from study.tracking.background import Tracker, require_mlflow
-from study.training.evaluation import has_mixed_group
+from study.store.resuming import facts_of, open_run, with_stored_values
+from study.training.validation import has_mixed_group
+from study.watching.console import Console, counts_text
+from study.watching.live_page import LivePage
+from study.watching.tracker import Tracker, require_mlflow
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# Each stage works on the best configurations of the one before it.
-STAGES = (
-    SearchStage,  # Optuna proposes configurations, and ASHA stops the weak ones
-    GridStage,  # every cell of the grid is trained, to show which of its axes matter
-    ConfirmStage,  # the finalists are trained on fresh seeds, and scored on the test split
-)
 
 
 def conduct(
@@ -58,13 +52,13 @@ def conduct(
     with (
         Tracker(spec.settings.tracking.mlflow, path, console) as tracker,
         ExitStack() as claim,  # it outlasts the live page, which writes to the folder too
-        LivePage(spec, path, console, load_result) as page,
+        LivePage(spec, path, console) as page,
     ):
         spec, folder, dataset = checked_inputs(spec, path, console, frame, page.preparing)
         claim.enter_context(folder.claimed())
         records = open_run(folder, spec, facts_of(spec, dataset.summary(), command))
-        plan = Plan(spec, STAGES, records, folder.unfinished(), folder.next_number())
-        for note in plan.notes():
+        plan = Plan(spec, records, folder.unfinished(), folder.next_number())
+        for note in notes(plan):
             console.note(note)
         if records:
             console.note(f"Going on in {folder.path}: {counts_text(*plan.counts())}.")
@@ -100,8 +94,9 @@ def checked_inputs(
     watcher: Progress | None = None,
 ) -> tuple[StudySpec, RunFolder, Dataset]:
     """Checks the quick things first, and then prepares the data. The run folder is not changed."""
-    spec, folder = with_listed_starts(spec), RunFolder(path, console.warn)
+    folder = RunFolder(path, console.warn)
     folder.require_ours_or_empty()
+    spec = with_listed_starts(with_stored_values(spec, folder, console.note))
     if spec.settings.tracking.mlflow:
         require_mlflow()
     with input_errors():
@@ -117,7 +112,7 @@ def checked_inputs(
         _require_users(dataset)
     for warning in dataset.warnings:
         console.warn(warning)
-    return spec, folder, dataset
+    return with_recipe(spec, len(dataset.train)), folder, dataset
 
 
 def _require_users(dataset: Dataset) -> None:
@@ -162,18 +157,3 @@ def require_a_result(plan: Plan) -> None:
     if trials and plan.is_over() and not any(each.best for each in trials):
         first = min(trials, key=lambda record: (record.state != "failed", record.trial))
         raise StudyError(f"{problem}. Trial {first.trial} {first.state}: {first.error}")
-
-
-def load_result(folder: RunFolder) -> StudyResult:
-    with folder.readable() as source:
-        spec, facts = source.read_study()
-        plan = Plan(spec, STAGES, (each for each in source.records() if each.model in spec.spaces))
-        return StudyResult(plan, facts, source, folder.path)
-
-
-def report(folder: RunFolder) -> StudyResult:
-    """Rebuilds every output from the records."""
-    with one_writer(folder):
-        result = load_result(folder)
-        write_results(result)
-    return result

@@ -7,8 +7,7 @@ import warnings
 from data.errors import DataWarning
 from data.options import ScoringOptions, checked
 from study.commands import shell
-from study.commands.arguments import add_model_flags, positive
-from study.commands.data_flags import add_data_flags, data_options
+from study.commands.arguments import add_data_flags, add_model_flags, data_options, positive
 from study.errors import InputError
 
 

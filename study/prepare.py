@@ -15,8 +15,8 @@ def execute(arguments: argparse.Namespace) -> None:
     spec = spec_from(arguments)
 
     from data.prepare import prepare
-    from study.commands.console import Console
     from study.commands.data_profile import profile_lines
+    from study.watching.console import Console
 
     console = Console()
     with console.preparing() as progress:

@@ -4,8 +4,7 @@ import argparse
 import shlex
 
 from study.commands import shell
-from study.commands.arguments import add_model_flags
-from study.commands.data_flags import add_data_flags, data_options
+from study.commands.arguments import add_data_flags, add_model_flags, data_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

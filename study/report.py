@@ -17,15 +17,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from study.commands.console import Console
-    from study.pipeline import report
+    from study.results.result import report
     from study.store.folder import RunFolder
+    from study.watching.console import Console
 
     if len(arguments.runs) == 1 and arguments.out is None:
         print_result(report(RunFolder(arguments.runs[0], Console().warn)))
         return
 
-    from study.comparing import compare_folders
+    from study.results.comparing import compare_folders
 
     compared = compare_folders(arguments.runs, arguments.out, Console().warn)
     for pair in compared.pairs:

@@ -6,10 +6,8 @@ import textwrap
 
 from study.commands import shell
 from study.errors import InputError, StudyError
-from study.tracking import address
+from study.spec import tracking_uri
 
-# A running study passes its URI in this variable, since others can read a command line.
-URI_VARIABLE = "DCAP_STUDY_MLFLOW"
 _FORCED = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # a repeated request could create a run twice
@@ -32,18 +30,20 @@ def execute(arguments: argparse.Namespace) -> None:
     import filelock
 
     from data.cache import cache_folder, key_of
-    from study.commands.console import Console
-    from study.pipeline import load_result
+    from study.results.result import load_result
     from study.store.folder import RunFolder
     from study.store.resuming import first_start
-    from study.tracking.background import require_mlflow
+    from study.watching.console import Console
+    from study.watching.tracker import require_mlflow
 
     result = load_result(RunFolder(arguments.run, Console().warn))
     settings = result._plan.spec.settings
-    uri = _checked(arguments.mlflow or os.environ.get(URI_VARIABLE) or settings.tracking.mlflow)
+    uri = _checked(
+        arguments.mlflow or os.environ.get(tracking_uri.URI_VARIABLE) or settings.tracking.mlflow
+    )
     experiment = arguments.experiment or settings.tracking.experiment or settings.name
     require_mlflow()
-    for_client = _configure_client(uri)
+    for_client, shown = _configure_client(uri), tracking_uri.public(uri)
     # Two senders of one study, such as a killed driver's and the next one's, could add a run twice.
     study_key = key_of(first_start(result._facts, result._plan.ledger.records))
     try:
@@ -52,16 +52,16 @@ def execute(arguments: argparse.Namespace) -> None:
 
             sent, total = send(result, for_client, experiment)
     except Exception as error:  # MLflow passes on the errors of whichever store it uses
-        cause = textwrap.shorten(address.without_secrets(_root_cause(error), uri), 300)
-        raise StudyError(f"cannot send to MLflow at {address.public(uri)}: {cause}") from None
-    print(f"MLflow:  experiment {experiment} at {address.public(uri)} has {total} runs, {sent} new")
+        cause = textwrap.shorten(tracking_uri.without_secrets(_root_cause(error), uri), 300)
+        raise StudyError(f"cannot send to MLflow at {shown}: {cause}") from None
+    print(f"MLflow:  experiment {experiment} at {shown} has {total} runs, {sent} new")
 
 
 def _checked(uri: str | None) -> str:
     if uri is None:
         raise InputError("this study has no `tracking.mlflow`. Name the server with --mlflow URI.")
     try:
-        return address.checked(uri)
+        return tracking_uri.checked(uri)
     except ValueError as error:
         raise InputError(f"--mlflow {error}") from None
 
@@ -71,10 +71,10 @@ def _configure_client(uri: str) -> str:
     os.environ.update(_DEFAULTS | dict(os.environ) | _FORCED)
     if not uri.lower().startswith("http"):
         return uri
-    user, password = address.user_and_password(uri)
+    user, password = tracking_uri.user_and_password(uri)
     if user or password:
         os.environ.update(MLFLOW_TRACKING_USERNAME=user, MLFLOW_TRACKING_PASSWORD=password)
-    return address.public(uri)
+    return tracking_uri.public(uri)
 
 
 def _root_cause(error: BaseException) -> str:

@@ -17,18 +17,23 @@ from benchmarks.gpu.placement import check_placement
 from benchmarks.scratch_cluster import CHECKOUT
 from benchmarks.timing import describe_machine
 from data.prepare import prepare
-from reports import metrics
+from reports.analysis import metrics
 from study.spec.load import load_spec
 from study.store.folder import RunFolder
 from study.store.kept_models import read_kept
 from study.store.model_folder import Mixture
 from study.training.batches import Rows, logits_of
 from study.training.building import assemble
-from study.training.cards import find_cards
+from study.training.gpus import find_cards
 
 Step = Callable[[Path], list[str] | None]  # takes an empty folder
 
-CUDA_TESTS = ("tests/study/test_cuda.py", "tests/study/test_training.py", "-k", "cuda")
+CUDA_TESTS = (
+    "tests/study/training/test_cuda.py",
+    "tests/study/training/test_training.py",
+    "-k",
+    "cuda",
+)
 TEST_SECONDS = 300
 FAILED, NO_GPU = 1, 2
 

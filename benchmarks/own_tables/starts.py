@@ -18,10 +18,10 @@ import torch
 from benchmarks.own_tables.tables import TABLES
 from data.prepare import prepare
 from models.fast.allocator import keep_freed_memory
+from reports.records import TrialSpec
 from study.scheduling.in_process import local_worker
 from study.spec.load import load_spec
 from study.spec.space import ModelSpace
-from study.store.records import TrialSpec
 from study.training.messages import Job
 
 SCORES = Path(__file__).with_name("starts.jsonl")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reports.statistics.seeds import Floats
+from reports.analysis.intervals import Floats
 
 MARGIN = 0.001
 TUNED_NOISE, PAPER_NOISE = 0.0003, 0.0012  # between seeds, of a tuned DCAP and in the DCAP paper

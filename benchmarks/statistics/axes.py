@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.statistics import MARGIN, PAPER_NOISE, TUNED_NOISE, Random, seeded
-from reports.statistics import factorial
-from reports.statistics.seeds import ALPHA, ROUNDING, Floats
+from reports.analysis import factorial
+from reports.analysis.intervals import ALPHA, ROUNDING, Floats
 
 MOST_MISSED = 0.07
 

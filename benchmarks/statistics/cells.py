@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.statistics import MARGIN, PAPER_NOISE, Check, Event, Random
-from reports.statistics import blocks
-from reports.statistics.seeds import Floats, look_level, over_seeds
+from reports.analysis import blocks
+from reports.analysis.intervals import Floats, look_level, over_seeds
 
 CELLS = 25
 ALIKE = np.zeros(CELLS)

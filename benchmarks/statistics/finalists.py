@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from scipy import special
 
 from benchmarks.statistics import MARGIN, PAPER_NOISE, TUNED_NOISE, Check, Event, Random
-from reports.findings.contest import still_in_doubt
-from reports.inputs import CurvePoint, Objective, Trial
-from reports.metrics import auc, logloss
-from reports.ranking import rank_key
-from reports.statistics import paired
-from reports.statistics.seeds import Floats
-from study.training.evaluation import evaluate
+from reports.analysis import paired
+from reports.analysis.bootstrap import evaluate
+from reports.analysis.intervals import Floats
+from reports.analysis.metrics import auc, logloss
+from reports.analysis.more_seeds import still_in_doubt
+from reports.analysis.ranking import rank_key
+from reports.records import Objective, TrialRecord, Validation
 
 REPLICATES = 1000
 MAX_SEEDS = 5
@@ -23,15 +23,16 @@ MAX_SEEDS = 5
 def contest(random: Random, truth: Floats, noise: Floats, max_seeds: int) -> tuple[bool, int]:
     """Runs `confirm.seeds: auto`. Returns whether it ever stopped the seeds of the true best while
     the leader was truly a margin worse, and how many trials it took."""
-    trials: dict[str, list[Trial]] = {str(k): [] for k in range(len(truth))}
+    trials: dict[str, list[TrialRecord]] = {str(k): [] for k in range(len(truth))}
     wanted, wrong = [*trials, *trials], False
     while wanted:
         for name in wanted:
             score = random.normal(0.81 + truth[int(name)], noise[int(name)])
-            best = CurvePoint(epoch=1, train_loss=0.5, auc=score, logloss=0.5)
+            best = Validation(epoch=1, train_loss=0.5, auc=score, logloss=0.5)
             known = {"stage": "confirm", "state": "complete", "model": name, "params": {}}
+            known |= {"architecture": "dcap", "objective": "auc"}
             own = {"trial": 0, "seed": len(trials[name]), "configuration": name, "best": best}
-            trials[name].append(Trial.model_validate(known | own))
+            trials[name].append(TrialRecord.model_validate(known | own))
         in_doubt = still_in_doubt(trials, "auc", MARGIN, max_seeds)
         leader = max(trials, key=lambda name: rank_key(trials[name], "auc"))
         wrong |= str(truth.argmax()) not in in_doubt and truth[int(leader)] <= truth.max() - MARGIN

@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 
 from data.errors import DataError, EmptyFileError
-from data.files import FORMATS, format_suffix, partition_values
 from data.options import ReadingOptions
 from data.reading.columnar import ParquetReader
 from data.reading.delimited import DelimitedReader
+from data.reading.files import FORMATS, format_suffix, partition_values
 from data.reading.sparse import LIBFM_ENTRY, JsonLinesReader, LibfmReader
 from data.reading.streams import TextFile
 from data.reading.table import Layout, TableReader

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from data.cells import TEXT
 from data.errors import DataError, EmptyFileError
+from data.reading.cells import TEXT
 from data.reading.table import Cells, TableReader
 
 if TYPE_CHECKING:

@@ -21,10 +21,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from data.cells import PLAIN_NUMBER, holds_any, to_numpy
-from data.database import query
 from data.errors import MAX_LINE_BYTES, DataError, EmptyFileError, flag
 from data.options import ReadingOptions
+from data.reading.cells import PLAIN_NUMBER, holds_any, query, to_numpy
 from data.reading.streams import RAGGED_ADVICE, TextFile
 from data.reading.table import Cells, Layout, TableReader, no_such_column
 

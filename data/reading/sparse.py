@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data.cells import ITEM_MARK, PLAIN_NUMBER, TEXT, as_text, matches, to_numpy
-from data.database import query
 from data.errors import DataError, EmptyFileError, quoted
+from data.reading.cells import ITEM_MARK, PLAIN_NUMBER, TEXT, as_text, matches, query, to_numpy
 from data.reading.streams import RAGGED_ADVICE, TextFile
 from data.reading.table import Cells, Layout, TableReader
 

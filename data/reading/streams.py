@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from data.errors import MAX_LINE_BYTES, DataError, flag
-from data.files import COMPRESSIONS
+from data.reading.files import COMPRESSIONS
 
 RAGGED_ADVICE = "Correct or remove the line; if it is the last, the file may be truncated."
 _BLOCK_LINES = 1 << 15

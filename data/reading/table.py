@@ -11,8 +11,8 @@ from operator import itemgetter
 
 import pyarrow as pa
 
-from data.cells import ASK_FOR_DECIMAL_MARK, decimal_mark, unclear_point
 from data.errors import MAX_COLUMNS, DataError, quoted
+from data.reading.cells import ASK_FOR_DECIMAL_MARK, decimal_mark, unclear_point
 
 Cells = list[pa.Array]  # some rows, as one array per column
 

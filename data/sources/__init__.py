@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from data.building.spool import Counts, SplitColumn
+from data.encoding.rules import Recipe
 from data.errors import flag
-from data.files import Files, named_splits
 from data.options import Positive, ReadingOptions, SplitOptions, Target
+from data.reading.files import Files, named_splits
+from data.reading.spool import Counts, SplitColumn
 from data.reading.table import Layout, TableReader
-from data.rules import Recipe
 
 
 @dataclass(frozen=True)

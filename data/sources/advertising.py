@@ -3,12 +3,12 @@
 from dataclasses import replace
 from functools import partial
 
-from data.building.spool import SplitColumn
-from data.files import Files
+from data.encoding.rules import Calendar, Category, LogSquare, Recipe
 from data.options import AvazuOptions, CriteoOptions, SplitOptions
 from data.reading import open_tables
+from data.reading.files import Files
+from data.reading.spool import SplitColumn
 from data.reading.table import Layout
-from data.rules import Calendar, Category, LogSquare, Recipe
 from data.sources import (
     ColumnPlan,
     DataSource,

@@ -10,15 +10,15 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from data.building.spool import SplitColumn
-from data.cells import clean, to_numpy, try_numbers
+from data.encoding.rules import Categories, Category, Recipe
 from data.errors import CellError, DataError, quoted
-from data.files import MOVIELENS_LAYOUTS
 from data.options import MovieLensOptions, ReadingOptions
 from data.reading import open_table
+from data.reading.cells import clean, to_numpy, try_numbers
+from data.reading.files import MOVIELENS_LAYOUTS
+from data.reading.spool import SplitColumn
 from data.reading.streams import TextFile
 from data.reading.table import Layout, TableReader
-from data.rules import Categories, Category, Recipe
 from data.sources import ColumnPlan, DataSource, Planner, fixed
 
 _ALIASES = {

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from data.encoding.rules import Category, Recipe
 from data.options import SyntheticOptions
 from data.reading.columnar import FrameReader
 from data.reading.table import Layout
-from data.rules import Category, Recipe
 from data.sources import DataSource, fixed
 
 _CONTEXT = {

@@ -7,8 +7,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from data.building.spool import Counts, SplitColumn
-from data.cells import (
+from data.encoding.rules import Calendar, Categories, Category, Quantiles, Recipe, Rule, Scaled
+from data.errors import CellError, DataError
+from data.guessing.proposals import DOUBT, guess_role
+from data.guessing.roles import (
+    DOTTED,
+    Inferred,
+    all_match,
+    holds_versions,
+    infer_role,
+    is_unique_per_row,
+)
+from data.options import ROLES, Role, TableOptions, separator_of
+from data.reading import open_tables
+from data.reading.cells import (
     BRACKETED,
     ITEM_MARK,
     PLAIN_NUMBER,
@@ -17,14 +29,11 @@ from data.cells import (
     matches,
     to_numbers,
 )
-from data.dates import DATE_SHAPE, find_date_format, to_dates
-from data.errors import CellError, DataError
-from data.files import Files, partition_values
-from data.options import ROLES, Role, TableOptions, separator_of
-from data.reading import open_tables
+from data.reading.dates import DATE_SHAPE, find_date_format, to_dates
+from data.reading.files import Files, partition_values
 from data.reading.sparse import LibfmReader
+from data.reading.spool import Counts, SplitColumn
 from data.reading.table import Layout, TableReader
-from data.rules import Calendar, Categories, Category, Quantiles, Recipe, Rule, Scaled
 from data.sources import (
     ColumnPlan,
     DataSource,
@@ -33,15 +42,6 @@ from data.sources import (
     hash_buckets_for,
     parts_of,
     reading_of,
-)
-from data.sources.guessing import DOUBT, guess_role
-from data.sources.roles import (
-    DOTTED,
-    Inferred,
-    all_match,
-    holds_versions,
-    infer_role,
-    is_unique_per_row,
 )
 
 GIVEN = "given"

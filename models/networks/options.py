@@ -24,7 +24,7 @@ class DCAPOptions(DenseOptions):
         "inner", description="How two fields are multiplied. The released model uses kernel."
     )
     attention_dropout: Rate | None = Field(
-        None, description="Dropout on the attention weights; null means the same as dropout."
+        0.0, description="Dropout on the attention weights; null means the same as dropout."
     )
     project_values: bool = Field(
         True, description="Whether attention projects its values. The released model does not."
@@ -37,12 +37,12 @@ class DCAPOptions(DenseOptions):
     )
     attention_size: Width = Field(64, description="Hidden width of AFM's attention.")
     outer_mean: bool = Field(
-        False,
+        True,
         description="Whether the outer product takes the mean of x_j in place of its sum, which "
         "grows from layer to layer at high learning rates.",
     )
     identity_start: float | None = Field(
-        None,
+        3.0,
         gt=0,
         le=100,
         description="Start the value and output projections as this multiple of the identity; "

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from reports import wording
+from reports.analysis.streamed import FEWEST_PER_CLASS, Measured, StreamedEstimate
 from reports.exports.listing import Entry, Listing, figure, listing
-from reports.statistics.streamed import FEWEST_PER_CLASS, Measured, StreamedEstimate
+from reports.wording import phrases
 
 FIGURES = {"auc": "AUC", "logloss": "Logloss", "rate_ratio": "Predicted ÷ observed"}
 EMPTY_SEGMENT = "(empty)"
@@ -49,8 +49,8 @@ def _flat(measured: Measured) -> dict[str, Any]:
 
 def written(estimate: StreamedEstimate, key: str, scorer: str = "model") -> tuple[str, str]:
     """A figure, and its interval or else an empty text."""
-    write: Callable[[float], str] = "{:.3f}".format if key == "rate_ratio" else wording.score
-    write = wording.signed if scorer == "difference" else write
+    write: Callable[[float], str] = "{:.3f}".format if key == "rate_ratio" else phrases.score
+    write = phrases.signed if scorer == "difference" else write
     if estimate.low is None or estimate.high is None:
         return write(estimate.value), ""
     return write(estimate.value), f"{write(estimate.low)} to {write(estimate.high)}"
@@ -67,7 +67,7 @@ def percent(share: float) -> str:
 
 def byline(found: Evaluated) -> str:
     overall = found.overall
-    parts = [wording.counted(overall.rows, "row"), wording.counted(overall.positives, "positive")]
+    parts = [phrases.counted(overall.rows, "row"), phrases.counted(overall.positives, "positive")]
     if found.weight:
         parts.append(f"weighted by {found.weight!r}")
     if found.negative_rate != 1:
@@ -99,7 +99,7 @@ def sentences(found: Evaluated) -> Iterator[str]:
     judged = {name: gap for name, gap in gaps.items() if gap and gap.low is not None}
     if len(judged) > 1:
         behind = [name for name, gap in judged.items() if gap.excludes(0) and gap.value < 0]
-        names = wording.listed(repr(name or EMPTY_SEGMENT) for name in behind)
+        names = phrases.listed(repr(name or EMPTY_SEGMENT) for name in behind)
         among = f"of the {len(judged):,} segments that have an interval"
         yield (
             f"Its AUC is clearly below the baseline's in {len(behind)} {among}: {names}. Between "
@@ -137,12 +137,12 @@ def segment_table(found: Evaluated) -> Listing:
     def row(name: str, measured: Measured) -> dict[str, Entry]:
         entries = {
             "Segment": Entry(name or EMPTY_SEGMENT),
-            "Rows": figure(measured.rows, wording.whole),
+            "Rows": figure(measured.rows, phrases.whole),
             "Positive rate": figure(measured.rate, percent),
         }
         for key, title in FIGURES.items():
             for scorer, header in (("model", title), ("difference", f"{title} − baseline")):
-                entries[header] = Entry(wording.MISSING)
+                entries[header] = Entry(phrases.MISSING)
                 if estimate := measured.figures.get(scorer, {}).get(key):
                     value, interval = written(estimate, key, scorer)
                     entries[header] = Entry(value, estimate.value, note=interval)

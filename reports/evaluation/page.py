@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from reports.analysis.streamed import StreamedEstimate
 from reports.evaluation import findings
 from reports.evaluation.findings import EMPTY_SEGMENT, FIGURES, Evaluated, written
 from reports.figures.chart import (
@@ -18,9 +19,8 @@ from reports.figures.chart import (
     upright,
 )
 from reports.figures.colours import BLUE, ORANGE
-from reports.figures.inside import calibration_axes
+from reports.figures.learnt import calibration_axes
 from reports.page.document import template
-from reports.statistics.streamed import StreamedEstimate
 
 MOST_CHARTED_SEGMENTS = 40
 

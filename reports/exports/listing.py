@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from reports import wording
+from reports.wording import phrases
 
 MOST_UNSCALED_CHARACTERS = 70  # about a line of a one-column article
 
@@ -60,17 +60,17 @@ class Listing:
         return [f"{entry.text}: {entry.note}" for row in self.rows for entry in row if entry.note]
 
 
-def figure(value: float | None, written: Callable[[float], str] = wording.score) -> Entry:
-    return Entry(wording.MISSING if value is None else written(value), value)
+def figure(value: float | None, written: Callable[[float], str] = phrases.score) -> Entry:
+    return Entry(phrases.MISSING if value is None else written(value), value)
 
 
 def listing(name: str, caption: str, records: Iterable[Mapping[str, Entry]]) -> Listing:
     """Builds a table from rows of header -> entry, and drops the columns that are empty."""
-    rows, blank = list(records), Entry(wording.MISSING)
+    rows, blank = list(records), Entry(phrases.MISSING)
     headers = [
         header
         for header in dict.fromkeys(header for row in rows for header in row)
-        if any(row.get(header, blank).text != wording.MISSING for row in rows)
+        if any(row.get(header, blank).text != phrases.MISSING for row in rows)
     ]
     return Listing(name, caption, headers, [[row.get(h, blank) for h in headers] for row in rows])
 

@@ -3,17 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from reports import wording
+from reports.analysis.cells import Cells
+from reports.analysis.factorial import Position
+from reports.analysis.finalists import Finalist
+from reports.analysis.intervals import Interval, OverSeeds
+from reports.analysis.paired import Estimate
 from reports.exports.listing import Entry, Listing, figure, listing
 from reports.findings.comparisons import Comparison, Outcome
-from reports.findings.finalists import Finalist
-from reports.findings.grid import Cells
 from reports.findings.overview import Findings
 from reports.findings.saved import Blended
-from reports.inputs import Objective, Study
-from reports.statistics.factorial import Position
-from reports.statistics.paired import Estimate
-from reports.statistics.seeds import Interval, OverSeeds
+from reports.inputs import Study
+from reports.records import Objective
+from reports.wording import phrases
 
 MOST_PAIRS = 36  # more don't fit on a printed page; comparisons.csv has them all
 
@@ -36,7 +37,7 @@ def results(found: Findings) -> list[Listing]:
 
 def leaderboard(found: Findings) -> Listing:
     study, blend = found.study, found.blend
-    caption = f"Ranked by validation {wording.METRICS[study.objective]}, with the winner in bold."
+    caption = f"Ranked by validation {phrases.METRICS[study.objective]}, with the winner in bold."
     if any(len(finalist.confirmed) > 1 for finalist in found.finalists):
         caption += " Test figures are mean ± sd over seeds."
     rows = [_standing(study, finalist) for finalist in found.finalists]
@@ -48,23 +49,23 @@ def leaderboard(found: Findings) -> Listing:
     if len({*devices, *(run.device for f in found.finalists for run in f.confirmed)} - {""}) > 1:
         caption += " Times are from the seeds that ran on the device named."
         for row, device in zip(rows, devices, strict=True):
-            row["Device"] = Entry(device or wording.MISSING)
-    if basis := wording.weighting(study.dataset):
+            row["Device"] = Entry(device or phrases.MISSING)
+    if basis := phrases.weighting(study.dataset):
         caption += f" Figures are {basis}."
     return listing("leaderboard", caption, rows)
 
 
 def _standing(study: Study, finalist: Finalist) -> dict[str, Entry]:
-    size = figure(finalist.parameters, wording.whole)
+    size = figure(finalist.parameters, phrases.whole)
     if finalist.is_trees and finalist.parameters is not None:
         size = replace(size, text=f"{size.text} leaves")
     return {
         "Model": Entry(finalist.name, strong=finalist.is_winner, note=settings_note(finalist)),
         **scores(finalist, study.objective, study.metrics, strong=finalist.is_winner),
-        "Seeds": figure(len(finalist.confirmed) or None, wording.whole),
+        "Seeds": figure(len(finalist.confirmed) or None, phrases.whole),
         "Parameters": size,
-        "Training time": figure(finalist.seconds, wording.duration),
-        "Rows scored/s": figure(finalist.rows_per_second, wording.whole),
+        "Training time": figure(finalist.seconds, phrases.duration),
+        "Rows scored/s": figure(finalist.rows_per_second, phrases.whole),
     }
 
 
@@ -72,23 +73,23 @@ def _blend_standing(study: Study, blend: Blended) -> dict[str, Entry]:
     return {
         "Model": Entry(blend.name, note=blend.members + "; saved" * blend.record.is_saved),
         **scores(blend, study.objective, study.metrics),
-        "Rows scored/s": figure(blend.record.scored_rows_per_second, wording.whole),
+        "Rows scored/s": figure(blend.record.scored_rows_per_second, phrases.whole),
     }
 
 
 def settings_note(finalist: Finalist) -> str:
     """A line may break between two settings, but not between a name and its value."""
-    return wording.settings(finalist.varied, "\N{NO-BREAK SPACE}")
+    return phrases.settings(finalist.varied, "\N{NO-BREAK SPACE}")
 
 
 def scores(
     model: Finalist | Blended, objective: Objective, metrics: list[Objective], strong: bool = False
 ) -> dict[str, Entry]:
     validated = {
-        f"Validation {wording.METRICS[objective]}": figure(model.validation(objective).mean)
+        f"Validation {phrases.METRICS[objective]}": figure(model.validation(objective).mean)
     }
     return validated | {
-        f"Test {wording.METRICS[metric]}": replace(spread(model.test(metric)), strong=strong)
+        f"Test {phrases.METRICS[metric]}": replace(spread(model.test(metric)), strong=strong)
         for metric in metrics
     }
 
@@ -123,26 +124,26 @@ def pair_row(
     return {
         "First": Entry(first),
         "Second": Entry(second),
-        f"First, by {wording.METRICS[objective]}": Entry(
+        f"First, by {phrases.METRICS[objective]}": Entry(
             "undecided" if outcome == "inconclusive" else outcome, strong=outcome != "inconclusive"
         ),
         **{
-            f"Test {wording.METRICS[metric]}": _difference(gap)
+            f"Test {phrases.METRICS[metric]}": _difference(gap)
             for metric, gap in differences.items()
         },
     }
 
 
 def seeds_column(differences: Mapping[Objective, Estimate], header: str) -> dict[str, Entry]:
-    return {header: figure(differences["auc"].seeds, wording.whole)}
+    return {header: figure(differences["auc"].seeds, phrases.whole)}
 
 
 def _difference(gap: Interval) -> Entry:
-    return Entry(f"{wording.signed(gap.estimate)} ({wording.span(gap)})", gap.estimate)
+    return Entry(f"{phrases.signed(gap.estimate)} ({phrases.span(gap)})", gap.estimate)
 
 
 def axes(found: Findings) -> Listing:
-    metric = wording.METRICS[found.study.objective]
+    metric = phrases.METRICS[found.study.objective]
     rows = (
         {
             "Axis": Entry(axis.name),
@@ -150,11 +151,11 @@ def axes(found: Findings) -> Listing:
                 axis.verdict + " (with exceptions)" * axis.has_exceptions,
                 strong=axis.verdict != "inconclusive",
             ),
-            "Best": Entry(wording.short(axis.best)),
-            "Worst": Entry(wording.short(axis.worst)),
-            f"Gap in {metric}": figure(axis.effect, wording.gap),
+            "Best": Entry(phrases.short(axis.best)),
+            "Worst": Entry(phrases.short(axis.worst)),
+            f"Gap in {metric}": figure(axis.effect, phrases.gap),
             "95% interval": Entry(axis.span, axis.high),
-            "Cheapest as good": Entry(wording.short(axis.cheapest)),
+            "Cheapest as good": Entry(phrases.short(axis.cheapest)),
         }
         for axis in found.axes
         if axis.effect is not None
@@ -169,7 +170,7 @@ def axes(found: Findings) -> Listing:
 
 
 def spread(seeds: OverSeeds) -> Entry:
-    return Entry(wording.mean_and_sd(seeds), seeds.mean)
+    return Entry(phrases.mean_and_sd(seeds), seeds.mean)
 
 
 def grid(cells: Cells, metric: Objective) -> Listing:
@@ -180,7 +181,7 @@ def grid(cells: Cells, metric: Objective) -> Listing:
     if tied:
         holds = f"mean ± 95% interval over {cells.seeds} seeds."
     elif cells.controlled:
-        holds = f"{wording.counted(cells.seeds, 'seed')} per cell, too few to compare single cells."
+        holds = f"{phrases.counted(cells.seeds, 'seed')} per cell, too few to compare single cells."
     holds += " The best is in bold"
     if marked:
         holds += ", and * marks the cells that can't be told from it"
@@ -190,12 +191,12 @@ def grid(cells: Cells, metric: Objective) -> Listing:
         )
     return Listing(
         f"grid_{metric}",
-        f"Validation {wording.METRICS[metric]} of {layout.model} by {layout.rows} (rows) and "
+        f"Validation {phrases.METRICS[metric]} of {layout.model} by {layout.rows} (rows) and "
         f"{layout.columns} (columns): {holds}.",
-        [f"{layout.rows} / {layout.columns}", *map(wording.short, layout.column_values)],
+        [f"{layout.rows} / {layout.columns}", *map(phrases.short, layout.column_values)],
         [
             [
-                Entry(wording.short(value)),
+                Entry(phrases.short(value)),
                 *(_cell(cells, (i, j), metric, best, marked) for j in range(cells.shape[1])),
             ]
             for i, value in enumerate(layout.row_values)
@@ -208,8 +209,8 @@ def _cell(
 ) -> Entry:
     cell, seeds = cells.at[position], cells.figure(position, metric)
     if seeds.mean is None:
-        return Entry(cell.losses or wording.MISSING)
-    text = wording.mean_and_interval(seeds.mean, cells.interval(position, metric))
+        return Entry(cell.losses or phrases.MISSING)
+    text = phrases.mean_and_interval(seeds.mean, cells.interval(position, metric))
     if not cells.controlled:
         text += f"{'†' * cells.is_from_pruned(position, metric)} ({len(cell.trials)})"
     return Entry("*" * (position in marked) + text, seeds.mean, strong=position == best)

@@ -1,9 +1,9 @@
 """The tables of a comparison of runs."""
 
-from reports import wording
 from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import pair_row, scores, seeds_column, settings_note
 from reports.findings.runs import Family, Run, RunComparison, differing_settings
+from reports.wording import phrases
 
 _COVERS: dict[Family, str] = {
     "winners": "another test set and other seeds; with one seed, a pair stays undecided",
@@ -29,7 +29,7 @@ def _winners(compared: RunComparison) -> Listing:
             rows.append({"Run": Entry(run.name), "Model": Entry("none yet")})
             continue
         names = {"Run": Entry(run.name, note=settings_note(winner)), "Model": Entry(winner.name)}
-        seeds = {"Seeds": figure(len(winner.confirmed), wording.whole)}
+        seeds = {"Seeds": figure(len(winner.confirmed), phrases.whole)}
         rows.append(names | scores(winner, *figures) | seeds)
         if blend and blend.record.is_saved:
             names = {"Run": Entry(run.name), "Model": Entry(blend.name, note=blend.members)}

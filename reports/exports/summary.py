@@ -4,17 +4,17 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from reports.analysis.axes import AxisVerdict
+from reports.analysis.cells import Cells
+from reports.analysis.finalists import Finalist
+from reports.analysis.intervals import Interval
+from reports.analysis.paired import Estimate
 from reports.findings import answer as sentences
-from reports.findings.axes import AxisVerdict
 from reports.findings.comparisons import Comparison
-from reports.findings.finalists import Finalist
-from reports.findings.grid import Cells
 from reports.findings.overview import Findings
 from reports.findings.saved import Blended, Saved
 from reports.findings.verdict import GridVerdict
-from reports.inputs import Objective
-from reports.statistics.paired import Estimate
-from reports.statistics.seeds import Interval
+from reports.records import Objective
 
 FORMAT = 1
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from plotly import graph_objects
 
-from reports.figures import curves, finalists, grid, inside, parameters, search, timeline
+from reports.figures import curves, finalists, grid, learnt, parameters, search, timeline
 from reports.figures.chart import Chart, Exhibit, plain
 from reports.findings.overview import Findings, findings
 from reports.inputs import Study
@@ -51,10 +51,10 @@ def gallery(found: Findings) -> Gallery:
         "search": _present(search.progress(found), search.cost(found)),
         "timeline": _present(timeline.timeline(study)),
     }
-    insides = {finalist.name: inside.exhibits(study, finalist) for finalist in found.confirmed}
+    insides = {finalist.name: learnt.exhibits(study, finalist) for finalist in found.confirmed}
     if found.blend:
         insides[found.blend.name] = _present(
-            inside.calibration("the blend", found.blend.record.test)
+            learnt.calibration("the blend", found.blend.record.test)
         )
     searched_first = sorted(found.models, key=lambda model: not study.of_stage("search", model))
     most_points = curves.points_per_curve(study)

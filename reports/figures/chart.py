@@ -8,10 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from reports import wording
 from reports.figures.colours import BLUE, INK, MUTED, PAPER, RULE, SHADES
-from reports.inputs import Objective
-from reports.ranking import direction
+from reports.records import Objective, direction
+from reports.wording import phrases
 
 Spec = dict[str, Any]
 
@@ -108,7 +107,7 @@ def named_axis(names: Sequence[Any], title: str = "", *, downwards: bool = False
     return axis(
         title,
         tickvals=list(range(len(names))),
-        ticktext=[tick(wording.short(name)) for name in names],
+        ticktext=[tick(phrases.short(name)) for name in names],
         range=edges[::-1] if downwards else edges,
         showgrid=False,
         fixedrange=True,

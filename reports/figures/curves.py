@@ -4,13 +4,14 @@ with a dozen epochs."""
 import math
 from dataclasses import dataclass
 
-from reports import wording
+from reports.analysis.ranking import merit, scored
 from reports.figures.chart import Chart, Exhibit, Mark, Spec, axis, lines, plain, upright
 from reports.figures.colours import BLUE, FAINT, INK
 from reports.figures.scales import figure_axis, off_scale, usual_span
 from reports.figures.timeline import by_kind
-from reports.inputs import CurvePoint, Study, Trial
-from reports.ranking import direction, merit, scored
+from reports.inputs import Study
+from reports.records import TrialRecord, Validation, direction
+from reports.wording import phrases
 
 MOST_POINTS = 20_000  # of one figure, in the whole report
 POINTS_PER_CURVE = range(4, 201)
@@ -32,7 +33,7 @@ PICKED = {
 class Plotted:
     """A figure that a curve can show."""
 
-    attribute: str  # of a CurvePoint
+    attribute: str  # of a Validation
     label: str
     axis_title: str
     better: int
@@ -47,8 +48,8 @@ def plotted(study: Study) -> list[Plotted]:
     figures = [
         Plotted(
             metric,
-            wording.METRICS[metric],
-            f"validation {wording.METRICS[metric]}",
+            phrases.METRICS[metric],
+            f"validation {phrases.METRICS[metric]}",
             direction(metric),
             "curves" if metric == study.objective else f"curves_{metric}",
         )
@@ -84,7 +85,7 @@ def curves(study: Study, model: str, most_points: int) -> Exhibit | None:
     kept = {trial.trial: _thinned(trial, most_points) for trial in trials}
     last = max(trial.epochs for trial in trials)
     rungs = [rung for rung in study.rungs.get(model, []) if rung <= last]
-    noun = trials[0].epoch_noun
+    noun = trials[0].unit
     layout = {
         "xaxis": axis(noun, **({"dtick": 1} if 2 <= last < 10 else {})),
         "shapes": [upright(rung, "" if i else " rung") for i, rung in enumerate(rungs)],
@@ -111,14 +112,14 @@ def curves(study: Study, model: str, most_points: int) -> Exhibit | None:
     )
 
 
-def _thinned(trial: Trial, most: int) -> list[CurvePoint]:
+def _thinned(trial: TrialRecord, most: int) -> list[Validation]:
     """Evenly spaced points, with the best and the last."""
     step = math.ceil(len(trial.curve) / most)
     always = (trial.epochs, trial.best.epoch if trial.best else None)
     return [p for number, p in enumerate(trial.curve) if number % step == 0 or p.epoch in always]
 
 
-def _strands(by_trial: dict[int, list[CurvePoint]], figure: Plotted, noun: str) -> Spec:
+def _strands(by_trial: dict[int, list[Validation]], figure: Plotted, noun: str) -> Spec:
     """One trace for many trials. It has no text for each point, which would double its size."""
     joined = [(number, point) for number, own in by_trial.items() for point in (*own, None)]
     return {

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from reports import wording
+from reports.analysis.ranking import CEILING
 from reports.figures.chart import (
     FULL_HEIGHT,
     Chart,
@@ -25,8 +25,8 @@ from reports.figures.scales import (
 )
 from reports.findings.comparisons import Comparison, interval_on_test
 from reports.findings.overview import Findings
-from reports.inputs import Objective
-from reports.ranking import CEILING, direction
+from reports.records import Objective, direction
+from reports.wording import phrases
 
 TICKS = 5  # more would run into each other beside long names
 ARROW = "An arrow marks what goes on beyond the scale."
@@ -49,7 +49,7 @@ def scores_on_test(found: Findings) -> Exhibit | None:
 
 
 def _scores(found: Findings, metric: Objective) -> Chart:
-    label = wording.METRICS[metric]
+    label = phrases.METRICS[metric]
     names = [finalist.name for finalist in found.confirmed]
     scores = [interval_on_test(finalist, metric) for finalist in found.confirmed]
     colours = [BLUE if finalist.is_winner else MUTED for finalist in found.confirmed]
@@ -58,7 +58,7 @@ def _scores(found: Findings, metric: Objective) -> Chart:
         scores.insert(0, found.blend.interval_on_test(metric))
         colours.insert(0, GREEN)
     marks = [
-        Mark(score.estimate, row, lines(name, wording.mean_and_interval(score.estimate, score)))
+        Mark(score.estimate, row, lines(name, phrases.mean_and_interval(score.estimate, score)))
         for row, (name, score) in enumerate(zip(names, scores, strict=True))
     ]
     shown = span_with_bars(usual([each.estimate for each in scores], direction(metric)), scores)
@@ -82,13 +82,13 @@ def differences(found: Findings) -> Exhibit | None:
 
 
 def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> Chart:
-    label, gaps = wording.METRICS[metric], [rival.differences[metric] for rival in rivals]
+    label, gaps = phrases.METRICS[metric], [rival.differences[metric] for rival in rivals]
     names, means = [rival.second.name for rival in rivals], [gap.estimate for gap in gaps]
     marks = [
         Mark(
             gap.estimate,
             row,
-            lines(f"minus {name}", wording.signed(gap.estimate), wording.span(gap)),
+            lines(f"minus {name}", phrases.signed(gap.estimate), phrases.span(gap)),
         )
         for row, (name, gap) in enumerate(zip(names, gaps, strict=True))
     ]
@@ -113,7 +113,7 @@ def winners_curse(found: Findings) -> Exhibit | None:
     after = [finalist.validation(metric) for finalist in chosen]
     names, means = [f.name for f in chosen], [figure.mean or 0.0 for figure in after]
     intervals = [figure.interval(0.0, CEILING[metric]) for figure in after]
-    fresh = map(lines, names, map(wording.mean_and_interval, means, intervals))
+    fresh = map(lines, names, map(phrases.mean_and_interval, means, intervals))
     shown = span_with_bars(usual([*before, *means], direction(metric)), intervals)
     traces = [
         strands(
@@ -126,12 +126,12 @@ def winners_curse(found: Findings) -> Exhibit | None:
             list(map(Mark, means, count(), fresh)), intervals, shown, "x", name="on fresh seeds"
         ),
         points(
-            map(Mark, before, count(), map(lines, names, map(wording.score, before))),
+            map(Mark, before, count(), map(lines, names, map(phrases.score, before))),
             name="when chosen",
             marker={"color": ORANGE, "size": 13, "symbol": "diamond-open", "line": {"width": 2}},
         ),
     ]
-    across = figure_axis(f"validation {wording.METRICS[metric]}", shown, TICKS)
+    across = figure_axis(f"validation {phrases.METRICS[metric]}", shown, TICKS)
     layout = by_row(names, across, showlegend=True)
     return Exhibit(
         "Validation figures when chosen, and on fresh seeds",

@@ -5,7 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from reports import wording
+from reports.analysis import blocks
+from reports.analysis.axes import value_means
+from reports.analysis.cells import Cell, Cells
+from reports.analysis.factorial import Position, level_weights
+from reports.analysis.intervals import ROUNDING, over_seeds
+from reports.analysis.ranking import rank_key
 from reports.figures.chart import (
     Chart,
     Exhibit,
@@ -27,14 +32,10 @@ from reports.figures.scales import (
     usual,
     with_intervals,
 )
-from reports.findings.axes import value_means
-from reports.findings.grid import Cell, Cells
 from reports.findings.verdict import GridVerdict, rectangle
-from reports.inputs import Objective, Study
-from reports.ranking import direction, rank_key
-from reports.statistics import blocks
-from reports.statistics.factorial import Position, level_weights
-from reports.statistics.seeds import ROUNDING, over_seeds
+from reports.inputs import Study
+from reports.records import Objective, direction
+from reports.wording import phrases
 
 SPAN_OF_UNKNOWN_NOISE = 0.01
 CELL_WIDTH, CELL_HEIGHT = 58, 54
@@ -51,7 +52,7 @@ def heat_maps(study: Study, cells: Cells, verdict: GridVerdict) -> Exhibit:
     elif cells.can_compare:
         reading = (
             f"Each cell gives its mean over {cells.seeds} seeds ± a 95% interval; bold cells with "
-            f"a dot can't be told from the best, and by {wording.METRICS[study.objective]} the "
+            f"a dot can't be told from the best, and by {phrases.METRICS[study.objective]} the "
             "framed one is the cheapest of those."
         )
     else:
@@ -93,7 +94,7 @@ def _off_scale(cells: Cells, metric: Objective) -> set[Position]:
 
 def _heat_map(cells: Cells, metric: Objective, framed: Position | None) -> Chart:
     grid, (height, width) = cells.layout, cells.shape
-    label, (low, high) = wording.METRICS[metric], colour_range(cells, metric)
+    label, (low, high) = phrases.METRICS[metric], colour_range(cells, metric)
     means = {at: cells.figure(at, metric).mean for at in cells.at}
     # These are drawn too, as a gap could be neither hovered nor clicked.
     grey = {
@@ -162,16 +163,16 @@ def _label(cells: Cells, position: Position, metric: Objective, sign: str) -> st
     if figure.mean is None:
         return _small(cell.losses.replace(", ", "<br>") or "no trial")
     gap = "\N{THIN SPACE}" * (sign == "•")  # or the dot would read as a minus
-    mean = sign + gap + wording.score(figure.mean) + "†" * cells.is_from_pruned(position, metric)
+    mean = sign + gap + phrases.score(figure.mean) + "†" * cells.is_from_pruned(position, metric)
     if sign in ("★", "•"):
         mean = f"<b>{mean}</b>"
     if not cells.controlled:
-        return f"{mean}<br>{_small(wording.counted(len(cell.trials), 'trial'))}"
+        return f"{mean}<br>{_small(phrases.counted(len(cell.trials), 'trial'))}"
     if position in cells.ruined:
         return f"{mean}<br>{_small('ruined trial')}"
     if (found := cells.interval(position, metric)) is None:
         return mean
-    return f"{mean}<br>{_small('too noisy' if found.is_too_wide else wording.plus_minus(found))}"
+    return f"{mean}<br>{_small('too noisy' if found.is_too_wide else phrases.plus_minus(found))}"
 
 
 def _small(text: str) -> str:
@@ -180,14 +181,14 @@ def _small(text: str) -> str:
 
 def _hover(cells: Cells, position: Position, metric: Objective) -> str:
     cell, figure = cells.at[position], cells.figure(position, metric)
-    score = wording.mean_and_interval(figure.mean, cells.interval(position, metric))
+    score = phrases.mean_and_interval(figure.mean, cells.interval(position, metric))
     cost = over_seeds(trial.seconds for trial in cell.counted).mean
     return lines(
         cell.name,
-        f"{wording.METRICS[metric]} {score}",
-        wording.counted(len(cell.trials), "trial") + (", all pruned" if cell.all_pruned else ""),
+        f"{phrases.METRICS[metric]} {score}",
+        phrases.counted(len(cell.trials), "trial") + (", all pruned" if cell.all_pruned else ""),
         cell.losses,
-        f"{wording.duration(cost)} a trial" if cost else "",
+        f"{phrases.duration(cost)} a trial" if cost else "",
     )
 
 
@@ -229,7 +230,7 @@ def _profile(
     study: Study, cells: Cells, compared: NDArray[np.bool_], along: int, metric: Objective
 ) -> Chart:
     name, values = cells.layout.axes[along]
-    label, of_cell = wording.METRICS[metric], cells.means(metric)
+    label, of_cell = phrases.METRICS[metric], cells.means(metric)
     intervals = value_means(cells, along, metric, study.margin)
     means = {level: interval.estimate for level, interval in intervals.items()}
     if not means:
@@ -243,8 +244,8 @@ def _profile(
     ]
     of_values = []
     for level, mean in means.items():
-        text = wording.mean_and_interval(mean, intervals.get(level))
-        of_values.append(Mark(level, mean, lines(wording.settings({name: values[level]}), text)))
+        text = phrases.mean_and_interval(mean, intervals.get(level))
+        of_values.append(Mark(level, mean, lines(phrases.settings({name: values[level]}), text)))
     shown = span_with_bars(colour_range(cells, metric), intervals.values())
     bars = [intervals.get(level) for level in means]
     traces = [

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reports import wording
+from reports.analysis.ranking import is_number, merit, scored, validation
 from reports.figures.chart import (
     Chart,
     Exhibit,
@@ -26,8 +26,9 @@ from reports.figures.scales import (
 )
 from reports.figures.search import by_state, mark_of, trials_axis
 from reports.findings.search import Importance, varying
-from reports.inputs import Searched, Study, Trial
-from reports.ranking import direction, is_number, merit, scored, validation
+from reports.inputs import Searched, Study
+from reports.records import TrialRecord, direction
+from reports.wording import phrases
 
 MOST_LEVELS = 8  # a parameter with more values than this gets a continuous scale
 LITTLE_EXPLAINED = 0.1
@@ -59,13 +60,13 @@ class Scale:
     levels: list[Any] | None
     log: bool
 
-    def place(self, trial: Trial) -> float:
+    def place(self, trial: TrialRecord) -> float:
         value = trial.params.get(self.name)
         return float(self.levels.index(value) if self.levels else value or 0)
 
 
-def _scale(name: str, searched: Searched, trials: list[Trial]) -> Scale:
-    values = list({wording.exact(t.params.get(name)): t.params.get(name) for t in trials}.values())
+def _scale(name: str, searched: Searched, trials: list[TrialRecord]) -> Scale:
+    values = list({phrases.exact(t.params.get(name)): t.params.get(name) for t in trials}.values())
     numbers: list[Any] = [value for value in values if is_number(value)]
     if len(numbers) < len(values):
         order = searched.choices or []
@@ -77,13 +78,13 @@ def _scale(name: str, searched: Searched, trials: list[Trial]) -> Scale:
     return Scale(name, None, searched.log and min(numbers) > 0)
 
 
-def _trials_and_scales(study: Study, model: str) -> tuple[list[Trial], list[Scale]]:
+def _trials_and_scales(study: Study, model: str) -> tuple[list[TrialRecord], list[Scale]]:
     trials = scored(study.of_stage("search", model))
     names = varying(study, model, trials)
     return trials, [_scale(name, study.searched[model][name], trials) for name in names]
 
 
-def _jitter(trial: Trial) -> float:
+def _jitter(trial: TrialRecord) -> float:
     """An evenly spread offset from −1 to 1, which is the same for a trial in every chart."""
     return 2 * (trial.trial * 0.618034 % 1) - 1
 
@@ -102,13 +103,13 @@ def slices(study: Study, model: str) -> Exhibit | None:
     )
 
 
-def _slice(trials: list[Trial], marks: list[Mark], scale: Scale, figures: Spec) -> Chart:
+def _slice(trials: list[TrialRecord], marks: list[Mark], scale: Scale, figures: Spec) -> Chart:
     ticks = logarithmic(list(map(scale.place, trials))) if scale.log else {}
     across, spread = axis(scale.name, **ticks), 0.0
     if scale.levels:
         across, spread = named_axis(scale.levels, scale.name), 0.18
 
-    def place(trial: Trial) -> float:
+    def place(trial: TrialRecord) -> float:
         return (
             round(scale.place(trial) + spread * _jitter(trial), 3) if spread else scale.place(trial)
         )
@@ -141,7 +142,7 @@ def parallel(study: Study, model: str) -> Exhibit | None:
         strands(paths[1:fifth], name="best fifth", line={"color": SKY, "width": 1.5}),
         strands(paths[:1], name="best", line={"color": INK, "width": 2.5}),
     ]
-    names = [*(scale.name for scale in parameters), wording.METRICS[metric]]
+    names = [*(scale.name for scale in parameters), phrases.METRICS[metric]]
     layout = {
         "xaxis": named_axis(names)
         | {"showgrid": True, "gridcolor": MUTED, "range": [-0.45, len(names) - 0.55]}
@@ -166,10 +167,10 @@ def parallel(study: Study, model: str) -> Exhibit | None:
 Column = tuple[list[float], list[tuple[float, str]]]  # each trial's height, and the ticks
 
 
-def _parameter_column(scale: Scale, trials: list[Trial]) -> Column:
+def _parameter_column(scale: Scale, trials: list[TrialRecord]) -> Column:
     if scale.levels:
         last = max(1, len(scale.levels) - 1)
-        ticks = [(i / last, wording.short(level)) for i, level in enumerate(scale.levels)]
+        ticks = [(i / last, phrases.short(level)) for i, level in enumerate(scale.levels)]
         return [scale.place(trial) / last + 0.02 * _jitter(trial) for trial in trials], ticks
     places = np.array([scale.place(trial) for trial in trials])
     values = (np.geomspace if scale.log else np.linspace)(places.min(), places.max(), 3)
@@ -178,10 +179,10 @@ def _parameter_column(scale: Scale, trials: list[Trial]) -> Column:
     return ((places - places.min()) / (np.ptp(places) or 1)).tolist(), ticks
 
 
-def _result_column(study: Study, trials: list[Trial]) -> Column:
+def _result_column(study: Study, trials: list[TrialRecord]) -> Column:
     figures = [validation(trial, study.objective) for trial in trials]
     ends = trials_axis(study, trials)["range"]
     worst, best = ends[:: direction(study.objective)]
-    ticks = [(share, wording.score(worst + share * (best - worst))) for share in (0, 0.5, 1)]
+    ticks = [(share, phrases.score(worst + share * (best - worst))) for share in (0, 0.5, 1)]
     heights = [max(BELOW_SCALE, (figure - worst) / (best - worst)) for figure in figures]
     return heights, ticks + [(BELOW_SCALE, "worse")] * (BELOW_SCALE in heights)

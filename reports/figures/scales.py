@@ -7,12 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from reports import wording
+from reports.analysis.intervals import Interval
 from reports.figures.chart import Mark, Spec, axis, bars, points
 from reports.figures.colours import BLUE, MUTED, VERMILION
-from reports.inputs import Objective
-from reports.ranking import direction
-from reports.statistics.seeds import Interval
+from reports.records import Objective, direction
+from reports.wording import phrases
 
 Along = Literal["x", "y"]
 
@@ -62,7 +61,7 @@ def figure_axis(title: str, shown: list[float], ticks: int = 7) -> Spec:
 
 def validation_axis(values: Sequence[float], metric: Objective) -> Spec:
     shown = usual_span(values, direction(metric))
-    return figure_axis(f"validation {wording.METRICS[metric]}", shown)
+    return figure_axis(f"validation {phrases.METRICS[metric]}", shown)
 
 
 def logarithmic(values: Sequence[float]) -> Spec:
@@ -128,6 +127,6 @@ def with_intervals(
         trace["textposition"] = [
             inwards[value > high] + " center" * (along == "y") for value in trace["meta"]
         ]
-        trace["text"] = [wording.score(value).replace("-", "−") for value in trace["meta"]]
+        trace["text"] = [phrases.score(value).replace("-", "−") for value in trace["meta"]]
         trace |= {"mode": "markers+text", "textfont": {"size": 11, "color": MUTED}}
     return [dots, *arrows, *strays]

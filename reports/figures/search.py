@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from functools import partial
 
-from reports import wording
+from reports.analysis.ranking import merit, scored, validation
 from reports.figures.chart import (
     Chart,
     Exhibit,
@@ -22,20 +22,23 @@ from reports.figures.scales import (
     validation_axis,
 )
 from reports.findings.overview import Findings
-from reports.inputs import Objective, Study, Trial
-from reports.ranking import merit, scored, validation
+from reports.inputs import Study
+from reports.records import Objective, TrialRecord
+from reports.wording import phrases
 
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross")
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 CROWD = 300  # more marks than this are drawn smaller
 
 
-def _searches(found: Findings) -> dict[str, list[Trial]]:
+def _searches(found: Findings) -> dict[str, list[TrialRecord]]:
     trials = {model: scored(found.study.of_stage("search", model)) for model in found.models}
     return {model: own for model, own in trials.items() if own}
 
 
-def _series(searches: dict[str, list[Trial]]) -> Iterator[tuple[list[Trial], int | None, Spec]]:
+def _series(
+    searches: dict[str, list[TrialRecord]],
+) -> Iterator[tuple[list[TrialRecord], int | None, Spec]]:
     """The leading models get a colour each. The others are grey, and are drawn beneath them."""
     for place, (model, trials) in reversed(list(enumerate(searches.items()))):
         if place < len(SERIES):
@@ -45,17 +48,17 @@ def _series(searches: dict[str, list[Trial]]) -> Iterator[tuple[list[Trial], int
             yield trials, None, {"name": "others", "legendgroup": "others", "showlegend": first}
 
 
-def trials_axis(study: Study, trials: list[Trial]) -> Spec:
+def trials_axis(study: Study, trials: list[TrialRecord]) -> Spec:
     return validation_axis([validation(t, study.objective) for t in trials], study.objective)
 
 
-def _leaders(trials: list[Trial], metric: Objective) -> list[Trial]:
+def _leaders(trials: list[TrialRecord], metric: Objective) -> list[TrialRecord]:
     """The best so far, after each trial."""
     better = partial(max, key=lambda trial: merit(trial, metric))
     return list(itertools.accumulate(trials, better))
 
 
-def mark_of(study: Study, trial: Trial, x: float) -> Mark:
+def mark_of(study: Study, trial: TrialRecord, x: float) -> Mark:
     return Mark(x, round(validation(trial, study.objective), 6), _about(study, trial), trial.trial)
 
 
@@ -125,18 +128,18 @@ def cost(found: Findings) -> Exhibit | None:
         "showlegend": True,
     }
     return Exhibit(
-        f"Validation {wording.METRICS[study.objective]} against cost",
+        f"Validation {phrases.METRICS[study.objective]} against cost",
         "Each mark is a search trial, hollow if pruned; where the line flattens, more training "
         "time gains nothing.",
         [Chart("cost", "", traces, layout, height=340)],
     )
 
 
-def _seconds(trial: Trial) -> float:
+def _seconds(trial: TrialRecord) -> float:
     return round(trial.seconds, 3)
 
 
-def _by_model(searches: dict[str, list[Trial]], marks: dict[int, Mark]) -> list[Spec]:
+def _by_model(searches: dict[str, list[TrialRecord]], marks: dict[int, Mark]) -> list[Spec]:
     return [
         points(
             (marks[trial.trial] for trial in trials),
@@ -151,19 +154,19 @@ def _by_model(searches: dict[str, list[Trial]], marks: dict[int, Mark]) -> list[
     ]
 
 
-def _about(study: Study, trial: Trial) -> str:
+def _about(study: Study, trial: TrialRecord) -> str:
     """A trial's hover text."""
     metric = study.objective
-    figure = f"{wording.METRICS[metric]} {wording.score(validation(trial, metric))}"
+    figure = f"{phrases.METRICS[metric]} {phrases.score(validation(trial, metric))}"
     return lines(
         f"trial {trial.trial}: {trial.model}, {trial.state}",
         figure,
         "from search.start" if trial.origin == "start" else "",
-        *(wording.settings({name: value}) for name, value in study.varied(trial).items()),
+        *(phrases.settings({name: value}) for name, value in study.varied(trial).items()),
     )
 
 
-def by_state(trials: list[Trial], marks: list[Mark]) -> list[Spec]:
+def by_state(trials: list[TrialRecord], marks: list[Mark]) -> list[Spec]:
     """The trials' marks. Those of pruned trials are hollow, to differ by more than colour."""
     size = 7 if len(trials) <= CROWD else 4
     looks = {

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from reports import wording
 from reports.figures.chart import Chart, Exhibit, axis, by_row, height_for, lines, lying_bars, plain
 from reports.figures.colours import BLUE, GREEN, GREY, ORANGE, PAPER, PURPLE, SKY, VERMILION
-from reports.inputs import Study, Trial
+from reports.inputs import Study
+from reports.records import TrialRecord
+from reports.wording import phrases
 
 KIND_COLOURS = {
     "pruned": GREY,
@@ -19,9 +20,9 @@ LONGEST_PAUSE = 30.0  # seconds
 MOST_NAMED_LANES = 20
 
 
-def by_kind(trials: list[Trial]) -> list[tuple[str, str, list[Trial]]]:
+def by_kind(trials: list[TrialRecord]) -> list[tuple[str, str, list[TrialRecord]]]:
     """Each kind, its colour and its trials. The kind of a complete trial is its stage."""
-    groups: dict[str, list[Trial]] = {kind: [] for kind in KIND_COLOURS}
+    groups: dict[str, list[TrialRecord]] = {kind: [] for kind in KIND_COLOURS}
     for trial in trials:
         groups.setdefault(trial.stage if trial.state == "complete" else trial.state, []).append(
             trial
@@ -60,12 +61,12 @@ def timeline(study: Study) -> Exhibit | None:
     )
 
 
-def lanes(trials: list[Trial]) -> dict[int, int]:
+def lanes(trials: list[TrialRecord]) -> dict[int, int]:
     """A row for each trial, of as few as hold them. The trials are in the order of their starts.
 
     A row for each worker would grow with every resume, as that starts new processes.
     """
-    latest: dict[int, Trial] = {}
+    latest: dict[int, TrialRecord] = {}
     lane = {}
     for trial in trials:
         free = [row for row, last in latest.items() if last.finished <= trial.started]
@@ -75,15 +76,15 @@ def lanes(trials: list[Trial]) -> dict[int, int]:
     return lane
 
 
-def _when(trial: Trial) -> str:
+def _when(trial: TrialRecord) -> str:
     return lines(
         f"trial {trial.trial}: {trial.model}",
-        f"{trial.stage}, {trial.state}, {wording.duration(trial.finished - trial.started)}",
+        f"{trial.stage}, {trial.state}, {phrases.duration(trial.finished - trial.started)}",
         trial.worker,
     )
 
 
-def without_pauses(trials: Iterable[Trial]) -> list[Trial]:
+def without_pauses(trials: Iterable[TrialRecord]) -> list[TrialRecord]:
     """The trials with their times in seconds from the first start, and long pauses shortened."""
     timed = sorted((t for t in trials if t.finished > t.started > 0), key=lambda t: t.started)
     moved = []

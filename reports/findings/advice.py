@@ -1,10 +1,10 @@
 """What to run next. Each step follows from a finding."""
 
-from reports import wording
+from reports.analysis.finalists import Finalist
+from reports.analysis.ranking import scored
 from reports.findings.comparisons import seeds_may_decide
-from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
-from reports.ranking import scored
+from reports.wording import phrases
 
 MOST_STEPS = 2
 
@@ -39,7 +39,7 @@ def _steps_for_grid(found: Findings, winner: Finalist) -> list[str]:
         is_idle = shown and not any(shown.matters(name) for name, _ in cells.layout.axes)
         return [] if is_idle else ["set grid.seeds to auto for a controlled grid"]
     if undecided := [axis.name for axis in found.axes if axis.needs_seeds]:
-        names = wording.listed(undecided)
+        names = phrases.listed(undecided)
         if cells.layout.sequential:
             return [f"raise grid.max_seeds above {cells.rounds} to decide on {names}"]
         # Independent seeds decide an axis far sooner, but one grid can't mix them with shared ones.
@@ -58,7 +58,7 @@ def _steps_for_grid(found: Findings, winner: Finalist) -> list[str]:
         reason = "the cheapest cell that can't be told from the best"
     if winner.model != cells.layout.model or choice.items() <= winner.params.items():
         return []
-    return [f"try {wording.settings(choice)}, {reason}"]
+    return [f"try {phrases.settings(choice)}, {reason}"]
 
 
 def _steps_for_rivals(found: Findings) -> list[str]:
@@ -75,10 +75,10 @@ def _steps_for_rivals(found: Findings) -> list[str]:
     if hopeful:
         # Not confirm.max_seeds: the study stops adding seeds once validation has its answer.
         most = max(pair.differences[study.objective].seeds for pair in hopeful)
-        first, others = hopeful[0].first.name, wording.listed(pair.second.name for pair in hopeful)
+        first, others = hopeful[0].first.name, phrases.listed(pair.second.name for pair in hopeful)
         return [f"set confirm.seeds to a number above {most}, which may tell {first} from {others}"]
     if undecided:
-        first, others = undecided[0].first.name, wording.listed(p.second.name for p in undecided)
+        first, others = undecided[0].first.name, phrases.listed(p.second.name for p in undecided)
         return [
             f"test on more rows to tell {first} from {others}, as the doubt comes from the test "
             "split and not from the seeds, or else choose by cost"

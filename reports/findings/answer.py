@@ -1,14 +1,15 @@
 """The report's sentences: the answer that opens it, and those that open its sections."""
 
-from reports import wording
+from reports.analysis.finalists import Finalist, unconfirmed_runner_up
+from reports.analysis.intervals import Interval
+from reports.analysis.ranking import scored
 from reports.findings.advice import advice
 from reports.findings.comparisons import Outcome
-from reports.findings.finalists import Finalist, unconfirmed_runner_up
 from reports.findings.overview import Findings
 from reports.findings.search import FEWEST_TO_WARN
-from reports.inputs import Objective, Study
-from reports.ranking import direction, scored
-from reports.statistics.seeds import Interval
+from reports.inputs import Study
+from reports.records import Objective, direction
+from reports.wording import phrases
 
 ONE_SEED = "One seed can't measure seed noise, so any difference from this result may be luck."
 
@@ -45,22 +46,22 @@ def _no_winner(found: Findings) -> str:
     if not trials:
         return "No trial has finished yet."
     if scored(trials):
-        return f"No winner has been chosen yet, after {wording.counted(len(trials), 'trial')}."
+        return f"No winner has been chosen yet, after {phrases.counted(len(trials), 'trial')}."
     return "Nothing won: every trial so far failed or diverged."
 
 
 def _result(found: Findings, winner: Finalist) -> str:
     study = found.study
-    metric = wording.METRICS[study.objective]
-    name = winner.name + (f" ({wording.settings(winner.varied)})" if winner.varied else "")
+    metric = phrases.METRICS[study.objective]
+    name = winner.name + (f" ({phrases.settings(winner.varied)})" if winner.varied else "")
     if not winner.confirmed:
         figure = winner.validation(study.objective).mean
-        so_far = "" if figure is None else f" with a validation {metric} of {wording.score(figure)}"
+        so_far = "" if figure is None else f" with a validation {metric} of {phrases.score(figure)}"
         return f"{name} leads{so_far}, but has not been scored on test."
     tried = _candidates(study)
     won = f"won on validation {metric} among {tried:,} configurations, and " if tried > 1 else ""
-    figures = wording.listed(
-        f"a test {wording.METRICS[each]} of {wording.mean_and_sd(winner.test(each))}"
+    figures = phrases.listed(
+        f"a test {phrases.METRICS[each]} of {phrases.mean_and_sd(winner.test(each))}"
         for each in study.metrics
     )
     seeds = len(winner.confirmed)
@@ -93,7 +94,7 @@ def lead(found: Findings) -> str | None:
     side = "behind" if direction(study.objective) * (ahead - behind) >= 0 else "ahead"
     return (
         f"The runner-up is {_set_apart(second, winner)}, which was "
-        f"{wording.gap(abs(ahead - behind))} {wording.METRICS[study.objective]} {side} on "
+        f"{phrases.gap(abs(ahead - behind))} {phrases.METRICS[study.objective]} {side} on "
         "validation. It has not been retrained on fresh seeds, so that gap has no interval, and "
         "may be luck."
     )
@@ -103,7 +104,7 @@ def _set_apart(rival: Finalist, winner: Finalist) -> str:
     """Another configuration of the winner's model is named with the settings that differ."""
     own = {key: value for key, value in rival.varied.items() if value != winner.params.get(key)}
     is_sibling = own and rival.model == winner.model
-    return rival.name + (f" ({wording.settings(own)})" if is_sibling else "")
+    return rival.name + (f" ({phrases.settings(own)})" if is_sibling else "")
 
 
 def as_lead(gap: Interval, metric: Objective) -> Interval:
@@ -122,8 +123,8 @@ def standing(gap: Interval, verdict: Outcome, metric: Objective, margin: float) 
         "inconclusive": "which may be noise",
     }
     return (
-        f"{'leads' if ahead else 'trails'} by {wording.gap(size.estimate)} "
-        f"{wording.METRICS[metric]} ({wording.interval_in_words(wording.span(size))}), "
+        f"{'leads' if ahead else 'trails'} by {phrases.gap(size.estimate)} "
+        f"{phrases.METRICS[metric]} ({phrases.interval_in_words(phrases.span(size))}), "
         f"{verdicts[verdict]}"
     )
 
@@ -134,8 +135,8 @@ def blend(found: Findings) -> str | None:
         return None
     gap, trials = blended.differences[study.objective], len(blended.record.members)
     return (
-        f"The blend of {wording.counted(trials, 'confirm trial')} ({blended.members}) has a test "
-        f"{wording.METRICS[study.objective]} of {wording.score(blended.test(study.objective).mean)}"
+        f"The blend of {phrases.counted(trials, 'confirm trial')} ({blended.members}) has a test "
+        f"{phrases.METRICS[study.objective]} of {phrases.score(blended.test(study.objective).mean)}"
         f". Against the winner, it {standing(gap, blended.outcome, study.objective, study.margin)}."
     )
 
@@ -145,22 +146,22 @@ def saved_model(found: Findings) -> str | None:
     study, saved, winner = found.study, found.saved, found.winner
     if saved is None or winner is None:
         return None
-    metric = wording.METRICS[study.objective]
+    metric = phrases.METRICS[study.objective]
     holds = "Once the study stops, model/ holds" if found.unfinished else "model/ holds"
     single = f"{winner.name} as trained in trial {saved.trial}"
     if len(winner.confirmed) > 1:
-        figure = wording.score(getattr(saved.test, study.objective))
+        figure = phrases.score(getattr(saved.test, study.objective))
         single += f", its best seed by validation (test {metric} {figure})"
     if found.blend is None:
         return f"{holds} {single}."
     record = found.blend.record
     reason = (
         f"on validation it {'beats' if record.gain > 0 else 'trails'} the winner by "
-        f"{wording.gap(abs(record.gain))} {metric}"
+        f"{phrases.gap(abs(record.gain))} {metric}"
     )
     if record.flattery > 0:
         reason += (
-            f", after taking off the {wording.gap(record.flattery)} by which its fit flatters it"
+            f", after taking off the {phrases.gap(record.flattery)} by which its fit flatters it"
         )
     if record.is_saved:
         return f"{holds} the blend: {reason}."
@@ -183,22 +184,22 @@ def against_rivals(found: Findings) -> str:
             "No other configuration was confirmed, so nothing shows that the winner truly "
             "beats the runner-up."
         )
-    phrases: dict[Outcome, str] = {
+    claims: dict[Outcome, str] = {
         "better": "is really better than {}",
         "worse": "is really worse than {}",
         "equivalent": f"is within {found.study.margin:g} of {{}}",
         "inconclusive": "can't be told from {}",
     }
     parts = []
-    for kind, phrase in phrases.items():
+    for kind, phrase in claims.items():
         names = [rival.second.name for rival in rivals if rival.outcome == kind]
         if names:
-            parts.append(phrase.format(wording.listed(names)))
+            parts.append(phrase.format(phrases.listed(names)))
     size = ""
     if len(rivals) == 1:
-        gap, metric = rivals[0].differences[study.objective], wording.METRICS[study.objective]
-        interval = wording.interval_in_words(wording.span(gap))
-        size = f" ({wording.signed(gap.estimate)} {metric}, {interval})"
+        gap, metric = rivals[0].differences[study.objective], phrases.METRICS[study.objective]
+        interval = phrases.interval_in_words(phrases.span(gap))
+        size = f" ({phrases.signed(gap.estimate)} {metric}, {interval})"
     who = "the winner" if first.is_winner else f"the reference, {first.name},"
     return f"Allowing for seed and test-set noise, {who} {', and '.join(parts)}{size}."
 
@@ -210,7 +211,7 @@ def recommendation(found: Findings) -> str | None:
     best, cheapest = cells.at[grid.best].name, cells.at[grid.recommended].name
     if len(grid.tied) == 1:
         return f"The cell at {best} is shown to beat every other."
-    others = wording.counted(len(grid.tied) - 1, "other cell")
+    others = phrases.counted(len(grid.tied) - 1, "other cell")
     choice = "it is also the cheapest good choice among them"
     if grid.best != grid.recommended:
         choice = f"the cheapest that comes close to it is {cheapest}"
@@ -228,10 +229,10 @@ def winners_curse(found: Findings) -> str | None:
         return None
     lost = direction(metric) * (before - after)
     return (
-        f"{leader.name} had a validation {wording.METRICS[metric]} of {wording.score(before)} when "
-        f"it was chosen, and has {wording.score(after)} on "
-        f"{wording.counted(len(leader.confirmed), 'fresh seed')}: "
-        f"{wording.gap(abs(lost))} {'worse' if lost > 0 else 'better'}."
+        f"{leader.name} had a validation {phrases.METRICS[metric]} of {phrases.score(before)} when "
+        f"it was chosen, and has {phrases.score(after)} on "
+        f"{phrases.counted(len(leader.confirmed), 'fresh seed')}: "
+        f"{phrases.gap(abs(lost))} {'worse' if lost > 0 else 'better'}."
     )
 
 
@@ -245,11 +246,11 @@ def pruning_summary(found: Findings) -> list[str]:
         saved = sum(audit.epochs_saved for audit in audits if audit.unit == unit)
         share = saved / (saved + sum(audit.epochs_run for audit in audits if audit.unit == unit))
         amounts.append(
-            f"{wording.counted(round(saved), unit)} ({share:.0%} of what would have run)"
+            f"{phrases.counted(round(saved), unit)} ({share:.0%} of what would have run)"
         )
     savings = (
-        f"Pruning stopped {wording.counted(pruned, 'trial')} and saved about "
-        f"{wording.listed(amounts)}."
+        f"Pruning stopped {phrases.counted(pruned, 'trial')} and saved about "
+        f"{phrases.listed(amounts)}."
     )
     eager = [f"It looks too eager for {a.model}: {a.too_eager}." for a in audits if a.too_eager]
     if eager:

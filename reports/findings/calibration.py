@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from reports.inputs import Correction, HeldOutScores
-from reports.statistics.seeds import Floats
+from reports.analysis.intervals import Floats
+from reports.records import Correction, Evaluation
 
 FALSE_ALARMS = 0.01  # the share of models with the right rate that are said to be off
 
@@ -35,7 +35,7 @@ class Rate:
         return not math.exp(-self.chance) <= self.ratio <= math.exp(self.chance)
 
 
-def calibration(tests: Iterable[HeldOutScores]) -> Calibration | None:
+def calibration(tests: Iterable[Evaluation]) -> Calibration | None:
     seeds = []
     for weight, rows, predicted, observed in (_bins(test) for test in tests if test.calibration):
         by_chance = np.sqrt(2 / np.pi * predicted * (1 - predicted) / rows)
@@ -44,7 +44,7 @@ def calibration(tests: Iterable[HeldOutScores]) -> Calibration | None:
     return Calibration(*np.mean(seeds, axis=0).tolist()) if seeds else None
 
 
-def rate(test: HeldOutScores, correction: Correction | None) -> Rate | None:
+def rate(test: Evaluation, correction: Correction | None) -> Rate | None:
     ratio, error = test.rate_ratio, test.rate_ratio_error
     if ratio is None or error is None:  # older records have only their bins
         if not test.calibration:
@@ -57,7 +57,7 @@ def rate(test: HeldOutScores, correction: Correction | None) -> Rate | None:
     return Rate(ratio, chance, is_calibrated=of_fit > 0)
 
 
-def _bins(test: HeldOutScores) -> Floats:
+def _bins(test: Evaluation) -> Floats:
     """Weights, effective rows, predicted rates and observed rates."""
     bins = [
         (each.weight or each.rows, each.effective_rows or each.rows, each.predicted, each.observed)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from reports.findings.finalists import Finalist
-from reports.inputs import Objective, Study
-from reports.ranking import CEILING, direction
-from reports.statistics import paired
-from reports.statistics.seeds import Interval
+from reports.analysis import paired
+from reports.analysis.finalists import Finalist
+from reports.analysis.intervals import Interval
+from reports.analysis.ranking import CEILING
+from reports.inputs import Study
+from reports.records import Objective, direction
 
 Outcome = Literal["better", "worse", "equivalent", "inconclusive"]
 

@@ -4,11 +4,11 @@ import math
 from statistics import median
 from typing import Any, Literal
 
-from reports.findings.axes import AxisVerdict
-from reports.findings.finalists import Finalist
+from reports.analysis.axes import AxisVerdict
+from reports.analysis.finalists import Finalist
+from reports.analysis.ranking import is_number, scored
 from reports.findings.search import Importance, projected_merits
 from reports.inputs import Searched, Study
-from reports.ranking import is_number, scored
 
 End = Literal["low", "high"]
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from reports.findings.axes import AxisVerdict, study_axes
+from reports.analysis.axes import AxisVerdict, study_axes
+from reports.analysis.cells import Cells, cells
+from reports.analysis.finalists import Finalist, finalists
 from reports.findings.comparisons import Comparison, comparisons, reference
-from reports.findings.finalists import Finalist, finalists
-from reports.findings.grid import Cells, cells
 from reports.findings.saved import Blended, Saved, blended, saved
 from reports.findings.search import Importance, PruningAudit, audits, importance
 from reports.findings.verdict import GridVerdict, verdict

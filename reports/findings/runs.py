@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from reports import wording
+from reports.analysis import paired
+from reports.analysis.finalists import Finalist
+from reports.analysis.ranking import CEILING
 from reports.findings.answer import standing
 from reports.findings.comparisons import Outcome, outcome_of, seeds_may_decide
-from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
-from reports.inputs import HeldOutScores, Objective
-from reports.ranking import CEILING
-from reports.statistics import paired
+from reports.records import Evaluation, Objective
+from reports.wording import phrases
 
 Family = Literal["winners", "saved models"]
 
@@ -62,7 +62,7 @@ class RunComparison:
         sentence = f"The {what} of {first}, set against that of {second}, {found}."
         is_open = pair.family == "winners" and pair.outcome == "inconclusive"
         if is_open and seeds_may_decide(gap, self.margin):
-            seeds = wording.counted(gap.seeds, "seed")
+            seeds = phrases.counted(gap.seeds, "seed")
             sentence += f" The interval rests on {seeds}, and a higher confirm.seeds may decide it."
         return sentence
 
@@ -124,7 +124,7 @@ def obstacle(first: Run, second: Run) -> str | None:
     return "their data differs, and nothing shows that their test rows are the same"
 
 
-def _counts(test: HeldOutScores) -> tuple[float, float, float]:
+def _counts(test: Evaluation) -> tuple[float, float, float]:
     """The rows, their weight, and the weight of the positives."""
     bins = test.calibration
     weights = np.array([each.weight or each.rows for each in bins], dtype=np.float64)
@@ -150,7 +150,7 @@ def _pairs(found: RunComparison, family: Family, group: list[Run]) -> list[RunPa
     return pairs
 
 
-def _tests(run: Run, family: Family) -> list[HeldOutScores]:
+def _tests(run: Run, family: Family) -> list[Evaluation]:
     """A saved model is the one that it is, and so has no noise between seeds."""
     assert run.winner and run.found.saved
     if family == "saved models":
@@ -167,7 +167,7 @@ def differing_settings(runs: list[Run]) -> dict[str, list[str]]:
         for run in runs
     ]
     return {
-        key: [wording.short(own[key]) if key in own else wording.MISSING for own in settings]
+        key: [phrases.short(own[key]) if key in own else phrases.MISSING for own in settings]
         for key in dict.fromkeys(key for own in settings for key in own)
-        if len({wording.exact(own[key]) for own in settings if key in own}) > 1
+        if len({phrases.exact(own[key]) for own in settings if key in own}) > 1
     }

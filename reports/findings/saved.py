@@ -3,14 +3,15 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from reports import wording
+from reports.analysis import paired
+from reports.analysis.finalists import Finalist
+from reports.analysis.intervals import OverSeeds, over_seeds
+from reports.analysis.ranking import CEILING
 from reports.findings.calibration import Calibration, Rate, calibration, rate
 from reports.findings.comparisons import Outcome, outcome_of
-from reports.findings.finalists import Finalist
-from reports.inputs import Blend, HeldOutScores, Objective, Study
-from reports.ranking import CEILING
-from reports.statistics import paired
-from reports.statistics.seeds import OverSeeds, over_seeds
+from reports.inputs import Study
+from reports.records import BlendRecord, Evaluation, Objective
+from reports.wording import phrases
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Blended:
     """The blend, with the figures that a finalist has. It is one model, so they have no spread."""
 
     name: str
-    record: Blend
+    record: BlendRecord
     shares: list[BlendShare]  # largest first
     differences: dict[Objective, paired.Estimate]  # on test, minus the winner
     outcome: Outcome
@@ -35,7 +36,7 @@ class Blended:
 
     @property
     def members(self) -> str:
-        return ", ".join(f"{share.name} {wording.percent(share.weight)}" for share in self.shares)
+        return ", ".join(f"{share.name} {phrases.percent(share.weight)}" for share in self.shares)
 
     @property
     def calibration(self) -> Calibration | None:
@@ -60,7 +61,7 @@ class Saved:
 
     name: str
     trial: int | None  # None for the blend
-    test: HeldOutScores
+    test: Evaluation
     rate: Rate | None
 
 
@@ -104,7 +105,7 @@ def _confirmed_winner(finalists: list[Finalist]) -> Finalist | None:
     return next((each for each in finalists if each.is_winner and each.confirmed), None)
 
 
-def _shares(blend: Blend, finalists: list[Finalist]) -> list[BlendShare]:
+def _shares(blend: BlendRecord, finalists: list[Finalist]) -> list[BlendShare]:
     names = {finalist.configuration: finalist.name for finalist in finalists}
     members = defaultdict(list)
     for member in blend.members:

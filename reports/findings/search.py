@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from reports import wording
-from reports.inputs import Objective, Study, Trial
-from reports.ranking import direction, is_number, merit, scored
-from reports.statistics.seeds import Floats
+from reports.analysis.intervals import Floats
+from reports.analysis.ranking import is_number, merit, scored
+from reports.inputs import Study
+from reports.records import Objective, TrialRecord, direction
+from reports.wording import phrases
 
 FEWEST_TRIALS = 8
 PENALTIES = (0.1, 1.0, 10.0)
@@ -55,16 +56,16 @@ def importance(study: Study, model: str) -> Importance | None:
     return Importance(dict(sorted(shares.items(), key=lambda s: -s[1])), explained, len(trials))
 
 
-def varying(study: Study, model: str, trials: list[Trial]) -> list[str]:
+def varying(study: Study, model: str, trials: list[TrialRecord]) -> list[str]:
     """The searched parameters that took more than one value."""
     return [
         name
         for name in study.searched.get(model, {})
-        if len({wording.exact(trial.params.get(name)) for trial in trials}) > 1
+        if len({phrases.exact(trial.params.get(name)) for trial in trials}) > 1
     ]
 
 
-def projected_merits(trials: list[Trial], objective: Objective) -> list[float]:
+def projected_merits(trials: list[TrialRecord], objective: Objective) -> list[float]:
     """Credit a pruned trial with the median gain that complete trials made after its last epoch."""
     complete = [trial for trial in trials if trial.state == "complete"]
     gains = {}
@@ -81,7 +82,7 @@ def _terms(values: list[Any]) -> Floats:
         position = 2 * level / (len(levels) - 1) - 1
         powers = np.polynomial.legendre.legvander(position, min(DEGREE, len(levels) - 1))
         return powers[:, 1:].astype(np.float64)
-    levels, level = np.unique([wording.exact(value) for value in values], return_inverse=True)
+    levels, level = np.unique([phrases.exact(value) for value in values], return_inverse=True)
     indicators: Floats = np.eye(len(levels))[level]
     return indicators
 
@@ -137,7 +138,7 @@ def audits(study: Study) -> list[PruningAudit]:
     return [_audit(study, m, trials) for m, trials in searches.items() if trials and study.rungs[m]]
 
 
-def merit_at(trial: Trial, epochs: float, objective: Objective) -> float | None:
+def merit_at(trial: TrialRecord, epochs: float, objective: Objective) -> float | None:
     """The best figure so far; None if the trial ended earlier, or hadn't been validated yet."""
     points = [point for point in trial.curve if point.epoch <= epochs + EPOCH_ROUNDING]
     if trial.epochs < epochs - EPOCH_ROUNDING or not points:
@@ -145,7 +146,7 @@ def merit_at(trial: Trial, epochs: float, objective: Objective) -> float | None:
     return max(direction(objective) * float(getattr(point, objective)) for point in points)
 
 
-def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
+def _audit(study: Study, model: str, trials: list[TrialRecord]) -> PruningAudit:
     pruned = [trial for trial in trials if trial.state == "pruned"]
     lengths = np.array([trial.epochs for trial in trials if trial.state == "complete"])
     left = (lengths[lengths >= trial.epochs] - trial.epochs for trial in pruned)
@@ -158,10 +159,10 @@ def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
     rungs = [
         _rung(study, trials, start, int(count)) for start, count in zip(starts, counts, strict=True)
     ]
-    evidence = (_eagerness(study, rung, trials[0].epoch_noun) for rung in rungs)
+    evidence = (_eagerness(study, rung, trials[0].unit) for rung in rungs)
     return PruningAudit(
         model=model,
-        unit=trials[0].epoch_noun,
+        unit=trials[0].unit,
         pruned=len(pruned),
         epochs_run=sum(trial.epochs for trial in trials),
         epochs_saved=sum(float(np.median(epochs)) for epochs in left if len(epochs)),
@@ -173,7 +174,7 @@ def _audit(study: Study, model: str, trials: list[Trial]) -> PruningAudit:
     )
 
 
-def _rung(study: Study, trials: list[Trial], epochs: float, pruned: int) -> Rung:
+def _rung(study: Study, trials: list[TrialRecord], epochs: float, pruned: int) -> Rung:
     standings = ((trial, merit_at(trial, epochs, study.objective)) for trial in trials)
     reached = [(trial, early) for trial, early in standings if early is not None]
     # A trial that ended at the rung would inflate the correlation, so it is left out.
@@ -197,7 +198,7 @@ def _rung(study: Study, trials: list[Trial], epochs: float, pruned: int) -> Rung
 
 
 def _rank_correlation(
-    standings: list[tuple[Trial, float]], objective: Objective
+    standings: list[tuple[TrialRecord, float]], objective: Objective
 ) -> RankCorrelation:
     early = [figure for _, figure in standings]
     final = [merit(trial, objective) for trial, _ in standings]
@@ -208,7 +209,7 @@ def _rank_correlation(
 
 
 def _eagerness(study: Study, rung: Rung, unit: str) -> str | None:
-    when = f"{unit} {wording.epochs(rung.epochs)}"
+    when = f"{unit} {phrases.epochs(rung.epochs)}"
     if rung.best_trial_place:
         return (
             f"its best trial was only in place {rung.best_trial_place} of {rung.reached} at "

@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from reports import wording
-from reports.findings.grid import Cells
+from reports.analysis import blocks
+from reports.analysis.cells import Cells
+from reports.analysis.factorial import RUINED_MARGINS, Position
+from reports.analysis.intervals import ALPHA, USELESS_HALF_WIDTH, Floats, Interval, look_level
+from reports.analysis.ranking import CEILING
 from reports.inputs import Study
-from reports.ranking import CEILING, direction
-from reports.statistics import blocks
-from reports.statistics.factorial import RUINED_MARGINS, Position
-from reports.statistics.seeds import ALPHA, USELESS_HALF_WIDTH, Floats, Interval, look_level
+from reports.records import direction
+from reports.wording import phrases
 
 
 @dataclass(frozen=True)
@@ -132,15 +133,15 @@ def _effects(cells: Cells, merits: Floats, ceiling: float) -> tuple[list[AxisEff
 
 
 def _sentence(study: Study, cells: Cells, judgement: blocks.Judgement, needed: int | None) -> str:
-    grid, metric = _name(study, cells), wording.METRICS[study.objective]
-    bound = f"{wording.gap(judgement.largest_difference)} {metric}"
+    grid, metric = _name(study, cells), phrases.METRICS[study.objective]
+    bound = f"{phrases.gap(judgement.largest_difference)} {metric}"
     margin = f"the margin of {study.margin:g} {metric}"
     missing = len(cells.at) - len(cells.compared)
-    left_out = f" This leaves out {wording.counted(missing, 'cell')}." if missing else ""
+    left_out = f" This leaves out {phrases.counted(missing, 'cell')}." if missing else ""
     if judgement.verdict == "differs":
         return (
-            f"The cells of the {grid} differ ({wording.p_value(judgement.p_value)}): the best and "
-            f"the worst are {wording.gap(judgement.difference)} {metric} apart.{left_out}"
+            f"The cells of the {grid} differ ({phrases.p_value(judgement.p_value)}): the best and "
+            f"the worst are {phrases.gap(judgement.difference)} {metric} apart.{left_out}"
         )
     if judgement.verdict == "equivalent" and not missing:
         return (
@@ -150,7 +151,7 @@ def _sentence(study: Study, cells: Cells, judgement: blocks.Judgement, needed: i
     opening = f"It is not known whether any two cells of the {grid} differ"
     if judgement.verdict == "equivalent":
         return (
-            f"{opening}: {wording.counted(missing, 'cell')} could not be compared, though the "
+            f"{opening}: {phrases.counted(missing, 'cell')} could not be compared, though the "
             f"other {len(cells.compared)} lie within {margin}."
         )
     reason = f"two cells could still be up to {bound} apart"

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from reports import wording
-from reports.findings.axes import AxisVerdict
+from reports.analysis.axes import AxisVerdict
+from reports.analysis.cells import Cells
+from reports.analysis.finalists import Finalist
+from reports.analysis.ranking import scored, validation
 from reports.findings.edges import promising_ends
-from reports.findings.finalists import Finalist
-from reports.findings.grid import Cells
 from reports.findings.saved import Saved
 from reports.findings.search import Importance, PruningAudit
 from reports.inputs import Study
-from reports.ranking import scored, validation
+from reports.wording import phrases
 
 MANY = 0.1  # of a model's trials
 ERRATIC = 10  # margins, as a standard deviation between seeds
@@ -74,9 +74,9 @@ def _wrong_rate(saved: Saved) -> Iterator[Doubt]:
             "Check it on recent rows before you use its scores as probabilities."
         )
     yield Doubt(
-        f"The saved model's predicted rate is {wording.percent(abs(rate.ratio - 1))} too "
+        f"The saved model's predicted rate is {phrases.percent(abs(rate.ratio - 1))} too "
         f"{'high' if rate.ratio > 1 else 'low'} on test, where chance explains about "
-        f"{wording.percent(rate.chance)}. {remedy}"
+        f"{phrases.percent(rate.chance)}. {remedy}"
     )
 
 
@@ -86,8 +86,8 @@ def _erratic(study: Study, finalists: list[Finalist]) -> Iterator[Doubt]:
         if (finalist.validation(metric).sd or 0) > ERRATIC * study.margin and finalist.confirmed:
             figures = [validation(trial, metric) for trial in finalist.confirmed]
             yield Doubt(
-                f"{finalist.name} is erratic: its validation {wording.METRICS[metric]} runs from "
-                f"{wording.score(min(figures))} to {wording.score(max(figures))} between seeds, so "
+                f"{finalist.name} is erratic: its validation {phrases.METRICS[metric]} runs from "
+                f"{phrases.score(min(figures))} to {phrases.score(max(figures))} between seeds, so "
                 "its mean says little."
             )
 
@@ -97,7 +97,7 @@ def _still_improving(winner: Finalist) -> Iterator[Doubt]:
     rising = [run for run in runs if run.best and run.best.epoch == run.epochs]
     if rising and 2 * len(rising) >= len(runs):
         share = f" in {len(rising)} of {len(runs)} runs" if len(runs) > 1 else ""
-        step = rising[0].epoch_noun
+        step = rising[0].unit
         yield Doubt(
             f"The winner was still improving at its last {step} ({rising[0].epochs:g}){share}, so "
             "longer training may do better.",
@@ -108,7 +108,7 @@ def _still_improving(winner: Finalist) -> Iterator[Doubt]:
 def _eager_pruning(audits: list[PruningAudit]) -> Iterator[Doubt]:
     eager = [audit for audit in audits if audit.too_eager]
     if eager:
-        models = wording.listed(audit.model for audit in eager)
+        models = phrases.listed(audit.model for audit in eager)
         example = f"for {eager[0].model}, " if eager[1:] else ""
         yield Doubt(
             f"Pruning looks too eager for {models}: {example}{eager[0].too_eager}.",
@@ -122,12 +122,12 @@ def _edges(
 ) -> Iterator[Doubt]:
     if ends := promising_ends(study, winner, shown, axes):
         places = [
-            f"{name} {wording.short(winner.params[name])} ({end} end)" for name, end in ends.items()
+            f"{name} {phrases.short(winner.params[name])} ({end} end)" for name, end in ends.items()
         ]
         yield Doubt(
-            f"The winner sits on the edge of the search in {wording.listed(places, len(places))}, "
+            f"The winner sits on the edge of the search in {phrases.listed(places, len(places))}, "
             "and the scores improve towards it, so a better value may lie beyond.",
-            f"widen the search in {wording.listed(ends)}, where the scores improve up to the edge",
+            f"widen the search in {phrases.listed(ends)}, where the scores improve up to the edge",
         )
 
 
@@ -136,7 +136,7 @@ def _lost_trials(study: Study) -> Iterator[Doubt]:
         trials = [trial for trial in study.trials if trial.model == model]
         states = [trial.state for trial in trials]
         diverged, failed, of = states.count("diverged"), states.count("failed"), len(trials)
-        share = f"of {wording.counted(of, 'trial')} of {model}"
+        share = f"of {phrases.counted(of, 'trial')} of {model}"
         absent = "" if scored(trials) else ", and it has no result"
         if failed:
             remedy = f"fix the error that stopped {model}" if failed >= MANY * of else None
@@ -153,7 +153,7 @@ def _test_reuse(study: Study, finalists: list[Finalist]) -> Iterator[Doubt]:
     earlier = looked_at - sum(bool(finalist.confirmed) for finalist in finalists)
     if earlier:
         yield Doubt(
-            f"The test split has scored {wording.counted(looked_at, 'configuration')}, {earlier} "
+            f"The test split has scored {phrases.counted(looked_at, 'configuration')}, {earlier} "
             "of them no longer among the finalists; extending a study until its test figures "
             "look good makes them optimistic."
         )
@@ -175,12 +175,12 @@ def _left_out_of_grid(cells: Cells) -> Iterator[Doubt]:
         )
     if cells.failed_rounds:
         yield Doubt(
-            f"The comparison of cells leaves {wording.counted(cells.failed_rounds, 'round')} of "
+            f"The comparison of cells leaves {phrases.counted(cells.failed_rounds, 'round')} of "
             "seeds out of every cell, because a trial failed there."
         )
     if cells.unfinished_trials:
         yield Doubt(
-            f"The grid leaves out {wording.counted(cells.unfinished_trials, 'trial')} of a round "
+            f"The grid leaves out {phrases.counted(cells.unfinished_trials, 'trial')} of a round "
             "of seeds that not every cell has finished."
         )
     if cells.seeds == 2 and not cells.independent:

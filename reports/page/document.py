@@ -9,7 +9,6 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from reports import wording
 from reports.exports.listing import latex, markdown
 from reports.exports.results import pairs, results
 from reports.figures import curves, gallery
@@ -18,9 +17,10 @@ from reports.figures.colours import DARK
 from reports.findings import answer as sentences
 from reports.findings.overview import Findings
 from reports.page import listings
-from reports.page.cards import cards
+from reports.page.picked_trial import cards
 from reports.page.status import panel
 from reports.status import Status
+from reports.wording import phrases
 
 # The scripts share one scope, and run in this order.
 HEAD_SCRIPTS = ("choices", "theme")
@@ -36,7 +36,7 @@ def report_html(found: Findings, status: Status | None = None) -> str:
         status_panel=panel(status) if status else "",
         is_live=bool(status and status.is_running),
         study=found.study,
-        metric=wording.METRICS[found.study.objective],
+        metric=phrases.METRICS[found.study.objective],
         exhibits=shown.sections,
         exhibits_by_finalist=shown.finalists,
         exhibits_by_model=shown.models,
@@ -84,7 +84,7 @@ def template(name: str) -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters.update(unbroken=_unbroken, packed=_packed)
     environment.globals.update(
-        wording=wording,
+        wording=phrases,
         sentences=sentences,
         listings=listings,
         pairs=pairs,

@@ -4,16 +4,17 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from reports import wording
+from reports.analysis.finalists import Finalist
+from reports.analysis.ranking import is_number
 from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import spread
-from reports.findings.finalists import Finalist
 from reports.findings.overview import Findings
 from reports.findings.saved import Blended
 from reports.findings.search import PruningAudit, RankCorrelation
-from reports.inputs import Study, Trial
-from reports.ranking import is_number
+from reports.inputs import Study
+from reports.records import TrialRecord
 from reports.tables import parameter_column
+from reports.wording import phrases
 
 MOST_CROSSES = 20
 CELL_PADDING = 2  # characters
@@ -55,8 +56,8 @@ def crosses(found: Findings) -> dict[str, Listing]:
         rows = [
             {
                 "Values": Entry(" × ".join(f"{k} = {v}" for k, v in cross.values.items())),
-                "Weight": figure(cross.weight, wording.signed),
-                "Training rows": figure(cross.rows, wording.whole),
+                "Weight": figure(cross.weight, phrases.signed),
+                "Training rows": figure(cross.rows, phrases.whole),
             }
             for cross in sorted(own, key=lambda cross: -abs(cross.weight))[:MOST_CROSSES]
         ]
@@ -70,10 +71,10 @@ def savings(audits: list[PruningAudit]) -> Listing:
     rows = (
         {
             "Model": Entry(audit.model, note="in trees" * (audit.unit == "tree")),
-            "Trials pruned": figure(audit.pruned, wording.whole),
-            "Epochs run": figure(audit.epochs_run, wording.whole),
-            "Epochs saved": figure(audit.epochs_saved, wording.whole),
-            "At most": figure(audit.epochs_saved_at_most, wording.whole),
+            "Trials pruned": figure(audit.pruned, phrases.whole),
+            "Epochs run": figure(audit.epochs_run, phrases.whole),
+            "Epochs saved": figure(audit.epochs_saved, phrases.whole),
+            "At most": figure(audit.epochs_saved_at_most, phrases.whole),
         }
         for audit in audits
     )
@@ -87,9 +88,9 @@ def rungs(audits: list[PruningAudit]) -> Listing:
     rows = (
         {
             "Model": Entry(audit.model),
-            "Rung (epoch)": figure(rung.epochs, wording.epochs),
-            "Reached it": figure(rung.reached, wording.whole),
-            "Pruned before the next": figure(rung.pruned, wording.whole),
+            "Rung (epoch)": figure(rung.epochs, phrases.epochs),
+            "Reached it": figure(rung.reached, phrases.whole),
+            "Pruned before the next": figure(rung.pruned, phrases.whole),
             "Correlation, survivors": _rank_correlation(rung.survivors),
             "Correlation, audited": _rank_correlation(rung.audited),
         }
@@ -106,7 +107,7 @@ def rungs(audits: list[PruningAudit]) -> Listing:
 
 def _rank_correlation(seen: RankCorrelation) -> Entry:
     if not seen.trials:
-        return Entry(wording.MISSING)
+        return Entry(phrases.MISSING)
     value = "too few" if seen.correlation is None else f"{seen.correlation:.2f}".replace("-", "−")
     return Entry(f"{value} (n = {seen.trials})", seen.correlation)
 
@@ -114,11 +115,11 @@ def _rank_correlation(seen: RankCorrelation) -> Entry:
 def trials(study: Study) -> Listing:
     names = _differing(study)
     caption = (
-        f"{wording.counted(len(study.trials), 'trial')}. Click a row to see its trial, or a "
+        f"{phrases.counted(len(study.trials), 'trial')}. Click a row to see its trial, or a "
         "heading to sort. A number's filter takes a value, or bounds such as >2 <=8. Parameters "
         "that never vary have no column."
     )
-    if any(trial.epoch_noun == "tree" for trial in study.trials):
+    if any(trial.unit == "tree" for trial in study.trials):
         caption += " For boosted trees, an epoch is one tree."
     return listing("trials", caption, (_row(study, trial, names) for trial in study.trials))
 
@@ -134,24 +135,24 @@ def _differing(study: Study) -> list[str]:
     return list(dict.fromkeys(chosen + others))
 
 
-def _row(study: Study, trial: Trial, parameters: list[str]) -> dict[str, Entry]:
+def _row(study: Study, trial: TrialRecord, parameters: list[str]) -> dict[str, Entry]:
     row = {
         "Trial": figure(trial.trial, str),
         "Stage": Entry(trial.stage),
         "Model": Entry(trial.model),
         "Seed": figure(trial.seed, str),
         "State": Entry(trial.state),
-        "Epochs": figure(trial.epochs, wording.epochs),
+        "Epochs": figure(trial.epochs, phrases.epochs),
         "Seconds": figure(trial.seconds, "{:.1f}".format),
     }
     for split, scores in (("Val.", trial.best), ("Test", trial.test)):
         for metric in study.metrics:
-            row[f"{split} {wording.METRICS[metric]}"] = figure(getattr(scores, metric, None))
+            row[f"{split} {phrases.METRICS[metric]}"] = figure(getattr(scores, metric, None))
     for name in parameters:
         if name in trial.params:
             value = trial.params[name]
             header = f"params.{name}" if name in row else parameter_column(name)
-            row[header] = Entry(wording.short(value), value if is_number(value) else None)
+            row[header] = Entry(phrases.short(value), value if is_number(value) else None)
     return row
 
 
@@ -162,7 +163,7 @@ def width(table: Listing) -> int:
     return sum(CELL_PADDING + max(map(len, column)) for column in zip(*rows, strict=True))
 
 
-def errors(study: Study) -> dict[str, list[Trial]]:
+def errors(study: Study) -> dict[str, list[TrialRecord]]:
     """Groups failed and diverged trials by their error, as a broken model repeats one error."""
     lost = defaultdict(list)
     for trial in study.trials:
@@ -176,10 +177,10 @@ def dataset(study: Study) -> dict[str, str]:
     fields = study.dataset.get("fields", {})
     sizes = ", ".join(f"{name} ({size:,})" for name, size in fields.items())
     known = {
-        "rows": wording.whole(study.dataset.get("rows")),
-        "positives": wording.whole(study.dataset.get("positives")),
+        "rows": phrases.whole(study.dataset.get("rows")),
+        "positives": phrases.whole(study.dataset.get("positives")),
         "fields": sizes and f"{sizes}; each size includes the id for unknown values",
         "fingerprint": study.dataset.get("fingerprint", ""),
-        "scored on test": wording.counted(study.configurations_scored_on_test, "configuration"),
+        "scored on test": phrases.counted(study.configurations_scored_on_test, "configuration"),
     }
-    return {name: text for name, text in known.items() if text not in ("", wording.MISSING)}
+    return {name: text for name, text in known.items() if text not in ("", phrases.MISSING)}

@@ -13,8 +13,8 @@ from functools import cache
 import jinja2
 from markupsafe import Markup
 
-from reports import wording
 from reports.status import SCRIPT, Begun, Curve, Status
+from reports.wording import phrases
 
 _CALL = "showStatus({});\n"
 _WIDTH, _HEIGHT = 200, 64
@@ -85,6 +85,6 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.globals.update(
-        wording=wording, script=SCRIPT, sketch=_sketch, utc=_utc, width=_WIDTH, height=_HEIGHT
+        wording=phrases, script=SCRIPT, sketch=_sketch, utc=_utc, width=_WIDTH, height=_HEIGHT
     )
     return environment

@@ -12,17 +12,15 @@ import numpy as np
 import torch
 
 from data.dataset import Dataset
-from models import catalogue
 from models.fast.allocator import keep_freed_memory
-from reports.wording import counted
-from study.commands.console import Console, duration
-from study.pipeline import STAGES, checked_inputs
+from reports.wording.phrases import counted
+from study.pipeline import checked_inputs
+from study.results.notes import notes
 from study.scheduling.in_process import allowed_cards, local_worker
 from study.scheduling.shares import Node, choose_share
 from study.spec.space import ModelSpace, Params
 from study.spec.study import StudySpec
 from study.stages.plan import Plan
-from study.stages.search import SearchStage
 from study.stages.stage import Stage
 from study.store.resuming import comparable_records, facts_of
 from study.training.batches import SCORING_ROWS, Rows
@@ -30,6 +28,7 @@ from study.training.building import build_learner, training_options
 from study.training.failures import describe
 from study.training.memory import largest_trial_bytes, mapped_bytes, trials_per_card, working_bytes
 from study.training.worker import Worker
+from study.watching.console import Console, duration
 
 WORKER_BYTES = 400 * 2**20  # Python and torch
 FIXED_SECONDS = 15  # to start Ray and its workers, and to write the report
@@ -43,7 +42,7 @@ TYPICAL_TREES = 300
 def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
     spec, folder, dataset = checked_inputs(spec, path, Console())
     summary = dataset.summary()
-    plan = Plan(spec, STAGES, comparable_records(folder, spec, facts_of(spec, summary, "run")))
+    plan = Plan(spec, comparable_records(folder, spec, facts_of(spec, summary, "run")))
     done, _ = plan.counts()
 
     print(f"Study:   {spec.settings.name}, in {path}")
@@ -57,7 +56,7 @@ def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
     print(
         f"Trials:  {stages}" + (f"; {sum(done.values())} are done" if plan.ledger.records else "")
     )
-    for note in plan.notes():
+    for note in notes(plan):
         print(f"Note:    {note}")
     if left := plan.trials_left():
         _print_costs(plan, dataset, left, in_process)
@@ -73,9 +72,8 @@ def _search_of(spec: StudySpec, space: ModelSpace) -> str:
     if not (trials := spec.trials_for(space)):
         return f"{space.label}, with no search"
     text = f"{space.label}, {counted(trials, 'trial')} over {', '.join(space.searched)}"
-    if rungs := spec.rungs(space):
-        unit = catalogue.epoch_noun(space.architecture)
-        text += f"; ASHA judges at {unit} {', '.join(f'{rung:g}' for rung in rungs)}"
+    if spec.is_pruned(space) and (grace := spec.fixed_grace(space)):
+        text += f"; ASHA judges from {space.family.unit} {grace:g} on"
     elif spec.is_pruned(space):
         text += "; ASHA takes its rungs from the curves"
     return text
@@ -105,7 +103,9 @@ def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) ->
     network_pace = min(slots, nodes[0].gpus) if share.gpus else slots
     totals = np.full(3, FIXED_SECONDS, float)
     for space in plan.ledger.active_spaces():
-        own, pace = (worker.on_the_cpu(), slots) if space.is_tree else (worker, network_pace)
+        own, pace = (
+            (worker, network_pace) if space.family.uses_gpu else (worker.on_the_cpu(), slots)
+        )
         try:
             seconds = epoch_seconds(spec, space, own) / pace
         except Exception as error:
@@ -130,26 +130,18 @@ def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) ->
 def _epochs_left(plan: Plan, space: ModelSpace) -> tuple[float, float, float]:
     """The epochs in a model's remaining trials: the likely number with the fewest trials and with
     the most, and the greatest possible number."""
-    spec = plan.spec
     most = space.largest("max_epochs")
     ended = [
         r.epochs for r in plan.ledger.records if r.model == space.label and r.state == "complete"
     ]
     # Until a trial has shown where early stopping comes, the guess is halfway to max_epochs.
-    best_guess = TYPICAL_TREES if space.is_tree else most / 2
+    best_guess = TYPICAL_TREES if space.family.unit == "tree" else most / 2
     whole = fmean(ended) if ended else min(most, best_guess + space.largest("patience"))
-
-    searching, survivors, previous = 0.0, 1.0, 0.0
-    for end in [*(rung for rung in spec.rungs(space) if rung < whole), whole]:
-        searching += survivors * (end - previous)
-        survivors /= spec.settings.search.asha.reduction_factor if spec.settings.search.asha else 1
-        previous = end
 
     fewest = longest = trials = 0.0
     for stage in plan.stages:
         few, many = stage.fewest_and_most_left(space)
-        epochs = searching if isinstance(stage, SearchStage) else whole
-        fewest, longest, trials = fewest + few * epochs, longest + many * epochs, trials + many
+        fewest, longest, trials = fewest + few * whole, longest + many * whole, trials + many
     return fewest, longest, trials * most
 
 
@@ -164,7 +156,7 @@ def _epoch_seconds(space: ModelSpace, params: Params, worker: Worker) -> float:
     options = training_options(space.architecture, params)
     params = params | {"max_epochs": 100_000}  # so that trees go on for as long as they are timed
     whole = worker.rows("train"), worker.rows("validation")
-    train = _first_rows(whole[0], TIMED_ROWS) if space.is_tree else whole[0]
+    train = _first_rows(whole[0], TIMED_ROWS) if space.family.unit == "tree" else whole[0]
     validation = _first_rows(whole[1], SCORING_ROWS)
     learner = build_learner(
         space.architecture, space.code, worker.fields, params, 0, train, validation

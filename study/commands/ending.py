@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reports.wording import METRICS, counted, gap, score
+from reports.wording.phrases import METRICS, counted, gap, score
 
 if TYPE_CHECKING:
-    from study.results import StudyResult
+    from study.results.result import StudyResult
     from study.spec.study import StudySpec
     from study.store.records import Command
 
 
 def print_result(result: "StudyResult") -> None:
-    from study.commands.console import configuration_text, counts_text
+    from study.watching.console import configuration_text, counts_text
 
     summary = result.summary
     for warning in summary["warnings"]:

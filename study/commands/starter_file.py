@@ -9,9 +9,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from data.dataset import SPLITS
+from data.dataset import SPLITS, Profile
 from data.options import ROLES
-from data.profile import Profile
 from data.progress import Progress, silent
 from data.starter import guess_options
 from models import catalogue

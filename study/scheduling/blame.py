@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from study.store.records import TrialSpec
+from reports.records import TrialSpec
 
 MOST_NODES_TRIED = 3
 # A node is faulty once this many trials in a row have failed on it, and then run elsewhere.

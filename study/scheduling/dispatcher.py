@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from study.scheduling.crashes import Crash
-from study.scheduling.driver import Driver
 from study.scheduling.placement import Placement
 from study.scheduling.retries import Attempt, Retries
 from study.scheduling.trainable import Message, Place, Request, SharedData, SingleUse
+from study.stages.driver import Driver
 from study.training.messages import CheckpointPiece
 
 # Starting a worker takes seconds, so an idle one is kept this long for the next stage.
@@ -87,8 +87,8 @@ class Dispatcher:
         assignment, record = self._active[tune_id], message.record
         assert assignment.place
         share, has_failed = assignment.request.share, record.state == "failed"
-        is_tree = self._driver.plan.spec.spaces[record.model].is_tree
-        if share.gpus and record.device.startswith("CPU") and not (is_tree or self._has_warned):
+        uses_gpu = self._driver.plan.spec.spaces[record.model].family.uses_gpu
+        if share.gpus and record.device.startswith("CPU") and uses_gpu and not self._has_warned:
             self._has_warned = True
             self._driver.console.note(
                 f"Warning: trial {record.trial} was given a GPU, but its node's torch finds no "

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from data.dataset import Dataset
-from study.scheduling.driver import Driver
 from study.spec.sections import Resources
-from study.training.cards import Cards, find_cards
+from study.stages.driver import Driver
+from study.training.gpus import Cards, find_cards
 from study.training.messages import CheckpointPiece
 from study.training.worker import Worker
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module, metadata
 from typing import NamedTuple
 
-from study.training.cards import Cards, find_cards
+from study.training.gpus import Cards, find_cards
 
 # What a worker imports. Ray itself refuses a node that has another release of Ray.
 LIBRARIES = ("torch", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "scipy")

@@ -11,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from study.scheduling.crashes import Crash
 from study.scheduling.inspection import Inspection, inspect_node, versions
 from study.scheduling.shares import Node, Share
-from study.training.cards import Cards
+from study.training.gpus import Cards
 
 # A node that takes longer to answer is not waited for. It gets trials once it has answered.
 INSPECTION_SECONDS = 60

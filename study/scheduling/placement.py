@@ -5,15 +5,16 @@ import time
 from collections.abc import Collection
 from functools import cache
 
-from reports.wording import counted
+from models import catalogue
+from reports.wording.phrases import counted
 from study.errors import InputError
 from study.scheduling.demand import Demand
-from study.scheduling.driver import Driver
 from study.scheduling.inspection import LIBRARIES
 from study.scheduling.nodes import Nodes
 from study.scheduling.ray_internals import AutoscalerAnswer
 from study.scheduling.shares import Share, choose_share, spare_cards
 from study.spec.sections import Resources
+from study.stages.driver import Driver
 from study.store.records import Unfinished
 
 REFRESH_SECONDS = 2
@@ -28,8 +29,8 @@ class Placement:
     def __init__(self, driver: Driver, demand: Demand, is_local: bool) -> None:
         self._driver, self._demand, self._is_local = driver, demand, is_local
         spaces = driver.plan.spec.spaces.values()
-        trees = {space.name for space in spaces if space.is_tree}  # named after their libraries
-        self.nodes = Nodes([*LIBRARIES, *sorted(trees)], is_local, driver.plan.spec.wants_gpus)
+        extras = {name for space in spaces for name in catalogue.extra_libraries(space.name)}
+        self.nodes = Nodes([*LIBRARIES, *sorted(extras)], is_local, driver.plan.spec.wants_gpus)
         self.share = Share(1, 0, 1)
         self.slots = 0  # for trials of that share, whatever `limit` says
         self.most_slots = 0  # so far

@@ -1,6 +1,6 @@
 """Every use of Ray beyond its public interface, each with its reason.
 
-They are why pyproject.toml bounds Ray's version. tests/study/test_ray_internals.py has a test for
+They are why pyproject.toml bounds Ray's version. test_ray_internals.py has a test for
 each, which must pass before that bound is moved.
 """
 
@@ -25,7 +25,6 @@ from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.progress_reporter import TrialProgressCallback
-from ray.tune.schedulers import ASHAScheduler
 from ray.util.placement_group import PlacementGroup
 
 START_ATTEMPTS = 3
@@ -204,12 +203,3 @@ def kill_workers(trials: Iterable[Trial]) -> None:
     for trial in trials:
         if trial.temporary_state.ray_actor is not None:
             ray.kill(trial.temporary_state.ray_actor)
-
-
-def latest_rung(scheduler: ASHAScheduler, trial_id: int) -> tuple[float, float, int]:
-    """The rung at which ASHA last judged a trial, the cut that it applied, and how many trials set
-    that cut. ASHA itself says only whether to stop. tests/study/test_pruning.py tests this one."""
-    bracket: Any = scheduler._brackets[0]
-    epoch, scores = next(rung for rung in bracket._rungs if trial_id in rung[1])
-    earlier = {other: score for other, score in scores.items() if other != trial_id}
-    return epoch, float(bracket.cutoff(earlier)), len(earlier)

@@ -15,7 +15,6 @@ from study.scheduling.connection import Connection, connected
 from study.scheduling.crashes import Crash
 from study.scheduling.demand import Demand
 from study.scheduling.dispatcher import Dispatcher
-from study.scheduling.driver import Driver
 from study.scheduling.placement import Placement
 from study.scheduling.ray_internals import (
     NoProgressLines,
@@ -29,6 +28,7 @@ from study.scheduling.ray_internals import (
 )
 from study.scheduling.trainable import JobRunner, SharedData
 from study.signals import StopRequest, on_stop_signals
+from study.stages.driver import Driver
 
 _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",

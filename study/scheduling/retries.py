@@ -3,14 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from reports.records import TrialRecord
 from study.errors import StudyError
 from study.scheduling.blame import FAILURES_TO_AVOID, Blame
 from study.scheduling.crashes import Crash, last_stack
-from study.scheduling.driver import Driver
 from study.scheduling.placement import Placement
 from study.scheduling.shares import Share
 from study.scheduling.trainable import Place
-from study.store.records import TrialRecord
+from study.stages.driver import Driver
 from study.training.messages import Update
 
 # Failed starts in a row, beyond those that one lost node explains, until ...

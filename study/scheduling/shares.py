@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from reports.wording import counted
+from reports.wording.phrases import counted
 from study.spec.sections import Resources
 
 MOST_TRIALS_PER_GPU = 4

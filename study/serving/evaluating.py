@@ -16,12 +16,12 @@ from scipy import special
 
 from data.atomic import replacing
 from data.errors import DataWarning
-from data.labelled import LabelledBlock, LabelledRows
 from data.options import EvaluationOptions
 from data.progress import Progress
+from data.scoring.labelled import LabelledBlock, LabelledRows
+from reports.analysis.metrics import Floats
+from reports.analysis.streamed import ROW, Measured, Rows, measure
 from reports.evaluation.findings import Evaluated, UnknownShare, as_text
-from reports.metrics import Floats
-from reports.statistics.streamed import ROW, Measured, Rows, measure
 from study.errors import InputError, StudyError
 from study.serving.saved_model import SavedModel
 

@@ -25,8 +25,8 @@ def read_model(folder: Path, card: ModelCard, label: str | None, trusted: bool) 
 
 
 def _read_finalist(run: RunFolder, label: str, trusted: bool) -> Mixture:
-    from reports.findings.finalists import finalists
-    from study.pipeline import load_result
+    from reports.analysis.finalists import finalists
+    from study.results.result import load_result
 
     result = load_result(run)
     study, records = result._study, {each.trial: each for each in result._plan.ledger.records}

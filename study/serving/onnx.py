@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from data.atomic import replacing
-from data.encoder import FILE_NAME, Encoder
+from data.encoding.encoder import FILE_NAME, Encoder
 from models.inputs import Batch
 from study.errors import InputError, StudyError
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from data.dataset import Dataset
-from data.encoder import Encoder
+from data.encoding.encoder import Encoder
 from data.options import DataOptions, ScoringOptions, checked
 from data.prepare import prepare
 from data.reading.columnar import Rows, as_frame
 from models import catalogue
-from reports.wording import counted
-from study.commands.console import Console
+from reports.records import Correction, TrialRecord
+from reports.wording.phrases import counted
 from study.errors import InputError, StudyError, input_errors
 from study.scheduling.in_process import callers_state_kept, local_worker
 from study.serving.loading import read_model
@@ -29,13 +29,13 @@ from study.store.model_folder import (
     read_card,
     save_model,
 )
-from study.store.records import Correction, TrialRecord
 from study.store.refit_folder import RefitFolder
 from study.training.building import weights_file
 from study.training.failures import describe
 from study.training.replay import replay
 from study.training.trainer import Diverged
 from study.training.worker import Worker
+from study.watching.console import Console
 
 # What newer rows may differ in, and still mean to the model what the study's rows meant.
 CHANGEABLE = [f"data.{key}" for key in (*ScoringOptions.model_fields, "negative_rate", "sample")]
@@ -134,7 +134,7 @@ def _differences(dataset: Dataset, before: Encoder, study_rows: int) -> list[str
 def _train(record: TrialRecord, code: str | None, worker: Worker, console: Console) -> bytes:
     assert record.best is not None
     rows, name = worker.rows("train"), f"{record.model} (trial {record.trial})"
-    length = counted(record.best.epoch, record.epoch_noun)
+    length = counted(record.best.epoch, record.unit)
     console.note(f"Training {name} on {len(rows):,} rows: {length}.")
     try:
         with console.preparing() as bar:

@@ -8,19 +8,19 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from data.encoder import Encoder
+from data.encoding.encoder import Encoder
 from data.options import ScoringOptions, checked
 from data.reading.columnar import Rows, as_frame, to_arrow
-from data.scoring import PROBABILITY, best_rows, score_file
+from data.scoring.files import PROBABILITY, best_rows, score_file
 from models import catalogue
 from models.inputs import Batch
-from study.commands.console import Console
 from study.errors import InputError, input_errors
 from study.serving.loading import read_model
 from study.spec.sections import BLEND
 from study.store.model_folder import find_model, read_card
 from study.training.batches import in_parts
 from study.training.building import assemble
+from study.watching.console import Console
 
 
 class SavedModel:
@@ -153,7 +153,11 @@ class SavedModel:
         """
         from study.serving.onnx import export
 
-        if trees := [each.label for each in self._facts if each.architecture in catalogue.TREES]:
+        if trees := [
+            each.label
+            for each in self._facts
+            if not catalogue.family_of(each.architecture).exports_to_onnx
+        ]:
             held = f"the blend holds {trees[0]}, and " if self.label == BLEND else ""
             raise InputError(
                 f"{held}trees can't be exported as ONNX. Export a network among the finalists with "

@@ -9,16 +9,16 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from models import catalogue
+from models.custom.local_imports import read_source, with_neighbours
 from models.errors import ModelError
-from models.neighbours import read_source, with_neighbours
+from models.training import Training
 from study.errors import InputError
 from study.spec.document import Key, StudyDocument
 from study.spec.mistakes import Mistake, mistakes_in, unknown
 from study.spec.options import clashes, read_options, with_defaults
-from study.spec.sections import BLEND, Confirm, Grid, StudyFile
-from study.spec.space import Dimension, ModelSpace, first_value, respell, size
-from study.spec.study import MAX_AXIS_VALUES, StudySpec, absolute, with_data_path
-from study.training.options import Training, training_type
+from study.spec.sections import BLEND, MAX_AXIS_VALUES, Confirm, Grid, StudyFile
+from study.spec.space import Dimension, ModelSpace, first_value, respell
+from study.spec.study import StudySpec, absolute, with_data_path
 
 # A run folder's study.yaml has these keys too. They are ignored, so that it works as a study file.
 RUN_FOLDER_KEYS = ("format", "run")
@@ -118,13 +118,14 @@ def _model_space(
     if not isinstance(own_training, dict):
         mistakes.append(Mistake((*key, "training"), "should be a block of keys and values"))
         return None
-    kind = training_type(architecture)
+    kind = catalogue.family_of(architecture).training
     if kind is not Training:  # a network's rates and epochs would mean nothing to trees
         shared_training = {}
     for name in [name for name in block if name in kind.model_fields]:
         mistakes.append(Mistake((*key, name), "a training option; put it under `training:`"))
         del block[name]
-    options = with_defaults(owner, read_options(owner, block, key, mistakes))
+    given = read_options(owner, block, key, mistakes)
+    options = with_defaults(owner, given)
     training = shared_training | read_options(kind, own_training, (*key, "training"), mistakes)
     # `--set training.KEY` also overrides a model's own training block.
     for name, dimension in shared_training.items():
@@ -132,12 +133,14 @@ def _model_space(
             training[name] = dimension
     if len(mistakes) == before:
         mistakes += clashes(owner, options, key)
-    return ModelSpace(label, architecture, options | with_defaults(kind, training), code)
+    dimensions = options | with_defaults(kind, training)
+    left_out = frozenset(dimensions.keys() - given.keys() - training.keys())
+    return ModelSpace(label, architecture, dimensions, code, left_out)
 
 
 def _architecture_and_code(model: object, folder: Path) -> tuple[str, str | None]:
     if isinstance(model, type):
-        from models.class_source import source_of
+        from models.custom.class_source import source_of
 
         return f"{model.__name__}.py:{model.__name__}", source_of(model)
     if callable(model):
@@ -157,11 +160,11 @@ def _options_type(architecture: str, code: str | None) -> type[BaseModel]:
             )
         return catalogue.options_type(architecture)
 
-    from models import custom
+    from models.custom import loading
 
     path, _, class_name = architecture.rpartition(":")
-    model: Any = custom.load_class(code, class_name, Path(path).name)
-    owner = custom.options_type(model)
+    model: Any = loading.load_class(code, class_name, Path(path).name)
+    owner = loading.options_type(model)
     if taken := sorted(owner.model_fields.keys() & {*Training.model_fields, "model", "training"}):
         raise ModelError(f"the option name `{taken[0]}` is taken by the study file; rename yours")
     return owner
@@ -204,13 +207,13 @@ def _grid_mistakes(spec: StudySpec) -> list[Mistake]:
         return [Mistake(("grid", "model"), unknown(grid.model, spec.spaces, "label"))]
     names = {name: None for space in spec.spaces.values() for name in space.dimensions}
     mistakes = []
-    for side, axis in (("rows", grid.rows), ("columns", grid.columns)):
+    for index, (side, axis) in enumerate([("rows", grid.rows), ("columns", grid.columns)]):
         # The default axes may be absent: such a study just has no grid.
         if axis not in {*names, "layers", "heads"}:
             rule = f"{axis!r} is an {unknown(axis, names, 'parameter')}"
             mistakes.append(Mistake(("grid", side), rule))
-        elif spec.grid_space and size(spec.grid_space.dimensions[axis]) > MAX_AXIS_VALUES:
-            rule = f"an axis takes {MAX_AXIS_VALUES} values at most; give `{axis}` as a list"
+        elif spec.grid_space and len(spec.axis_values(spec.grid_space)[index]) > MAX_AXIS_VALUES:
+            rule = f"an axis takes {MAX_AXIS_VALUES} values at most, and `{axis}` lists more"
             mistakes.append(Mistake(("grid", side), rule))
     return mistakes
 
@@ -244,7 +247,7 @@ def _fixing_flags(spec: StudySpec, space: ModelSpace) -> str:
     own_training = (spec.settings.models[space.label] or {}).get("training") or {}
     for name, dimension in space.searched.items():
         block = f"models.{space.label}"
-        if name in space.training_type.model_fields:
+        if name in space.family.training.model_fields:
             block = f"{block}.training" if name in own_training else "training"
         value = first_value(dimension)
         written = value if isinstance(value, str) and value.isidentifier() else json.dumps(value)

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from models import catalogue
+from models.training import Boosting, Training
 from study.spec.sections import StudyFile
-from study.training.options import Boosting, Training, training_type
 
 Schema = dict[str, Any]
 
@@ -42,7 +42,7 @@ def schema() -> Schema:
         definitions[kind.__name__] = _block(_options(kind))
     keys["training"] = {"$ref": "#/$defs/Training"}
     for name in catalogue.MODELS:
-        training = {"$ref": f"#/$defs/{training_type(name).__name__}"}
+        training = {"$ref": f"#/$defs/{catalogue.family_of(name).training.__name__}"}
         named = {"model": {"type": "string"}, "training": training}
         block = _block(named | _options(catalogue.options_type(name)))
         definitions[name] = block | {"type": ["object", "null", "boolean"]}

@@ -5,12 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_serializer, model_validator
 
 from data.options import DataOptions
-from study.tracking import address
-from study.training.options import Epochs
+from models.training import Epochs
+from study.spec import tracking_uri
 
-# Each stage takes its seeds from a range of this size, so that no two stages share a seed.
 MAX_SEEDS = 1000
-FIRST_CELL_SEED = 2**31 + 2**20  # with `grid.seeds: auto`; it lies above all those ranges
+MAX_AXIS_VALUES = 64
 BLEND = "blend"  # the label of the ensemble
 
 Auto = Literal["auto"]
@@ -23,12 +22,14 @@ class Section(BaseModel):
 
 class Asha(Section):
     grace_epochs: Auto | Epochs = Field(
-        4,
+        "auto",
         description="The first rung; no trial is pruned before it. With `auto`, the curves so far "
-        "set it, and only trials that are clearly behind are pruned.",
+        "set it.",
     )
     reduction_factor: int | float = Field(
-        3, ge=1.1, description="Rungs lie this factor apart, and one in this many trials passes."
+        3,
+        ge=1.1,
+        description="One in this many trials reaches the cut at a rung.",
     )
     audit: float = Field(
         0.0, ge=0, le=1, description="A random share of trials that is never pruned."
@@ -38,7 +39,7 @@ class Asha(Section):
 class Search(Section):
     trials: int = Field(50, ge=0, le=100_000, description="The most search trials per model.")
     stop_early: bool = Field(
-        False, description="Whether to end once more trials are unlikely to gain the margin."
+        True, description="Whether to end once more trials are unlikely to gain the margin."
     )
     start: str | Annotated[list[dict[str, Any]], Field(max_length=1000)] = Field(
         [], description="Configurations to try first, or an earlier run to take its best from."
@@ -51,13 +52,20 @@ class Grid(Section):
     rows: str = Field("layers", description="The parameter down the grid.")
     columns: str = Field("heads", description="The parameter across the grid.")
     seeds: Seeds = Field(
-        0,
-        description="The seeds on which every cell is trained. With `auto`, rounds of seeds are "
-        "added until each axis has a verdict.",
+        "auto",
+        description="The rounds, each of which trains every cell on a new seed. With `auto`, "
+        "rounds are added until each axis has a verdict; 0 shows only the search's trials.",
     )
     max_seeds: int = Field(4, ge=1, le=MAX_SEEDS, description="The most seeds with `auto`.")
+    max_values: int = Field(
+        5,
+        ge=2,
+        le=MAX_AXIS_VALUES,
+        description="Of a range with more values than this, an axis takes a spread. "
+        "It takes a list whole.",
+    )
     at: Literal["winner", "cheapest"] = Field(
-        "winner",
+        "cheapest",
         description="Where the other parameters are held: at the search's `winner`, or at the "
         "`cheapest` trial within the margin of it.",
     )
@@ -83,7 +91,7 @@ class Grid(Section):
 class Confirm(Section):
     top: int = Field(1, ge=1, le=100, description="Configurations per model to retrain and test.")
     seeds: Seeds = Field(
-        3,
+        "auto",
         description="Fresh seeds for each finalist; 0 tests nothing. With `auto`, each gets two, "
         "and those still in doubt get more.",
     )
@@ -110,7 +118,7 @@ class Resources(Section):
 
 
 class Tracking(Section):
-    mlflow: Annotated[str, AfterValidator(address.checked)] | None = Field(
+    mlflow: Annotated[str, AfterValidator(tracking_uri.checked)] | None = Field(
         None, description="The URI of an MLflow tracking server, which gets a run for each trial."
     )
     experiment: str | None = Field(
@@ -119,7 +127,7 @@ class Tracking(Section):
 
     @field_serializer("mlflow", when_used="unless-none")
     def _without_credentials(self, uri: str) -> str:
-        return address.public(uri)
+        return tracking_uri.public(uri)
 
 
 class StudyFile(Section):
@@ -140,7 +148,7 @@ class StudyFile(Section):
         0.001, gt=0, lt=1, description="Differences in the objective below this don't matter."
     )
     calibrate: bool = Field(
-        False, description="Whether each finalist's probabilities are corrected on validation."
+        True, description="Whether each finalist's probabilities are corrected on validation."
     )
     ensemble: bool = Field(
         False, description="Whether the finalists and their seeds are blended into one model."

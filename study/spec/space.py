@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from models import catalogue
-from study.spec.later_options import later_defaults
-from study.training.options import Boosting, Training, training_type
 
 Params = dict[str, Any]
 
@@ -94,6 +92,26 @@ def _value_at(dimension: Dimension, position: float) -> Any:
     return dimension.low + position * (dimension.high - dimension.low)
 
 
+def axis_values(dimension: Dimension, most: int) -> list[Any]:
+    """All of a list or a short range, and otherwise `most` values from one end to the other.
+
+    Counts such as heads matter by their ratios, so 1 to 16 gives 1, 2, 4, 8 and 16.
+    """
+    if isinstance(dimension, Choice) or size(dimension) <= most:
+        return list(dimension.values or [])
+    low, high, is_whole = dimension.low, dimension.high, dimension.values is not None
+    by_ratio = dimension.log or (is_whole and low > 0)
+    values: list[Any] = []
+    for index in range(most):
+        share = index / (most - 1)
+        value = low * (high / low) ** share if by_ratio else low + share * (high - low)
+        if is_whole:
+            values.append(max(round(value), values[-1] + 1) if values else low)
+        else:
+            values.append(min(max(float(f"{value:.4g}"), low), high))
+    return list(dict.fromkeys(values))
+
+
 def respell(architecture: str, spell_path: Callable[[str], str]) -> str:
     path, colon, class_name = architecture.rpartition(":")
     return f"{spell_path(path)}:{class_name}" if colon else architecture
@@ -118,18 +136,15 @@ class ModelSpace:
     architecture: str  # a built-in model's name, or `path/to/file.py:Class`
     dimensions: Mapping[str, Dimension]  # every model and training option, by bare name
     code: str | None = None  # the text of a user's model file; not loaded with a run folder
+    left_out: frozenset[str] = frozenset()  # the options that the study file does not give
 
     @property
     def is_custom(self) -> bool:
         return ":" in self.architecture
 
     @property
-    def is_tree(self) -> bool:
-        return self.architecture in catalogue.TREES
-
-    @property
-    def training_type(self) -> type[Training | Boosting]:
-        return training_type(self.architecture)
+    def family(self) -> catalogue.Family:
+        return catalogue.family_of(self.architecture)
 
     @property
     def name(self) -> str:
@@ -164,9 +179,3 @@ class ModelSpace:
     def largest(self, name: str) -> Any:
         dimension = self.dimensions[name]
         return dimension.high if isinstance(dimension, Range) else max(dimension.values)
-
-    def configuration(self, params: Params) -> str:
-        """The identity of a configuration, which stays the same when options are added."""
-        later = later_defaults(self.architecture)
-        kept = {k: v for k, v in params.items() if k not in later or v != later[k]}
-        return digest(self.label, kept)

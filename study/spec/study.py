@@ -1,17 +1,15 @@
 """A checked study, with every default filled in."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from study.spec.later_options import with_later_defaults
-from study.spec.sections import StudyFile
-from study.spec.space import Choice, ModelSpace, Params, from_written, respell
-
-MAX_AXIS_VALUES = 64
+from study.spec.sections import MAX_AXIS_VALUES, StudyFile
+from study.spec.space import Choice, ModelSpace, Params, axis_values, from_written, respell
 
 
 @dataclass(frozen=True)
@@ -36,14 +34,16 @@ class StudySpec:
         return axes <= space.dimensions.keys() and bool(axes & space.searched.keys())
 
     def axis_values(self, space: ModelSpace) -> tuple[list[Any], list[Any]]:
-        rows, columns = (space.dimensions[axis].values or [] for axis in self.settings.grid.axes)
-        return list(rows), list(columns)
+        """A grid that only shows the search's trials costs nothing, and so has every value."""
+        grid = self.settings.grid
+        most = grid.max_values if grid.seeds else MAX_AXIS_VALUES
+        rows, columns = (axis_values(space.dimensions[axis], most) for axis in grid.axes)
+        return rows, columns
 
     @property
     def wants_gpus(self) -> bool:
-        """Trees train on the CPU."""
-        has_networks = not all(space.is_tree for space in self.spaces.values())
-        return has_networks and self.settings.resources.gpus_per_trial != 0
+        can_use_one = any(space.family.uses_gpu for space in self.spaces.values())
+        return can_use_one and self.settings.resources.gpus_per_trial != 0
 
     @cached_property
     def grid_space(self) -> ModelSpace | None:
@@ -54,24 +54,19 @@ class StudySpec:
                 return space
         return None
 
-    def rungs(self, space: ModelSpace) -> list[float]:
-        """ASHA's rungs in epochs, where the study file fixes them."""
+    def fixed_grace(self, space: ModelSpace) -> float | None:
+        """The pruner's first rung in epochs, if the study file gives it."""
         asha = self.settings.search.asha
-        if asha is None or asha.grace_epochs == "auto" or not self.is_searched(space):
-            return []
-        # A few trees say nothing, so for trees the grace period counts validations.
-        grace = asha.grace_epochs * (space.largest("validate_every") if space.is_tree else 1)
-        rungs: list[float] = []
-        while True:
-            rung = round(grace * asha.reduction_factor ** len(rungs), 6)
-            if rung >= space.largest("max_epochs"):
-                return rungs
-            rungs.append(rung)
+        if asha is None or asha.grace_epochs == "auto":
+            return None
+        # A few trees say nothing, so for trees the number counts validations.
+        step: float = space.largest("validate_every") if space.family.unit == "tree" else 1
+        return asha.grace_epochs * step
 
     def is_pruned(self, space: ModelSpace) -> bool:
-        asha = self.settings.search.asha
-        is_auto = asha and asha.grace_epochs == "auto" and self.is_searched(space)
-        return bool(is_auto or self.rungs(space))
+        if self.settings.search.asha is None or not self.is_searched(space):
+            return False
+        return bool((self.fixed_grace(space) or 0) < space.largest("max_epochs"))
 
     def starts(self, space: ModelSpace) -> list[Params]:
         """The entries of `search.start` for a model. One without `model` is for all it fits."""
@@ -115,7 +110,7 @@ class StudySpec:
         document["models"] = {}
         for label, space in self.spaces.items():
             options = {name: each.written() for name, each in space.dimensions.items()}
-            training = {name: options.pop(name) for name in space.training_type.model_fields}
+            training = {name: options.pop(name) for name in space.family.training.model_fields}
             architecture = respell(space.architecture, spell_path)
             document["models"][label] = {"model": architecture, **options, "training": training}
         return document
@@ -129,7 +124,6 @@ class StudySpec:
             options = {**block, **block["training"]}
             architecture = respell(options.pop("model"), lambda path: absolute(path, folder))
             del options["training"]
-            options = with_later_defaults(architecture, options)
             dimensions = {name: from_written(value) for name, value in options.items()}
             spaces[label] = ModelSpace(label, architecture, dimensions)
         return cls(settings, spaces)
@@ -146,3 +140,24 @@ def with_data_path(settings: StudyFile, folder: Path) -> StudyFile:
         return settings
     data = settings.data.model_copy(update={"path": absolute(path, folder)})
     return settings.model_copy(update={"data": data})
+
+
+def portable(spec: StudySpec) -> tuple[dict[str, Any], list[str]]:
+    """The study file, and the paths that it expects beside itself."""
+    tails: dict[str, Path] = {}
+    spec.written(lambda path: str(tails.setdefault(path, _tail(Path(path)))))
+    for tail in set(tails.values()):  # two models may both be in a file called net.py
+        if len(namesakes := [path for path in tails if tails[path] == tail]) > 1:
+            tails |= {p: Path(p).relative_to(os.path.commonpath(namesakes)) for p in namesakes}
+    spelt = {path: tail.as_posix() for path, tail in tails.items()}
+    return spec.written(spelt.__getitem__), list(spelt.values())
+
+
+def _tail(path: Path) -> Path:
+    """From the folder above the first pattern or partition, such as `day=3`, and else the name.
+
+    Without that folder, a pattern such as `*` would match the study file too.
+    """
+    parts = path.parts[1:]
+    first = next((k for k, part in enumerate(parts) if re.search(r"[*?[]|.=", part)), len(parts))
+    return Path(*parts[max(0, first - 1) :])

@@ -1,22 +1,20 @@
 """Estimates a study's time from its finished trials, and shares a time budget among its stages."""
 
-import json
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from statistics import fmean
 
-import numpy as np
-
-from study.spec.space import ModelSpace, Params
+from reports.records import TrialRecord
+from study.spec.space import ModelSpace
+from study.stages.costs import epoch_cost
+from study.stages.ledger import Candidate
 from study.stages.plan import Plan
-from study.stages.stage import Candidate, Stage
-from study.store.records import TrialRecord
+from study.stages.stage import Stage
 
 SLACK = 1.3  # another seed may train for more epochs than the one that was timed
 REPORT_SECONDS = 10
 RECENT_TRIALS = 100  # a search drifts towards quicker or slower configurations
-_RIDGE = 0.1  # keeps the fit defined while there are fewer trials than parameters
 
 
 class Clock:
@@ -110,36 +108,3 @@ class Clock:
 def _recent_seconds(records: list[TrialRecord]) -> float | None:
     seconds = [record.seconds for record in records[-RECENT_TRIALS:] if record.best]
     return fmean(seconds) if seconds else None
-
-
-def epoch_cost(space: ModelSpace, records: Sequence[TrialRecord]) -> Callable[[Params], float]:
-    """Fits the seconds of an epoch as a product of one factor for each searched parameter."""
-    timed = [each for each in records if each.epochs and each.seconds]
-    if not timed:
-        return lambda params: 0.0
-    rows = [_features(space, each.params) for each in timed]
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    features = np.array([[row.get(name, 0.0) for name in names] for row in rows])
-    targets = np.log([each.seconds / each.epochs for each in timed])
-    centre = features.mean(axis=0)
-    centred = features - centre
-    slopes = np.linalg.solve(centred.T @ centred + _RIDGE * np.eye(len(names)), centred.T @ targets)
-
-    def seconds(params: Params) -> float:
-        row = _features(space, params)
-        return math.exp(targets.mean() + ([row.get(name, 0.0) for name in names] - centre) @ slopes)
-
-    return seconds
-
-
-def _features(space: ModelSpace, params: Params) -> dict[str, float]:
-    """The inputs of the fit: the logarithm of each whole number, and an indicator for each other
-    choice. Real numbers, such as the learning rate, are taken not to change the time."""
-    features = {}
-    for name in space.searched:
-        value = params[name]
-        if type(value) is int:
-            features[name] = math.log(max(value, 0.5))
-        elif type(value) is not float:
-            features[f"{name}={json.dumps(value)}"] = 1.0
-    return features

@@ -1,9 +1,10 @@
 """The confirm stage: each model's finalists are trained on fresh seeds, and the best one wins."""
 
-from reports.findings.contest import still_in_doubt
+from reports.analysis.more_seeds import still_in_doubt
+from reports.records import TrialRecord
 from study.spec.space import ModelSpace
-from study.stages.stage import Candidate, Stage, Wanted
-from study.store.records import TrialRecord
+from study.stages.ledger import Candidate
+from study.stages.stage import Stage, Wanted
 
 FIRST_AUTO_SEEDS = 2  # the fewest that show the noise between seeds
 

@@ -2,17 +2,18 @@
 
 import math
 from itertools import chain
+from typing import Any
 
-from reports import wording
-from reports.findings.axes import needs_another_round
-from reports.findings.grid import ranked_cells
+from reports.analysis.axes import needs_another_round
+from reports.analysis.cells import ranked_cells
 from reports.inputs import GridLayout
-from study.spec.sections import FIRST_CELL_SEED, MAX_SEEDS
+from reports.records import TrialRecord
 from study.spec.space import ModelSpace, Params, digest
-from study.stages.clock import epoch_cost
-from study.stages.stage import Candidate, Stage, Wanted
-from study.store.records import TrialRecord
+from study.stages.costs import epoch_cost
+from study.stages.ledger import Candidate
+from study.stages.stage import Stage, Wanted
 
+FIRST_CELL_SEED = 2**31 + 2**20  # above the seeds of the other stages
 _SEEDS_PER_ROUND = 2**20
 WORTHWHILE_SAVING = 0.9  # estimates of cost are rough, so a cheaper trial must be clearly cheaper
 
@@ -45,56 +46,29 @@ class GridStage(Stage):
         return [each for each in self.wanted(space) if each.round == 0]
 
     def choose_leaders(self, space: ModelSpace) -> list[Candidate]:
+        """Without a search, the best cells are the finalists. After one, a cell may add one."""
         leaders = self.previous.leaders(space)
-        # One whole round is enough to add a finalist, since a time budget may allow no second.
-        has_a_round = all(map(self.is_finished, self.essential(space)))
-        if not self._chooses(space) or (self._is_searched(space) and not has_a_round):
+        if not self._is_controlled(space):
             return leaders
         cells = {each.candidate.configuration: each.candidate for each in self.wanted(space)}
-        ranked = ranked_cells(self.ledger.reported, self.layout(space), self.settings.objective)
-        if not self._is_searched(space):
+        ranked = ranked_cells(self.ledger.records, self.layout(space), self.settings.objective)
+        if not self.is_searched(space):
             return [cells[each] for each in ranked[: self.settings.confirm.top]]
-        challenger = self._challenger(space, leaders[0], cells[ranked[0]]) if ranked else None
+        if not ranked or not self._may_add_a_finalist(space):
+            return leaders
+        challenger = self._challenger(space, leaders[0], cells[ranked[0]])
         return [*leaders, challenger] if challenger and challenger not in leaders else leaders
 
     def leaders_are_final(self, space: ModelSpace) -> bool:
-        has_chosen = not self._chooses(space) or self.cut_short or not self.left(space)
+        has_chosen = not self._is_controlled(space) or self.cut_short or not self.left(space)
         return has_chosen and self.previous.leaders_are_final(space)
 
     def leaders_expected(self, space: ModelSpace) -> int:
-        if not self._chooses(space) or self._is_searched(space):
+        if not self._is_controlled(space) or self.is_searched(space):
             return max(self.previous.leaders_expected(space), len(self.leaders(space)))
         if self.left(space):
             return min(self.settings.confirm.top, self._size(space))
         return len(self.leaders(space))
-
-    def decisions(self) -> list[str]:
-        space = self.spec.grid_space
-        if not space or not self.done(space) or not self._is_searched(space):
-            return []
-        axes = self.settings.grid.axes
-        held, leaders = self._held(space), self.previous.leaders(space)
-        sentences = []
-        if others := {name: held[name] for name in space.searched if name not in axes}:
-            is_winner = others.items() <= leaders[0].params.items()
-            why = "search's winner" if is_winner else "cheapest trial within the margin of the best"
-            sentences.append(f"The grid is held at {wording.settings(others)}, as in the {why}.")
-        for each in self.leaders(space)[len(leaders) :]:
-            cell = wording.settings({axis: each.params[axis] for axis in axes})
-            sentences.append(
-                f"The grid's best cell, {cell}, beat the cell of the search's winner by more than "
-                "the margin, so the winner's settings in that cell are a finalist too."
-            )
-        return sentences
-
-    def notes(self) -> list[str]:
-        grid = self.settings.grid
-        if not grid.seeds or self.spec.grid_space is not None:
-            return []
-        return [
-            f"There is no grid: no model has both {grid.rows} and {grid.columns} with a choice of "
-            "values for either."
-        ]
 
     def layout(self, space: ModelSpace) -> GridLayout:
         """The grid as a report takes it."""
@@ -106,25 +80,27 @@ class GridStage(Stage):
     def _is_controlled(self, space: ModelSpace) -> bool:
         return space is self.spec.grid_space and bool(self.settings.grid.seeds)
 
-    def _is_searched(self, space: ModelSpace) -> bool:
+    def is_searched(self, space: ModelSpace) -> bool:
         return bool(self.previous.done(space) or self.spec.trials_for(space))
 
-    def _chooses(self, space: ModelSpace) -> bool:
-        """Whether the grid picks the finalists (without a search), or may add one (`auto`)."""
-        has_a_say = self.settings.grid.seeds == "auto" or not self._is_searched(space)
-        return self._is_controlled(space) and has_a_say
+    def _may_add_a_finalist(self, space: ModelSpace) -> bool:
+        """One whole round is enough, since a time budget may allow no second. Stored rounds whose
+        cells shared a seed added none, and a study that they finished stays finished."""
+        has_a_round = all(map(self.is_finished, self.essential(space)))
+        return has_a_round and any(each.seed >= FIRST_CELL_SEED for each in self.wanted(space))
 
     def _size(self, space: ModelSpace) -> int:
         return math.prod(map(len, self.spec.axis_values(space)))
 
     def _seed(self, cell: Candidate, number: int) -> int:
         """The cell's seed in a round. Cells with the same seed and depth share much of their noise,
-        which blurs the effect of depth. So with `auto` every cell has seeds of its own. They rise
-        from round to round, which is how the report tells the rounds apart."""
-        search_seed = self.settings.search.seed
-        if self.settings.grid.seeds != "auto":
-            return search_seed + 1 + MAX_SEEDS + number
-        offset = int(digest(search_seed, cell.configuration), 16) % _SEEDS_PER_ROUND
+        which blurs the effect of depth, so every cell has seeds of its own. They rise from round
+        to round, which is how the analysis tells the rounds apart."""
+        finished = self.ledger.seeds(self.name, cell.configuration)
+        # Formats 1 and 2 could give all cells the same, lower seeds. Those are the first rounds.
+        if number < len(shared := sorted(seed for seed in finished if seed < FIRST_CELL_SEED)):
+            return shared[number]
+        offset = int(digest(self.settings.search.seed, cell.configuration), 16) % _SEEDS_PER_ROUND
         return FIRST_CELL_SEED + number * _SEEDS_PER_ROUND + offset
 
     def _needs_more(self, space: ModelSpace, trials: list[Wanted]) -> bool:
@@ -138,13 +114,16 @@ class GridStage(Stage):
         if not self._is_controlled(space) or not self.previous.leaders(space):
             return []
         grid, (rows, columns) = self.settings.grid, self.spec.axis_values(space)
-        held = self._held(space)
+        held = self.held(space)
         return [
-            [Candidate.of(space, held | {grid.rows: row, grid.columns: each}) for each in columns]
+            [
+                self.ledger.candidate(space, held | {grid.rows: row, grid.columns: each})
+                for each in columns
+            ]
             for row in rows
         ]
 
-    def _held(self, space: ModelSpace) -> Params:
+    def held(self, space: ModelSpace) -> Params:
         """The values at which the parameters other than the axes are held."""
         grid, winner = self.settings.grid, self.previous.leaders(space)[0]
         searched = self.ledger.finished(self.previous.name, space)
@@ -165,10 +144,21 @@ class GridStage(Stage):
         self, space: ModelSpace, winner: Candidate, best: Candidate
     ) -> Candidate | None:
         """The search winner moved to the best cell, if that cell beats its own by the margin."""
-        axes = self.settings.grid.axes
-        own = Candidate.of(space, best.params | {axis: winner.params[axis] for axis in axes})
+        axes, values = self.settings.grid.axes, self.spec.axis_values(space)
+        place = {
+            axis: _nearest(own_values, winner.params[axis])
+            for axis, own_values in zip(axes, values, strict=True)
+        }
+        own = self.ledger.candidate(space, best.params | place)
         *standing, score = self.ledger.rank(self.name, own.configuration)
         to_beat = (*standing, score + self.settings.margin)
         if self.ledger.rank(self.name, best.configuration) <= to_beat:
             return None
-        return Candidate.of(space, winner.params | {axis: best.params[axis] for axis in axes})
+        return self.ledger.candidate(
+            space, winner.params | {axis: best.params[axis] for axis in axes}
+        )
+
+
+def _nearest(values: list[Any], value: Any) -> Any:
+    """An axis that is a spread of a range may lack the search winner's own value."""
+    return value if value in values else min(values, key=lambda each: abs(each - value))

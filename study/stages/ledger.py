@@ -2,16 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from reports.inputs import Trial
-from reports.ranking import rank_key
-from study.spec.space import ModelSpace, Params
+from reports.analysis.ranking import rank_key
+from reports.records import TrialRecord, TrialSpec
+from study.spec.space import ModelSpace, Params, digest
 from study.spec.study import StudySpec
-from study.store.records import TrialRecord, TrialSpec, Unfinished
+from study.store.records import Unfinished
 
 # A model whose first trials all fail is broken, and more of them would only repeat the error.
 FAILURES_TO_GIVE_UP = 5
 DIVERGENCES_TO_GIVE_UP = 15  # more, since a wide range of learning rates makes some diverge
+
+
+class Candidate(NamedTuple):
+    """A model's label, the value of each of its parameters, and an id for the two together."""
+
+    model: str
+    params: Params
+    configuration: str
 
 
 class Ledger:
@@ -22,22 +31,31 @@ class Ledger:
     ) -> None:
         self.spec = spec
         self.records: list[TrialRecord] = []  # in the order in which they finished
-        self.reported: list[Trial] = []  # the same, as the `reports` package takes them
         self.best_trial: TrialRecord | None = None
         self.unfinished = {each.trial: each for each in unfinished}  # running or paused
         self.running: dict[int, TrialSpec] = {}
         self._by_model: dict[tuple[str, str], list[TrialRecord]] = defaultdict(list)
-        self._by_seed: dict[tuple[str, str], dict[int, Trial]] = defaultdict(dict)
+        self._by_seed: dict[tuple[str, str], dict[int, TrialRecord]] = defaultdict(dict)
+        self._ids = {
+            _digest(each.spec): each.spec.configuration for each in self.unfinished.values()
+        }
         for record in sorted(records, key=lambda record: record.finished):
             self.add(record)
 
     def add(self, record: TrialRecord) -> None:
         self.records.append(record)
-        self.reported.append(Trial.model_validate(record))
+        self._ids[_digest(record)] = record.configuration
         self._by_model[record.stage, record.model].append(record)
-        self._by_seed[record.stage, record.configuration][record.seed] = self.reported[-1]
+        self._by_seed[record.stage, record.configuration][record.seed] = record
         if record.best:
             self.best_trial = max(self.best_trial or record, record, key=lambda each: each.score)
+
+    def candidate(self, space: ModelSpace, chosen: Params) -> Candidate:
+        """A configuration keeps the id of its stored trials, to which a migration may have added
+        parameters. A new one gets the digest of its label and its parameters."""
+        params = space.params(chosen)
+        new = digest(space.label, params)
+        return Candidate(space.label, params, self._ids.get(new, new))
 
     def finished(self, stage: str, space: ModelSpace) -> list[TrialRecord]:
         return self._by_model[stage, space.label]
@@ -53,7 +71,7 @@ class Ledger:
         tried = [trial.params.items() for trial in self.started("search", space)]
         return (entry for entry in entries if not any(entry.items() <= each for each in tried))
 
-    def seeds(self, stage: str, configuration: str) -> dict[int, Trial]:
+    def seeds(self, stage: str, configuration: str) -> dict[int, TrialRecord]:
         """A configuration's finished trials in a stage, by their seeds."""
         return self._by_seed[stage, configuration]
 
@@ -77,3 +95,7 @@ class Ledger:
 
     def active_spaces(self) -> list[ModelSpace]:
         return [space for space in self.spec.spaces.values() if not self.given_up(space)]
+
+
+def _digest(trial: TrialSpec) -> str:
+    return digest(trial.model, trial.params)

@@ -1,14 +1,25 @@
 """The stages as one queue, so that a free worker always gets whichever trial can start."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import TypeVar
 
+from reports.records import TrialRecord, TrialSpec
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec
+from study.stages.confirm import ConfirmStage
+from study.stages.grid import GridStage
 from study.stages.ledger import Ledger
+from study.stages.search import SearchStage
 from study.stages.stage import Stage
-from study.store.records import TrialRecord, TrialSpec, Unfinished
+from study.store.records import Unfinished
+
+# Each stage works on the best configurations of the one before it.
+STAGES: tuple[type[Stage], ...] = (
+    SearchStage,  # Optuna proposes configurations, and ASHA stops the weak ones
+    GridStage,  # every cell of the grid is trained, to show which of its axes matter
+    ConfirmStage,  # the finalists are trained on fresh seeds, and scored on the test split
+)
 
 _AnyStage = TypeVar("_AnyStage", bound=Stage)
 
@@ -19,13 +30,12 @@ class Plan:
     def __init__(
         self,
         spec: StudySpec,
-        stages: Sequence[type[Stage]],
         records: Iterable[TrialRecord] = (),
         unfinished: Iterable[Unfinished] = (),
         next_number: int = 1,
     ) -> None:
         self.spec, self.ledger = spec, Ledger(spec, records, unfinished)
-        self.stages = [kind(self.ledger) for kind in stages]
+        self.stages = [kind(self.ledger) for kind in STAGES]
         for previous, stage in pairwise(self.stages):
             stage.previous = previous
         self._next_number = next_number
@@ -59,6 +69,7 @@ class Plan:
                 seed=wanted.seed,
                 origin=wanted.origin,
                 audited=wanted.audited,
+                unit=space.family.unit,
                 **wanted.candidate._asdict(),
             )
             self._next_number += 1
@@ -85,22 +96,9 @@ class Plan:
         planned = {each.name: done[each.name] + sum(map(each.left, active)) for each in self.stages}
         return done, planned
 
-    def decisions(self) -> list[str]:
-        return [sentence for stage in self.stages for sentence in stage.decisions()]
-
     def trials_left(self) -> int:
         spaces = self.ledger.active_spaces()
         return sum(stage.left(space) for stage in self.stages for space in spaces)
-
-    def notes(self) -> list[str]:
-        notes = [note for stage in self.stages for note in stage.notes()]
-        for label, space in self.spec.spaces.items():
-            if self.ledger.given_up(space):
-                error = next(each.error for each in self.ledger.records if each.model == label)
-                notes.append(
-                    f"{label} was given up, since its first trials all failed or diverged: {error}"
-                )
-        return notes
 
     def _next_turn(self) -> tuple[Stage, ModelSpace] | None:
         """Earlier stages go first. Within a stage, the models take turns."""

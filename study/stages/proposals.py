@@ -23,12 +23,11 @@ from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.storages.journal import BaseJournalBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from reports.inputs import Objective
-from reports.ranking import direction
-from study.spec.space import Choice, Dimension, ModelSpace, Params, digest, size
-from study.spec.study import MAX_AXIS_VALUES, StudySpec
+from reports.records import Objective, Origin, TrialRecord, direction
+from study.spec.sections import MAX_AXIS_VALUES
+from study.spec.space import Choice, Dimension, ModelSpace, Params, digest
+from study.spec.study import StudySpec
 from study.stages.ledger import Ledger
-from study.store.records import Origin, TrialRecord
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -111,11 +110,11 @@ def spread_order(rows: int, columns: int) -> Iterable[Cell]:
 
 
 def _cells_to_cover(spec: StudySpec, space: ModelSpace) -> list[Params]:
-    """With `auto`, the grid trains every cell itself, so the search need not cover any."""
+    """A grid with `seeds: 0` trains nothing itself, so the search tries its cells."""
     grid = spec.settings.grid
-    if spec.grid_space is None or grid.seeds == "auto" or not spec.has_axes(space):
+    if spec.grid_space is None or grid.seeds or not spec.has_axes(space):
         return []
-    if any(size(space.dimensions[axis]) > MAX_AXIS_VALUES for axis in grid.axes):
+    if any(len(values) > MAX_AXIS_VALUES for values in spec.axis_values(space)):
         return []
     rows, columns = spec.axis_values(space)
     order = spread_order(len(rows), len(columns))
@@ -178,12 +177,15 @@ class Proposer:
                     return params, "tpe"
         elif search.stop_early:  # it may end early, so it first tries every value it can
             for params in self._space.spread(max(1, min(RANDOM_START, half)), search.seed):
-                if self._space.configuration(params) not in self._taken:
+                if self._configuration(params) not in self._taken:
                     return params, "random"
         for attempt in range(RANDOM_DRAWS):
             if params := self._draw(RandomSampler(self._seed(attempt)), {}):
                 return params, "random"
         return random.Random(self._seed(0)).choice(self._untried()), "random"
+
+    def _configuration(self, params: Params) -> str:
+        return self._ledger.candidate(self._space, params).configuration
 
     def _seed(self, attempt: int) -> int:
         key = digest(self._spec.settings.search.seed, self._space.label, len(self._taken), attempt)
@@ -194,7 +196,7 @@ class Proposer:
         self._study.sampler = sampler
         asked = self._study.ask(self._distributions)
         params = _from_optuna(self._space, asked.params) | fixed
-        configuration = self._space.configuration(params)
+        configuration = self._configuration(params)
         is_new = configuration not in self._taken
         if is_new and not fixed:
             self._asked[configuration] = asked
@@ -209,7 +211,7 @@ class Proposer:
         every = (
             self._space.params(dict(zip(searched, each, strict=True))) for each in combinations
         )
-        untried = (each for each in every if self._space.configuration(each) not in self._taken)
+        untried = (each for each in every if self._configuration(each) not in self._taken)
         return list(itertools.islice(untried, 100))
 
 

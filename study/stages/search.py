@@ -3,22 +3,24 @@
 import math
 import random
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from reports.wording import counted, listed, settings
-from study.errors import InputError
-from study.spec.space import Choice, ModelSpace
-from study.spec.study import StudySpec
-from study.stages import pruning, stopping
-from study.stages.ledger import Ledger
-from study.stages.stage import Candidate, Stage, Wanted
-from study.store.folder import RunFolder
-from study.store.records import TrialRecord
+import numpy as np
+from scipy.special import gammaincinv
 
-# Optuna and Ray are imported on first use, since reading a run folder needs neither.
+from reports.records import TrialRecord
+from study.errors import InputError
+from study.spec.space import ModelSpace
+from study.spec.study import StudySpec
+from study.stages import pruning
+from study.stages.ledger import Candidate, Ledger
+from study.stages.stage import Stage, Wanted
+from study.store.folder import RunFolder
+
+# Optuna is imported on first use, since reading a run folder does not need it.
 if TYPE_CHECKING:
-    from study.scheduling.asha import RayAsha
     from study.stages.proposals import Proposer
 
 STARTS_PER_MODEL = 5  # taken from an earlier run
@@ -33,14 +35,14 @@ class SearchStage(Stage):
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger)
         self._settled: set[str] = set()  # the labels whose search has ended early
-        self._checked: Counter[str] = Counter()  # label -> trials that `_has_settled` has seen
+        self._checked: Counter[str] = Counter()  # label -> trials that `has_ended_early` has seen
 
     def done(self, space: ModelSpace) -> int:
         return len(self.ledger.finished(self.name, space))
 
     def left(self, space: ModelSpace) -> int:
         most = self.spec.trials_for(space)
-        if self._has_settled(space):
+        if self.has_ended_early(space):
             # Trials that have begun still end, and an entry added to `search.start` is still tried.
             starts = list(self.ledger.untried(space, self.spec.searched_starts(space)))
             most = min(most, len(self.ledger.started(self.name, space)) + len(starts))
@@ -55,7 +57,7 @@ class SearchStage(Stage):
     def choose_leaders(self, space: ModelSpace) -> list[Candidate]:
         """Without a search, a model's only leader has the first value of each list and range."""
         if not self.done(space) and not self.spec.trials_for(space):
-            return [Candidate.of(space, {})]
+            return [self.ledger.candidate(space, {})]
         scored = [each for each in self.ledger.finished(self.name, space) if each.best]
         scored.sort(key=lambda each: self.ledger.rank(self.name, each.configuration), reverse=True)
         best = scored[: self.settings.confirm.top]
@@ -78,88 +80,28 @@ class SearchStage(Stage):
                 candidate = Candidate(trial.model, trial.params, trial.configuration)
                 return Wanted(candidate, trial.seed)
         params, origin = self._proposers[space.label].propose()
-        candidate = Candidate.of(space, params)
+        candidate = self.ledger.candidate(space, params)
         draw = random.Random(f"{search.seed} {candidate.configuration}").random()
         audited = bool(search.asha and self.spec.is_pruned(space) and draw < search.asha.audit)
         return Wanted(candidate, search.seed, origin=origin, audited=audited)
 
     def reason_to_prune(self, record: TrialRecord) -> str | None:
         space, asha = self.spec.spaces[record.model], self.settings.search.asha
+        grace = self.grace_epochs(space)
+        if asha is None or grace is None or record.audited or record.state != "pruned":
+            return None
+        finished, margin = self.ledger.finished(self.name, space), self.settings.margin
+        return pruning.reason_to_prune(record, finished, grace, asha.reduction_factor, margin)
+
+    def grace_epochs(self, space: ModelSpace) -> float | None:
+        """The first rung. It is None without pruning, and until the curves so far can set it."""
+        asha = self.settings.search.asha
         if asha is None or not self.spec.is_pruned(space):
             return None
-        if asha.grace_epochs != "auto":
-            cut = self._asha.missed_cut(record, record.curve)  # an audited trial sets cuts too
-            return cut.sentence(record) if cut and not record.audited else None
-        if record.audited or record.state != "pruned":
-            return None
         finished = self.ledger.finished(self.name, space)
-        cut = pruning.missed_cut(record, finished, asha.reduction_factor, self.settings.margin)
-        return cut.sentence(record) if cut else None
+        return self.spec.fixed_grace(space) or pruning.first_rung(finished, asha.reduction_factor)
 
-    def rungs(self, space: ModelSpace) -> list[float]:
-        """ASHA's rungs in epochs. With `auto`, it is only the first, from the curves so far."""
-        asha = self.settings.search.asha
-        if asha is None or asha.grace_epochs != "auto":
-            return self.spec.rungs(space)
-        grace = pruning.grace_epochs(self.ledger.finished(self.name, space), asha.reduction_factor)
-        return [] if grace is None else [grace]
-
-    def decisions(self) -> list[str]:
-        return [
-            f"The search of {label} ended after {self.done(space)} of at most "
-            f"{self.spec.trials_for(space)} trials, because its best trials lie so close together "
-            f"that more are unlikely to gain the margin of {self.settings.margin:g}."
-            for label, space in self.spec.spaces.items()
-            if not self.left(space) and self.done(space) < self.spec.trials_for(space)
-        ]
-
-    def notes(self) -> list[str]:
-        spec, search, notes = self.spec, self.settings.search, []
-        for label, space in spec.spaces.items():
-            trials = spec.trials_for(space) if space.searched else 0
-            if 0 < trials < search.trials:
-                notes.append(
-                    f"The space of {label} runs out after {trials} configurations, so its search "
-                    f"ends there and not at {search.trials} trials."
-                )
-            if trials and search.asha and not spec.is_pruned(space):
-                notes.append(
-                    f"ASHA is off for {label}: its grace period of "
-                    f"{counted(float(search.asha.grace_epochs), 'epoch')} is not below max_epochs."
-                )
-            given = (pair for start in spec.starts(space) for pair in start.items())
-            if fixed := {name for name, value in given if value not in space.dimensions[name]}:
-                notes.append(
-                    f"{label} does not search {listed(sorted(fixed))}, so it keeps the fixed value "
-                    "and ignores the one in search.start."
-                )
-            if space.searched and len(spec.searched_starts(space)) > trials:
-                notes.append(
-                    f"search.start has more entries for {label} than its search has trials, so "
-                    "some may not be tried."
-                )
-            if self._has_settled(space) and (untried := self._untried_choices(space)):
-                notes.append(
-                    f"The search of {label} ended early, and never tried {untried}. To try such "
-                    "a value, name it in search.start, or turn off search.stop_early."
-                )
-            if space.searched and not trials and space is not spec.grid_space:
-                notes.append(
-                    f"With no search trials, {label} takes the first value of each list and range."
-                )
-        if search.asha is None and any(map(spec.is_searched, spec.spaces.values())):
-            notes.append("ASHA is off, since search.asha is null or empty.")
-        return notes
-
-    def _untried_choices(self, space: ModelSpace) -> str:
-        """Names listed values that no trial has had, such as those added after the search ended."""
-        lists = {name: each for name, each in space.searched.items() if isinstance(each, Choice)}
-        choices = [{name: value} for name, each in lists.items() for value in each.values]
-        untried = [] if self.left(space) else list(self.ledger.untried(space, choices))
-        more = f" and {len(untried) - 3} more" if len(untried) > 3 else ""
-        return ", ".join(map(settings, untried[:3])) + more
-
-    def _has_settled(self, space: ModelSpace) -> bool:
+    def has_ended_early(self, space: ModelSpace) -> bool:
         """Whether the stopping rule held after any trial. Trials that end later can't undo that."""
         finished, label = self.ledger.finished(self.name, space), space.label
         if self.settings.search.stop_early and label not in self._settled:
@@ -170,14 +112,14 @@ class SearchStage(Stage):
             scores = [each.score for each in finished] if counts else []
             for count in counts:
                 so_far = list(filter(math.isfinite, scores[:count]))
-                if stopping.has_settled(so_far, most - count, self.settings.margin):
+                if has_settled(so_far, most - count, self.settings.margin):
                     self._settled.add(label)
                     break
         return label in self._settled
 
     def _fewest_trials(self, space: ModelSpace) -> int:
         """A larger space needs more trials before a plateau means anything."""
-        own = max(stopping.FEWEST_TRIALS, stopping.TRIALS_PER_PARAMETER * len(space.searched))
+        own = max(FEWEST_TRIALS, TRIALS_PER_PARAMETER * len(space.searched))
         return len(self.spec.starts(space)) + own
 
     @cached_property
@@ -185,14 +127,6 @@ class SearchStage(Stage):
         from study.stages.proposals import Proposer
 
         return {label: Proposer(self.ledger, space) for label, space in self.spec.spaces.items()}
-
-    @cached_property
-    def _asha(self) -> "RayAsha":
-        from study.scheduling.asha import RayAsha
-
-        past = [(each, each.curve) for each in self.ledger.records]
-        begun = [(each.spec, each.curve) for each in self.ledger.unfinished.values()]
-        return RayAsha(self.spec, [each for each in (*past, *begun) if each[0].stage == self.name])
 
 
 def with_listed_starts(spec: StudySpec) -> StudySpec:
@@ -230,3 +164,31 @@ def _best_of(earlier: Ledger, space: ModelSpace) -> list[dict[str, Any]]:
         if len(starts) == STARTS_PER_MODEL:
             break
     return starts
+
+
+FEWEST_TRIALS = 10
+TRIALS_PER_PARAMETER = 3
+QUIET_TRIALS = 5  # the latest trials, none of which may have gained the margin
+TOP_TRIALS = 6  # the best scores, from whose spacing the chance of a better one is estimated
+LOWEST_CHANCE = 0.1
+_QUANTILES = (np.arange(100) + 0.5) / 100
+
+
+def chance_of_gain(scores: Sequence[float], trials_left: int, margin: float) -> float:
+    """The chance that one of the remaining trials beats the best score by the margin.
+
+    The best scores are taken to have an exponential tail. If they lie close together, compared
+    with the margin, many configurations reach the same ceiling, and a far better one is unlikely.
+    """
+    *top, threshold = sorted(scores, reverse=True)[: TOP_TRIALS + 1]
+    excess = sum(score - threshold for score in top)
+    # The share of high scores that lie a margin higher still, at each plausible scale of the tail.
+    rarity = np.exp(-gammaincinv(len(top), _QUANTILES) * margin / max(excess, 1e-12))
+    return float(np.mean(trials_left * rarity / (trials_left * rarity + len(scores))))
+
+
+def has_settled(scores: Sequence[float], trials_left: int, margin: float) -> bool:
+    """`scores` are in the order in which their trials ended, and higher is better."""
+    if len(scores) < FEWEST_TRIALS or max(scores) > max(scores[:-QUIET_TRIALS]) + margin:
+        return False
+    return chance_of_gain(scores, trials_left, margin) < LOWEST_CHANCE

@@ -1,24 +1,11 @@
 """What all stages share. A stage takes the best configurations of the stage before it, says which
 trials it wants for them, and hands its own best configurations on."""
 
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
-from study.spec.space import ModelSpace, Params
-from study.stages.ledger import Ledger
-from study.store.records import Origin, TrialRecord, TrialSpec
-
-
-class Candidate(NamedTuple):
-    """A model's label, the value of each of its parameters, and the digest of the two."""
-
-    model: str
-    params: Params
-    configuration: str
-
-    @classmethod
-    def of(cls, space: ModelSpace, chosen: Params) -> Self:
-        params = space.params(chosen)
-        return cls(space.label, params, space.configuration(params))
+from reports.records import Origin, TrialRecord, TrialSpec
+from study.spec.space import ModelSpace
+from study.stages.ledger import Candidate, Ledger
 
 
 class Wanted(NamedTuple):
@@ -85,14 +72,6 @@ class Stage:
     def reason_to_prune(self, record: TrialRecord) -> str | None:
         """A sentence if the trial should stop, given its record up to its latest validation."""
         return None
-
-    def notes(self) -> list[str]:
-        """Sentences that say where the stage does not do what the study file seems to ask."""
-        return []
-
-    def decisions(self) -> list[str]:
-        """What the stage has decided from its results, in sentences."""
-        return []
 
     def wanted(self, space: ModelSpace) -> list[Wanted]:
         if space.label not in self._wanted:

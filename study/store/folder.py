@@ -1,7 +1,6 @@
 """Reads and writes the files of a run folder."""
 
 import hashlib
-import json
 import os
 import tempfile
 import zipfile
@@ -14,20 +13,14 @@ from typing import TypeVar
 import filelock
 
 from data.atomic import SCRATCH_SUFFIX, remove, remove_abandoned_scratch, replacing
+from reports.records import BlendRecord, TrialRecord
 from reports.status import SCRIPT
 from study.errors import InputError, StudyError
 from study.spec.document import dump_yaml, parse_yaml
 from study.spec.study import StudySpec
-from study.store.records import (
-    FORMAT,
-    BlendRecord,
-    Damaged,
-    Document,
-    RunFacts,
-    StoredStudy,
-    TrialRecord,
-    Unfinished,
-)
+from study.store import formats
+from study.store.formats import FORMAT, Damaged, Document
+from study.store.records import RunFacts, StoredStudy, Unfinished
 
 MAX_UNZIPPED_BYTES = 2**30
 _LOCK = ".lock"
@@ -188,7 +181,7 @@ class RunFolder:
                 )
             raise InputError(problem)
         try:
-            stored = StoredStudy.read(self.study_file, self._parse_study)
+            stored = formats.read(StoredStudy, self.study_file, self._parse_study)
             return StudySpec.from_written(stored.settings, self.path), stored.run
         except (Damaged, KeyError, TypeError, ValueError):
             raise InputError(
@@ -212,7 +205,7 @@ class RunFolder:
         found = []
         for path in sorted(folder.glob("[!.]*.json")):
             try:
-                item = kind.read(path, json.loads)
+                item = formats.read(kind, path)
                 if path.name != _name(item.trial, "json"):
                     raise Damaged(path)  # a copy would count its trial twice
                 found.append(item)
@@ -249,7 +242,7 @@ class RunFolder:
     def add_record(self, record: TrialRecord, weights: bytes | None = None) -> None:
         if weights is not None:
             write_file(self.weights(record.trial), weights)
-        write_file(self._trials / _name(record.trial, "json"), record.model_dump_json() + "\n")
+        write_file(self._trials / _name(record.trial, "json"), formats.as_json(record))
         self.drop_unfinished(record.trial)
 
     def retire(self, record: TrialRecord) -> None:
@@ -257,7 +250,7 @@ class RunFolder:
         self._set_aside(self._trials / _name(record.trial, "json"), "retried")
 
     def save_unfinished(self, unfinished: Unfinished) -> None:
-        write_file(self._running / _name(unfinished.trial, "json"), unfinished.model_dump_json())
+        write_file(self._running / _name(unfinished.trial, "json"), formats.as_json(unfinished))
 
     def add_to_next_checkpoint(self, number: int, offset: int, content: bytes) -> None:
         path = self._next_checkpoint(number)
@@ -292,7 +285,7 @@ class RunFolder:
 
     def read_blend(self) -> BlendRecord | None:
         try:
-            return BlendRecord.read(self._blend, json.loads)
+            return formats.read(BlendRecord, self._blend)
         except FileNotFoundError:
             return None
         except (Damaged, OSError):
@@ -300,7 +293,7 @@ class RunFolder:
             return None
 
     def write_blend(self, record: BlendRecord) -> None:
-        write_file(self._blend, record.model_dump_json() + "\n")
+        write_file(self._blend, formats.as_json(record))
 
     def drop_blend(self) -> None:
         remove(self._blend)

@@ -1,16 +1,18 @@
 """The models of a run's confirm trials: their weights in `weights/`, and their code in `code/`."""
 
-import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import safetensors
 
+from reports.records import TrialRecord
 from study.errors import InputError
 from study.spec.space import digest
 from study.spec.study import StudySpec
+from study.store import formats
 from study.store.folder import RunFolder, sha256, write_file
+from study.store.formats import Damaged
 from study.store.model_folder import (
     CARD,
     ModelCard,
@@ -20,7 +22,6 @@ from study.store.model_folder import (
     mark_as_own,
     read_code,
 )
-from study.store.records import Damaged, TrialRecord
 
 
 def keep_code(run: RunFolder, code: str) -> None:
@@ -63,7 +64,7 @@ def sound_weights(run: RunFolder, record: TrialRecord, consequence: str) -> byte
     """A trial's weights from `weights/`. If they are damaged there, `model/` may restore them."""
     path, checksum, copy = run.weights(record.trial), record.weights_sha256, None
     with suppress(Damaged, OSError):
-        card = ModelCard.read(run.model / CARD, json.loads)
+        card = formats.read(ModelCard, run.model / CARD)
         copy = run.model / card.file_names(record.trial)[0]
         checksum = checksum or card.sha256.get(copy.name)
     if is_sound(weights := content_of(path), checksum):

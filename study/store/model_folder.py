@@ -5,22 +5,23 @@ put, whole, into `model/next/`, which readers prefer while it exists. Its files 
 the old ones, and `next/` is removed. A kill at any point leaves the old model or the new one.
 """
 
-import json
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from data.atomic import SCRATCH_SUFFIX
 from data.cache import cache_folder
+from reports.records import Correction, Stored
 from study.errors import InputError
+from study.store import formats
 from study.store.folder import sha256, write_file, writing
-from study.store.records import Correction, Damaged, Document, Stored, StoredFile
+from study.store.formats import Damaged
 
 if TYPE_CHECKING:
-    from data.encoder import Encoder
+    from data.encoding.encoder import Encoder
 
 CARD, WEIGHTS, CODE = "model.json", "weights.safetensors", "code.py"
 _NEXT = "next"
@@ -52,15 +53,8 @@ class Refit(Stored):
     epochs: dict[int, float]  # a member's trial in the study -> its epochs, or its trees
 
 
-def _checksums_by_file(card: Document) -> Document:
-    """Format 1 had a checksum for the weights only."""
-    return card | {"sha256": {WEIGHTS: card["weights_sha256"]}}
-
-
-class ModelCard(ModelFacts, StoredFile):
+class ModelCard(ModelFacts):
     """Describes the best single model. Where there is a `blend`, that is the one that scores."""
-
-    migrations: ClassVar[Mapping[int, Callable[[Document], Document]]] = {1: _checksums_by_file}
 
     fingerprint: str  # of the data that it was trained on
     weights_sha256: str
@@ -110,7 +104,7 @@ def find_model(path: str | Path) -> Path:
 def read_card(folder: Path) -> ModelCard:
     """Reads a model's card, and checks the model's files against it."""
     try:
-        card = ModelCard.read(folder / CARD, json.loads)
+        card = formats.read(ModelCard, folder / CARD)
     except (Damaged, OSError):
         raise _DamagedModel(folder / CARD) from None
     for name, checksum in card.sha256.items():
@@ -194,7 +188,7 @@ def save_model(
             return
     except _DamagedModel as damage:
         warn(f"model/{damage.name} was missing or damaged, so the model is saved again.")
-    files[CARD] = (card.model_dump_json(indent=2) + "\n").encode()
+    files[CARD] = formats.as_json(card, indent=2).encode()
     with writing(folder / _NEXT if folder.exists() else folder) as new:
         new.mkdir()
         for name, content in files.items():

@@ -1,16 +1,16 @@
 """The folder of a refit. It has a `model/` like a run's, and no records."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from data.atomic import remove
 from study.errors import InputError
+from study.store import formats
 from study.store.folder import RunFolder, is_leftover, write_file
+from study.store.formats import Damaged
 from study.store.kept_models import is_sound
 from study.store.model_folder import CARD, ModelCard, content_of
-from study.store.records import Damaged
 
 
 class RefitFolder:
@@ -26,7 +26,7 @@ class RefitFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. {advice}")
         with suppress(Damaged, OSError):
-            if ModelCard.read(self.model / CARD, json.loads).refit:
+            if formats.read(ModelCard, self.model / CARD).refit:
                 return
         for each in sorted(self.path.glob("*")):
             if each != self._unfinished and not is_leftover(each):

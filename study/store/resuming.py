@@ -5,19 +5,21 @@ import os
 import platform
 import shlex
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from importlib import metadata
 from typing import Any
 
-from models.neighbours import unpack
+from models.custom.local_imports import unpack
+from reports.records import TrialRecord
+from reports.wording.phrases import listed
 from study import __version__
 from study.errors import InputError
-from study.spec.sections import FIRST_CELL_SEED
+from study.spec.left_out import with_values_of
 from study.spec.space import covers, digest
 from study.spec.study import StudySpec
 from study.store.folder import RunFolder
 from study.store.kept_models import with_class_files
-from study.store.records import Command, RunFacts, TrialRecord
+from study.store.records import Command, RunFacts
 
 _LIBRARIES = ("torch", "ray", "optuna", "numpy", "duckdb", "scipy")
 
@@ -42,6 +44,26 @@ def first_start(facts: RunFacts, records: Iterable[TrialRecord]) -> float:
     return facts.started or min((record.started for record in records), default=0.0)
 
 
+def with_stored_values(spec: StudySpec, folder: RunFolder, say: Callable[[str], None]) -> StudySpec:
+    """Gives each key that the study file leaves out the value that the folder's trials ran with.
+
+    Where no trial has got anywhere there is nothing to keep, and deleting a bad key must mend it.
+    """
+    if not folder.study_file.exists():
+        return spec
+    quiet = RunFolder(folder.path)  # damaged records are reported when the study opens
+    begun = {each.model for each in quiet.records() if each.best}
+    begun |= {each.spec.model for each in quiet.unfinished() if each.curve}
+    if not begun:
+        return spec
+    kept, keys = with_values_of(spec, folder.read_study()[0], begun)
+    if keys:
+        say(
+            f"These keys are left out, and keep their values from {folder.path}: {listed(keys, 9)}."
+        )
+    return kept
+
+
 def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:
     """The folder's records that count towards `spec`. Refuses a study that any would not fit."""
     if not folder.study_file.exists():
@@ -53,7 +75,6 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
     trained = {record.model: None for record in records if record.best}
     kept = [each for each in records if each.model in trained and not _runs_again(each, spec)]
     changed_keys = _conflicts(old, spec, trained) if trained else []
-    changed_keys += _seed_design_conflicts(old, spec, kept)
     found = changed_keys + [
         f"models.{label}: the code in its file has changed, or in a file that it imports"
         for label in trained
@@ -116,8 +137,19 @@ def open_run(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialR
             )
             if each.trial in kept or not is_unchanged:
                 folder.drop_unfinished(each.trial)
-    folder.write_study(with_class_files(folder, spec), facts)
+    spec = with_class_files(folder, spec)
+    if not (records and _is_as_stored(folder, spec, facts)):
+        folder.write_study(spec, facts)
     return records
+
+
+def _is_as_stored(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> bool:
+    """A study that is only run again keeps its study.yaml, in whichever format that has."""
+    old, old_facts = folder.read_study()
+    before, after = (
+        (each.written(folder.relative), each.settings.tracking) for each in (old, spec)
+    )
+    return before == after and (old_facts.command, old_facts.code) == (facts.command, facts.code)
 
 
 def _conflicts(old: StudySpec, new: StudySpec, trained: Collection[str]) -> list[str]:
@@ -136,16 +168,6 @@ def _conflicts(old: StudySpec, new: StudySpec, trained: Collection[str]) -> list
         else:
             found.append(f"models.{label}: has trials, but is no longer in the file")
     return [line for line in dict.fromkeys(found) if line]
-
-
-def _seed_design_conflicts(old: StudySpec, new: StudySpec, records: list[TrialRecord]) -> list[str]:
-    """With `auto` each cell has seeds of its own, and otherwise the cells share them."""
-    seeds = {record.seed for record in records if record.stage == "grid"}
-    has_own_seeds = any(seed >= FIRST_CELL_SEED for seed in seeds)
-    before, after = old.settings.grid.seeds, new.settings.grid.seeds
-    if not seeds or not after or has_own_seeds == (after == "auto"):
-        return []
-    return [f"grid.seeds: was {before}, is now {after}; one grid can't mix `auto` with a number"]
 
 
 def _data_differences(old: StudySpec, new: StudySpec) -> list[str]:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from reports.wording import exact
+from reports.records import BlendRecord, Evaluation, TrialRecord, Validation
+from reports.wording.phrases import exact
 from study.spec.sections import BLEND
 from study.spec.space import digest
-from study.store.records import BlendRecord, Evaluation, TrialRecord, Validation
 
 _STATUS = {"complete": "FINISHED", "pruned": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
 

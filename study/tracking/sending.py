@@ -11,8 +11,8 @@ from pathlib import Path
 from mlflow import entities
 from mlflow.tracking import MlflowClient
 
-from study.results import StudyResult
-from study.status import status_of
+from study.results.result import StudyResult
+from study.results.status import status_of
 from study.store.resuming import first_start
 from study.tracking.runs import TrackedRun, answer_tags, blend_run, trial_run, winner_figures
 

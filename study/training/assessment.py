@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from reports.inputs import Objective
-from study.store.records import Correction
+from reports.analysis.bootstrap import evaluate
+from reports.records import Correction, Objective
 from study.training.batches import SCORING_ROWS, Rows, logits_of
 from study.training.calibration import corrected
-from study.training.evaluation import evaluate
 
 SHARED_SEED = 0  # the same for every trial, so that their bootstrap replicates are paired
 # Attention between more fields than this can't be read, and would swell every record.

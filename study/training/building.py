@@ -9,35 +9,36 @@ import torch
 from torch import nn
 
 from data.dataset import EncodedField
-from models import catalogue, custom
+from models import catalogue
+from models.custom import loading
 from models.inputs import Field
+from models.training import Boosting, Training
 from models.trees.boosted import BoostedTrees
 from models.weighted_sum import WeightedSum
+from reports.records import Correction
 from study.store.model_folder import Mixture, TrainedModel
-from study.store.records import Correction
 from study.training.batches import Rows
 from study.training.learner import Learner
 from study.training.network_learner import NetworkLearner
-from study.training.options import Boosting, Training, training_type
 from study.training.rare_ids import RareIdDropout
 from study.training.tree_learner import TreeLearner
 
 
 def training_options(architecture: str, params: Mapping[str, Any]) -> Training | Boosting:
-    kind = training_type(architecture)
+    kind = catalogue.family_of(architecture).training
     return kind(**{name: params[name] for name in kind.model_fields if name in params})
 
 
 def build_model(
     architecture: str, code: str | None, fields: Sequence[EncodedField], params: Mapping[str, Any]
 ) -> nn.Module:
-    training = training_type(architecture).model_fields
+    training = catalogue.family_of(architecture).training.model_fields
     options = {name: value for name, value in params.items() if name not in training}
     inputs = [Field(**asdict(field)) for field in fields]
     if code is None:
         return catalogue.build(architecture, inputs, options)
     filename, _, class_name = architecture.rpartition(":")
-    return custom.build(custom.load_class(code, class_name, filename), inputs, options)
+    return loading.build(loading.load_class(code, class_name, filename), inputs, options)
 
 
 def build_learner(

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.dataset import Split
-from reports import metrics
-from study.store.records import Correction
-from study.training.evaluation import resampling_units
+from reports.analysis import metrics
+from reports.analysis.bootstrap import resampling_units
+from reports.records import Correction
 
 Logits = NDArray[np.floating[Any]]
 Floats = NDArray[np.float64]

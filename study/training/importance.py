@@ -8,7 +8,7 @@ from torch import nn
 
 from data.dataset import EncodedField
 from models.inputs import Batch
-from reports import metrics
+from reports.analysis import metrics
 from study.training.batches import Rows, in_parts, logits_of
 
 SEED = 0  # the same for every trial, so that their shuffles are paired

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from data.dataset import Dataset, EncodedField, Split
+from models import catalogue
 from models.fast import library
 from models.inputs import Batch, Field
+from models.training import Training
 from models.trees.columns import columns_of
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec
 from study.training.building import build_model, training_options
-from study.training.options import Training
 
 RESIDENT_SHARE = 0.25  # a split stays on the GPU if it takes at most this much of a trial's memory
 # Until a node has told of its cards, they are taken to be the smallest in common use.
@@ -85,7 +86,7 @@ def tree_bytes(architecture: str, dataset: Dataset) -> int:
 
 def largest_trial_bytes(space: ModelSpace, dataset: Dataset) -> int:
     """Whole numbers such as layers are taken at their largest, and other options are sampled."""
-    if space.is_tree:
+    if space.family is catalogue.BOOSTING:
         return tree_bytes(space.architecture, dataset)
     counts = {
         name: space.largest(name)
@@ -116,7 +117,7 @@ def working_bytes(dataset: Dataset) -> int:
 
 def trials_per_card(spec: StudySpec, dataset: Dataset, card_bytes: int | None) -> int:
     card_bytes = card_bytes or ASSUMED_CARD_BYTES
-    networks = (space for space in spec.spaces.values() if not space.is_tree)
+    networks = (space for space in spec.spaces.values() if space.family.uses_gpu)
     with library.disabled():  # the CPU kernels keep less than a GPU does
         trial = max((largest_trial_bytes(space, dataset) for space in networks), default=0)
     data = sum(map(resident_bytes, (dataset.train, dataset.validation, dataset.test)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import BinaryIO, Literal
 
-from study.store.records import TrialRecord, TrialSpec
+from reports.records import TrialRecord, TrialSpec
 
 PIECE_BYTES = 2**24
 CrossByIds = tuple[dict[str, int], float, int]  # field -> id, weight, training rows

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from models.inputs import Batch
+from models.training import EPOCH_TOLERANCE, Training
 from study.training.batches import Rows, logits_of
 from study.training.cuda_graphs import Backward, as_cuda_graph
 from study.training.optimizers import Updater, WeightAverage
-from study.training.options import EPOCH_TOLERANCE, Training
 from study.training.rare_ids import RareIdDropout
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from study.training.options import Training
+from models.training import Training
 
 _KINDS: dict[str, Any] = {
     "adam": torch.optim.Adam,

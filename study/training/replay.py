@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from data.dataset import EncodedField, Split
-from study.store.records import TrialRecord, best_point
+from reports.records import TrialRecord, best_point
 from study.training.batches import Rows, logits_of
 from study.training.building import build_learner
 from study.training.trainer import Diverged

@@ -12,14 +12,13 @@ import numpy as np
 import torch
 
 from data.dataset import Split
-from reports.inputs import Objective
-from reports.wording import counted
-from study.store.records import Validation, best_point
+from models.training import EPOCH_TOLERANCE, Boosting, Training
+from reports.records import Objective, Validation, best_point
+from reports.wording.phrases import counted
 from study.training.calibration import corrected, sampling_correction
-from study.training.evaluation import validation_point
 from study.training.learner import Learner
 from study.training.messages import PIECE_BYTES
-from study.training.options import EPOCH_TOLERANCE, Boosting, Training
+from study.training.validation import validation_point
 
 
 class Diverged(Exception):

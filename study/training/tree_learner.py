@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from torch import nn
 
 from data.dataset import Split
+from models.training import Boosting
 from models.trees.boosted import BoostedTrees, Examples
 from models.trees.columns import columns_of
 from study.training.batches import training_weights
-from study.training.options import Boosting
 
 
 class TreeLearner:

@@ -15,17 +15,15 @@ from data.dataset import EncodedField, Split
 from models import catalogue
 from models.fast import library
 from models.fast.allocator import return_freed_memory
-from reports.inputs import State
-from study.store.records import TrialRecord, best_point
+from reports.records import State, TrialRecord, best_point
 from study.training.assessment import assess, mean_attention
 from study.training.batches import Rows, logits_of
 from study.training.building import build_learner, training_options, weights_file
 from study.training.calibration import calibrate, sampling_correction
-from study.training.failures import describe, traceback_of
+from study.training.failures import describe, exhausted_memory, traceback_of
 from study.training.importance import shuffle_loss
 from study.training.memory import stays_on_device
 from study.training.messages import CheckpointPiece, Job, Update
-from study.training.out_of_memory import exhausted_memory
 from study.training.trainer import Diverged, Trainer
 
 STRONGEST_CROSSES = 20
@@ -49,8 +47,8 @@ class Worker:
 
     def run(self, job: Job) -> Iterator[Update | CheckpointPiece]:
         """Yields an update after each validation. The last has `ended` set, also after an error."""
-        is_tree = job.spec.architecture in catalogue.TREES
-        run = _TrialRun(self.on_the_cpu() if is_tree else self, job)
+        uses_gpu = catalogue.family_of(job.spec.architecture).uses_gpu
+        run = _TrialRun(self if uses_gpu else self.on_the_cpu(), job)
         try:
             yield from run.updates()
         except Diverged as error:
@@ -153,9 +151,9 @@ class _TrialRun:
             step_seconds=trainer.step_seconds if trainer else 0.0,
             parameters=trainer.learner.parameters() if trainer else None,
             worker=self._worker.name,
-            device="CPU"
-            if spec.architecture in catalogue.TREES
-            else _device_name(self._worker.device),
+            device=_device_name(self._worker.device)
+            if catalogue.family_of(spec.architecture).uses_gpu
+            else "CPU",
             threads=torch.get_num_threads(),
             started=self._started,
             finished=time.time(),

@@ -5,10 +5,10 @@ import gzip
 import pandas as pd
 import pytest
 
-from data.encoder import UNKNOWN
+from data.encoding.encoder import UNKNOWN
 from data.options import AvazuOptions, CriteoOptions
 from data.prepare import prepare
-from data.scoring import score_file
+from data.scoring.files import score_file
 from tests.data.tables import IN_ORDER, refusal, sizes, tokens, write
 
 COUNTS = [f"I{number}" for number in range(1, 14)]

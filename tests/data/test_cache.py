@@ -10,11 +10,10 @@ import pytest
 
 import data
 import data.cache
-from data.building import spool
 from data.options import SyntheticOptions, TableOptions
 from data.prepare import prepare
 from data.progress import silent
-from data.reading import columnar
+from data.reading import columnar, spool
 from data.starter import guess_options
 from tests.data.tables import clicks, of_columns, prepared, refusal, write
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from data.encoder import Encoder
+from data.encoding.encoder import Encoder
 from data.errors import DataWarning
 from data.options import ScoringOptions
 from tests.data.tables import IN_ORDER, clicks, of_columns, prepared, refusal, stacked, write

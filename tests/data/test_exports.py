@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from data.encoder import UNKNOWN
-from data.scoring import score_file
+from data.encoding.encoder import UNKNOWN
+from data.scoring.files import score_file
 from tests.data.tables import (
     IN_ORDER,
     clicks,

@@ -9,10 +9,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pandas as pd
 import pytest
 
-from data import files
-from data.encoder import UNKNOWN
+from data.encoding.encoder import UNKNOWN
 from data.options import MovieLensOptions
 from data.prepare import prepare
+from data.reading import files
 from tests.data.tables import IN_ORDER, refusal, sizes, stacked, tokens, write
 
 RATINGS = [(row % 2 + 1, row % 3 + 1, row % 5 + 1, 1000 - row) for row in range(30)]

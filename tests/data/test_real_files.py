@@ -6,7 +6,7 @@ import pytest
 
 from data.options import AvazuOptions, CriteoOptions, MovieLensOptions, TableOptions
 from data.prepare import prepare
-from data.scoring import score_file
+from data.scoring.files import score_file
 
 FILES = [
     ("ml-1m", MovieLensOptions, {}, 1_000_209, 575_281, 5),

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from data.encoder import UNKNOWN
+from data.encoding.encoder import UNKNOWN
 from data.options import TableOptions
 from tests.data.tables import clicks, of_columns, prepared, refusal, roles, sizes, stacked, tokens
 

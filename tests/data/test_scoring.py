@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from data import scoring
 from data.reading import columnar
 from data.reading.columnar import as_frame
-from data.scoring import score_file
+from data.scoring import files
+from data.scoring.files import score_file
 from tests.data.tables import IN_ORDER, clicks, prepared, refusal, stacked, write
 
 CLICKS = clicks()
@@ -122,7 +122,7 @@ def test_a_header_alone_gives_a_header(scored, expected):
 @pytest.mark.parametrize("per", [None, "user"])
 def test_the_best_rows_agree_with_a_sort_by_pandas(scored, expected, per, monkeypatch):
     monkeypatch.setattr(columnar, "_BLOCK_ROWS", 10)
-    monkeypatch.setattr(scoring, "_FEWEST_ROWS_TO_RANK", 15)
+    monkeypatch.setattr(files, "_FEWEST_ROWS_TO_RANK", 15)
     groups = [rows for _, rows in expected.groupby(per, sort=False)] if per else [expected]
     best = pd.concat([rows.nlargest(3, "probability") for rows in groups], ignore_index=True)
     pd.testing.assert_frame_equal(scored(ROWS.to_parquet(), "in.parquet", top=3, per=per), best)

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from data.building import screening
 from data.options import TableOptions
 from data.prepare import prepare
+from data.shaping import screening
 from tests.data.tables import prepared, write
 
 

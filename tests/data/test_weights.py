@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from data.dataset import load_split
 from data.options import CriteoOptions, TableOptions
 from data.prepare import prepare
-from data.scoring import score_file
+from data.scoring.files import score_file
 from tests.data.tables import IN_ORDER, clicks, prepared, refusal, stacked, write
 
 WEIGHTS = np.arange(120) % 5 / 2

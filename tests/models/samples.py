@@ -9,8 +9,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from models import catalogue
 from models.inputs import Batch, Field
+from models.training import Training
 from study.training.optimizers import Updater
-from study.training.options import Training
 
 # One field of every kind.
 MIXED = (

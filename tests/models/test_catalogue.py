@@ -10,7 +10,7 @@ import pytest
 
 from models import catalogue
 from models.errors import ModelError
-from study.training.options import Training
+from models.training import Training
 
 ROOT = Path(__file__).parents[2]
 

@@ -6,13 +6,13 @@ import sys
 import pytest
 import torch
 
-from models import custom
-from models.class_source import source_of
+from models.custom import loading
+from models.custom.class_source import source_of
+from models.custom.local_imports import unpack
 from models.errors import ModelError
-from models.neighbours import unpack
 from tests.models.samples import plain_fields, random_batch
 from tests.models.test_custom import EXAMPLE
-from tests.study.test_model_code import write
+from tests.study.commands.test_model_code import write
 
 FIELDS = plain_fields(3, size=4)
 IMPORTS = """
@@ -77,7 +77,7 @@ def notebook(tmp_path, monkeypatch):
 
 def logits(cls):
     torch.manual_seed(0)
-    return custom.build(cls, FIELDS, {})(random_batch(FIELDS, 5))
+    return loading.build(cls, FIELDS, {})(random_batch(FIELDS, 5))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def logits(cls):
 )
 def test_a_notebooks_class_scores_as_the_original_does(notebook, cells):
     original = notebook(*cells)
-    rebuilt = custom.load_class(source_of(original), "Net", "Net.py")
+    rebuilt = loading.load_class(source_of(original), "Net", "Net.py")
     assert rebuilt.__module__ != "__main__" and torch.equal(logits(rebuilt), logits(original))
 
 
@@ -126,4 +126,4 @@ def test_an_imported_class_brings_its_whole_file(tmp_path, monkeypatch, name):
     original = importlib.import_module(name).FwFM
     code = source_of(original)
     assert unpack(code)[1] == files
-    assert torch.equal(logits(custom.load_class(code, "FwFM", "FwFM.py")), logits(original))
+    assert torch.equal(logits(loading.load_class(code, "FwFM", "FwFM.py")), logits(original))

@@ -7,7 +7,7 @@ import pydantic
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from models import custom
+from models.custom import loading
 from models.errors import ModelError
 from tests.models.samples import plain_fields, random_batch, train
 
@@ -17,7 +17,7 @@ FIELDS = plain_fields(3, size=4)
 
 
 def build(source, name="FwFM", **params):
-    return custom.build(custom.load_class(source, name, "mine.py"), FIELDS, params)
+    return loading.build(loading.load_class(source, name, "mine.py"), FIELDS, params)
 
 
 def test_the_manuals_example_learns_an_interaction():
@@ -36,7 +36,8 @@ def test_an_unknown_option_is_refused(base):
 
 def test_a_file_runs_once_and_again_when_it_changes():
     first, again, edited = (
-        custom.load_class(source, "FwFM", "mine.py") for source in (EXAMPLE, EXAMPLE, EXAMPLE + "#")
+        loading.load_class(source, "FwFM", "mine.py")
+        for source in (EXAMPLE, EXAMPLE, EXAMPLE + "#")
     )
     assert first is again and first is not edited
 

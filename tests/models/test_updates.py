@@ -9,8 +9,8 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.testing import assert_close
 
+from models.training import Training
 from study.training.optimizers import Updater, WeightAverage
-from study.training.options import Training
 from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small, train
 
 OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "adagrad": torch.optim.Adagrad}

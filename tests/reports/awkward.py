@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from reports.inputs import Blend, BlendMember, GridLayout, Searched, Study, Trial
-from study.training.evaluation import evaluate
+from reports.analysis.bootstrap import evaluate
+from reports.inputs import GridLayout, Searched, Study
+from reports.records import BlendMember, BlendRecord, TrialRecord
 from tests.reports.studies import study, trial
 
 RUINED, PRUNED, DIVERGED, FAILED, TREES = 6, 7, 8, 9, 10  # the numbers of these trials
@@ -23,12 +24,12 @@ def _scores(blur: float, seed: int) -> Any:
     return evaluate(labels, logits, np.arange(2000) // 20, seed=0, resample_group_auc=True)
 
 
-def _network(auc: Any, layers: int, heads: int, **fields: Any) -> Trial:
+def _network(auc: Any, layers: int, heads: int, **fields: Any) -> TrialRecord:
     params = {"layers": layers, "heads": heads, "State": "on", "max_epochs": 3, "patience": 1}
     return trial(auc, params=params | {"decay": 1e-5 * (1.2 * layers + 1.5 * heads)}, **fields)
 
 
-def _trees(seed: int, **fields: Any) -> Trial:
+def _trees(seed: int, **fields: Any) -> TrialRecord:
     trees = np.arange(1, 1501)
     aucs = 0.82 - 0.1 / trees**0.5 - 0.0001 * np.maximum(trees - 1234, 0)
     params = {"num_leaves": 31, "max_epochs": 5000, "patience": 266}
@@ -83,12 +84,14 @@ def awkward_study() -> Study:
         winner=finalists["trees"][0],
     )
     members = [made.of_stage("confirm", model)[0] for model in ("trees", "dcap")]
-    blend = Blend(
+    blend = BlendRecord(
         members=[
             BlendMember(trial=t.trial, model=t.model, configuration=t.configuration, weight=0.5)
             for t in members
         ],
         validation=members[0].best,
+        candidates=[t.trial for t in members],
+        correction=None,
         gain=0.002,
         flattery=0.0001,
         is_saved=True,
@@ -98,7 +101,7 @@ def awkward_study() -> Study:
     return replace(made, blend=blend)
 
 
-def _with_per_user_auc(made: Trial) -> Trial:
+def _with_per_user_auc(made: TrialRecord) -> TrialRecord:
     """Equal to the AUC, so that the same point is the best."""
     curve = [point.model_copy(update={"gauc": point.auc}) for point in made.curve]
     best = made.best and made.best.model_copy(update={"gauc": made.best.auc})

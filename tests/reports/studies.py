@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from reports.inputs import (
-    Blend,
+from reports.analysis.bootstrap import evaluate
+from reports.inputs import GridLayout, Searched, Study
+from reports.records import (
     BlendMember,
-    CurvePoint,
-    GridLayout,
-    HeldOutScores,
-    Searched,
-    Study,
-    Trial,
-    WeightedCross,
+    BlendRecord,
+    CrossWeight,
+    Evaluation,
+    TrialRecord,
+    Validation,
 )
-from study.training.evaluation import evaluate
 
 FIELDS = {"user": 944, "movie": 1650, "gender": 3, "age": 8, "occupation": 22}
 LAYERS, HEADS = [1, 2, 3, 4, 5], [1, 2, 4, 8, 16]
@@ -36,29 +34,32 @@ EVERY_MODEL = (
 )
 
 
-def curve(aucs: Sequence[float]) -> list[CurvePoint]:
+def curve(aucs: Sequence[float]) -> list[Validation]:
     return [
-        CurvePoint(epoch=epoch, train_loss=0.6 - 0.01 * epoch, auc=auc, logloss=1.33 - auc)
+        Validation(epoch=epoch, train_loss=0.6 - 0.01 * epoch, auc=auc, logloss=1.33 - auc)
         for epoch, auc in enumerate(aucs, start=1)
     ]
 
 
-def trial(auc: float | Sequence[float] | None = 0.8, **fields: Any) -> Trial:
+def trial(auc: float | Sequence[float] | None = 0.8, **fields: Any) -> TrialRecord:
     """A trial that peaks at `auc`, or follows it as a curve; with None it has no figures."""
     points = curve([auc - 0.01, auc, auc - 0.001] if isinstance(auc, float) else auc or [])
     fields = {"trial": 0, "stage": "search", "model": "dcap", "seed": 0, "params": {}} | fields
     digest = hashlib.sha256(repr((fields["model"], fields["params"])).encode()).hexdigest()[:12]
     defaults = {
         "configuration": digest,
+        "architecture": fields["model"],
+        "objective": "auc",
+        "unit": "tree" if fields.get("architecture") in ("lightgbm", "catboost") else "epoch",
         "state": "complete",
         "curve": points,
         "best": max(points, key=lambda point: point.auc, default=None),
         "seconds": 10.0,
     }
-    return Trial(**defaults | fields)
+    return TrialRecord(**defaults | fields)
 
 
-def study(trials: Sequence[Trial] = (), **fields: Any) -> Study:
+def study(trials: Sequence[TrialRecord] = (), **fields: Any) -> Study:
     done = {s: sum(t.stage == s for t in trials) for s in ("search", "grid", "confirm")}
     empty = Study(
         name="movielens",
@@ -115,7 +116,7 @@ def grid_study(
 
 def evaluation(
     blur: float, seed: int, rows: int = 600, shift: float = 0.0, gauc: bool = False
-) -> HeldOutScores:
+) -> Evaluation:
     """The figures of a model that sees the true log odds through noise of size `blur`."""
     world = np.random.default_rng(0)
     truth = 1.5 * world.standard_normal(rows)
@@ -136,7 +137,7 @@ def search(
     model: str = "dcap",
     truth: Callable[[dict[str, Any]], float] = true_auc,
     epochs: int = 10,
-) -> list[Trial]:
+) -> list[TrialRecord]:
     """Random proposals, of which successive halving keeps the best third at each rung."""
     random = np.random.default_rng(list(model.encode()))
     seen: dict[float, list[float]] = {rung: [] for rung in RUNGS}
@@ -188,7 +189,7 @@ def full_study(
         top[model] = best
         for seed in (200, 201, 202):
             attention = random.dirichlet(np.ones(5), size=(2, 4, 5)).tolist()
-            cross = WeightedCross(
+            cross = CrossWeight(
                 values={"age": "25", "movie": "Fargo (1996)"}, weight=0.61, rows=140
             )
             confirms.append(
@@ -226,16 +227,17 @@ def full_study(
     )
 
 
-def blended(plain: Study, test: HeldOutScores | None = None, **fields: Any) -> Study:
+def blended(plain: Study, test: Evaluation | None = None, **fields: Any) -> Study:
     """The study with a saved blend of its first four confirm trials, in equal parts."""
     members = [
         BlendMember(trial=t.trial, model=t.model, configuration=t.configuration, weight=0.25)
         for t in plain.of_stage("confirm")[:4]
     ]
     usual = {"gain": 0.004, "flattery": 0.0005, "is_saved": True, "scored_rows_per_second": 9e4}
-    validation = CurvePoint(epoch=0, train_loss=0, auc=0.816, logloss=0.514, gauc=0.75)
+    validation = Validation(epoch=0, train_loss=0, auc=0.816, logloss=0.514, gauc=0.75)
+    usual |= {"candidates": [each.trial for each in members], "correction": None}
     test = test or evaluation(0.0, 0)
-    blend = Blend(members=members, validation=validation, test=test, **usual | fields)
+    blend = BlendRecord(members=members, validation=validation, test=test, **usual | fields)
     return replace(plain, blend=blend)
 
 
@@ -300,7 +302,7 @@ def named_study(name: str) -> Study:
             test=evaluation(0.3 + place, seed),
             shuffle_loss={name: 0.1, "age": 0.01},
             attention=[[[[0.7, 0.3], [0.4, 0.6]]]],
-            crosses=[WeightedCross(values={name: name}, weight=0.5, rows=9)],
+            crosses=[CrossWeight(values={name: name}, weight=0.5, rows=9)],
         )
         for place, finalist in enumerate(top)
         for seed in (7, 8)
@@ -324,7 +326,7 @@ def named_study(name: str) -> Study:
     )
 
 
-def _scheduled(trials: list[Trial]) -> list[Trial]:
+def _scheduled(trials: list[TrialRecord]) -> list[TrialRecord]:
     free_at = {"worker 1": 1.8e9, "worker 2": 1.8e9}
     placed = []
     for each in trials:

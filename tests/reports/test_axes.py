@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from reports.analysis import factorial
+from reports.analysis.axes import axis_verdicts, needs_another_round, value_means
+from reports.analysis.cells import cells
 from reports.exports.summary import summary_json
-from reports.findings.axes import axis_verdicts, needs_another_round, value_means
-from reports.findings.grid import cells
 from reports.findings.overview import findings
 from reports.outputs import render
-from reports.statistics import factorial
 from tests.reports.studies import SPACE, evaluation, grid_study, running_study, trial
 
 

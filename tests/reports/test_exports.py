@@ -15,12 +15,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 import reports
-from reports import wording
 from reports.exports.listing import latex, latex_escaped
 from reports.exports.results import results
 from reports.figures import figures
 from reports.findings.overview import findings
 from reports.outputs import render
+from reports.wording import phrases
 from tests.reports import studies
 
 
@@ -177,7 +177,7 @@ def test_the_dagger_follows_the_trial_whose_figure_is_shown():
 
 def test_the_exported_leaderboard_has_each_finalists_settings(full, files):
     for finalist in findings(full).finalists:
-        settings = f"{finalist.name}: {wording.settings(finalist.varied)}"
+        settings = f"{finalist.name}: {phrases.settings(finalist.varied)}"
         assert f"- {settings}\n" in files["tables.md"]
         assert latex_escaped(settings) in files["tables.tex"]
 

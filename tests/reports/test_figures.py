@@ -8,7 +8,7 @@ import pytest
 from reports.figures import curves, figures
 from reports.figures.scales import OFF_SCALE, usual
 from reports.figures.timeline import lanes
-from reports.page.cards import ending
+from reports.page.picked_trial import ending
 from tests.reports import awkward
 from tests.reports.studies import grid_study, study, trial
 

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from reports import tables
+from reports.analysis.more_seeds import still_in_doubt
 from reports.exports.summary import summary_json
 from reports.findings.answer import answer, winners_curse
-from reports.findings.contest import still_in_doubt
 from reports.findings.overview import findings
-from reports.inputs import HeldOutScores, RateBin
 from reports.outputs import render
+from reports.records import CalibrationBin, Evaluation
 from tests.reports.studies import SPACE, evaluation, running_study, study, trial
 
 
@@ -18,13 +18,13 @@ def confirmed(model, test_aucs, validation=0.81, resamples=0, **fields):
     """Trials whose test set moves all of them alike."""
     shared = np.random.default_rng(resamples).normal(0, 0.003, 200)
     tests = (
-        HeldOutScores(
+        Evaluation(
             auc=auc,
             logloss=1.33 - auc,
             normalised_entropy=0.8,
             calibration=[
-                RateBin(rows=300, predicted=0.2, observed=0.1),
-                RateBin(rows=100, predicted=0.5, observed=0.7),
+                CalibrationBin(rows=300, predicted=0.2, observed=0.1),
+                CalibrationBin(rows=100, predicted=0.5, observed=0.7),
             ],
             resampled="rows",
             auc_replicates=(auc + shared).tolist(),

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from reports import tables
+from reports.analysis.cells import ranked_cells
+from reports.analysis.ranking import rank_key
 from reports.figures import figures
-from reports.findings.grid import ranked_cells
 from reports.findings.overview import findings
 from reports.inputs import GridLayout
-from reports.ranking import rank_key
-from reports.wording import METRICS
+from reports.wording.phrases import METRICS
 from tests.reports.studies import grid_study, study, trial
 
 

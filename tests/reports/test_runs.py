@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from reports import tables
+from reports.analysis.bootstrap import evaluate
 from reports.findings.overview import findings
 from reports.findings.runs import Run, compare, differing_settings
-from study.training.evaluation import evaluate
 from tests.reports import studies
 from tests.reports.test_finalists import contest
 

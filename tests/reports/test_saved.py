@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from reports import tables
+from reports.analysis.bootstrap import evaluate
 from reports.findings.calibration import calibration, rate
 from reports.findings.overview import findings
-from reports.inputs import Correction, RateBin
 from reports.outputs import render
-from study.training.evaluation import evaluate
+from reports.records import CalibrationBin, Correction
 from tests.reports import studies
 from tests.reports.test_finalists import confirmed, contest
 
@@ -114,8 +114,8 @@ def test_a_right_rate_is_seldom_called_wrong_and_the_bins_of_old_records_agree()
 
 def test_calibration_follows_the_rows_weights():
     bins = [
-        RateBin(rows=10, predicted=0.2, observed=0.1, weight=300, effective_rows=4),
-        RateBin(rows=10, predicted=0.5, observed=0.7, weight=100, effective_rows=4),
+        CalibrationBin(rows=10, predicted=0.2, observed=0.1, weight=300, effective_rows=4),
+        CalibrationBin(rows=10, predicted=0.5, observed=0.7, weight=100, effective_rows=4),
     ]
     found = calibration([confirmed("", [0.8])[0].test.model_copy(update={"calibration": bins})])
     assert (found.predicted_over_observed, found.error) == pytest.approx((1.1, 0.125))

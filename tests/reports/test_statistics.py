@@ -4,8 +4,8 @@ from scipy import stats
 
 from benchmarks.statistics import axes, cells
 from benchmarks.statistics import finalists as simulation
-from reports.statistics import blocks, paired
-from reports.statistics.seeds import look_level, over_seeds
+from reports.analysis import blocks, paired
+from reports.analysis.intervals import look_level, over_seeds
 
 RUNS = 200
 # Marking 25 cells needs many of Tukey's quantiles, which are slow; a small grid is tested below.

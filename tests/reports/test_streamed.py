@@ -5,9 +5,8 @@ import pytest
 from scipy import special
 from sklearn.metrics import log_loss, roc_auc_score
 
-from reports import metrics
-from reports.statistics import streamed
-from reports.statistics.streamed import ROW, measure
+from reports.analysis import metrics, streamed
+from reports.analysis.streamed import ROW, measure
 
 
 def log(count=3000, users=60, decimals=2):

@@ -10,23 +10,23 @@ from functools import partial
 from pathlib import Path
 
 import study
-from data.prepare import prepare
+from reports.records import TrialRecord, Validation, best_point
 from study.commands import shell
-from study.commands.console import Console
-from study.pipeline import STAGES
-from study.scheduling.driver import Driver
+from study.pipeline import checked_inputs
 from study.spec.load import load_spec
 from study.stages.clock import Clock
+from study.stages.driver import Driver
 from study.stages.plan import Plan
 from study.store.folder import RunFolder
-from study.store.records import TrialRecord, Validation, best_point
 from study.store.resuming import facts_of, open_run
 from study.training.messages import CheckpointPiece, Job, Update
+from study.watching.console import Console
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+RELEASED = Path(__file__).with_name("released")
 FAULTY = f"{Path(__file__).with_name('faulty_model.py')}:Faulty"
 DATA = {"kind": "synthetic", "rows": 3000}
-TRAINING = {"learning_rate": 0.02, "batch_size": 256, "max_epochs": 3}
+TRAINING = {"batch_size": 256, "max_epochs": 3}  # the defaults, but for what saves time
 
 
 def tiny(models=None, **changes):
@@ -36,8 +36,7 @@ def tiny(models=None, **changes):
         "data": DATA,
         "models": models or {"dcap": dcap},
         "training": TRAINING,
-        "search": {"trials": 4, "asha": {"grace_epochs": 1, "reduction_factor": 2}},
-        "confirm": {"seeds": 2},
+        "search": {"trials": 4},
     } | changes
 
 
@@ -81,7 +80,7 @@ def run_here(document, run):
 
 def trial_of(model="dcap", objective="auc", params=None, **training):
     document = tiny({model: params or {}}, training=TRAINING | training, objective=objective)
-    return Plan(load_spec(document), STAGES).start_next()
+    return Plan(load_spec(document)).start_next()
 
 
 def updates(worker, trial, checkpoint=None, **job):
@@ -103,10 +102,9 @@ def curve(worker, trial):
 
 
 def driver_for(document, run, deadline=math.inf):
-    spec, folder = load_spec(document), RunFolder(run)
-    dataset = prepare(spec.settings.data)
+    spec, folder, dataset = checked_inputs(load_spec(document), Path(run), Console(quiet=True))
     records = open_run(folder, spec, facts_of(spec, dataset.summary(), "run"))
-    plan = Plan(spec, STAGES, records, folder.unfinished(), folder.next_number())
+    plan = Plan(spec, records, folder.unfinished(), folder.next_number())
     return Driver(plan, Clock(plan, deadline), dataset, folder, Console(quiet=True))
 
 

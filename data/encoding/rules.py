@@ -1,0 +1,205 @@
+"""Rules that turn a column's values into a field's tokens, in training and in prediction."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from data.reading.cells import (
+    TEXT,
+    as_text,
+    booleans_as_digits,
+    clean,
+    is_missing,
+    split_items,
+    to_numbers,
+    to_numpy,
+)
+from data.reading.dates import to_dates, try_dates
+
+_HOURS = [f"{hour:02}" for hour in range(24)]
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+
+
+class _Rule(BaseModel):
+    """`tokens` gives one text per value, or a list of them; a null or empty one is unknown."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    role: ClassVar[str]
+
+
+def _hashed(tokens: pa.Array, buckets: int | None) -> pa.Array:
+    if buckets is None:
+        return tokens
+    texts = to_numpy(tokens)
+    return pa.array([text and f"#{zlib.crc32(text.encode()) % buckets}" for text in texts], TEXT)
+
+
+def _named(names: Sequence[str], indexes: NDArray[np.intp], missing: NDArray[np.bool_]) -> pa.Array:
+    return _by_index(["", *names], np.where(missing, 0, indexes + 1))
+
+
+def _by_index(names: list[str], indexes: NDArray[np.intp]) -> pa.Array:
+    """Returns a dictionary array, so that each name is looked up once and not once per row."""
+    return pa.DictionaryArray.from_arrays(indexes, pa.array(names, TEXT), safe=False)
+
+
+class Category(_Rule):
+    kind: Literal["category"] = "category"
+    role: ClassVar[str] = "categorical"
+    missing: str = ""  # the token of an empty cell, where that is a category of its own
+    hash_buckets: int | None = None
+    date_format: str | None = None  # set if the categories are dates, whose spelling varies
+    numbers: bool = False  # set if the categories are numbers: NA is then missing, and true is 1
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        values = clean(values)
+        if self.date_format:
+            moments = try_dates(values, self.date_format).astype("datetime64[s]")
+            dates = as_text(pa.array(moments, from_pandas=True))
+            values = pc.if_else(np.isnat(moments) & ~is_missing(values), values, dates)
+        if self.numbers:
+            values = pc.if_else(is_missing(values), pa.scalar("", TEXT), booleans_as_digits(values))
+        tokens = _hashed(values, self.hash_buckets)
+        if self.missing and (empty := to_numpy(pc.binary_length(tokens)) == 0).any():
+            return pc.if_else(empty, pa.scalar(self.missing, TEXT), tokens)
+        return tokens
+
+
+class Categories(_Rule):
+    kind: Literal["categories"] = "categories"
+    role: ClassVar[str] = "multi_valued"
+    separator: str = "|"
+    max_values: int = 32
+    hash_buckets: int | None = None
+    brackets: bool = False  # set if a cell such as ['a', 'b'] is a list
+    keep_last: bool = False  # set if the items are taken from the last one backwards
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        lists = split_items(values, self.separator, self.brackets)
+        items = clean(lists.flatten())
+        present = to_numpy(pc.binary_length(items)) > 0
+        owners = to_numpy(pc.list_parent_indices(lists))[present]
+        offsets = np.searchsorted(owners, np.arange(len(values) + 1))
+        items = _hashed(items.filter(present), self.hash_buckets)
+        if self.keep_last:
+            items = items.take(offsets[owners] + offsets[owners + 1] - 1 - np.arange(len(items)))
+        return pa.LargeListArray.from_arrays(offsets, items)
+
+
+class Quantiles(_Rule):
+    kind: Literal["quantiles"] = "quantiles"
+    role: ClassVar[str] = "numeric"
+    edges: list[float]
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        numbers = to_numbers(values)
+        # Edges are training values, and pandas' parser can be one bit below such a value.
+        buckets = np.searchsorted(self.edges, numbers + np.abs(numbers) * 1e-14, side="right")
+        return _named(self._names, buckets, np.isnan(numbers))
+
+    def ascending(self, tokens: list[str]) -> list[str]:
+        present = set(tokens)
+        return [name for name in dict.fromkeys(self._names) if name in present]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        bounds = ["-inf", *(f"{edge:.14g}" for edge in self.edges), "inf"]
+        return [f"[{low}, {high})" for low, high in pairwise(bounds)]
+
+
+class Scaled(_Rule):
+    kind: Literal["scaled"] = "scaled"
+    role: ClassVar[str] = "scaled"
+    mean: float
+    deviation: float
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        return _named(["number"], np.zeros(len(values), np.intp), np.isnan(to_numbers(values)))
+
+    def scales(self, values: pa.Array) -> NDArray[np.float32]:
+        """Standardises the numbers. A missing one gives 1, which leaves its embedding unscaled."""
+        standard = (to_numbers(values) - self.mean) / self.deviation
+        return np.nan_to_num(np.clip(standard, -1e6, 1e6), nan=1.0).astype(np.float32)
+
+
+class LogSquare(_Rule):
+    """Criteo's counts: z above 2 falls in bucket floor(ln(z)²); any other is its own bucket."""
+
+    kind: Literal["log_square"] = "log_square"
+    role: ClassVar[str] = "numeric"
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        numbers = to_numbers(values)
+        # Buckets start at 3, above every number that is kept as it is.
+        keys = np.where(numbers > 2, 3 + np.floor(np.log(np.maximum(numbers, 2)) ** 2), numbers)
+        keys[np.isnan(keys)] = math.inf
+        encoded = pa.array(keys).dictionary_encode()
+        return _by_index(list(map(_bucket_name, encoded.dictionary.tolist())), encoded.indices)
+
+    def ascending(self, tokens: list[str]) -> list[str]:
+        buckets = set(tokens) - {_bucket_name(math.inf)}
+        return sorted(buckets, key=lambda name: ("=" in name, float(name.rpartition("=")[2])))
+
+
+@lru_cache(maxsize=4096)
+def _bucket_name(key: float) -> str:
+    if key == math.inf:
+        return "(missing)"
+    return f"ln²={key - 3:g}" if key > 2 else f"{key + 0:.14g}"
+
+
+class Calendar(_Rule):
+    kind: Literal["calendar"] = "calendar"
+    role: ClassVar[str] = "dates"
+    part: Literal["hour", "weekday"]
+    date_format: str
+
+    def tokens(self, values: pa.Array) -> pa.Array:
+        moments = to_dates(values, self.date_format)
+        hours = moments.astype("datetime64[h]").astype(np.intp)
+        if self.part == "hour":
+            return _named(_HOURS, hours % 24, np.isnat(moments))
+        return _named(_WEEKDAYS, (hours // 24 + 3) % 7, np.isnat(moments))  # 0 was a Thursday
+
+
+Rule = Annotated[
+    Category | Categories | Quantiles | Scaled | LogSquare | Calendar, Field(discriminator="kind")
+]
+
+
+class Recipe(BaseModel):
+    """One field: the column that it is made from, and how."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    name: str
+    column: str
+    rule: Rule
+    # A side table, such as user -> age: the rule is applied to what the column's value maps to.
+    lookup: dict[str, str] | None = None
+
+    def looked_up(self, values: pa.Array) -> pa.Array:
+        if self.lookup is None:
+            return values
+        return pa.array([self.lookup.get(key, "") for key in to_numpy(clean(values))], TEXT)
+
+
+def fill_slots(
+    lists: pa.Array, item_ids: NDArray[np.integer], slots: int, size: int
+) -> NDArray[np.int64]:
+    """Returns the ids of each list's first items, padded with `size`. An empty list gives a 0."""
+    owners = to_numpy(pc.list_parent_indices(lists))
+    places = np.arange(len(owners)) - to_numpy(lists.offsets)[owners]
+    ids = np.full((len(lists), slots), size, np.int64)
+    ids[:, 0] = 0
+    fits = places < slots
+    ids[owners[fits], places[fits]] = item_ids[fits]
+    return ids

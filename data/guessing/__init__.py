@@ -1,0 +1,1 @@
+"""Guesses how a table is written and what each column holds, with a reason for each guess."""

@@ -1,0 +1,250 @@
+"""Scratch files that turn rows into columns and back, so that memory holds one column at a time."""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+from data.errors import CellError, DataError, quoted
+from data.progress import Progress
+from data.reading.cells import (
+    ASK_FOR_DECIMAL_MARK,
+    TEXT,
+    UNCLEAR_COMMA,
+    as_text,
+    booleans_as_digits,
+    clean,
+    holds_any,
+    is_missing,
+    is_text,
+    matches,
+    require_exact_ids,
+    to_numpy,
+    try_numbers,
+    with_decimal_point,
+)
+from data.reading.table import Layout, TableReader
+
+_CHUNK_BYTES = 64 << 20
+Counts = NDArray[np.intp]  # a number of rows for each distinct value of a column
+
+
+@dataclass(frozen=True)
+class Column:
+    """A dictionary-encoded column: row r holds `values[codes[r]]`."""
+
+    name: str
+    values: pa.Array  # distinct clean text, in order of appearance
+    codes: NDArray[np.int32]
+    locate: Callable[[int], tuple[TableReader, int]]  # gives a row's table and its index there
+    single_precision: bool  # whether a file held the column as float32
+
+    def place_of(self, value: int) -> str:
+        table, row = self.locate(int(np.argmax(self.codes == value)))
+        return table.place(row)
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Gives an error about one of `values` the file and the line where it first appears."""
+        try:
+            yield
+        except CellError as error:
+            table, row = self.locate(int(np.argmax(self.codes == error.index)))
+            raise table.bad_cell(row, self.name, error.problem) from None
+
+    def numbers(self, meaning: str) -> NDArray[np.float64]:
+        """Converts `values` where each row must have a number, such as its "weight"."""
+        numbers = try_numbers(booleans_as_digits(self.values))
+        if (bad := ~np.isfinite(numbers)).any():
+            index = int(bad.argmax())
+            cell = quoted(self.values[index].as_py())
+            problem = f"the {meaning} {cell} is no finite number. Correct it"
+            if is_missing(self.values)[index]:
+                problem = f"the {meaning} is missing. Give it, or remove the row"
+            elif matches(self.values, UNCLEAR_COMMA)[index]:
+                problem = f"{cell} {ASK_FOR_DECIMAL_MARK}"
+            with self.naming_errors():
+                raise CellError(index, problem)
+        return numbers
+
+    def require_exact_ids(self) -> None:
+        """Refuses large ids that were float32, or that are written like 1.23457E+17."""
+        floats = r".*\d[eE]\+\d+|-?\d\.\d+[eE]\d+" + "|.*" * self.single_precision
+        if self.single_precision or holds_any(self.values, b"+."):
+            numbers = try_numbers(self.values)
+            if (~np.isnan(numbers) | is_missing(self.values)).all():
+                require_exact_ids(numbers * matches(self.values, floats), self.single_precision)
+
+
+@dataclass(frozen=True)
+class SplitColumn(Column):
+    """A column whose rows have been split, so that its values can be counted in training."""
+
+    split_codes: list[NDArray[np.int32]]  # for training, validation and test
+    split_labels: list[NDArray[np.uint8]]
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The number of training rows that hold each value."""
+        return np.bincount(self.split_codes[0], minlength=len(self.values))
+
+    @cached_property
+    def positives(self) -> Counts:
+        """The number of positive training rows that hold each value."""
+        codes = self.split_codes[0][self.split_labels[0] == 1]
+        return np.bincount(codes, minlength=len(self.values))
+
+
+class Spool:
+    """Reads the tables once, and keeps each column in a scratch file of its own."""
+
+    def __init__(self, folder: Path, columns: Sequence[str]) -> None:
+        self.rows = 0
+        self.table_starts: list[int] = []
+        self.table_rows: list[int] = []  # before sampling
+        self._paths = {name: folder / f"column-{index}" for index, name in enumerate(columns)}
+        self._tables: list[TableReader] = []
+        self._sampled: list[list[NDArray[np.intp]]] = []  # per table, the rows that were kept
+        self._single_precision: set[str] = set()
+
+    def fill(
+        self,
+        tables: Sequence[TableReader],
+        layout: Layout,
+        sample: float,
+        seed: int,
+        progress: Progress,
+    ) -> None:
+        inputs = [[layout.require(name, table) for name in self._paths] for table in tables]
+        random = np.random.PCG64([seed, 1])
+        for number, (table, names) in enumerate(zip(tables, inputs, strict=True)):
+            self._tables.append(table)
+            self.table_starts.append(self.rows)
+            self._sampled.append([])
+            lists = {layout.find(name, table.inputs) for name in layout.lists}
+            pending: list[list[pa.Array]] = []
+            read = pending_bytes = 0
+            for block, done in table.blocks():
+                if not read and table.sample_rows:
+                    columns = zip(table.columns, block, strict=True)
+                    table.find_decimal_mark({n: c for n, c in columns if n not in lists})
+                cells = [table.inputs[name](block) for name in names]
+                cells = [
+                    column if name in lists else with_decimal_point(column, table.decimal)
+                    for name, column in zip(names, cells, strict=True)
+                ]
+                if sample < 1:
+                    kept = np.flatnonzero(random.random_raw(len(block[0])) < sample * 2.0**64)
+                    cells = [column.take(kept) for column in cells]
+                    self._sampled[-1].append(read + kept)
+                read += len(block[0])
+                self.rows += len(cells[0])
+                pending.append(cells)
+                pending_bytes += sum(column.get_total_buffer_size() for column in cells)
+                if pending_bytes > _CHUNK_BYTES:
+                    self._append(pending)
+                    pending, pending_bytes = [], 0
+                progress("Reading", (number + done) / len(tables))
+            if pending:
+                self._append(pending)
+            self.table_rows.append(read)
+        if not any(self.table_rows):
+            raise DataError(f"{tables[0].name} has a header but no rows. Export it again.")
+
+    def _append(self, blocks: list[list[pa.Array]]) -> None:
+        for (name, path), parts in zip(self._paths.items(), zip(*blocks, strict=True), strict=True):
+            if pa.types.is_float32(parts[0].type):
+                self._single_precision.add(name)
+            try:
+                texts = [p if is_text(p) and not p.null_count else as_text(p) for p in parts]
+            except pa.ArrowException:
+                raise DataError(
+                    f"{self._tables[-1].name}, column {name!r}: its type, {parts[0].type}, has no "
+                    "form as text. Convert the column, or list it under `data.ignore`."
+                ) from None
+            if len({text.type for text in texts}) > 1:
+                texts = [text.cast(TEXT) for text in texts]
+            encoded = pa.concat_arrays(texts).dictionary_encode()
+            codes = to_numpy(encoded.indices).astype(np.min_scalar_type(len(encoded.dictionary)))
+            with pa.OSFile(str(path), "ab") as file:
+                for array in (clean(encoded.dictionary), pa.array(codes)):
+                    chunk = pa.record_batch({"": array})
+                    with pa.ipc.new_stream(file, chunk.schema) as writer:
+                        writer.write_batch(chunk)
+
+    def column(self, name: str) -> Column:
+        arrays = []
+        with pa.OSFile(str(self._paths[name])) as file:
+            while file.tell() < file.size():
+                arrays += [chunk.column(0) for chunk in pa.ipc.open_stream(file)]
+        dictionaries, chunk_codes = arrays[::2], arrays[1::2]
+        merged = pa.chunked_array(dictionaries, TEXT).dictionary_encode().chunks
+        renumbered = np.concatenate([to_numpy(part.indices) for part in merged])
+        codes = np.empty(self.rows, np.int32)
+        row = value = 0
+        for dictionary, local in zip(dictionaries, chunk_codes, strict=True):
+            codes[row : row + len(local)] = renumbered[value:].take(to_numpy(local))
+            row, value = row + len(local), value + len(dictionary)
+        return Column(
+            name, merged[0].dictionary, codes, self._locate, name in self._single_precision
+        )
+
+    def _locate(self, row: int) -> tuple[TableReader, int]:
+        number = bisect_right(self.table_starts, row) - 1
+        row -= self.table_starts[number]
+        if self._sampled[number]:
+            row = int(np.concatenate(self._sampled[number])[row])
+        return self._tables[number], row
+
+
+_BLOCK_CELLS = 1 << 20
+
+
+def id_type(largest: int) -> DTypeLike:
+    return next(kind for kind in ("u1", "<u2", "<i4") if largest <= np.iinfo(kind).max)
+
+
+class MatrixWriter:
+    """Collects columns in a scratch file, and then writes them as a row-major `.npy`."""
+
+    def __init__(self, scratch: Path, rows: int) -> None:
+        self._scratch, self._rows = scratch, rows
+        self._columns: list[tuple[int, np.dtype[Any]]] = []  # offset and type
+        scratch.touch()
+
+    def add(self, column: NDArray[Any]) -> None:
+        with self._scratch.open("ab") as file:
+            self._columns.append((file.tell(), column.dtype))
+            file.write(np.ascontiguousarray(column).data)
+
+    def write(self, path: Path, dtype: DTypeLike) -> bytes:
+        """Writes a `.npy` file, and returns the digest of its numbers."""
+        width, digest = len(self._columns), hashlib.sha256()
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False}
+        step = max(1, _BLOCK_CELLS // max(1, width))
+        with self._scratch.open("rb") as columns, path.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header | {"shape": (self._rows, width)})
+            for start in range(0, self._rows if width else 0, step):
+                block = np.empty((width, min(step, self._rows - start)), dtype)
+                for row, (offset, kind) in zip(block, self._columns, strict=True):
+                    columns.seek(offset + start * kind.itemsize)
+                    row[:] = np.frombuffer(columns.read(len(row) * kind.itemsize), kind)
+                rows = np.ascontiguousarray(block.T)
+                file.write(rows.data)
+                digest.update(rows.data)
+        self._scratch.unlink()
+        return digest.digest()
+
+
+def write_vector(path: Path, vector: NDArray[Any]) -> bytes:
+    """Writes a `.npy` file, and returns the digest of its numbers."""
+    np.save(path, vector)
+    return hashlib.sha256(vector.data).digest()

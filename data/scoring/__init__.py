@@ -1,0 +1,1 @@
+"""Reads the rows that a saved model scores or is evaluated on."""

@@ -1,0 +1,267 @@
+"""Scores a file: writes its rows with their probabilities, all of them or only the best."""
+
+import codecs
+import csv
+import io
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+from numpy.typing import NDArray
+
+from data.atomic import replacing
+from data.encoding.encoder import Encoder, UnknownTally
+from data.errors import DataError, DataWarning, flag
+from data.guessing.notation import Blocks
+from data.options import ReadingOptions, ScoringOptions, checked
+from data.progress import Progress, silent
+from data.reading import open_tables
+from data.reading.cells import ITEM_MARK, TEXT, as_text, clean, to_numpy
+from data.reading.files import COMPRESSIONS, FORMATS, expand, format_suffix, partition_values
+from data.reading.streams import TextFile
+from data.reading.table import Cells, TableReader
+
+PROBABILITY = "probability"
+Score = Callable[[NDArray[np.int64], NDArray[np.float32]], NDArray[Any]]
+_FEWEST_ROWS_TO_RANK = 1 << 16
+
+
+def score_file(
+    encoder: Encoder,
+    input: Path,
+    output: Path,
+    score: Score,
+    *,
+    top: int | None = None,
+    per: str | None = None,
+    progress: Progress | None = None,
+    **notation: Any,
+) -> int:
+    """Writes the rows of a file, folder or glob with `score(ids, values)`, and counts them.
+
+    With `top`, only the best rows are kept: of all, or of each value of the column `per`. They
+    come best first, and the groups in the order in which they first appear. `notation` holds
+    `ScoringOptions`, such as `decimal=","`.
+    """
+    if top is None and per is not None:
+        raise DataError("`per` needs `top`, the number of rows to keep for each.")
+    if top is not None and top < 1:
+        raise DataError(f"`top` must be at least 1, not {top}.")
+    given = checked(ScoringOptions, {k: v for k, v in notation.items() if v is not None})
+    tables = open_input(encoder, input, given, [per] if per else [], output)
+    path, first = next(iter(tables.items()))
+    in_folders = [n for n in partition_values(path) if n in first.inputs and n not in first.columns]
+    for table in tables.values():
+        if PROBABILITY in table.columns:
+            raise DataError(f"{table.name} has a column {PROBABILITY!r} already. Rename it.")
+        if table.columns != first.columns:
+            raise DataError(
+                f"{table.name} has other columns than {first.name}. Score them one at a time."
+            )
+    parts = _scored(encoder, [*tables.values()], in_folders, given, score, progress or silent)
+    if top is not None:
+        key = per and encoder.layout.require(per, first)
+        if key and key not in first.columns + in_folders:
+            raise DataError(f"`per` needs a whole column of {first.name}, and {key!r} is a part.")
+        parts = _best(parts, top, key)
+    return write_table(output, parts)
+
+
+def open_input(
+    encoder: Encoder,
+    input: Path,
+    given: ScoringOptions,
+    further: list[str],
+    output: Path | None = None,
+) -> dict[Path, TableReader]:
+    """Opens a file, folder or glob that has the encoder's columns, and may have `further` ones."""
+    try:
+        paths = expand(input.expanduser(), option="the input's path")
+        if output and output.exists() and any(map(output.samefile, paths)):
+            raise DataError(f"{output} is also the input. Name another output.")
+        return _open(paths, encoder, further, given)
+    except OSError as error:
+        raise DataError(f"Could not read {input}: {error}.") from error
+
+
+def _open(
+    paths: list[Path], encoder: Encoder, further: list[str], given: ScoringOptions
+) -> dict[Path, TableReader]:
+    """Opens the files as the caller says, else as they show, else as in training."""
+    layout = replace(encoder.layout, wanted=encoder.columns + further)
+    training = encoder.reading
+    chosen = given.model_dump(include=given.model_fields_set & ReadingOptions.model_fields.keys())
+    reading = training.model_copy(update={"decimal": None} | chosen)
+    by_suffix = FORMATS.get(format_suffix(paths[0]))
+    if by_suffix and not given.format:
+        reading = reading.model_copy(update={"format": None})
+    if "encoding" not in chosen and (reading.format or by_suffix) != "parquet":
+        reading = reading.model_copy(update={"encoding": _encoding(paths, training.encoding)})
+
+    def complete(options: ReadingOptions) -> dict[Path, TableReader]:
+        tables = open_tables(paths, options, layout)
+        for table, name in product(tables.values(), encoder.columns):
+            layout.require(name, table)
+        return tables
+
+    try:
+        return complete(reading)
+    except DataError:  # training's format or separator may not be this file's
+        own = {"format": given.format, "separator": given.separator}
+        if all(getattr(reading, key) == value for key, value in own.items()):
+            raise
+        return complete(reading.model_copy(update=own))
+
+
+def _encoding(paths: list[Path], training: str) -> str:
+    """Prefers UTF-8 to training's encoding, since text is hardly ever valid UTF-8 by accident."""
+    for path in paths if codecs.lookup(training).name not in ("utf-8", "utf-8-sig") else ():
+        try:
+            deque(TextFile(path, str(path)).lines(), maxlen=0)
+        except DataError:
+            warnings.warn(
+                f"{path} is not UTF-8, so it is read as {training}, as in training. "
+                f"{flag('encoding', training)} confirms that.",
+                DataWarning,
+                stacklevel=2,
+            )
+            return training
+    return "utf-8"
+
+
+def with_blocks(
+    tables: list[TableReader], progress: Progress
+) -> Iterator[tuple[TableReader, Blocks]]:
+    """Yields each table with a way to read its blocks, which reports the progress through all."""
+
+    def blocks(number: int) -> Iterator[Cells]:
+        for cells, done in tables[number].blocks():
+            yield cells
+            progress("Scoring", (number + done) / len(tables))
+
+    return ((table, partial(blocks, number)) for number, table in enumerate(tables))
+
+
+def _scored(
+    encoder: Encoder,
+    tables: list[TableReader],
+    in_folders: list[str],
+    given: ScoringOptions,
+    score: Score,
+    progress: Progress,
+) -> Iterator[pa.Table]:
+    names = [*tables[0].columns, *in_folders, PROBABILITY]
+    schema, tally = None, UnknownTally(encoder)
+    for table, blocks in with_blocks(tables, progress):
+        for cells, encoded in encoder.encode_table(table, blocks, given, tally):
+            added = [table.inputs[name](cells) for name in in_folders]
+            part = pa.table([*cells, *added, score(*encoded)], names)
+            schema = schema or part.schema
+            try:
+                part = part.cast(schema)
+            except pa.ArrowException as error:
+                raise DataError(
+                    f"{table.name} has other column types than {tables[0].name} ({error}). "
+                    "Score them one at a time."
+                ) from None
+            yield part
+    tally.warn()
+    if schema is None:
+        columns = dict.fromkeys(names, TEXT) | {PROBABILITY: pa.float32()}
+        yield pa.schema(columns).empty_table()
+
+
+def _best(parts: Iterable[pa.Table], top: int, key: str | None) -> Iterator[pa.Table]:
+    """Keeps the best rows, and holds at most about twice as many in memory."""
+    held: list[pa.Table] = []
+    rows, limit = 0, _FEWEST_ROWS_TO_RANK
+    for part in parts:
+        held.append(part)
+        rows += len(part)
+        if rows > limit:
+            held = [_ranked(pa.concat_tables(held), top, key)]
+            rows = len(held[0])
+            limit = max(limit, 2 * rows)
+    yield _ranked(pa.concat_tables(held), top, key)
+
+
+def _ranked(rows: pa.Table, top: int, key: str | None) -> pa.Table:
+    groups = None if key is None else rows[key].combine_chunks()
+    return rows.take(best_rows(rows[PROBABILITY].to_numpy(), groups, top))
+
+
+def best_rows(scores: NDArray[Any], keys: pa.Array | None, top: int) -> NDArray[np.intp]:
+    """Returns the positions of the best rows for each key, or overall if `keys` is None.
+
+    Keys are compared as categories, so 7 and "7" are one. Of two equal rows the earlier wins.
+    """
+    groups = np.zeros(len(scores), np.int32)
+    if keys is not None:
+        groups = to_numpy(clean(keys).dictionary_encode().indices)
+    order = np.lexsort((-scores, groups))
+    ordered_groups = groups[order]
+    ranks = np.arange(len(order)) - np.searchsorted(ordered_groups, ordered_groups)
+    return order[ranks < top]
+
+
+_SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
+
+
+def write_table(path: Path, parts: Iterable[pa.Table]) -> int:
+    """Writes the format that the suffix names, and returns the number of rows."""
+    is_parquet = FORMATS.get(path.suffix.lower()) == "parquet"
+    if not is_parquet and format_suffix(path) not in _SEPARATORS:
+        raise DataError(f"{path}: name the output .csv or .tsv (also with .gz), or .parquet.")
+    try:
+        with replacing(path) as new:
+            return (_write_parquet if is_parquet else _write_text)(new, parts)
+    except OSError as error:
+        raise DataError(f"Could not write {path}: {error}.") from error
+
+
+def _write_parquet(path: Path, parts: Iterable[pa.Table]) -> int:
+    remaining = iter(parts)
+    first = next(remaining)
+    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        rows = len(first)
+        for part in remaining:
+            writer.write_table(part)
+            rows += len(part)
+    return rows
+
+
+def _write_text(path: Path, parts: Iterable[pa.Table]) -> int:
+    """Uses Python's CSV writer, because Arrow's puts quotes around every text."""
+    rows = 0
+    stream = pa.output_stream(path, compression=COMPRESSIONS.get(path.suffix.lower()))
+    with io.TextIOWrapper(stream, encoding="utf-8", newline="") as text:
+        writer = csv.writer(text, delimiter=_SEPARATORS[format_suffix(path)], lineterminator="\n")
+        for number, part in enumerate(parts):
+            if number == 0:
+                writer.writerow(part.column_names)
+            writer.writerows(zip(*(_texts(part, name) for name in part.column_names), strict=True))
+            rows += len(part)
+    return rows
+
+
+def _texts(part: pa.Table, name: str) -> list[str]:
+    values = part[name].combine_chunks()
+    if pa.types.is_struct(values.type):
+        raise DataError(
+            f"Column {name!r}, of type {values.type}, can't be written as text. "
+            "Name the output .parquet."
+        )
+    texts = as_text(values)
+    if pa.types.is_nested(values.type):
+        texts = pc.replace_substring(texts, ITEM_MARK, "|")
+    return list(to_numpy(texts))

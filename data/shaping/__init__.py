@@ -1,0 +1,1 @@
+"""Labels, weights and splits, and the checks for copies and leaks."""

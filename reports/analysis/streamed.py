@@ -1,0 +1,253 @@
+"""AUC, Logloss and calibration with intervals, for more rows than fit into memory.
+
+The rows are read three times: to place the scores' bins, to fill them, and to sum each row's
+influence on each figure. The squares of those influences add up to the figure's variance, which for
+AUC is DeLong's. A user's influences are summed before squaring, since a user's rows are alike.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from reports.analysis.intervals import ALPHA, t_quantile
+from reports.analysis.metrics import Floats, row_losses
+
+# `model` and `baseline` are logits, or scores on any scale for a baseline that only ranks.
+ROW = np.dtype(
+    [("positive", "?"), ("user", "u4"), ("weight", "f8"), ("model", "f8"), ("baseline", "f8")]
+)
+Rows = NDArray[Any]  # of the type ROW, with weights above 0
+Reader = Callable[[], Iterable[Rows]]  # each call reads all rows again
+
+EXACT_ROWS = 1 << 16  # up to this many rows, each score has a bin of its own
+BUNDLES = 8191  # users are hashed into this many, which leaves the variance as it is
+FEWEST_USERS = 10  # with fewer, the rows are taken as independent
+FEWEST_PER_CLASS = 10  # with fewer, the figures get no interval
+CALIBRATION_BINS = 10
+
+
+@dataclass(frozen=True)
+class StreamedEstimate:
+    """A figure and the ends of its 95% interval, if the rows are enough for one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    def excludes(self, value: float) -> bool:
+        return self.low is not None and self.high is not None and not self.low <= value <= self.high
+
+
+@dataclass(frozen=True)
+class StreamedBin:
+    rows: int
+    predicted: float
+    observed: StreamedEstimate
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The figures of some rows. One that the rows don't define is left out."""
+
+    rows: int
+    positives: int
+    rate: float | None  # the weighted share of positives
+    by_user: bool  # whether the intervals allow for the likeness of a user's rows
+    # "model", "baseline" and "difference" -> "auc", "logloss" and "rate_ratio" -> the figure
+    figures: dict[str, dict[str, StreamedEstimate]]
+    calibration: dict[str, list[StreamedBin]]  # for "model" and "baseline"
+
+
+def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
+    """`gives_logits` names the columns to measure, and says which are more than a ranking."""
+    if not rows:
+        return Measured(0, 0, None, False, {}, {})
+    stride = math.ceil(rows / EXACT_ROWS)
+    sample, start = [], 0
+    for block in read():
+        sample.append(block[-start % stride :: stride].copy())
+        start += len(block)
+    scorers = {
+        name: _Scorer(name, np.concatenate([part[name] for part in sample]), is_logit)
+        for name, is_logit in gives_logits.items()
+    }
+
+    positives, users = 0, np.zeros(BUNDLES, bool)
+    for block in read():
+        positives += int(block["positive"].sum())
+        users[block["user"] % BUNDLES] = True
+        for scorer in scorers.values():
+            scorer.add(block)
+    by_user = bool(users.sum() >= FEWEST_USERS)
+    units = int(users.sum()) if by_user else rows
+
+    values = {name: scorer.figures() for name, scorer in scorers.items()}
+    variances: dict[tuple[str, str | int], _Variance] = {}
+    for block in read():
+        influences = {
+            name: scorer.influences(block, values[name]) for name, scorer in scorers.items()
+        }
+        bundle = block["user"] % BUNDLES if by_user else None
+        for name, own in _with_difference(influences).items():
+            for figure, influence in own.items():
+                variances.setdefault((name, figure), _Variance()).add(influence, bundle)
+
+    # The rarer class carries most of the variance, so its size bounds the degrees of freedom.
+    count = min(positives, rows - positives, units)
+    reach = t_quantile(1 - ALPHA / 2, count - 1) if count >= FEWEST_PER_CLASS else None
+    errors = {
+        key: math.sqrt(each.total * units / max(1, units - 1)) for key, each in variances.items()
+    }
+    return Measured(
+        rows=rows,
+        positives=positives,
+        rate=scorers["model"].rate,
+        by_user=by_user,
+        figures={
+            name: {
+                figure: _estimate(name, figure, value, reach and reach * errors[name, figure])
+                for figure, value in own.items()
+            }
+            for name, own in _with_difference(values).items()
+        },
+        calibration={
+            name: [
+                StreamedBin(size, predicted, _wilson(observed, errors[name, number], size))
+                for number, (size, predicted, observed) in enumerate(scorer.calibration())
+            ]
+            for name, scorer in scorers.items()
+            if scorer.is_logit
+        },
+    )
+
+
+def _with_difference(scorers: dict[str, dict[Any, Any]]) -> dict[str, dict[Any, Any]]:
+    if "baseline" not in scorers:
+        return scorers
+    model, baseline = scorers["model"], scorers["baseline"]
+    shared = [figure for figure in ("auc", "logloss") if figure in baseline]
+    return scorers | {"difference": {each: model[each] - baseline[each] for each in shared}}
+
+
+def _estimate(scorer: str, figure: str, value: float, half_width: float | None) -> StreamedEstimate:
+    """Takes the interval of a bounded figure on a scale that has no bounds."""
+    if half_width is None:
+        return StreamedEstimate(value)
+    if scorer == "difference":
+        return StreamedEstimate(value, value - half_width, value + half_width)
+    if figure == "auc" and 0 < value < 1:
+        middle, step = special.logit(value), half_width / (value * (1 - value))
+        return StreamedEstimate(value, *special.expit([middle - step, middle + step]).tolist())
+    if figure != "auc" and value > 0:
+        factor = math.exp(half_width / value)
+        return StreamedEstimate(value, value / factor, value * factor)
+    return StreamedEstimate(value)
+
+
+def _wilson(rate: float, error: float, rows: int) -> StreamedEstimate:
+    """Wilson's interval, for as many independent rows as would give this standard error."""
+    size = min(rows, rate * (1 - rate) / error**2) if error and 0 < rate < 1 else rows
+    share = special.ndtri(1 - ALPHA / 2) ** 2 / size
+    middle = (rate + share / 2) / (1 + share)
+    half_width = math.sqrt(share * rate * (1 - rate) + share**2 / 4) / (1 + share)
+    return StreamedEstimate(
+        rate, max(0.0, float(middle - half_width)), min(1.0, float(middle + half_width))
+    )
+
+
+class _Variance:
+    def __init__(self) -> None:
+        self._squares, self._bundles = 0.0, np.zeros(BUNDLES)
+
+    def add(self, influences: Floats, bundle: NDArray[Any] | None) -> None:
+        if bundle is None:
+            self._squares += float(influences @ influences)
+        else:
+            self._bundles += np.bincount(bundle, influences, BUNDLES)
+
+    @property
+    def total(self) -> float:
+        return self._squares + float(self._bundles @ self._bundles)
+
+
+class _Scorer:
+    """A histogram of one column of scores, with a bin at each sampled score and between them."""
+
+    def __init__(self, name: str, sample: Floats, is_logit: bool) -> None:
+        self._name, self._edges, self.is_logit = name, np.unique(sample), is_logit
+        # By bin: the rows, and the weighted sums of negatives, positives, predictions and losses.
+        self._sums = np.zeros((5, 2 * len(self._edges) + 1))
+
+    def _bins(self, block: Rows) -> NDArray[np.intp]:
+        scores = block[self._name]
+        below = np.searchsorted(self._edges, scores)
+        return np.asarray(2 * below + (self._edges.take(below, mode="clip") == scores))
+
+    def add(self, block: Rows) -> None:
+        bins, positive, scores = self._bins(block), block["positive"], block[self._name]
+        summed = [~positive, positive]
+        summed += [special.expit(scores), row_losses(positive, scores)] if self.is_logit else []
+        weights = [None, *(block["weight"] * each for each in summed)]
+        for sums, weight in zip(self._sums, weights, strict=False):
+            sums += np.bincount(bins, weight, len(sums))
+
+    @property
+    def rate(self) -> float:
+        _, negatives, positives, _, _ = self._sums.sum(1)
+        return float(positives / (negatives + positives))
+
+    def _shares_beaten(self) -> Floats:
+        """Classes × bins: the share of the other class that a row is ranked correctly against."""
+        below = np.cumsum(self._sums[1:3], axis=1) - self._sums[1:3] / 2
+        below /= self._sums[1:3].sum(1, keepdims=True)
+        return np.stack([1 - below[1], below[0]])
+
+    def figures(self) -> dict[str, float]:
+        _, negatives, positives, predicted, loss = self._sums.sum(1).tolist()
+        found = {}
+        if negatives and positives:
+            found["auc"] = float(self._sums[2] @ self._shares_beaten()[1] / positives)
+        if self.is_logit:
+            found["logloss"] = loss / (negatives + positives)
+        if self.is_logit and positives:
+            found["rate_ratio"] = predicted / positives
+        return found
+
+    def _calibration_bins(self) -> tuple[NDArray[np.intp], Floats]:
+        """Joins the bins into ten of about equal weight. Gives where each went, and the sums."""
+        weight = self._sums[1] + self._sums[2]
+        tenth = (np.cumsum(weight) - weight / 2) / weight.sum() * CALIBRATION_BINS
+        tenth = np.minimum(tenth.astype(np.intp), CALIBRATION_BINS - 1)
+        used = np.unique(tenth[weight > 0])
+        joined = np.searchsorted(used, tenth).clip(max=len(used) - 1)
+        return joined, np.array([np.bincount(joined, sums) for sums in self._sums])
+
+    def calibration(self) -> list[tuple[int, float, float]]:
+        """The rows, the mean prediction and the observed rate of each calibration bin."""
+        return [
+            (int(rows), predicted / (down + up), up / (down + up))
+            for rows, down, up, predicted, _ in self._calibration_bins()[1].T.tolist()
+        ]
+
+    def influences(self, block: Rows, figures: dict[str, float]) -> dict[str | int, Floats]:
+        """How far each row moves each figure, and the observed rate of each calibration bin."""
+        bins, positive, scores = self._bins(block), block["positive"], block[self._name]
+        side, classes = positive.astype(np.intp), self._sums[1:3].sum(1)
+        found: dict[str | int, Floats] = {}
+        if "auc" in figures:
+            found["auc"] = (self._shares_beaten()[side, bins] - figures["auc"]) / classes[side]
+        if "rate_ratio" in figures:
+            excess = special.expit(scores) - figures["rate_ratio"] * positive
+            found["rate_ratio"] = excess / classes[1]
+        if self.is_logit:
+            found["logloss"] = (row_losses(positive, scores) - figures["logloss"]) / classes.sum()
+            joined, (_, down, up, _, _) = self._calibration_bins()
+            own = joined[bins]
+            surprise = (positive - (up / (down + up))[own]) / (down + up)[own]
+            found |= {number: surprise * (own == number) for number in range(len(up))}
+        return {figure: block["weight"] * each for figure, each in found.items()}

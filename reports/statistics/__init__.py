@@ -1,1 +1,0 @@
-"""Inference on plain arrays. docs/statistics.md gives each method and its error rates."""

@@ -1,0 +1,1 @@
+"""Sentences about what the analysis found. Nothing here decides anything."""

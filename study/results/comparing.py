@@ -1,0 +1,66 @@
+"""Compares runs from their records, and writes the comparison to a file."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from reports import tables
+from reports.exports.listing import latex, markdown
+from reports.exports.runs import run_tables
+from reports.findings.overview import findings
+from reports.findings.runs import Run, RunComparison, compare
+from reports.page.document import template
+from study.errors import InputError
+from study.results.result import load_result
+from study.spec.study import portable
+from study.store.folder import RunFolder, write_file
+
+_FORMATS: dict[str, Callable[[RunComparison], str]] = {
+    ".html": lambda runs: template("runs.html").render(compared=runs, tables=run_tables(runs)),
+    ".md": lambda runs: markdown(run_tables(runs)),
+    ".tex": lambda runs: latex(run_tables(runs)),
+    ".csv": lambda runs: tables.as_csv(tables.run_pairs(runs)),
+}
+
+
+def compare_folders(
+    paths: Sequence[str | Path], out: str | Path | None, warn: Callable[[str], None]
+) -> RunComparison:
+    if isinstance(paths, str | Path) or len(paths) < 2:
+        raise InputError("a comparison needs two or more runs; one run has its own report.html")
+    file = None if out is None else Path(out).expanduser()
+    if file and (file.suffix.lower() not in _FORMATS or file.is_dir()):
+        raise InputError(f"{file} should be a file that ends in one of {', '.join(_FORMATS)}")
+    folders = [RunFolder(path, warn) for path in paths]
+    if file and file.resolve().parent in (folder.path for folder in folders):
+        raise InputError(f"{file} is inside a run, whose own files it may replace. Choose another.")
+    compared = compare(list(map(_run, folders, _names([folder.path for folder in folders]))))
+    if file:
+        write_file(file, _FORMATS[file.suffix.lower()](compared))
+    return compared
+
+
+def _names(paths: list[Path]) -> list[str]:
+    """The folders' names, with as many of the folders above as it takes to tell them apart."""
+    for depth in range(1, max(len(path.parts) for path in paths) + 1):
+        names = [Path(*path.parts[-depth:]).as_posix() for path in paths]
+        for candidates in ([name.removesuffix(".zip") for name in names], names):
+            if len(set(candidates)) == len(paths):
+                return candidates
+    raise InputError(f"{max(paths, key=paths.count)} is given twice")
+
+
+def _run(folder: RunFolder, name: str) -> Run:
+    result = load_result(folder)
+    document, _ = portable(result._plan.spec)
+    document |= {"models": list(document["models"])}
+    del document["name"], document["resources"]
+    return Run(name, findings(result._study), dict(_dotted(document)))
+
+
+def _dotted(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in section.items():
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -1,0 +1,119 @@
+"""Sentences on a study's plan, for the console and the report."""
+
+from collections.abc import Iterator
+
+from reports.wording.phrases import counted, listed, settings, short
+from study.spec.sections import Grid
+from study.spec.space import Choice, ModelSpace, size
+from study.stages.grid import GridStage
+from study.stages.plan import Plan
+from study.stages.search import SearchStage
+
+
+def notes(plan: Plan) -> list[str]:
+    """Where the study does not do what its file seems to ask."""
+    spec = plan.spec
+    found = [note for space in spec.spaces.values() for note in _search_notes(plan, space)]
+    if spec.settings.search.asha is None and any(map(spec.is_searched, spec.spaces.values())):
+        found.append("ASHA is off, since search.asha is null or empty.")
+    found += _grid_notes(plan)
+    for label, space in spec.spaces.items():
+        if plan.ledger.given_up(space):
+            error = next(each.error for each in plan.ledger.records if each.model == label)
+            found.append(
+                f"{label} was given up, since its first trials all failed or diverged: {error}"
+            )
+    return found
+
+
+def decisions(plan: Plan) -> list[str]:
+    """What the stages have decided from their results."""
+    spec, search = plan.spec, plan[SearchStage]
+    ended_early = [
+        f"The search of {label} ended after {search.done(space)} of at most "
+        f"{spec.trials_for(space)} trials, because its best trials lie so close together "
+        f"that more are unlikely to gain the margin of {spec.settings.margin:g}."
+        for label, space in spec.spaces.items()
+        if not search.left(space) and search.done(space) < spec.trials_for(space)
+    ]
+    return [*ended_early, *_grid_decisions(plan)]
+
+
+def _search_notes(plan: Plan, space: ModelSpace) -> Iterator[str]:
+    spec, search, label = plan.spec, plan.spec.settings.search, space.label
+    trials = spec.trials_for(space) if space.searched else 0
+    if 0 < trials < search.trials:
+        yield (
+            f"The space of {label} runs out after {trials} configurations, so its search ends "
+            f"there and not at {search.trials} trials."
+        )
+    if trials and search.asha and not spec.is_pruned(space):
+        yield (
+            f"ASHA is off for {label}: its grace period of "
+            f"{counted(float(search.asha.grace_epochs), 'epoch')} is not below max_epochs."
+        )
+    given = (pair for start in spec.starts(space) for pair in start.items())
+    if fixed := {name for name, value in given if value not in space.dimensions[name]}:
+        yield (
+            f"{label} does not search {listed(sorted(fixed))}, so it keeps the fixed value and "
+            "ignores the one in search.start."
+        )
+    if space.searched and len(spec.searched_starts(space)) > trials:
+        yield (
+            f"search.start has more entries for {label} than its search has trials, so some may "
+            "not be tried."
+        )
+    if untried := _untried_choices(plan, space):
+        yield (
+            f"The search of {label} ended early, and never tried {untried}. To try such a value, "
+            "name it in search.start, or turn off search.stop_early."
+        )
+    if space.searched and not trials and space is not spec.grid_space:
+        yield f"With no search trials, {label} takes the first value of each list and range."
+
+
+def _untried_choices(plan: Plan, space: ModelSpace) -> str:
+    """Names listed values that no trial has had, such as those added after the search ended."""
+    search = plan[SearchStage]
+    if not search.has_ended_early(space) or search.left(space):
+        return ""
+    lists = {name: each for name, each in space.searched.items() if isinstance(each, Choice)}
+    choices = [{name: value} for name, each in lists.items() for value in each.values]
+    untried = list(plan.ledger.untried(space, choices))
+    more = f" and {len(untried) - 3} more" if len(untried) > 3 else ""
+    return ", ".join(map(settings, untried[:3])) + more
+
+
+def _grid_notes(plan: Plan) -> Iterator[str]:
+    grid, space = plan.spec.settings.grid, plan.spec.grid_space
+    if space is None:
+        if grid.seeds and grid != Grid():
+            yield (
+                f"There is no grid: no model has both {grid.rows} and {grid.columns} with a choice "
+                "of values for either."
+            )
+        return
+    for axis, values in zip(grid.axes, plan.spec.axis_values(space), strict=True):
+        if grid.seeds and len(values) < size(space.dimensions[axis]):
+            yield (
+                f"To stay affordable, the grid takes {axis} at "
+                f"{listed(map(short, values), len(values))}, a spread of its range. For other "
+                "values, list them or raise grid.max_values."
+            )
+
+
+def _grid_decisions(plan: Plan) -> Iterator[str]:
+    grid, space, axes = plan[GridStage], plan.spec.grid_space, plan.spec.settings.grid.axes
+    if not space or not grid.done(space) or not grid.is_searched(space):
+        return
+    held, leaders = grid.held(space), grid.previous.leaders(space)
+    if others := {name: held[name] for name in space.searched if name not in axes}:
+        is_winner = others.items() <= leaders[0].params.items()
+        why = "search's winner" if is_winner else "cheapest trial within the margin of the best"
+        yield f"The grid is held at {settings(others)}, as in the {why}."
+    for each in grid.leaders(space)[len(leaders) :]:
+        yield (
+            f"The grid's best cell, {settings({axis: each.params[axis] for axis in axes})}, beat "
+            "the cell of the search's winner by more than the margin, so the winner's settings in "
+            "that cell are a finalist too."
+        )

@@ -1,0 +1,57 @@
+"""Decides what a run's `model/` holds: the winner's best seed, or the blend where that wins."""
+
+from data.dataset import Dataset
+from reports.records import BlendRecord, TrialRecord
+from study.stages.confirm import ConfirmStage
+from study.stages.plan import Plan
+from study.store.folder import RunFolder
+from study.store.kept_models import keep_code, sound_weights, trained_model
+from study.store.model_folder import Mixture, TrainedModel, finish_replacing, save_model
+
+_WINNER_IS_LOST = "model/ stays as it is. `study.train --space best.yaml` trains the winner again."
+
+
+def current_blend(plan: Plan, folder: RunFolder) -> BlendRecord | None:
+    """The stored blend, unless the finalists or their seeds have changed since it was fitted."""
+    candidates = [each.trial for each in plan[ConfirmStage].blend_candidates()]
+    stored = folder.read_blend() if candidates else None
+    return stored if stored and stored.candidates == candidates else None
+
+
+def save_best(plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: bool) -> None:
+    """Fitting a blend takes time, so a study that was interrupted passes `may_blend=False`."""
+    confirm, spaces = plan[ConfirmStage], plan.spec.spaces
+    finish_replacing(folder.model)
+    for code in filter(None, (space.code for space in spaces.values())):
+        keep_code(folder, code)
+    winner = confirm.winner()
+    if not winner or not (best := confirm.best_seeds().get(winner.configuration)):
+        if folder.model.exists():
+            folder.warn("model/ holds an earlier winner until the new one is confirmed.")
+        return
+
+    trained: dict[int, TrainedModel] = {}
+
+    def load(record: TrialRecord, consequence: str) -> None:
+        if record.trial not in trained and (weights := sound_weights(folder, record, consequence)):
+            trained[record.trial] = trained_model(record, weights, spaces[record.model].code)
+
+    load(best, _WINNER_IS_LOST)
+    if not trained:
+        return
+    for record in confirm.blend_candidates():
+        load(record, f"the blend goes without that seed of {record.model}.")
+    blend = current_blend(plan, folder)
+    if blend is None or any(each.trial not in trained for each in blend.members):
+        folder.drop_blend()
+        blend = None
+        if may_blend and len(trained) > 1:
+            from study.stages.blending import fit_blend
+
+            blend = fit_blend(plan, trained, dataset, folder)
+    mixture = None
+    if blend and blend.is_saved:
+        members = [trained[each.trial] for each in blend.members]
+        mixture = Mixture(members, [each.weight for each in blend.members], blend.correction)
+    single = trained[best.trial]
+    save_model(folder.model, single, mixture, dataset.encoder, dataset.fingerprint, folder.warn)

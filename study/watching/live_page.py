@@ -1,0 +1,193 @@
+"""Keeps report.html current while a study runs.
+
+One thread rewrites a small script with the study's status, which is also its sign of life. Another
+rebuilds the page as often as its share of the time allows. Neither touches the driver's plan, and
+no error of theirs reaches a trial.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Self
+
+from data.atomic import remove
+from reports.records import TrialRecord
+from reports.status import Status
+from study.errors import StudyError
+from study.results.result import load_result, one_writer, write_page
+from study.results.status import trials_status
+from study.spec.study import StudySpec
+from study.stages.clock import Clock
+from study.stages.plan import Plan
+from study.store.folder import RunFolder, require_in_place, write_file
+from study.store.records import Unfinished
+from study.watching.console import Console
+
+HEARTBEAT_SECONDS = 3.0  # scripts/status.js gives a study up after several of them
+PAGE_SECONDS = 15.0  # the least time between two pages
+# Shares of the study's time. With the heartbeat they stay under 2%.
+PAGE_SHARE, ESTIMATE_SHARE = 0.012, 0.002
+
+
+class _Allowance:
+    """CPU time for a repeated task: `free` seconds, and a share of the time that has passed."""
+
+    def __init__(self, share: float, free: float = 0.0) -> None:
+        self._share, self._free, self._began = share, free, time.monotonic()
+        self._spent = self._last_cost = 0.0
+
+    def covers_another(self) -> bool:
+        earned = self._free + self._share * (time.monotonic() - self._began)
+        return self._spent + self._last_cost <= earned
+
+    @contextmanager
+    def spending(self) -> Iterator[None]:
+        before = time.thread_time()
+        try:
+            yield
+        finally:
+            self._last_cost = time.thread_time() - before
+            self._spent += self._last_cost
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    """What the driver last showed. It is replaced whole, so the threads need no lock."""
+
+    activity: str = ""
+    basis: tuple[int, ...] = ()  # the counts and the estimate hold until this changes
+    records: list[TrialRecord] = field(default_factory=list)
+    done: dict[str, int] = field(default_factory=dict)
+    planned: dict[str, int] = field(default_factory=dict)
+    end: float = math.inf  # on the monotonic clock
+    running: list[Unfinished] = field(default_factory=list)
+
+
+class LivePage:
+    """A context manager around a whole study. It ends after the final report is written."""
+
+    def __init__(self, spec: StudySpec, path: Path, console: Console) -> None:
+        self._spec, self._console = spec, console
+        self._folder = RunFolder(path)  # unclaimed, so that it never moves a record
+        self._began = time.monotonic()
+        self._now = _Snapshot("Preparing the data")
+        self._on_page: _Snapshot | None = None
+        self._edition = ""
+        self._pages, self._estimates = _Allowance(PAGE_SHARE), _Allowance(ESTIMATE_SHARE, free=0.1)
+        self._has_claim = self._has_written = self._has_warned = self._is_ending = False
+        self._writing = threading.Lock()
+        self._over = threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def __enter__(self) -> Self:
+        import_module("reports.page.status")  # two threads that import at once can both fail
+        self._repeat(self._beat, HEARTBEAT_SECONDS)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._over.set()
+        for thread in self._threads:
+            thread.join()
+        with suppress(OSError, StudyError):
+            require_in_place(self._folder.path)
+            if self._has_written and not self._folder.study_file.exists():
+                remove(self._folder.page)  # the data was refused, and there is no study
+            if self._has_written or self._has_claim:
+                remove(self._folder.status_script)
+
+    def preparing(self, step: str, fraction: float | None) -> None:
+        share = "" if fraction is None else f", {fraction:.0%}"
+        self._now = _Snapshot(f"Preparing the data ({step}{share})")
+
+    @contextmanager
+    def following(self, plan: Plan, clock: Clock) -> Iterator[None]:
+        """Shows the trials, in a folder that the caller has claimed. Afterwards report.html is left
+        to the final report, and the heartbeat goes on until that is written."""
+        import_module("reports.outputs")  # the final report needs it anyway
+        self.show(plan, clock)
+        self._has_claim = True
+        self._attempt(self._beat)
+        self._repeat(self._rebuild, PAGE_SECONDS)
+        try:
+            yield
+        finally:
+            self._is_ending = True
+            self._now = replace(self._now, activity="Saving the model and the report", running=[])
+
+    def show(self, plan: Plan, clock: Clock) -> None:
+        ledger, now = plan.ledger, self._now
+        basis = len(ledger.records), clock.slots, len(ledger.running)
+        if basis != now.basis and self._estimates.covers_another():
+            with self._estimates.spending():
+                now = _Snapshot("", basis, list(ledger.records), *plan.counts(), clock.end())
+        self._now = replace(now, running=[ledger.unfinished[each] for each in ledger.running])
+
+    def _status(self, edition: str) -> Status:
+        now = self._now
+        return trials_status(self._spec, now.records, now.running).model_copy(
+            update={
+                "is_running": True,
+                "at": time.time(),
+                "activity": now.activity,
+                "done": now.done,
+                "planned": now.planned,
+                "seconds_left": None if math.isinf(now.end) else now.end - time.monotonic(),
+                "edition": edition,
+            }
+        )
+
+    def _beat(self) -> None:
+        from reports.page.status import status_script
+
+        with self._writing:
+            if self._has_claim or self._may_write_unclaimed():
+                write_file(self._folder.status_script, status_script(self._status(self._edition)))
+                if not self._has_written and not self._is_ending:
+                    self._write_opening_page()
+                    self._has_written = True
+                    self._console.note(f"Live report: {self._folder.page}")
+
+    def _may_write_unclaimed(self) -> bool:
+        """Long preparation gets a page too, unless the folder holds a study or other files."""
+        return time.monotonic() - self._began > PAGE_SECONDS and self._folder.is_empty()
+
+    def _write_opening_page(self) -> None:
+        from reports.page.status import opening_page
+
+        write_file(self._folder.page, opening_page(self._spec.settings.name, self._status("")))
+
+    def _rebuild(self) -> None:
+        now = self._now
+        if now is self._on_page or not self._pages.covers_another():
+            return
+        with self._pages.spending(), one_writer(self._folder):
+            if self._is_ending:
+                return
+            if now.records:
+                edition = f"{len(now.records)} {now.records[-1].finished}"
+                write_page(load_result(self._folder), self._status(edition))
+                self._edition = edition
+            else:
+                self._write_opening_page()
+        self._on_page = now
+
+    def _repeat(self, step: Callable[[], None], seconds: float) -> None:
+        def loop() -> None:
+            while not self._over.wait(seconds):
+                self._attempt(step)
+
+        self._threads.append(threading.Thread(target=loop, name="live report", daemon=True))
+        self._threads[-1].start()
+
+    def _attempt(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            if not self._has_warned:
+                self._has_warned = True
+                self._console.warn(f"the live report is out of date, but trials go on: {error}")

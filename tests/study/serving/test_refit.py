@@ -1,0 +1,227 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+
+import study
+from data.options import SyntheticOptions
+from data.prepare import prepare
+from data.sources.synthetic import generate_clicks
+from study.serving import refitting
+from study.store.folder import RunFolder
+from study.training.batches import Rows
+from study.training.building import weights_file
+from study.training.replay import replay
+from tests.study.studies import FAULTY, RELEASED, TRAINING, call, records_of
+
+CLICKS = generate_clicks(SyntheticOptions(rows=6000)).assign(day=np.arange(6000) // 200)
+LOG, LATER = CLICKS[:4000], CLICKS[4000:]
+BY_TIME = {"split": {"by": "time", "column": "day", "at": [8, 12]}}
+TREES = {"bagging_fraction": 0.5, "training": {"learning_rate": 0.2, "max_epochs": 30}}
+PLATEAUS = {"validate_every": 0.03, "plateau_factor": 0.95, "plateau_patience": 0.03}
+FM = {"fm": {"embedding_size": 4}}
+
+
+def run(out, data=LOG, models=FM, table=BY_TIME, **changes):
+    space = {
+        "name": "clicks",
+        "data": {"kind": "table", "label": "click"} | table,
+        "models": models,
+        "training": TRAINING,
+        "confirm": {"seeds": 1},
+    }
+    return study.run_study(space | changes, data=data, out=out, in_process=True, quiet=True).folder
+
+
+def refit(run, out, data=LOG, **options):
+    return study.refit_model(run, out=out, data=data, quiet=True, **options)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def fields(folder):
+    return {f["name"]: f for f in json.loads((folder / "model/encoder.json").read_text())["fields"]}
+
+
+@pytest.fixture(scope="module")
+def blended(tmp_path_factory):
+    models = FM | {"lightgbm": TREES, "mine": {"model": FAULTY}}
+    changes = {"confirm": {"seeds": 2}, "calibrate": True, "ensemble": True}
+    return run(tmp_path_factory.mktemp("refit") / "run", models=models, **changes)
+
+
+@pytest.mark.parametrize(
+    ("model", "training"),
+    [
+        ("fm", PLATEAUS | {"batch_size": 32, "learning_rate": 0.2, "max_epochs": 1}),
+        ("dcn", {"weight_average": 0.9, "rare_id_dropout": 1, "max_epochs": 1.5}),
+        ("lightgbm", {"learning_rate": 0.3, "max_epochs": 60, "validate_every": 5}),
+        ("catboost", {"learning_rate": 0.5, "max_epochs": 12, "validate_every": 2}),
+    ],
+)
+def test_on_the_trials_own_rows_it_learns_what_the_trial_learned(tmp_path, model, training):
+    folder = RunFolder(run(tmp_path, models={model: {"training": training}}))
+    [record], dataset = folder.records(), prepare(folder.read_study()[0].settings.data, frame=LOG)
+    if "plateau_factor" in training:
+        scores = [point.auc for point in record.curve if point.epoch <= record.best.epoch]
+        assert scores != sorted(scores)  # so the rate was lowered before the best epoch
+    rows = Rows(dataset.train, torch.device("cpu"))
+    again = replay(record, None, dataset.fields, rows, lambda done: None)
+    if model == "catboost":  # its file holds the time of day
+        saved = study.load_model(tmp_path)._module
+        assert torch.equal(again(batch := next(rows.in_order())), saved(batch))
+    else:
+        assert weights_file(again) == folder.weights(record.trial).read_bytes()
+
+
+def test_a_blend_is_refitted_whole_and_predicts_later_rows_better(blended, tmp_path):
+    before, saved = contents(blended), study.load_model(blended)
+    model = refit(blended, tmp_path)
+    assert contents(blended) == before
+    assert model.label == "blend" and model.members == saved.members and saved.refit is None
+    members = {each.trial for each in RunFolder(blended).read_blend().members}
+    epochs = {r.trial: r.best.epoch for r in records_of(blended) if r.trial in members}
+    assert (model.refit["study"], model.refit["rows"]) == ("clicks", len(LOG))
+    assert model.refit["epochs"] == epochs
+    old, new = (roc_auc_score(LATER.click, each.predict(LATER)) for each in (saved, model))
+    assert new > old + 0.02
+
+
+def test_the_command_gives_a_model_that_the_others_open_and_no_report(blended, tmp_path, capsys):
+    log, out = tmp_path / "log.csv", tmp_path / "my refit"
+    LOG.to_csv(log, index=False)
+    assert call("refit", blended, "--data", log, "--model", "fm", "--out", out) == 0
+    printed = "".join(capsys.readouterr())
+    assert "fm of the study 'clicks', refitted on 4,000 rows" in printed and "AUC" not in printed
+    assert call("predict", out, "--input", log, "--output", tmp_path / "scored.csv") == 0
+    from_frame = refit(blended, tmp_path / "other", label="fm").predict(LOG)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "scored.csv").probability, from_frame)
+    assert call("evaluate", out, "--input", log) == 0
+    assert call("export", out) == 0 and (out / "onnx/model.onnx").is_file()
+    assert call("report", out) == 2 and "It holds a refit" in capsys.readouterr().err
+    assert call("refit", out, "--out", tmp_path / "again") == 2
+    assert "a refit of the study 'clicks'" in capsys.readouterr().err
+
+
+def test_columns_keep_their_roles_and_order_and_the_encoder_sees_every_row(tmp_path):
+    rows = np.arange(len(CLICKS))
+    # In the study `slot` has few whole numbers, and `note` is empty. Later neither is so.
+    grown = CLICKS.assign(
+        slot=np.where(rows < 4000, rows % 5, rows % 90),
+        price=rows / 7,
+        note=np.where(rows < 4000, "", "late"),
+    )
+    run(tmp_path / "run", grown[:4000])
+    refit(tmp_path / "run", tmp_path / "out", grown.assign(new=1).iloc[:, ::-1])
+    old, new = fields(tmp_path / "run"), fields(tmp_path / "out")
+    assert list(new) == list(old) and "note" not in new
+    assert len(new["slot"]["vocabulary"]) == 1 + 90 and new["slot"]["rule"] == old["slot"]["rule"]
+    assert max(new["price"]["rule"]["edges"]) > 800 > max(old["price"]["rule"]["edges"])
+    assert new["slot"]["unknown_share"] == old["slot"]["unknown_share"]
+    with pytest.raises(study.InputError, match="no column 'price'"):
+        refit(tmp_path / "run", tmp_path / "out", grown.drop(columns="price"))
+
+
+def test_own_split_files_are_pooled_and_any_other_data_can_replace_them(tmp_path, capsys):
+    folder, out = tmp_path / "data", tmp_path / "out"
+    folder.mkdir()
+    for name, start in (("train", 0), ("valid", 1000), ("test", 2000), ("later", 3000)):
+        CLICKS[start : start + 1000].to_csv(folder / f"{name}.csv", index=False)
+    source = run(tmp_path / "run", folder, table={"split": {"by": "files"}})
+    assert study.refit_model(source, out=out).refit["rows"] == 3000
+    printed = capsys.readouterr().err
+    assert "later.csv belongs to no split" in printed and "split again" not in printed
+    assert refit(source, out, folder / "*").refit["rows"] == 4000
+    assert refit(source, out, CLICKS).refit["rows"] == 6000
+    assert study.refit_model(source, out=out, data=folder / "later.csv").refit["rows"] == 1000
+    assert "1,000 rows, and the study had 3,000" in capsys.readouterr().err
+
+
+def test_rows_that_all_lie_after_the_studys_cuts_can_be_refitted(blended, tmp_path):
+    assert refit(blended, tmp_path, LATER, label="fm").refit["rows"] == len(LATER)
+
+
+def thinned(rate):
+    return LOG[(LOG.click == 1) | (np.random.default_rng(0).random(len(LOG)) < rate)]
+
+
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_probabilities_are_those_of_the_full_log_at_any_negative_rate(tmp_path, calibrate):
+    table = {"negative_rate": 0.3, "ignore": ["day"], "split": {"fractions": [0.5, 0.4, 0.1]}}
+    source = run(tmp_path / "run", thinned(0.3), {"lr": {}}, table, calibrate=calibrate)
+    for rate, overrides in ((0.3, {}), (1.0, {"data.negative_rate": 1.0})):
+        model = refit(source, tmp_path / "out", thinned(rate), overrides=overrides)
+        assert model.predict(LATER).mean() == pytest.approx(LATER.click.mean(), rel=0.15)
+
+
+def test_row_weights_count(tmp_path):
+    source = run(tmp_path / "run", LOG.assign(w=1), table=BY_TIME | {"weight": "w"})
+    model = refit(source, tmp_path / "out", LOG.assign(w=1 + 4 * LOG.click))
+    rate = LOG.click.mean()
+    assert model.predict(LOG).mean() == pytest.approx(5 * rate / (1 + 4 * rate), abs=0.07)
+
+
+def test_a_run_of_the_first_format_is_refitted(tmp_path):
+    source = shutil.copytree(RELEASED, tmp_path / "released") / "format-1"
+    rows = pd.read_csv(source.with_name("clicks.csv"))
+    for label in (None, "wide_deep"):
+        model = refit(source, tmp_path / "out", None, label=label)
+        assert model.refit["rows"] == len(rows) and model.predict(rows).between(0, 1).all()
+        assert list(fields(tmp_path / "out")) == list(fields(source))
+
+
+def test_only_an_empty_folder_or_a_refit_is_written_to(blended, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    shutil.copytree(blended / "model", tmp_path / "shipped/model")
+    before = contents(blended), contents(tmp_path)
+    for out in (blended, blended / "model", blended / "model/next", tmp_path, *tmp_path.iterdir()):
+        with pytest.raises(study.InputError, match="Choose a new or empty folder"):
+            refit(blended, out)
+    assert (contents(blended), contents(tmp_path)) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"data": None}, "pass `--data PATH`"),
+        ({"data": 7}, "DataFrame"),
+        ({"data": LOG.assign(click=0)}, "no positive|only"),
+        ({"overrides": {"data.label": "day"}}, "can't change data.label"),
+        ({"overrides": {"data.negative_rate": 2}}, "data.negative_rate 2"),
+        ({"label": "fn"}, "unknown finalist"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(blended, tmp_path, options, message):
+    with pytest.raises(study.InputError, match=message):
+        refit(blended, tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("has_earlier_refit", [False, True])
+def test_an_interrupted_refit_keeps_the_old_model_and_its_finished_members(
+    blended, tmp_path, monkeypatch, has_earlier_refit
+):
+    out, trained = tmp_path / "out", []
+    if has_earlier_refit:
+        refit(blended, out, label="fm")
+    before = contents(out / "model")
+
+    def interrupted_once(record, *arguments):
+        trained.append(record.trial)
+        if len(trained) == 2:
+            raise KeyboardInterrupt
+        return replay(record, *arguments)
+
+    monkeypatch.setattr(refitting, "replay", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        refit(blended, out)
+    assert contents(out / "model") == before
+    resumed = refit(blended, out)
+    assert trained.count(trained[0]) == 1 and not (out / "unfinished-refit").exists()
+    assert resumed.predict(LATER).equals(refit(blended, tmp_path / "whole").predict(LATER))

@@ -1,0 +1,149 @@
+"""Trees go through a study as networks do."""
+
+import gc
+import threading
+from functools import partial
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.metrics import log_loss, roc_auc_score
+
+import study
+from data.prepare import prepare
+from models import catalogue
+from models.inputs import Field
+from models.options import ModelOptions
+from models.trees.columns import columns_of
+from models.trees.lightgbm import TREES_AT_ONCE, LightGBM
+from study.spec.load import load_spec
+from study.stages.plan import Plan
+from study.training.messages import Job
+from study.training.worker import Worker
+from tests.study.studies import call, records_of, run_here, saved, tiny, updates
+
+SHORT = {"learning_rate": 0.3, "max_epochs": 40, "validate_every": 4, "patience": 8}
+each_library = pytest.mark.parametrize("name", catalogue.TREES)
+
+
+def worker_and_trial(name, **options):
+    spec = load_spec(tiny({name: {"training": SHORT} | options}))
+    dataset = prepare(spec.settings.data)
+    worker = Worker("test", dataset.fields, partial(getattr, dataset), torch.device("cpu"))
+    return worker, Plan(spec).start_next()
+
+
+def test_numbers_keep_their_order_and_a_missing_one_is_nan():
+    fields = [
+        Field("user", 4),
+        Field("age", 4, order=(3, 1, 2)),
+        Field("price", 2, scaled=True),
+        Field("tags", 3, slots=2),
+    ]
+    ids = np.array([[1, 3, 1, 1, 2], [0, 2, 0, 2, 3], [3, 0, 1, 0, 3]], np.uint8)
+    columns = columns_of(fields, ids, np.array([[-0.5], [1.0], [2.0]], np.float32))
+    np.testing.assert_equal(columns.categories, [[1, 0, 3], [1, 2, 0]])
+    np.testing.assert_equal(
+        columns.numbers, [[0, 2, np.nan], [-0.5, np.nan, 2], [1, 0, 0], [1, 1, 0]]
+    )
+
+
+@each_library
+def test_the_saved_trees_are_those_of_the_best_validation(name, tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"x": random.normal(size=3000), "user": random.choice(list("abcdef"), 3000)}
+    )
+    frame["y"] = (2 * frame.x + (frame.user < "c") + random.logistic(size=3000) > 0).astype(int)
+    data = {"kind": "table", "label": "y", "split": {"by": "order"}}
+    space = {"data": data, "models": {name: {"training": SHORT | {"max_epochs": 400}}}}
+    study.train_model(space, data=frame, out=tmp_path, quiet=True)
+
+    [record], model = records_of(tmp_path), study.load_model(tmp_path)
+    assert record.epochs == record.best.epoch + 8
+    assert record.parameters > record.best.epoch and record.test.auc > 0.8
+    for rows, figures in ((frame[2400:2700], record.best), (frame[2700:], record.test)):
+        assert roc_auc_score(rows.y, model.predict(rows)) == pytest.approx(figures.auc)
+        assert log_loss(rows.y, model.predict(rows)) == pytest.approx(figures.logloss)
+    assert 0 < model.predict(pd.DataFrame({"x": [None], "user": ["new"]}))[0] < 1
+    with pytest.raises(study.InputError, match="trees can't be exported as ONNX"):
+        model.export_onnx(tmp_path / "onnx")
+
+
+@pytest.mark.parametrize("trees", [1, TREES_AT_ONCE, 2 * TREES_AT_ONCE + 7])
+def test_lightgbm_scored_in_parts_gives_the_librarys_own_logits(trees):
+    random = np.random.default_rng(0)
+    ids = random.integers(30, size=(500, 2))
+    booster = lightgbm.train(
+        {"objective": "binary", "verbosity": -1, "num_threads": 1},
+        lightgbm.Dataset(ids, random.integers(2, size=500)),
+        trees,
+    )
+    model = LightGBM([Field("user", 30), Field("item", 30)], ModelOptions())
+    model.from_bytes(booster.model_to_string().encode())
+    assert booster.num_trees() == trees
+    logits = model.logits(columns_of(model.fields, ids, np.empty((500, 0), np.float32)))
+    np.testing.assert_allclose(logits, booster.predict(ids, raw_score=True), atol=1e-12)
+
+
+@each_library
+def test_a_seed_gives_the_same_trees_again(name):
+    sampled = {"lightgbm": {"bagging_fraction": 0.5}, "catboost": {}}[name]
+    worker, trial = worker_and_trial(name, **sampled)
+    first, again, other = (
+        updates(worker, trial.model_copy(update={"seed": seed, "stage": "grid"}))[-1].record.curve
+        for seed in (1, 1, 2**31 + 2**20)
+    )
+    assert first == again != other
+
+
+def test_a_pruned_catboost_trial_leaves_no_thread():
+    worker, trial = worker_and_trial("catboost")
+    before = set(threading.enumerate())
+    running = worker.run(Job(trial, None, None, checkpoint_seconds=0))
+    assert not next(running).ended
+    [thread] = set(threading.enumerate()) - before
+    del running
+    gc.collect()
+    thread.join(60)
+    assert not thread.is_alive()
+
+
+def test_an_error_inside_catboost_fails_the_trial_with_its_cause(tmp_path):
+    frame = pd.DataFrame({"x": [1.5] * 300, "y": [0, 1, 0] * 100})
+    space = {"data": {"kind": "table", "label": "y", "scaled": ["x"]}, "models": {"catboost": {}}}
+    with pytest.raises(study.StudyError, match="constant"):
+        study.train_model(space, data=frame, out=tmp_path, quiet=True)
+
+
+def test_trees_are_searched_pruned_and_compared_with_a_network(tmp_path):
+    rates = {"learning_rate": {"min": 1e-3, "max": 0.5, "log": True}}
+    models = {"lightgbm": {"num_leaves": [2, 31], "training": SHORT | rates}, "lr": {}}
+    search = {"trials": 8, "asha": {"grace_epochs": 2, "reduction_factor": 2}}
+    result = run_here(tiny(models, search=search), tmp_path)
+    pruned = [each for each in records_of(tmp_path) if each.state == "pruned"]
+    assert pruned and {each.epochs for each in pruned} <= {8, 16, 32}
+    assert set(result.leaderboard.model) == set(models)
+    assert load_spec(tmp_path / "best.yaml").spaces["lightgbm"].params({})["max_epochs"] == 40
+
+
+def test_the_shared_training_block_is_for_networks_only():
+    spec = load_spec(tiny({"catboost": {}}))
+    assert spec.spaces["catboost"].params({})["max_epochs"] == 2000
+    with pytest.raises(study.InputError, match="batch_size: unknown key"):
+        load_spec(tiny({"catboost": {"training": {"batch_size": 8}}}))
+
+
+def test_a_missing_extra_is_named_before_anything_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(catalogue, "find_spec", lambda name: None)
+    with pytest.raises(study.InputError, match=r"dcap-study\[trees\]"):
+        run_here(tiny({"lightgbm": {}}), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_dry_run_times_trees(tmp_path, capsys):
+    document = saved(tmp_path, tiny({name: {"training": SHORT} for name in catalogue.TREES}))
+    assert call("run", "--space", document, "--out", tmp_path / "run", "--dry-run") == 0
+    assert "Warning" not in capsys.readouterr().out
