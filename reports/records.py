@@ -7,7 +7,7 @@ them raises the format number in study/store/formats.py.
 import math
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 State = Literal["complete", "pruned", "diverged", "failed"]
 Objective = Literal["auc", "logloss", "gauc"]  # gauc is per-user AUC
@@ -154,10 +154,19 @@ class BlendRecord(Stored):
     correction: Correction | None
     validation: Validation
     gain: float  # in the objective, over the winner's mean on the same rows; higher is better
-    flattery: float  # how much larger that gain is on the rows that the weights were fitted to
+    overfit: float  # how much larger that gain is on the rows that the weights were fitted to
     is_saved: bool  # whether model/ holds the blend
     test: Evaluation
     scored_rows_per_second: float  # on the driver's CPU
+
+    @model_validator(mode="before")
+    @classmethod
+    def _renamed(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"overfit" if key == "flattery" else key: each for key, each in given.items()}
+
+    @property
+    def flattery(self) -> float:
+        return self.overfit
 
 
 def direction(metric: Objective) -> int:

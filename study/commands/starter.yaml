@@ -23,7 +23,6 @@ training:                # for the networks
   embedding_decay: {min: 5e-5, max: 3e-3, log: true}
   rare_id_dropout: {min: 0.3, max: 5, log: true}  # trains the id that every new value gets
   weight_average: [0.98, 0.99]
-  batch_size: $batch_size
   validate_every: 0.5
   max_epochs: 30
   patience: 2            # epochs without a better validation AUC before a trial stops

@@ -83,6 +83,10 @@ def _unfinished_from_2(unfinished: Document) -> Document:
     return unfinished | {"spec": _trial_from_2(unfinished["spec"])}
 
 
+def _blend_from_2(blend: Document) -> Document:
+    return {"overfit" if key == "flattery" else key: each for key, each in blend.items()}
+
+
 def _card_from_2(card: Document) -> Document:
     if blend := card.get("blend"):
         card = card | {"blend": blend | {"members": list(map(_with_all_params, blend["members"]))}}
@@ -108,6 +112,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[Document], Document]]] = {
         "StoredStudy": _study_from_2,
         "TrialRecord": _trial_from_2,
         "Unfinished": _unfinished_from_2,
+        "BlendRecord": _blend_from_2,
         "ModelCard": _card_from_2,
     },
 }
