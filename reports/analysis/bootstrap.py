@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from reports.analysis import metrics
-from reports.analysis.metrics import Floats
+from reports.analysis.metrics import Floats, Indices
 from reports.records import CalibrationBin, Evaluation
 
-CALIBRATION_BINS = 10
 REPLICATES = 1000
 FEWEST_REPLICATES = 250
+VALIDATION_REPLICATES = 200
 REPLICATED_ROWS = 10**9  # rows × replicates beyond which a large split gets fewer replicates
 # Beyond this many rows or users, they are grouped at random into this many bundles, and the bundles
 # are resampled. That gives the same variance, and the weights fit into the CPU's cache.
@@ -22,18 +22,18 @@ MOST_BUNDLES = 8192
 FEWEST_GROUPS = 10  # fewer users than this say nothing about other users
 DECIMALS = 7
 
-Indices = NDArray[np.intp]
 # Gives a figure on a resample, from how often each bundle was drawn.
 Statistic = Callable[[Floats], float]
 
 
 def resampling_units(groups: NDArray[Any] | None, rows: int) -> Indices:
     """Numbers each row's user, or the rows themselves where there are too few users."""
-    if groups is not None:
-        users, unit = np.unique(groups, return_inverse=True)
-        if len(users) >= FEWEST_GROUPS:
-            return unit
-    return np.arange(rows)
+    return _units(None if groups is None else np.unique(groups, return_inverse=True)[1], rows)
+
+
+def _units(group: Indices | None, rows: int) -> Indices:
+    enough = group is not None and group.max(initial=0) + 1 >= FEWEST_GROUPS
+    return group if group is not None and enough else np.arange(rows)
 
 
 def evaluate(
@@ -47,33 +47,19 @@ def evaluate(
     resample_group_auc: bool = False,
 ) -> Evaluation:
     """Scores a test split. The resamples don't depend on the logits, so models are paired."""
-    positive, scores = np.asarray(labels) > 0, np.asarray(logits, dtype=np.float64)
-    weight = None if weights is None else np.asarray(weights, dtype=np.float64)
-    if weight is not None:  # a row without weight is as good as absent
-        kept = weight > 0
-        positive, scores, weight = positive[kept], scores[kept], weight[kept]
-        groups = None if groups is None else groups[kept]
+    random = np.random.default_rng(seed)
+    rows = _bundled(labels, logits, groups, weights, random)
+    positive, scores, weight, group = rows.positive, rows.scores, rows.weight, rows.group
     if positive.all() or not positive.any():
         raise ValueError("the test split must hold both classes, but holds only one")
     if not np.isfinite(scores).all():
         raise ValueError("the logits must be finite, but some are NaN or infinite")
 
-    group = None if groups is None else np.unique(groups, return_inverse=True)[1]
-    by_group = group is not None and group.max() + 1 >= FEWEST_GROUPS
-    unit = resampling_units(group, len(scores))
-    units, random = int(unit.max()) + 1, np.random.default_rng(seed)
-    bundles = min(units, MOST_BUNDLES)
-    rows = _Rows(positive, scores, weight, (random.permutation(units) % bundles)[unit], bundles)
-
     group_auc = math.nan if group is None else metrics.group_auc(positive, scores, group, weight)
     rate_ratio = _ratio(rows.sums(metrics.probabilities(scores)), rows.sums(positive))
-    statistics = [
-        _auc(rows),
-        _ratio(rows.sums(metrics.row_losses(positive, scores)), rows.sums(1.0)),
-        rate_ratio,
-    ]
-    if resample_group_auc and group is not None and not math.isnan(group_auc):
-        statistics.append((_auc_of_drawn_groups if by_group else _auc_within_groups)(rows, group))
+    statistics = [_auc(rows), _logloss(rows), rate_ratio]
+    if resample_group_auc and not math.isnan(group_auc):
+        statistics.append(_group_auc(rows))
     count = min(replicates, max(FEWEST_REPLICATES, REPLICATED_ROWS // len(scores)))
     aucs, losses, ratios, *group_aucs = np.transpose(
         [[each(drawn) for each in statistics] for drawn in _resamples(rows, count, random)]
@@ -85,18 +71,43 @@ def evaluate(
         logloss=loss,
         normalised_entropy=loss / -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate)),
         group_auc=None if math.isnan(group_auc) else group_auc,
-        calibration=_calibration(positive, scores, weight),
-        resampled="groups" if by_group else "rows",
-        resampled_units=units,
+        calibration=_calibration(rows),
+        resampled="groups" if rows.by_group else "rows",
+        resampled_units=rows.units,
         auc_replicates=aucs.round(DECIMALS).tolist(),
         logloss_replicates=losses.round(DECIMALS).tolist(),
         # A resample without a user of both classes has no figure of its own.
         group_auc_replicates=np.nan_to_num(np.ravel(group_aucs), nan=group_auc)
         .round(DECIMALS)
         .tolist(),
-        rate_ratio=rate_ratio(np.ones(bundles)),
+        rate_ratio=rate_ratio(np.ones(rows.bundles)),
         rate_ratio_error=np.log(np.maximum(ratios, np.finfo(float).tiny)).std(),
     )
+
+
+def objective_replicates(
+    labels: ArrayLike,
+    logits: ArrayLike,
+    groups: NDArray[Any] | None,
+    weights: ArrayLike | None,
+    objective: str,
+) -> list[float]:
+    """The objective (auc, logloss or gauc) on resamples of the validation rows.
+
+    All trials on the same rows get the same resamples, so they are paired. The list is empty
+    where the objective is undefined.
+    """
+    random = np.random.default_rng(0)
+    rows = _bundled(labels, logits, groups, weights, random)
+    if rows.positive.all() or not rows.positive.any() or not np.isfinite(rows.scores).all():
+        return []
+    statistic = {"auc": _auc_to_first_order, "logloss": _logloss, "gauc": _group_auc}[objective]
+    figure_of = statistic(rows)
+    if math.isnan(whole := figure_of(np.ones(rows.bundles))):
+        return []
+    figures = [figure_of(drawn) for drawn in _resamples(rows, VALIDATION_REPLICATES, random)]
+    replicates: list[float] = np.nan_to_num(figures, nan=whole).round(DECIMALS).tolist()
+    return replicates
 
 
 @dataclass(frozen=True)
@@ -104,19 +115,53 @@ class _Rows:
     positive: NDArray[np.bool_]
     scores: Floats
     weight: Floats | None
+    group: Indices | None  # numbered from 0
     bundle: Indices
-    bundles: int
+    units: int  # the users, or else the rows, that were bundled
+
+    @property
+    def bundles(self) -> int:
+        return min(self.units, MOST_BUNDLES)
+
+    @property
+    def by_group(self) -> bool:
+        return self.group is not None and bool(self.group.max() + 1 >= FEWEST_GROUPS)
+
+    @property
+    def weight_or_one(self) -> Floats:
+        return np.ones(len(self.scores)) if self.weight is None else self.weight
 
     def sums(self, values: ArrayLike) -> Floats:
         """The weighted sum of the rows' values in each bundle."""
-        weight = np.ones(len(self.bundle)) if self.weight is None else self.weight
-        return np.bincount(self.bundle, weight * np.asarray(values), self.bundles).astype(float)
+        weighted = self.weight_or_one * np.asarray(values)
+        return np.bincount(self.bundle, weighted, self.bundles).astype(float)
 
     def only(self, chosen: NDArray[np.bool_]) -> "_Rows":
         weight = None if self.weight is None else self.weight[chosen]
-        return _Rows(
-            self.positive[chosen], self.scores[chosen], weight, self.bundle[chosen], self.bundles
-        )
+        positive, scores, bundle = self.positive[chosen], self.scores[chosen], self.bundle[chosen]
+        return _Rows(positive, scores, weight, None, bundle, self.units)
+
+
+def _bundled(
+    labels: ArrayLike,
+    logits: ArrayLike,
+    groups: NDArray[Any] | None,
+    weights: ArrayLike | None,
+    random: np.random.Generator,
+) -> _Rows:
+    """The draws from `random`, here and in `_resamples`, must never change: the stored replicates
+    of a study's old trials are paired with those of its new ones."""
+    positive, scores = np.asarray(labels) > 0, np.asarray(logits, dtype=np.float64)
+    weight = None if weights is None else np.asarray(weights, dtype=np.float64)
+    if weight is not None:  # a row without weight is as good as absent
+        kept = weight > 0
+        positive, scores, weight = positive[kept], scores[kept], weight[kept]
+        groups = None if groups is None else groups[kept]
+    group = None if groups is None else np.unique(groups, return_inverse=True)[1]
+    unit = _units(group, len(scores))
+    units = int(unit.max(initial=0)) + 1
+    bundle = (random.permutation(units) % MOST_BUNDLES)[unit]
+    return _Rows(positive, scores, weight, group, bundle, units)
 
 
 def _resamples(rows: _Rows, count: int, random: np.random.Generator) -> Iterator[Floats]:
@@ -134,27 +179,43 @@ def _ratio(above: Floats, below: Floats) -> Statistic:
     return lambda drawn: float(drawn @ above / total) if (total := drawn @ below) else math.nan
 
 
+def _logloss(rows: _Rows) -> Statistic:
+    return _ratio(rows.sums(metrics.row_losses(rows.positive, rows.scores)), rows.sums(1.0))
+
+
 def _auc(rows: _Rows) -> Statistic:
-    """A resample only changes the rows' weights, so the rows are sorted once."""
-    order = np.argsort(rows.scores)
-    up, down = order[rows.positive[order]], order[~rows.positive[order]]
-    below = np.searchsorted(rows.scores[down], rows.scores[up], side="left")
-    not_above = np.searchsorted(rows.scores[down], rows.scores[up], side="right")
+    """A resample only changes the rows' weights, so the rows are ranked once."""
+    up, down = metrics.by_score(rows.positive, rows.scores)
+    ranking = metrics.Ranking(rows.scores[up], rows.scores[down])
     up_bundle, down_bundle = rows.bundle[up], rows.bundle[down]
     own_weights = None if rows.weight is None else (rows.weight[up], rows.weight[down])
-    negatives_up_to = np.zeros(len(down) + 1)
 
     def auc(drawn: Floats) -> float:
         positives, negatives = drawn.take(up_bundle), drawn.take(down_bundle)
         if own_weights:
             positives *= own_weights[0]
             negatives *= own_weights[1]
-        np.cumsum(negatives, out=negatives_up_to[1:])
-        beaten_twice = negatives_up_to.take(below) + negatives_up_to.take(not_above)
-        pairs = positives.sum() * negatives_up_to[-1]
-        return float(positives @ beaten_twice / (2 * pairs)) if pairs else math.nan
+        return ranking.auc(positives, negatives)
 
     return auc
+
+
+def _auc_to_first_order(rows: _Rows) -> Statistic:
+    """Adds up what redrawing each class does while the other stays, which needs no pass over the
+    rows. What that leaves out shrinks as 1 / bundles, and the AUC's error only as its root."""
+    shares = metrics.placements(rows.positive, rows.scores, rows.weight_or_one)
+    of_positives, of_negatives = (
+        _ratio(rows.sums(shares * side), rows.sums(side))
+        for side in (rows.positive, ~rows.positive)
+    )
+    whole = of_positives(np.ones(rows.bundles))
+    return lambda drawn: of_positives(drawn) + of_negatives(drawn) - whole
+
+
+def _group_auc(rows: _Rows) -> Statistic:
+    if rows.group is None:
+        return lambda drawn: math.nan
+    return (_auc_of_drawn_groups if rows.by_group else _auc_within_groups)(rows, rows.group)
 
 
 def _auc_of_drawn_groups(rows: _Rows, group: Indices) -> Statistic:
@@ -178,18 +239,9 @@ def _auc_within_groups(rows: _Rows, group: Indices) -> Statistic:
     return group_auc
 
 
-def _calibration(
-    positive: NDArray[np.bool_], scores: Floats, weight: Floats | None
-) -> list[CalibrationBin]:
-    """Bins of about equal weight. Equal scores share a bin, so the rows' order can't matter."""
-    shares = np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS
-    if weight is None:
-        edges, each_row = np.quantile(scores, shares), np.ones(len(scores))
-    else:
-        order, each_row = np.argsort(scores), weight
-        up_to = np.cumsum(weight[order])
-        edges = scores[order[np.searchsorted(up_to, shares * up_to[-1])]]
-    bin_of = np.unique(np.searchsorted(edges, scores), return_inverse=True)[1]
+def _calibration(rows: _Rows) -> list[CalibrationBin]:
+    positive, scores, weight, each_row = rows.positive, rows.scores, rows.weight, rows.weight_or_one
+    bin_of = np.searchsorted(metrics.calibration_edges(scores, each_row), scores)
     total = np.bincount(bin_of, each_row)
     predicted = np.bincount(bin_of, each_row * metrics.probabilities(scores)) / total
     observed = np.bincount(bin_of, each_row * positive) / total
@@ -206,11 +258,11 @@ def _calibration(
     )
     return [
         CalibrationBin(
-            rows=rows,
+            rows=count,
             predicted=predicted[i],
             observed=observed[i],
             weight=None if weight is None else total[i],
             effective_rows=None if weight is None else effective[i],
         )
-        for i, rows in enumerate(np.bincount(bin_of).tolist())
+        for i, count in enumerate(np.bincount(bin_of).tolist())
     ]

@@ -4,10 +4,55 @@ because they need probabilities and are slow for each worker to import.
 A row with the weight 2 counts as two rows would.
 """
 
+import math
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+CALIBRATION_BINS = 10
+
+
+class Ranking:
+    """Where the rows of one class stand among their rivals, the rows of the other class.
+
+    Every AUC comes from here. Both classes' scores must be sorted. The weights are given later,
+    since a resample changes only them.
+    """
+
+    def __init__(self, scores: NDArray[Any], rivals: NDArray[Any]) -> None:
+        self._below = np.searchsorted(rivals, scores, side="left")
+        self._not_above = np.searchsorted(rivals, scores, side="right")
+        self._rivals = len(rivals)
+
+    def beaten(self, rival_weights: Floats | None = None) -> Floats:
+        """The weight of the rivals that each row outscores, a tie counting half."""
+        if rival_weights is None:
+            return (self._below + self._not_above) / 2
+        up_to = np.empty(self._rivals + 1)
+        up_to[0] = 0
+        np.cumsum(rival_weights, out=up_to[1:])
+        beaten = up_to.take(self._below)
+        beaten += up_to.take(self._not_above)
+        beaten /= 2
+        return beaten
+
+    def auc(self, weights: Floats | None = None, rival_weights: Floats | None = None) -> float:
+        beaten = self.beaten(rival_weights)
+        wins = beaten.sum() if weights is None else beaten @ weights
+        own = len(beaten) if weights is None else weights.sum()
+        pairs = own * (self._rivals if rival_weights is None else rival_weights.sum())
+        return float(wins / pairs) if pairs else math.nan
+
+
+def by_score(positive: NDArray[np.bool_], scores: NDArray[Any]) -> tuple[Indices, Indices]:
+    """The positive rows and the negative rows, each from the lowest score to the highest."""
+    order = np.argsort(scores)
+    is_positive = positive[order]
+    return order[is_positive], order[~is_positive]
 
 
 def auc(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = None) -> float:
@@ -16,14 +61,23 @@ def auc(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = None) 
     NaN where that is undefined: with one class only, or with a NaN score.
     """
     positive, values = np.asarray(labels) > 0, np.asarray(scores)
-    if weights is not None:
-        return group_auc(positive, values, np.zeros(len(values), np.intp), weights)
-    positives, negatives = np.sort(values[positive]), np.sort(values[~positive])
-    if not len(positives) or not len(negatives) or np.isnan(values).any():
-        return float("nan")
-    below = int(np.searchsorted(negatives, positives, side="left").sum())
-    not_above = int(np.searchsorted(negatives, positives, side="right").sum())
-    return (below + not_above) / (2 * len(positives) * len(negatives))
+    if np.isnan(values).any():
+        return math.nan
+    if weights is None:  # sorting the scores is several times faster than finding their order
+        return Ranking(np.sort(values[positive]), np.sort(values[~positive])).auc()
+    (up, down), weight = by_score(positive, values), np.asarray(weights, np.float64)
+    return Ranking(values[up], values[down]).auc(weight[up], weight[down])
+
+
+def placements(positive: NDArray[np.bool_], scores: NDArray[Any], weights: Floats) -> Floats:
+    """The share of the other class that each row is ranked correctly against.
+
+    Their mean in either class is the AUC, and their spread gives its variance (DeLong's method).
+    """
+    (up, down), shares = by_score(positive, scores), np.empty(len(scores))
+    shares[up] = Ranking(scores[up], scores[down]).beaten(weights[down]) / weights[down].sum()
+    shares[down] = 1 - Ranking(scores[down], scores[up]).beaten(weights[up]) / weights[up].sum()
+    return shares
 
 
 def group_auc(
@@ -34,10 +88,10 @@ def group_auc(
     NaN if there is no such group, or with a NaN score.
     """
     if np.isnan(np.asarray(scores)).any():
-        return float("nan")
+        return math.nan
     aucs, sizes = auc_of_each_group(labels, scores, groups, weights)
     mixed = sizes > 0
-    return float(np.average(aucs[mixed], weights=sizes[mixed])) if mixed.any() else float("nan")
+    return float(np.average(aucs[mixed], weights=sizes[mixed])) if mixed.any() else math.nan
 
 
 def auc_of_each_group(
@@ -45,21 +99,20 @@ def auc_of_each_group(
 ) -> tuple[Floats, Floats]:
     """Each group's AUC and total weight, in the groups' order. Both are 0 if it has one class."""
     order = np.lexsort((np.asarray(scores), np.asarray(groups)))
-    positive, values, group = (np.asarray(each)[order] for each in (labels, scores, groups))
+    values, group = np.asarray(scores)[order], np.asarray(groups)[order]
+    positive = np.asarray(labels)[order] > 0
     weight = np.ones(len(order)) if weights is None else np.asarray(weights, np.float64)[order]
 
-    # A tie is a run of rows with the same group and score.
-    starts_group, starts_tie = np.ones((2, len(order)), bool)
+    # One ranking holds the groups one after another, so a positive also beats all earlier groups.
+    starts_group, starts_rank = np.ones((2, len(order)), bool)
     starts_group[1:] = group[1:] != group[:-1]
-    starts_tie[1:] = starts_group[1:] | (values[1:] != values[:-1])
-    tie, is_first = np.cumsum(starts_tie) - 1, starts_group[starts_tie]
-    owner = np.cumsum(is_first) - 1
-    up, down = (np.bincount(tie, weight * side) for side in (positive > 0, positive <= 0))
-
-    before = np.cumsum(down) - down
-    wins = np.bincount(owner, up * (before - before[is_first][owner] + down / 2))
-    positives, negatives = np.bincount(owner, up), np.bincount(owner, down)
-    pairs = positives * negatives
+    starts_rank[1:] = starts_group[1:] | (values[1:] != values[:-1])
+    rank, number = np.cumsum(starts_rank), np.cumsum(starts_group) - 1
+    up, down, count = np.flatnonzero(positive), np.flatnonzero(~positive), int(starts_group.sum())
+    positives, negatives = (np.bincount(number[side], weight[side], count) for side in (up, down))
+    earlier = np.cumsum(negatives) - negatives
+    beaten = Ranking(rank[up], rank[down]).beaten(weight[down]) - earlier[number[up]]
+    wins, pairs = np.bincount(number[up], weight[up] * beaten, count), positives * negatives
     aucs = np.divide(wins, pairs, out=np.zeros(len(pairs)), where=pairs > 0)
     return aucs, np.where(pairs > 0, positives + negatives, 0.0)
 
@@ -80,3 +133,14 @@ def row_losses(labels: ArrayLike, logits: ArrayLike) -> Floats:
 def probabilities(logits: ArrayLike) -> Floats:
     result: Floats = np.exp(-np.logaddexp(0.0, -np.asarray(logits, dtype=np.float64)))
     return result
+
+
+def calibration_edges(scores: NDArray[Any], weights: Floats) -> NDArray[Any]:
+    """Cuts the rows into bins of about equal weight. `np.searchsorted(edges, score)` is the bin.
+
+    Equal scores share a bin, so the rows' order can't matter, and no bin is without weight.
+    """
+    order = np.argsort(scores)
+    up_to = np.cumsum(weights[order])
+    shares = np.arange(1, CALIBRATION_BINS + 1) / CALIBRATION_BINS
+    return np.unique(scores[order[np.searchsorted(up_to, shares * up_to[-1])]])[:-1]

@@ -154,3 +154,32 @@ def test_effective_rows_give_the_chance_error_of_a_downsampled_log():
             for b in found.calibration
         ]
     assert np.std(deviations) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("objective", ["auc", "logloss", "gauc"])
+@pytest.mark.parametrize("users", [200, 4], ids=["users are drawn", "rows are drawn"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_validation_replicates_follow_the_exact_bootstrap(objective, users, weighted):
+    labels, logits = predictions(rows=2000, decimals=1)
+    user, weights = np.arange(2000) % users, random_weights(2000) if weighted else None
+    found = np.array(bootstrap.objective_replicates(labels, logits, user, weights, objective))
+
+    options = {"weights": weights, "seed": 0, "replicates": 200, "resample_group_auc": True}
+    name = objective.replace("gauc", "group_auc")
+    exact = np.array(getattr(evaluate(labels, logits, user, **options), f"{name}_replicates"))
+    assert len(found) == 200
+    assert np.std(found - exact) <= (0.1 * exact.std() if objective == "auc" else 0)
+    assert found.mean() == pytest.approx(exact.mean(), abs=0.02 * exact.std())
+
+
+@pytest.mark.parametrize(
+    ("labels", "logits", "groups", "objective"),
+    [
+        ([1, 1], [0, 1], None, "auc"),
+        ([0, 1], [0, np.nan], None, "logloss"),
+        ([0, 1], [0, 1], None, "gauc"),
+        ([0, 1], [0, 1], np.array([0, 1]), "gauc"),
+    ],
+)
+def test_an_undefined_objective_has_no_replicates(labels, logits, groups, objective):
+    assert bootstrap.objective_replicates(labels, logits, groups, None, objective) == []
