@@ -35,9 +35,9 @@ FIGURES = ("auc", "logloss", "gauc")
 class Blending:
     weights: list[float]  # one per finalist; they add up to 1
     correction: Correction | None
-    validation: Validation  # less the flattery
+    validation: Validation  # less the overfit
     gain: float
-    flattery: float
+    overfit: float
 
 
 def blend(
@@ -45,7 +45,7 @@ def blend(
 ) -> Blending:
     """`finalists` is rows × finalists, each the mean of its seeds. `winner` is rows × its seeds.
 
-    The weights are fitted again without each fifth of the rows. The flattery is how much better the
+    The weights are fitted again without each fifth of the rows. The overfit is how much better the
     weights from all rows do on such a fifth than the weights that never saw it.
     """
 
@@ -72,8 +72,8 @@ def blend(
             figures[name] -= fmean(getattr(a, name) - getattr(b, name) for a, b in pairs)
     fair = Validation(**figures)
     rival = fmean(merit(validation_point(split, seed, objective), objective) for seed in winner.T)
-    gain, flattery = merit(fair, objective) - rival, as_fitted - merit(fair, objective)
-    return Blending(weights, correction, fair, gain, flattery)
+    gain, overfit = merit(fair, objective) - rival, as_fitted - merit(fair, objective)
+    return Blending(weights, correction, fair, gain, overfit)
 
 
 def _weights(finalists: Logits, split: Split) -> list[float]:
@@ -147,7 +147,7 @@ def fit_blend(
         members=members,
         validation=found.validation,
         gain=found.gain,
-        flattery=found.flattery,
+        overfit=found.overfit,
         is_saved=found.gain > ROUNDING and len(members) > 1,
         **assess(uncorrected, found.correction, Rows(dataset.test, _CPU), settings.objective),
     )

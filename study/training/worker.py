@@ -19,12 +19,13 @@ from reports.records import State, TrialRecord, best_point
 from study.training.assessment import assess, mean_attention
 from study.training.batches import Rows, logits_of
 from study.training.building import build_learner, training_options, weights_file
-from study.training.calibration import calibrate, sampling_correction
+from study.training.calibration import Logits, calibrate, sampling_correction
 from study.training.failures import describe, exhausted_memory, traceback_of
 from study.training.importance import shuffle_loss
 from study.training.memory import stays_on_device
 from study.training.messages import CheckpointPiece, Job, Update
 from study.training.trainer import Diverged, Trainer
+from study.training.validation import validation_replicates
 
 STRONGEST_CROSSES = 20
 
@@ -84,10 +85,16 @@ class _TrialRun:
         finally:  # also when the trial is pruned
             trainer.learner.stop()
         model = trainer.learner.best_model()
-        if self._job.spec.stage == "confirm":
-            yield self._confirmed(model)
-        else:
+        spec, validation = self._job.spec, self._worker.rows("validation")
+        if spec.stage not in ("grid", "confirm"):
             yield Update(self.record("complete"), ended=True)
+            return
+        logits = logits_of(model, validation.in_order())
+        replicates = validation_replicates(validation.split, logits, spec.objective)
+        if spec.stage == "confirm":
+            yield self._confirmed(model, logits, replicates)
+        else:
+            yield Update(self.record("complete", validation_replicates=replicates), ended=True)
 
     def _training_updates(self, trainer: Trainer) -> Iterator[Update | CheckpointPiece]:
         saved_at = trainer.seconds
@@ -104,14 +111,15 @@ class _TrialRun:
                     sent += len(content)
             yield Update(self.record("pruned"), ended=False, has_checkpoint=sent > 0)
 
-    def _confirmed(self, model: torch.nn.Module) -> Update:
+    def _confirmed(self, model: torch.nn.Module, logits: Logits, replicates: list[float]) -> Update:
         fields = self._worker.fields
         train, validation, test = map(self._worker.rows, ("train", "validation", "test"))
         correction = sampling_correction(validation.split)
         if self._job.calibrate:
-            correction = calibrate(logits_of(model, validation.in_order()), validation.split)
+            correction = calibrate(logits, validation.split)
         record = self.record(
             "complete",
+            validation_replicates=replicates,
             **assess(model, correction, test, self._job.spec.objective),
             shuffle_loss=shuffle_loss(model, fields, validation, len(train)),
             attention=mean_attention(model, validation, len(fields)),

@@ -61,15 +61,15 @@ def test_the_weights_follow_each_models_precision():
     assert found.gain > 0
 
 
-def test_the_validation_figure_is_not_flattered_by_the_fit():
+def test_the_validation_figure_leaves_out_the_overfit():
     random, noises, errors = np.random.default_rng(0), [0.8] * 8, []
     for _ in range(25):
         split, logits = simulated(random, 300, noises)
         found = blend(logits, logits[:, :1], split, "logloss", calibrated=False)
-        # Equal weights are the best ones here, so any lead over them is flattery.
+        # Equal weights are the best ones here, so any lead over them is overfit.
         best = metrics.logloss(split.labels, logits.mean(axis=1))
         errors.append(
-            (found.validation.logloss - best, found.validation.logloss - found.flattery - best)
+            (found.validation.logloss - best, found.validation.logloss - found.overfit - best)
         )
     fair, as_fitted = np.mean(errors, axis=0)
     assert as_fitted < 0 < fair

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -6,6 +7,7 @@ import safetensors.torch
 import torch
 from sklearn.metrics import log_loss, roc_auc_score
 
+from data.dataset import SPLITS
 from data.prepare import prepare
 from models.fast import library
 from models.training import Training
@@ -69,6 +71,20 @@ def test_only_confirm_trials_load_the_test_split(dataset, stage):
     worker = Worker("test", dataset.fields, splits.__getitem__, torch.device("cpu"))
     record = updates(worker, trial_of().model_copy(update={"stage": stage}))[-1].record
     assert (record.state, record.test) == ("complete", None)
+
+
+@pytest.mark.parametrize(("stage", "objective"), [("grid", "auc"), ("confirm", "logloss")])
+def test_replicates_lie_around_the_best_validation_and_are_paired(dataset, stage, objective):
+    splits = {name: replace(getattr(dataset, name), negative_rate=0.25) for name in SPLITS}
+    worker = Worker("test", dataset.fields, splits.__getitem__, torch.device("cpu"))
+    trial = trial_of("lr", objective)
+    first, second = (
+        updates(worker, trial.model_copy(update={"stage": stage, "seed": seed}))[-1].record
+        for seed in (1, 2)
+    )
+    replicates = np.array(first.validation_replicates)
+    assert abs(replicates.mean() - getattr(first.best, objective)) < replicates.std() / 3
+    assert 0 < np.std(replicates - second.validation_replicates) < replicates.std() / 2
 
 
 def test_a_seed_gives_its_numbers_whatever_ran_before(worker):
