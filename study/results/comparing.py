@@ -11,7 +11,7 @@ from reports.findings.overview import findings
 from reports.findings.runs import Run, RunComparison, compare
 from reports.page.document import template
 from study.errors import InputError
-from study.results.result import load_result
+from study.results.stored_run import StoredRun
 from study.spec.study import portable
 from study.store.folder import RunFolder, write_file
 
@@ -51,11 +51,11 @@ def _names(paths: list[Path]) -> list[str]:
 
 
 def _run(folder: RunFolder, name: str) -> Run:
-    result = load_result(folder)
-    document, _ = portable(result._plan.spec)
+    run = StoredRun(folder)
+    document, _ = portable(run.spec)
     document |= {"models": list(document["models"])}
     del document["name"], document["resources"]
-    return Run(name, findings(result._study), dict(_dotted(document)))
+    return Run(name, findings(run.study), dict(_dotted(document)))
 
 
 def _dotted(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
