@@ -10,11 +10,12 @@ from data.dataset import Dataset
 from data.prepare import prepare
 from data.progress import Progress
 from models import catalogue
+from reports.wording.phrases import listed
 from study.errors import InputError, StudyError, input_errors
 from study.results.notes import notes
 from study.results.result import StudyResult, report
 from study.scheduling import is_ray_job
-from study.spec.left_out import with_recipe
+from study.spec.left_out import differing_keys, with_recipe
 from study.spec.study import StudySpec
 from study.stages.clock import Clock
 from study.stages.confirm import ConfirmStage
@@ -96,7 +97,8 @@ def checked_inputs(
     """Checks the quick things first, and then prepares the data. The run folder is not changed."""
     folder = RunFolder(path, console.warn)
     folder.require_ours_or_empty()
-    spec = with_listed_starts(with_stored_values(spec, folder, console.note))
+    asked = with_listed_starts(spec)
+    spec = with_stored_values(asked, folder)
     if spec.settings.tracking.mlflow:
         require_mlflow()
     with input_errors():
@@ -112,7 +114,10 @@ def checked_inputs(
         _require_users(dataset)
     for warning in dataset.warnings:
         console.warn(warning)
-    return with_recipe(spec, len(dataset.train)), folder, dataset
+    asked, spec = (with_recipe(each, len(dataset.train)) for each in (asked, spec))
+    if kept := differing_keys(asked, spec):
+        console.note(f"The study file leaves out {listed(kept, 20)}, so the folder's values hold.")
+    return spec, folder, dataset
 
 
 def _require_users(dataset: Dataset) -> None:

@@ -5,7 +5,7 @@ import json
 import math
 import random
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -136,7 +136,7 @@ class ModelSpace:
     architecture: str  # a built-in model's name, or `path/to/file.py:Class`
     dimensions: Mapping[str, Dimension]  # every model and training option, by bare name
     code: str | None = None  # the text of a user's model file; not loaded with a run folder
-    left_out: frozenset[str] = frozenset()  # the options that the study file does not give
+    left_out: frozenset[str] = field(default=frozenset(), compare=False)  # by the study file
 
     @property
     def is_custom(self) -> bool:

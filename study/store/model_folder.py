@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from data.encoding.encoder import Encoder
 
 CARD, WEIGHTS, CODE = "model.json", "weights.safetensors", "code.py"
+TRAINING_ROWS = "training-rows.npy"  # a `RowSample`, which models of formats 1 and 2 lack
 _NEXT = "next"
 
 
@@ -51,6 +52,7 @@ class Refit(Stored):
     study_fingerprint: str  # of the study's data
     rows: int
     epochs: dict[int, float]  # a member's trial in the study -> its epochs, or its trees
+    name: str | None = None  # in the study's leaderboard, if the model was chosen by its name
 
 
 class ModelCard(ModelFacts):
@@ -137,6 +139,10 @@ def _read_member(folder: Path, card: ModelCard, facts: ModelFacts, trusted: bool
     )
 
 
+def read_training_rows(folder: Path, card: ModelCard) -> bytes | None:
+    return (folder / TRAINING_ROWS).read_bytes() if TRAINING_ROWS in card.sha256 else None
+
+
 def read_code(path: Path, trusted: bool) -> str:
     """A user's model is a program. It runs without `trusted` only for the user who trained it."""
     if not trusted and not _mark_of(path.read_bytes()).exists():
@@ -159,12 +165,15 @@ def save_model(
     fingerprint: str,
     warn: Callable[[str], None],
     refit: Refit | None = None,
+    training_rows: bytes = b"",
 ) -> None:
     """Puts a model into `folder`, unless it is there already and undamaged."""
     finish_replacing(folder)
     with tempfile.TemporaryDirectory() as scratch:
         encoder.save(scratch)
         files = {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+    if training_rows:
+        files[TRAINING_ROWS] = training_rows
     for each in [single, *(blend.members if blend else [])]:
         weights, code = _file_names(each.facts.trial, single.facts.trial)
         files[weights] = each.weights
@@ -184,7 +193,7 @@ def save_model(
         refit=refit,
     )
     try:
-        if folder.exists() and read_card(folder) == card:
+        if folder.exists() and _identity(read_card(folder)) == _identity(card):
             return
     except _DamagedModel as damage:
         warn(f"model/{damage.name} was missing or damaged, so the model is saved again.")
@@ -194,6 +203,13 @@ def save_model(
         for name, content in files.items():
             (new / name).write_bytes(content)
     finish_replacing(folder)
+
+
+def _identity(card: ModelCard) -> ModelCard:
+    """The weights and the data decide which model it is. A later release may write the files that
+    go with them in another way, and that is no reason to change a finished study."""
+    own = {name: each for name, each in card.sha256.items() if name.endswith(".safetensors")}
+    return card.model_copy(update={"sha256": own})
 
 
 def finish_replacing(model: Path) -> None:

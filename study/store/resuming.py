@@ -5,13 +5,12 @@ import os
 import platform
 import shlex
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib import metadata
 from typing import Any
 
 from models.custom.local_imports import unpack
 from reports.records import TrialRecord
-from reports.wording.phrases import listed
 from study import __version__
 from study.errors import InputError
 from study.spec.left_out import with_values_of
@@ -44,7 +43,7 @@ def first_start(facts: RunFacts, records: Iterable[TrialRecord]) -> float:
     return facts.started or min((record.started for record in records), default=0.0)
 
 
-def with_stored_values(spec: StudySpec, folder: RunFolder, say: Callable[[str], None]) -> StudySpec:
+def with_stored_values(spec: StudySpec, folder: RunFolder) -> StudySpec:
     """Gives each key that the study file leaves out the value that the folder's trials ran with.
 
     Where no trial has got anywhere there is nothing to keep, and deleting a bad key must mend it.
@@ -54,14 +53,7 @@ def with_stored_values(spec: StudySpec, folder: RunFolder, say: Callable[[str], 
     quiet = RunFolder(folder.path)  # damaged records are reported when the study opens
     begun = {each.model for each in quiet.records() if each.best}
     begun |= {each.spec.model for each in quiet.unfinished() if each.curve}
-    if not begun:
-        return spec
-    kept, keys = with_values_of(spec, folder.read_study()[0], begun)
-    if keys:
-        say(
-            f"These keys are left out, and keep their values from {folder.path}: {listed(keys, 9)}."
-        )
-    return kept
+    return with_values_of(spec, folder.read_study()[0], begun) if begun else spec
 
 
 def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:
