@@ -1,4 +1,7 @@
-"""The `training:` block of a study file. It imports no torch, so a file is checked at once."""
+"""The `training:` block of a study file. It imports no torch, so a file is checked at once.
+
+A network's defaults are the recipe for about a million rows. `scaled_recipe` fits it to other data.
+"""
 
 import math
 from typing import Annotated, Literal
@@ -10,6 +13,8 @@ from models.options import ModelOptions
 Epochs = Annotated[int | float, Field(ge=0.0001, le=100_000)]
 Trees = Annotated[int, Field(ge=1, le=100_000)]
 EPOCH_TOLERANCE = 1e-7
+STEPS_PER_EPOCH = 50  # the fewest that the default batch size gives
+AVERAGED_EPOCHS = 2.5  # how far back the default weight average reaches
 
 
 class Training(ModelOptions):
@@ -25,7 +30,7 @@ class Training(ModelOptions):
         2e-6, ge=0, description="L2 added to the gradient; decoupled with `adamw`."
     )
     embedding_decay: float | None = Field(
-        None, ge=0, description="The same for embedding tables; left out, `weight_decay`."
+        4e-5, ge=0, description="The same for embedding tables; `null` means `weight_decay`."
     )
     batch_size: int = Field(4096, ge=2, le=2**24, description="Rows per step.")
     max_epochs: Epochs = Field(30, description="The most epochs; may be a fraction.")
@@ -37,14 +42,14 @@ class Training(ModelOptions):
     plateau_patience: Epochs = Field(1, description="Epochs without progress that make a plateau.")
     clip_norm: float | None = Field(None, gt=0, description="The largest gradient norm.")
     weight_average: float = Field(
-        0.0,
+        0.998,
         ge=0,
         lt=1,
         description="Decay per step of a moving average of the weights, which is then what is "
         "validated and saved; 0 is off.",
     )
     rare_id_dropout: float = Field(
-        0.0,
+        0.5,
         ge=0,
         description="An id that training holds n times is made unknown with the chance x/(x + n), "
         "which trains the unknown id; 0 is off.",
@@ -69,14 +74,18 @@ class Boosting(ModelOptions):
     validate_every: Trees = Field(20, description="Trees between validations.")
 
 
-def scaled_recipe(
-    training_rows: int, batch_size: int | None = None, validate_every: float | None = None
-) -> dict[str, float]:
-    """The defaults of a network's training that follow the size of the data."""
-    batch_size = batch_size or min(4096, max(32, 1 << int(math.log2(training_rows / 50 + 1))))
-    steps = max(1, training_rows / batch_size)
-    return {
+def scaled_recipe(rows: int, batch_size: int | None, sparse_embeddings: bool) -> dict[str, float]:
+    """The defaults that follow the number of training rows. docs/study-file.md gives the rules."""
+    batch_size = batch_size or min(4096, max(32, 2 ** int(math.log2(1 + rows / STEPS_PER_EPOCH))))
+    averaged_steps = min(AVERAGED_EPOCHS * max(1, rows / batch_size), 1000)
+    recipe = {
         "batch_size": batch_size,
-        "embedding_decay": float(f"{min(30 / training_rows, 2e-3):.2g}"),
-        "weight_average": round(1 - 1 / min(2.5 * steps, 1000), 4),
+        # The loss is a mean over rows, so the same prior on an embedding weighs 1 / rows in it.
+        "embedding_decay": float(f"{min(32 / rows, 1e-3):.2g}"),
+        "weight_average": round(1 - 1 / averaged_steps, 3),
     }
+    if sparse_embeddings:  # an average would touch every row of the tables at every step
+        recipe |= {"weight_average": 0.0, "learning_rate": 3e-3}
+    if rows >= 10_000_000:  # AUC then peaks within two epochs
+        recipe |= {"validate_every": 0.25, "patience": 0.5, "max_epochs": 3}
+    return recipe

@@ -24,8 +24,8 @@ def with_recipe(spec: StudySpec, training_rows: int) -> StudySpec:
     spaces = dict(spec.spaces)
     for label, space in spaces.items():
         if space.family is catalogue.NETWORK:
-            given = space.dimensions.keys() & {"batch_size", "validate_every"} - space.left_out
-            recipe = scaled_recipe(training_rows, **{name: space.largest(name) for name in given})
+            batch_size = None if "batch_size" in space.left_out else space.largest("batch_size")
+            recipe = scaled_recipe(training_rows, batch_size, space.largest("sparse_embeddings"))
             spaces[label] = _filled(space, {name: Choice([each]) for name, each in recipe.items()})
     return replace(spec, spaces=spaces)
 
