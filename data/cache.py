@@ -15,7 +15,7 @@ from data.atomic import SCRATCH_SUFFIX, remove, replacing
 from data.progress import Progress
 
 # Raise this number whenever the same files and options would give another entry.
-FORMAT = 6
+FORMAT = 7
 _CONTENTS = "contents.json"
 # Smaller files are hashed every time, which takes less than a tenth of a second.
 _REMEMBER_DIGEST_FROM = 64 << 20
@@ -49,9 +49,11 @@ class Cache:
         if size < _REMEMBER_DIGEST_FROM:
             return self._hash(path, size)
         with path.open("rb") as file:  # the probes notice damage that leaves the stamp as it was
-            starts = (size * number // _PROBES for number in range(_PROBES))
-            probes = b"".join(os.pread(file.fileno(), _PROBE_BYTES, start) for start in starts)
-        note = cache_folder() / "digests" / key_of(stamp, hashlib.sha256(probes).hexdigest())
+            probes = hashlib.sha256()
+            for number in range(_PROBES):
+                file.seek(size * number // _PROBES)
+                probes.update(file.read(_PROBE_BYTES))
+        note = cache_folder() / "digests" / key_of(stamp, probes.hexdigest())
         if remembered := _read_sealed(note, note.name):
             return str(remembered)
         if note.exists():

@@ -14,6 +14,7 @@ from data.errors import MAX_EMBEDDING_BYTES, DataError
 # The encoder needs Arrow and pandas, which a trial never imports.
 if TYPE_CHECKING:
     from data.encoding.encoder import Encoder
+    from data.options import DataOptions
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
@@ -126,6 +127,7 @@ class Dataset:
     fingerprint: str
     profile: Profile
     warnings: list[str]
+    options: "DataOptions"  # with every guess written out; they give this dataset again
 
     @cached_property
     def encoder(self) -> "Encoder":
@@ -138,6 +140,10 @@ class Dataset:
         return {
             "rows": sum(split.rows for split in self.profile.splits),
             "positives": sum(split.positives for split in self.profile.splits),
+            "splits": {
+                split.name: {"rows": split.rows, "positives": split.positives}
+                for split in self.profile.splits
+            },
             "fields": {field.name: field.size for field in self.fields},
             "fingerprint": self.fingerprint,
             **({} if self.train.weights is None else {"weighted": True}),
@@ -182,7 +188,7 @@ def _manifest(folder: Path) -> Any:
     return json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
 
 
-def load_dataset(folder: Path) -> Dataset:
+def load_dataset(folder: Path, options: "DataOptions") -> Dataset:
     manifest = _manifest(folder)
     profile = manifest["profile"]
     return Dataset(
@@ -200,4 +206,5 @@ def load_dataset(folder: Path) -> Dataset:
             left_out=profile["left_out"],
         ),
         warnings=manifest["warnings"],
+        options=options,
     )

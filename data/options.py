@@ -71,13 +71,18 @@ OptionsT = TypeVar("OptionsT", bound=_Options)
 class SplitOptions(_Options):
     """How rows are divided into training, validation and test."""
 
-    by: Literal["random", "time", "order", "group", "files"] = Field(
-        default="random",
+    by: Literal["auto", "random", "time", "order", "group", "files"] = Field(
+        default="auto",
         description="`random` rows; the latest by `time`; the last in file `order`; whole "
-        "`group`s, so that no user is on two sides; or your own three `files`.",
+        "`group`s, so that no user is on two sides; or your own `files`. `auto` keeps files that "
+        "are named after splits, and splits your own table by time if it has times.",
     )
-    column: ColumnName | None = Field(
-        default=None, description="The column of times or of groups, for those two splits."
+    column: ColumnName | Annotated[list[ColumnName], Field(min_length=2, max_length=4)] | None = (
+        Field(
+            default=None,
+            description="The column of times or of groups. A time may also be a list: the "
+            "columns of the year, the month, and any day and hour.",
+        )
     )
     fractions: list[Annotated[float, Field(gt=0, lt=1)]] = Field(
         default=[0.8, 0.1, 0.1],
@@ -92,6 +97,12 @@ class SplitOptions(_Options):
         description="With `by: time`, in place of `fractions`: the two dates at which validation "
         "and test begin.",
     )
+    min_positives: int = Field(
+        default=10,
+        ge=0,
+        description="A split with fewer positives, or negatives, is refused. Cuts by time move to "
+        "give each split up to ten times as many.",
+    )
     train: str | None = Field(
         default=None, description="With `by: files`: a file or glob in `path`; default `train*`."
     )
@@ -102,17 +113,23 @@ class SplitOptions(_Options):
     def _consistent(self) -> Self:
         if not math.isclose(sum(self.fractions), 1):
             raise ValueError(f"fractions must add up to 1, not {sum(self.fractions):g}")
-        if self.column is not None and self.by not in ("time", "group"):
+        if self.column is not None and self.by not in ("time", "group", "files") and not self.at:
             raise ValueError("`column` needs `by: time` or `by: group`")
+        if self.by == "group" and isinstance(self.column, list):
+            raise ValueError("a split by group takes one `column`")
         if self.by != "files" and (self.train or self.validation or self.test):
             raise ValueError("`train`, `validation` and `test` need `by: files`")
         if self.by == "files" and self.fractions != [0.8, 0.1, 0.1]:
             raise ValueError("`fractions` has no effect with `by: files`; remove it")
-        if self.at and self.by != "time":
+        if self.at and self.by not in ("time", "auto"):
             raise ValueError("`at` needs `by: time`")
         if self.at and self.fractions != [0.8, 0.1, 0.1]:
             raise ValueError("`fractions` has no effect beside `at`; remove one of them")
         return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column] if isinstance(self.column, str) else self.column or []
 
 
 class ReadingOptions(_Options):
@@ -140,6 +157,7 @@ class ScoringOptions(ReadingOptions):
 
     date_format: str | None = Field(default=None, pattern="%")
     value_separator: ValueSeparator | None = None
+    time_zone: str | None = Field(default=None, min_length=1)  # of the times that have none
 
 
 class Target(_Options):
@@ -176,7 +194,7 @@ def separator_of(column: str, separator: ValueSeparator | None, default: str = "
 class _Rows(_Options):
     seed: int = Field(default=0, ge=0, description="Seeds the split and the sample.")
     split: SplitOptions = Field(
-        default=SplitOptions(), description="By default random, 80/10/10 per cent."
+        default=SplitOptions(), description="By default 80/10/10 per cent of the rows."
     )
     sample: float = Field(
         default=1.0, gt=0, le=1, description="Keeps each row with this probability."
@@ -245,7 +263,7 @@ class AvazuOptions(_ClickLog):
 
 
 class TableOptions(_ClickLog):
-    """Your own table. Columns that are given no role get an inferred one."""
+    """Your own table. Columns that are given no role get a guessed one."""
 
     kind: Literal["table"] = Field(default="table", description="The kind of data.")
     label: ColumnName = Field(
@@ -276,6 +294,11 @@ class TableOptions(_ClickLog):
         default=[], description="Columns of dates; each gives the weekday, and the hour if any."
     )
     ignore: list[ColumnName] = Field(default=[], description="Columns to leave out.")
+    trusted: list[ColumnName] = Field(
+        default=[],
+        description="Columns that are right as they are: one that predicts the label but is known "
+        "beforehand, very uneven weights, or labels that look alike.",
+    )
     min_count: int = Field(
         default=1, ge=1, description="Categories seen fewer times in training become unknown."
     )
@@ -298,6 +321,11 @@ class TableOptions(_ClickLog):
         default=None,
         pattern="%",
         description="Such as `%d/%m/%Y`, where dates could be read in two ways; `%s` is Unix time.",
+    )
+    stored_fields: dict[str, int] | None = Field(
+        default=None,
+        description="Written for run folders of formats 1 and 2, which stored the sizes of their "
+        "fields and not all roles. A column without a role gives these fields, or none.",
     )
 
     @model_validator(mode="after")

@@ -51,7 +51,7 @@ def prepare(
                 files, warnings = all_rows.all_files(options, cache)
             else:
                 files = find_files(options, cache)
-        dataset = load_dataset(_cache_entry(options, files, frame, like, cache))
+        dataset = load_dataset(_cache_entry(options, files, frame, like, cache), options)
     return replace(dataset, warnings=cache.repairs + warnings + dataset.warnings)
 
 

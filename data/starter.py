@@ -72,7 +72,7 @@ def guess_options(given: dict[str, Any], progress: Progress) -> Starter:
             folder, warnings = Path(scratch), list[str]()
             spool = read_source(source, folder, progress)
             if awaits_column or ("split" not in guesses and "by" not in split):
-                by_time = checked(SplitOptions, {"by": "time"} | split)
+                by_time = checked(SplitOptions, split | {"by": "time"})
                 column, warnings = _time_column(source, spool, by_time)
                 if column is not None:
                     reason = "the rows have times, and a random split would score too well"
@@ -84,7 +84,7 @@ def guess_options(given: dict[str, Any], progress: Progress) -> Starter:
                         f"in {flag('split.column', 'day')}."
                     )
             write_dataset(source, spool, folder, folder, progress)
-            dataset = load_dataset(folder)
+            dataset = load_dataset(folder, options())
             notation = _notation(source, dataset.encoder)
     for key, (value, reason) in notation.items():
         # The guessed separators of lists include those that the user gave for some columns.

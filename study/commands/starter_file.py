@@ -1,7 +1,6 @@
 """The commented study file that `study.init` prints for a table."""
 
 import json
-import math
 import textwrap
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -23,7 +22,6 @@ _ROLE_NOTES = {
     "dates": "Each gives the weekday, and the hour if it has one.",
     "ignore": "Left out.",
 }
-_STEPS_PER_EPOCH = 50
 _AFTER_THE_COLUMNS = Template(Path(__file__).with_name("starter.yaml").read_text("utf-8"))
 _TREES = """\
   lightgbm:
@@ -60,8 +58,7 @@ def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple
         *(_line(f"  {key}: {_text(value)}", reason) for key, (value, reason) in options.items()),
         *_role_lines(starter.profile),
     ]
-    blanks = {"batch_size": _batch_size(rows), "trees": _tree_models()}
-    rest = _AFTER_THE_COLUMNS.substitute(blanks).splitlines(keepends=True)
+    rest = _AFTER_THE_COLUMNS.substitute(trees=_tree_models()).splitlines(keepends=True)
     written = tuple(f"  # {key}:" for key in options)
     ending = "".join(line for line in rest if not line.startswith(written))
     return "\n".join([*lines, ending]), starter.warnings
@@ -113,8 +110,3 @@ def _name_of(path: Path) -> str:
     """Returns a name for the study and its run folder, without the marks of a glob."""
     stem = "".join(c for c in path.name.split(".")[0] if c.isalnum() or c in " -_")
     return stem[:100].strip(" -_") or "table"
-
-
-def _batch_size(rows: int) -> int:
-    """Lowers the paper's 4096 for a small table, which would get few steps per epoch."""
-    return min(4096, max(32, 1 << int(math.log2(max(1, rows / _STEPS_PER_EPOCH)))))
