@@ -1,8 +1,6 @@
 # DCAP on Avazu's mobile advertising log, with the paper's settings: do heads and layers matter?
 #   python -m study.run --space avazu --data train.gz
 # The data needs an account: https://www.kaggle.com/c/avazu-ctr-prediction
-name: avazu
-
 data:
   kind: avazu
   # path: train.gz           # relative to this file, or pass --data; packed or not
@@ -12,36 +10,20 @@ data:
 
 models:
   dcap:
-    heads: [1, 2, 4, 8, 16]            # a list is a choice
-    layers: {min: 1, max: 5}           # a range
-    embedding_size: 16                 # a single value is fixed
+    heads: [1, 2, 4, 8, 16]  # a list is a choice
+    layers: {min: 1, max: 5} # a range
     product: [inner, outer]
-    outer_mean: true                   # keeps `outer` stable in deep models
-    dropout: 0.2
+    dropout: 0.2             # this and the rest are the paper's; delete them to get our recipe
+    attention_dropout: null
+    dense_layers: [100, 100]
+    identity_start: null
 
 training:
   learning_rate: 1e-3
+  adam_beta1: 0.9
+  adam_beta2: 0.999
   weight_decay: 1e-6
-  batch_size: 4096           # on fewer than a million rows, take 256: an epoch needs enough steps
-  # On this much data AUC peaks within two epochs, so everything below counts fractions of one.
-  validate_every: 0.25
-  patience: 0.5              # two validations without a better AUC stop a trial
-  max_epochs: 3
-
-search:
-  trials: 50
-  stop_early: true           # it ends once more trials are unlikely to gain the margin
-  seed: 0
-  asha: {grace_epochs: auto, reduction_factor: 3}   # stops the trials that are clearly behind
-
-grid:
-  rows: layers
-  columns: heads
-  seeds: auto                # rounds of seeds are added until both axes have a verdict
-  max_seeds: 4
-  at: cheapest               # the cheapest settings that the search found within the margin
-
-confirm:                     # finalists are retrained on fresh seeds; only these see the test split
-  top: 1
-  seeds: auto                # two each, and more for any that are still in doubt
-  max_seeds: 4
+  embedding_decay: null
+  weight_average: 0
+  rare_id_dropout: 0
+  batch_size: 4096

@@ -1,20 +1,24 @@
 # Beyond the DCAP paper on MovieLens-1M: the same five fields and split, with regularisation, the
 # learning rate and weight averaging searched too. movielens-rivals does the same for dcn and mlp.
 #   python -m study.run --space movielens-best
-name: movielens-best
-
 data:
   kind: movielens
 
 models:
   dcap:                      # the paper's settings, to compare with on the same seeds
+    dropout: 0.5
+    attention_dropout: null
+    dense_layers: [100, 100]
+    identity_start: null
+    outer_mean: false
   dcap-tuned:
     model: dcap
-    embedding_size: [32, 64]
     layers: [1, 2]
     heads: [1, 4]
+    identity_start: null
+    outer_mean: false
+    embedding_size: [32, 64]
     dropout: {min: 0.1, max: 0.5}
-    attention_dropout: 0.0
     dense_layers: {choice: [[100, 100], [256, 128]]}
     training:
       learning_rate: {min: 2e-3, max: 1e-2, log: true}
@@ -22,9 +26,25 @@ models:
       embedding_decay: {min: 1e-5, max: 1e-4, log: true}
       weight_average: [0.99, 0.995, 0.998]
 
+training:                    # the paper's settings
+  learning_rate: 1e-3
+  adam_beta1: 0.9
+  adam_beta2: 0.999
+  weight_decay: 1e-6
+  embedding_decay: null
+  weight_average: 0
+  rare_id_dropout: 0
+  batch_size: 4096
+
+calibrate: false             # the paper's Logloss is uncorrected
+
 search:
   trials: 30
+  stop_early: false          # every tuned model gets the same number of trials
   asha: {grace_epochs: 8, reduction_factor: 2}   # well regularised runs start slowly
+
+grid:
+  seeds: 0
 
 confirm:
   seeds: 5

@@ -15,12 +15,28 @@ from study.signals import on_stop_signals
 FAILED, BAD_INPUT, INTERRUPTED, READER_GONE = 1, 2, 130, 141
 
 
+class _Once(argparse.Action):
+    """Stores a flag's value. argparse would let a second one replace the first in silence."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest) is not self.default:
+            parser.error(f"{option_string} is given twice, but takes one value")
+        setattr(namespace, self.dest, values)
+
+
 def main(name: str, words: Sequence[str] | None = None, program: str | None = None) -> NoReturn:
     """Runs the module `study.<name>`, which defines `add_arguments` and `execute`."""
     words = sys.argv[1:] if words is None else words
     program = program or f"python -m study.{name}"
     command = import_module(f"study.{name}")
     parser = argparse.ArgumentParser(program, description=command.__doc__, allow_abbrev=False)
+    parser.register("action", None, _Once)
     command.add_arguments(parser)
     parser.set_defaults(command_line=f"{program} {shlex.join(words)}")
     arguments = parser.parse_args(words)

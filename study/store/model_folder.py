@@ -52,7 +52,7 @@ class Refit(Stored):
     study_fingerprint: str  # of the study's data
     rows: int
     epochs: dict[int, float]  # a member's trial in the study -> its epochs, or its trees
-    name: str | None = None  # in the study's leaderboard, if the model was chosen by its name
+    finalists: dict[str, int] = {}  # a name in the study's leaderboard -> the member's trial
 
 
 class ModelCard(ModelFacts):
