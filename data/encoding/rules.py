@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +17,14 @@ from data.reading.cells import (
     TEXT,
     as_text,
     booleans_as_digits,
+    bytes_of,
     clean,
     is_missing,
     split_items,
     to_numbers,
     to_numpy,
 )
-from data.reading.dates import to_dates, try_dates
+from data.reading.dates import Zones, on_same_clock, to_dates, try_dates, zones_of
 
 _HOURS = [f"{hour:02}" for hour in range(24)]
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -35,12 +36,37 @@ class _Rule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
     role: ClassVar[str]
 
+    @property
+    def keeps_text(self) -> bool:
+        """Whether its tokens are the values as they are spelt."""
+        return False
 
-def _hashed(tokens: pa.Array, buckets: int | None) -> pa.Array:
-    if buckets is None:
-        return tokens
-    texts = to_numpy(tokens)
-    return pa.array([text and f"#{zlib.crc32(text.encode()) % buckets}" for text in texts], TEXT)
+    def with_habits_of(self, values: pa.Array) -> Self:
+        """Records how training writes its values, where rows to score might do otherwise."""
+        return self
+
+
+class _Hashable(_Rule):
+    hash_buckets: int | None = None
+    # A hash hides that a value is known in another letter case, so the case is restored first.
+    letter_case: Literal["lower", "upper"] | None = None
+
+    @property
+    def keeps_text(self) -> bool:
+        return not self.hash_buckets
+
+    def with_habits_of(self, values: pa.Array) -> Self:
+        content = bytes_of(values) if self.hash_buckets else b""
+        case = "lower" if content.islower() else "upper" if content.isupper() else None
+        return self.model_copy(update={"letter_case": case})
+
+    def _hashed(self, tokens: pa.Array) -> pa.Array:
+        if (buckets := self.hash_buckets) is None:
+            return tokens
+        if self.letter_case:
+            tokens = (pc.ascii_lower if self.letter_case == "lower" else pc.ascii_upper)(tokens)
+        texts = to_numpy(tokens)
+        return pa.array([t and f"#{zlib.crc32(t.encode()) % buckets}" for t in texts], TEXT)
 
 
 def _named(names: Sequence[str], indexes: NDArray[np.intp], missing: NDArray[np.bool_]) -> pa.Array:
@@ -52,34 +78,44 @@ def _by_index(names: list[str], indexes: NDArray[np.intp]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(indexes, pa.array(names, TEXT), safe=False)
 
 
-class Category(_Rule):
+class Category(_Hashable):
     kind: Literal["category"] = "category"
     role: ClassVar[str] = "categorical"
     missing: str = ""  # the token of an empty cell, where that is a category of its own
-    hash_buckets: int | None = None
     date_format: str | None = None  # set if the categories are dates, whose spelling varies
+    zones: Zones | None = None  # of training's dates, if that is known
+    time_zone: str | None = Field(default=None, exclude=True)  # set only while rows are scored
     numbers: bool = False  # set if the categories are numbers: NA is then missing, and true is 1
+
+    @property
+    def keeps_text(self) -> bool:
+        return not (self.hash_buckets or self.date_format)
+
+    def with_habits_of(self, values: pa.Array) -> Self:
+        if self.date_format:
+            return self.model_copy(update={"zones": zones_of(values, self.date_format)})
+        return super().with_habits_of(values)
 
     def tokens(self, values: pa.Array) -> pa.Array:
         values = clean(values)
-        if self.date_format:
-            moments = try_dates(values, self.date_format).astype("datetime64[s]")
-            dates = as_text(pa.array(moments, from_pandas=True))
+        if format := self.date_format:
+            moments = try_dates(values, format)
+            moments = on_same_clock(values, moments, format, self.zones, self.time_zone)
+            dates = as_text(pa.array(moments.astype("datetime64[s]"), from_pandas=True))
             values = pc.if_else(np.isnat(moments) & ~is_missing(values), values, dates)
         if self.numbers:
             values = pc.if_else(is_missing(values), pa.scalar("", TEXT), booleans_as_digits(values))
-        tokens = _hashed(values, self.hash_buckets)
+        tokens = self._hashed(values)
         if self.missing and (empty := to_numpy(pc.binary_length(tokens)) == 0).any():
             return pc.if_else(empty, pa.scalar(self.missing, TEXT), tokens)
         return tokens
 
 
-class Categories(_Rule):
+class Categories(_Hashable):
     kind: Literal["categories"] = "categories"
     role: ClassVar[str] = "multi_valued"
     separator: str = "|"
     max_values: int = 32
-    hash_buckets: int | None = None
     brackets: bool = False  # set if a cell such as ['a', 'b'] is a list
     keep_last: bool = False  # set if the items are taken from the last one backwards
 
@@ -89,7 +125,7 @@ class Categories(_Rule):
         present = to_numpy(pc.binary_length(items)) > 0
         owners = to_numpy(pc.list_parent_indices(lists))[present]
         offsets = np.searchsorted(owners, np.arange(len(values) + 1))
-        items = _hashed(items.filter(present), self.hash_buckets)
+        items = self._hashed(items.filter(present))
         if self.keep_last:
             items = items.take(offsets[owners] + offsets[owners + 1] - 1 - np.arange(len(items)))
         return pa.LargeListArray.from_arrays(offsets, items)
@@ -103,8 +139,16 @@ class Quantiles(_Rule):
     def tokens(self, values: pa.Array) -> pa.Array:
         numbers = to_numbers(values)
         # Edges are training values, and pandas' parser can be one bit below such a value.
-        buckets = np.searchsorted(self.edges, numbers + np.abs(numbers) * 1e-14, side="right")
+        slack = np.abs(numbers) * 1e-14
+        buckets = np.searchsorted(self.edges, numbers + slack, side="right")
+        buckets += np.abs(numbers - np.take(self._twins, buckets)) <= slack
         return _named(self._names, buckets, np.isnan(numbers))
+
+    @cached_property
+    def _twins(self) -> list[float]:
+        """For each bucket, the number just below its end that stands for that end, if any."""
+        twins = [twin if (twin := _float32_twin(edge)) < edge else math.nan for edge in self.edges]
+        return [*twins, math.nan]
 
     def ascending(self, tokens: list[str]) -> list[str]:
         present = set(tokens)
@@ -114,6 +158,19 @@ class Quantiles(_Rule):
     def _names(self) -> list[str]:
         bounds = ["-inf", *(f"{edge:.14g}" for edge in self.edges), "inf"]
         return [f"[{low}, {high})" for low, high in pairwise(bounds)]
+
+
+def _float32_twin(number: float) -> float:
+    """Gives 9.989999771118164 for 9.99, which is its float32 as a double, and the reverse."""
+    if abs(number) >= 2**24:
+        return number
+    single = np.float32(number)
+    wide, short = float(single), float(str(single))
+    if float(f"{wide:.11g}") == wide:  # so short a number may have been meant as it is
+        return number
+    return (
+        wide if number == short else short if math.isclose(number, wide, rel_tol=1e-14) else number
+    )
 
 
 class Scaled(_Rule):
@@ -162,9 +219,16 @@ class Calendar(_Rule):
     role: ClassVar[str] = "dates"
     part: Literal["hour", "weekday"]
     date_format: str
+    zones: Zones | None = None  # of training's times, if that is known
+    time_zone: str | None = Field(default=None, exclude=True)  # set only while rows are scored
+
+    def with_habits_of(self, values: pa.Array) -> Self:
+        return self.model_copy(update={"zones": zones_of(values, self.date_format)})
 
     def tokens(self, values: pa.Array) -> pa.Array:
+        values = clean(values)
         moments = to_dates(values, self.date_format)
+        moments = on_same_clock(values, moments, self.date_format, self.zones, self.time_zone)
         hours = moments.astype("datetime64[h]").astype(np.intp)
         if self.part == "hour":
             return _named(_HOURS, hours % 24, np.isnat(moments))
@@ -192,14 +256,7 @@ class Recipe(BaseModel):
         return pa.array([self.lookup.get(key, "") for key in to_numpy(clean(values))], TEXT)
 
 
-def fill_slots(
-    lists: pa.Array, item_ids: NDArray[np.integer], slots: int, size: int
-) -> NDArray[np.int64]:
-    """Returns the ids of each list's first items, padded with `size`. An empty list gives a 0."""
-    owners = to_numpy(pc.list_parent_indices(lists))
-    places = np.arange(len(owners)) - to_numpy(lists.offsets)[owners]
-    ids = np.full((len(lists), slots), size, np.int64)
-    ids[:, 0] = 0
-    fits = places < slots
-    ids[owners[fits], places[fits]] = item_ids[fits]
-    return ids
+def fill_slots(*arguments: object) -> NDArray[np.int64]:
+    from data.encoding.fields import _fill_slots
+
+    return _fill_slots(*arguments)  # type: ignore[arg-type]

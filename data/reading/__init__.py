@@ -22,7 +22,8 @@ from data.reading.table import Layout, TableReader
 _UNREADABLE = {
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".xz", ".rar"), "Unpack it first"),
     **dict.fromkeys(
-        (".xlsx", ".xls", ".ods", ".h5", ".npz", ".pkl", ".feather"), "Save it as CSV or Parquet"
+        (".xlsx", ".xls", ".ods", ".h5", ".npz", ".pkl", ".feather", ".orc", ".avro"),
+        "Save it as CSV or Parquet",
     ),
 }
 
@@ -64,7 +65,7 @@ def open_table(
         case "libfm":
             return LibfmReader(file, layout)
         case "jsonl":
-            return JsonLinesReader(file)
+            return JsonLinesReader(file, layout)
         case "parquet":
             return ParquetReader(path, name, options.decimal)
         case _:
@@ -76,6 +77,9 @@ def _wanted_partitions(path: Path, layout: Layout) -> dict[str, str]:
 
 
 def _format_of_content(file: TextFile, options: ReadingOptions) -> str:
+    with file.path.open("rb") as raw:
+        if raw.read(5) == b"PAR1\x15":  # Athena's files have no suffix
+            return "parquet"
     line = next((line for line in file.lines() if line.strip()[:1] not in ("", "#")), "").strip()
     if re.fullmatch(r'\{\s*".*\}', line):
         return "jsonl"

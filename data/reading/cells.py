@@ -6,16 +6,16 @@ import string
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from decimal import Decimal
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from data.errors import CellError, flag, quoted
+from data.reading.sql import query
 
 TEXT = pa.large_string()
 ITEM_MARK = "\x1f"  # joins the items of a list; no item holds this control character
@@ -35,7 +35,7 @@ BRACKETED = (
 PLAIN_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _SPACES = " \u00a0\u202f'"
 # Numbers with thousands marks, by their decimal mark. 1,234 and 1.234 match both patterns.
-_WRITTEN = {
+WRITTEN_NUMBER = {
     ".": rf"[+−-]?(\d+|[1-9]\d{{0,2}}([,{_SPACES}]\d{{3}})+)(\.\d+)?([eE][+-]?\d+)?",
     ",": rf"[+−-]?(\d+|[1-9]\d{{0,2}}([.{_SPACES}]\d{{3}})+)(,\d+)?([eE][+-]?\d+)?",
 }
@@ -52,11 +52,11 @@ def is_text(values: pa.Array) -> bool:
 
 def holds_any(values: pa.Array, characters: bytes) -> bool:
     """Scans all the bytes of a text array at once, which can spare a pass over every cell."""
-    content = _bytes(values) if is_text(values) else b""
+    content = bytes_of(values) if is_text(values) else b""
     return any(character in content for character in characters)
 
 
-def _bytes(values: pa.Array) -> bytes:
+def bytes_of(values: pa.Array) -> bytes:
     return bytes(values.buffers()[2] or b"")
 
 
@@ -85,6 +85,10 @@ def as_text(values: pa.Array) -> pa.Array:
         texts = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole).cast(TEXT)
         fractional = ~whole & ~np.isnan(numbers)
         values = pc.if_else(fractional, values.cast(TEXT), texts) if fractional.any() else texts
+    elif pa.types.is_decimal(kind):  # Arrow would write a zero as 0E-9
+        texts = values.cast(TEXT).dictionary_encode()
+        fixed = [f"{Decimal(t):f}" if "E" in t else t for t in to_numpy(texts.dictionary)]
+        values = pa.array(fixed, TEXT).take(texts.indices)
     elif pa.types.is_struct(kind):  # such as an entry of a map
         values = pc.binary_join_element_wise(*map(as_text, values.flatten()), pa.scalar("=", TEXT))
     elif pa.types.is_nested(kind):
@@ -112,7 +116,7 @@ def _object_as_text(value: object) -> str:
 def clean(values: pa.Array) -> pa.Array:
     """Gives each value one spelling: no spaces around it, 260 for 260.0, and true for True."""
     values = as_text(values)
-    content = _bytes(values)
+    content = bytes_of(values)
     if unusual := content.translate(None, _HARMLESS):
         values = pc.utf8_trim_whitespace(values)
         for typeset, typed in _TYPESET.items():
@@ -159,28 +163,6 @@ def _unquoted(item: str) -> str:
     return item[1:-1] if item[0] == item[-1] in "'\"" else item
 
 
-def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
-    """Returns the decimal mark that the columns of numbers show, unless they disagree."""
-    marks: set[str] = set()
-    for column in columns:
-        if holds_any(column, b".,"):
-            values = pc.utf8_trim_whitespace(as_text(column))
-            values = values.filter(~is_missing(values))
-            fitting = [mark for mark, pattern in _WRITTEN.items() if matches(values, pattern).all()]
-            marks.update(fitting if len(fitting) == 1 else ())
-    return marks.pop() if len(marks) == 1 else None
-
-
-def unclear_point(column: pa.Array) -> int | None:
-    """Finds a number like 2.380 beside 17. A writer of decimals would put 2.38, or 17.000."""
-    if not holds_any(column, b"."):
-        return None
-    values = pc.utf8_trim_whitespace(as_text(column))
-    padded, bare = matches(values, r"[+−-]?[1-9]\d{0,2}\.\d\d0"), matches(values, r"[+−-]?\d{1,3}")
-    grouped = matches(values, _WRITTEN[","]) | is_missing(values)
-    return int(padded.argmax()) if padded.any() and bare.any() and grouped.all() else None
-
-
 def with_decimal_point(values: pa.Array, mark: str | None) -> pa.Array:
     """Respells the cells that are numbers with this decimal mark as plain numbers."""
     if mark is None or not holds_any(values, b"," if mark == "." else b",."):
@@ -188,13 +170,13 @@ def with_decimal_point(values: pa.Array, mark: str | None) -> pa.Array:
     trimmed = pc.utf8_trim_whitespace(values)
     digits = pc.replace_substring_regex(trimmed, f"[{',.'.replace(mark, '')}{_SPACES}]", "")
     respelled = pc.replace_substring(digits, mark, ".")
-    return pc.if_else(matches(trimmed, _WRITTEN[mark]), respelled, values)
+    return pc.if_else(matches(trimmed, WRITTEN_NUMBER[mark]), respelled, values)
 
 
 def try_numbers(values: pa.Array) -> NDArray[np.float64]:
     """Converts clean text to numbers. What is no number, or could be two, becomes NaN."""
     with suppress(pa.ArrowInvalid):  # a query takes longer than casting a prediction's few rows
-        if not _bytes(values).translate(None, b"0123456789.-"):
+        if not bytes_of(values).translate(None, b"0123456789.-"):
             return to_numpy(pc.if_else(pc.equal(values, ""), None, values).cast(pa.float64()))
     sql = """SELECT CASE
         WHEN regexp_full_match(v, $plain) THEN v
@@ -202,7 +184,7 @@ def try_numbers(values: pa.Array) -> NDArray[np.float64]:
         WHEN regexp_full_match(v, $point) THEN translate(v, ',' || $spaces, '')
         WHEN regexp_full_match(v, $comma) THEN translate(v, ',.' || $spaces, '.')
     END::DOUBLE FROM cells"""
-    patterns = {"plain": PLAIN_NUMBER, "point": _WRITTEN["."], "comma": _WRITTEN[","]}
+    patterns = {"plain": PLAIN_NUMBER, "point": WRITTEN_NUMBER["."], "comma": WRITTEN_NUMBER[","]}
     unclear = UNCLEAR_COMMA + r"([eE][+-]?\d+)?"
     return to_numpy(query(sql, values, **patterns, unclear=unclear, spaces=_SPACES)[0])
 
@@ -239,18 +221,3 @@ def require_exact_ids(numbers: NDArray[Any], single_precision: bool) -> None:
             "as a float, this id has lost digits. Read the column from its source as text "
             "(in pandas, `dtype=str`)",
         )
-
-
-def query(sql: str, cells: pa.Array | None = None, **parameters: Any) -> list[pa.Array]:
-    """Returns the columns of a query's result. The query sees `cells` as column v of `cells`."""
-    with _database().cursor() as db:
-        if cells is not None:
-            db.register("cells", pa.table({"v": cells}))
-        result = db.sql(sql, params=parameters).to_arrow_table()
-    return [column.combine_chunks() for column in result.columns]
-
-
-@cache
-def _database() -> duckdb.DuckDBPyConnection:
-    db = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
-    return db.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")

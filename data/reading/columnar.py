@@ -36,12 +36,15 @@ def _flattened(inputs: dict[str, Input], kinds: list[pa.DataType]) -> dict[str, 
 
 
 class ParquetReader(TableReader):
+    format = "parquet"
+
     def __init__(self, path: Path, name: str, decimal: str | None) -> None:
         self.name, self._path, self.decimal = name, path, decimal
         if not path.stat().st_size:
             raise EmptyFileError(name)
         try:
-            schema = pyarrow.parquet.read_schema(path)
+            with self._open() as file:
+                schema = file.schema_arrow
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from error
         fields = [field for field in schema if not field.name.startswith("__index_level_")]
@@ -49,10 +52,16 @@ class ParquetReader(TableReader):
         self._set_columns(self._stored)
         self.inputs = _flattened(self.inputs, [field.type for field in fields])
 
+    def _open(self) -> pyarrow.parquet.ParquetFile:
+        # As nanoseconds, Spark's and Hive's INT96 times would overflow at a year such as 9999.
+        return pyarrow.parquet.ParquetFile(
+            self._path, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
+
     def blocks(self) -> Iterator[tuple[Cells, float]]:
         rows = 0
         try:
-            with pyarrow.parquet.ParquetFile(self._path, pre_buffer=False) as file:
+            with self._open() as file:
                 for batch in file.iter_batches(_BLOCK_ROWS, use_threads=False):
                     rows += len(batch)
                     yield batch.select(self._stored).columns, rows / file.metadata.num_rows

@@ -1,30 +1,29 @@
-"""Finds the format of a column of dates, and has DuckDB convert them."""
+"""Converts dates of a known format to moments, and minds whether they have a time zone."""
 
 import re
 from contextlib import suppress
+from typing import Literal
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data.errors import CellError, flag, quoted
-from data.reading.cells import clean, is_missing, matches, query, to_numpy, try_numbers
+from data.errors import CellError, DataError, flag, quoted
+from data.reading.cells import TEXT, clean, holds_any, is_missing, matches, to_numpy, try_numbers
+from data.reading.sql import query
 
 ISO, UNIX = "ISO8601", "%s"
 Moments = NDArray[np.datetime64]
+Zones = Literal["none", "utc", "offsets"]
 
 DATE_SHAPE = (
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
     r"|\d\d?[- ][A-Za-z]{3,9}[- ](\d{4}|\d\d)|[A-Za-z]{3,9} \d\d?,? \d{4})(,?[ T]\d\d?:\d\d.*)?"
 )
-_UNIX_SHAPE = r"([1-9]\d{8}|[1-3]\d{9})(\d{3}){0,3}(\.\d+)?|\d(\.\d+)?[eE]\+?0?(9|12|15|18)"
+_CLOCK = r".*(\d:\d\d(\.\d+)?( ?[AP]M)?|T\d+) ?"  # a time up to its zone
 _ISO_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d")
-_DAYS = (
-    *(f"%d{mark}%m{mark}{year}" for mark in "/-." for year in ("%Y", "%y")),
-    *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%Y", "%y")),
-    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
-)
 _DIGITS = [
     day + clock
     for day in ("%Y%m%d", "%y%m%d", "%d%m%Y", "%m%d%Y", "%d%m%y", "%m%d%y")
@@ -91,58 +90,82 @@ def to_dates(values: pa.Array, format: str) -> Moments:
     return moments
 
 
-def swapped(format: str) -> str:
-    """Returns the format with day and month exchanged."""
-    return re.sub("%[dm]", lambda code: "%d" if code[0] == "%m" else "%m", format)
+def zones_of(values: pa.Array, format: str) -> Zones | None:
+    """Says which zones the clean values of a column have, or None if only some say UTC."""
+    zoned, offset = _zone_marks(values, format)
+    if not zoned.any():
+        return "none"
+    # Spreadsheets drop a clock at midnight, and its zone with it.
+    unzoned = ~zoned & matches(values, r".*\d:\d\d.*")
+    if offset.any() and unzoned.any():
+        cell, other = (quoted(values[int(each.argmax())].as_py()) for each in (unzoned, offset))
+        problem = f"the time {cell} has no zone, and {other} has one. Write all of them alike"
+        raise CellError(int(unzoned.argmax()), problem)
+    return "offsets" if offset.any() else None if unzoned.any() else "utc"
+
+
+def on_same_clock(
+    values: pa.Array, moments: Moments, format: str, training: Zones | None, time_zone: str | None
+) -> Moments:
+    """Moves the moments of clean values to the clock that training's times had, or raises.
+
+    Times with a zone are counted in UTC, and the others by their own clock. To compare the two
+    kinds takes `time_zone`, the zone of those that have none.
+    """
+    if training is None and time_zone is None:
+        return moments
+    zoned, offset = _zone_marks(values, format)
+    had_zones = training != "none" if training else not zoned.any()
+    unlike = (zoned != had_zones) & ~np.isnat(moments)
+    if unlike.any() and time_zone:
+        return np.where(unlike, _converted(moments, time_zone, to_utc=had_zones), moments)
+    if training != "offsets":  # many programs write a bare day as midnight in UTC
+        unlike &= offset | (moments != moments.astype("datetime64[D]"))
+    if unlike.any():
+        contrast = "has no zone, and training's times had one"
+        contrast = contrast if had_zones else "has a zone, and training's times had none"
+        raise CellError(
+            int(unlike.argmax()),
+            f"the time {quoted(values[int(unlike.argmax())].as_py())} {contrast}, so its hour is "
+            "in doubt. Write the times as in training, or name the zone of those that have none, "
+            f"as in {flag('time_zone', 'America/Denver')} or {flag('time_zone', 'UTC')}",
+        )
+    return moments
+
+
+def _zone_marks(values: pa.Array, format: str) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Says which values have a zone, as Unix times do, and in which it is another than UTC."""
+    zoned = offset = np.zeros(len(values), bool)
+    ends = pc.binary_slice(values.view(pa.large_binary()), -6, 1 << 30).view(TEXT)
+    if holds_any(ends, b"+-"):
+        zoned = matches(values, _CLOCK + r"[+-]\d\d?(:?\d\d)?")
+        offset = zoned & ~matches(values, r".*[+-]00?(:?00)?")
+    if holds_any(ends, b"ZUG"):
+        zoned = zoned | matches(values, _CLOCK + "(Z|UTC|GMT)")
+    if format == UNIX:
+        zoned = zoned | ~np.isnan(try_numbers(values))
+    return zoned, offset
+
+
+def _converted(moments: Moments, time_zone: str, to_utc: bool) -> Moments:
+    times = "v" if to_utc else "timezone('UTC', v)"
+    sql = f"SELECT epoch_us(timezone($zone, {times})) FROM cells"
+    try:
+        (found,) = query(sql, pa.array(moments, from_pandas=True), zone=time_zone)
+    except duckdb.NotImplementedException:
+        raise DataError(
+            f"data.time_zone {time_zone!r}: no such zone. Give a name such as Europe/Berlin or UTC."
+        ) from None
+    return to_numpy(found.cast(pa.timestamp("us")))
 
 
 def date_readings(values: pa.Array, likely: str | None = None) -> dict[str, Moments]:
-    """Returns the different ways to read all of these clean values as dates, by format."""
-    present = ~is_missing(values)
-    first = values.filter(present).slice(0, 8)
+    from data.guessing import notation
 
-    def fitting(*formats: str) -> dict[str, Moments]:
-        found: dict[str, Moments] = {}
-        for format in formats:
-            if not np.isnat(try_dates(first, format)).any():
-                moments = try_dates(values, format)
-                is_new = not any((moments == other)[present].all() for other in found.values())
-                if is_new and not np.isnat(moments[present]).any():
-                    found[format] = moments
-        return found
-
-    if likely and (found := fitting(likely)):
-        return found if re.match("%[Yys]|ISO", likely) else fitting(likely, swapped(likely))
-    if (found := fitting(ISO)) or np.isnan(try_numbers(first)).any():
-        return found or fitting(*_DAYS)
-    width = (len(first[0].as_py()) + 1) // 2 * 2  # with the leading zero that a number loses
-    if found := fitting(*(f for f in DIGIT_FORMATS if DIGIT_FORMATS[f] == width)):
-        # A day that is taken for a year spreads a log over decades, so the shortest span wins.
-        spans = {
-            f: np.ptp(m[present].astype(int)) * (1 if f[1] in "Yy" else 10)
-            for f, m in found.items()
-        }
-        best = min(spans, key=spans.__getitem__)
-        return {format: found[format] for format in found if format in (best, swapped(best))}
-    return fitting(UNIX) if matches(values, _UNIX_SHAPE)[present].all() else {}
+    return notation.date_readings(values, likely)
 
 
 def find_date_format(values: pa.Array, given: str | None) -> str:
-    """Returns the format of a column of clean values, or raises if there are none or two."""
-    readings = date_readings(values, given)
-    if given in readings:
-        return str(given)
-    formats = [format for format in readings if not swapped(given or "").startswith(format)]
-    if not formats:  # the error should name a value that doesn't fit the best format
-        tried = [given] if given else [ISO, *_DAYS]
-        best = min(tried, key=lambda f: np.isnat(try_dates(values.slice(0, 1000), f)).sum())
-        to_dates(values, best)
-        return best
-    if len(formats) > 1:
-        index = int(((readings[formats[0]] != readings[formats[1]]) & ~is_missing(values)).argmax())
-        raise CellError(
-            index,
-            f"the date {quoted(values[index].as_py())} can be read in two ways. Give its format: "
-            f"{flag('date_format', formats[0])} or {flag('date_format', formats[1])}",
-        )
-    return formats[0]
+    from data.guessing import notation
+
+    return notation.date_format(values, given).value

@@ -23,7 +23,8 @@ import pyarrow.csv
 
 from data.errors import MAX_LINE_BYTES, DataError, EmptyFileError, flag
 from data.options import ReadingOptions
-from data.reading.cells import PLAIN_NUMBER, holds_any, query, to_numpy
+from data.reading.cells import PLAIN_NUMBER, holds_any, to_numpy
+from data.reading.sql import query
 from data.reading.streams import RAGGED_ADVICE, TextFile
 from data.reading.table import Cells, Layout, TableReader, no_such_column
 
@@ -33,6 +34,7 @@ _ROW_NAMES = "(row name)"  # heads an index column, which is no feature
 _DOUBLE_COLON = "\x1e"  # stands in for `::`, since the parsers take one character
 _SNIFF = f"""SELECT len(Columns), Delimiter, Quote, Escape FROM sniff_csv($path, all_varchar = true,
     ignore_errors = $lenient, comment = '', max_line_size = {_BLOCK_BYTES}"""
+_LIKELIEST_FIRST = "\t;,| "  # to part columns, in a file whose rows hold several of these
 _BY_POSITION = "name columns by position, from 0"
 _QUOTE_ADVICE = (
     "Close the quotation mark that opens there. If quotation marks are plain text in this file, "
@@ -44,6 +46,7 @@ csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
 
 
 class DelimitedReader(TableReader):
+    format = "csv"
     _skipped_lines = 0
 
     def __init__(self, file: TextFile, options: ReadingOptions, layout: Layout) -> None:
@@ -58,6 +61,8 @@ class DelimitedReader(TableReader):
         if not sample:
             raise EmptyFileError(self.name)
         self._find_header(sample, layout)
+        if not (self.has_header or options.separator or layout.headerless):
+            self._require_one_separator(sample)
         if self.separator != "::":
             self.sample_rows = sum(first > self._skipped_lines for first, _, _ in sample)
 
@@ -112,6 +117,17 @@ class DelimitedReader(TableReader):
         self._skipped_lines = line if self.has_header else 0
         self._set_columns(header)
         self.inputs.pop(_ROW_NAMES, None)
+
+    def _require_one_separator(self, sample: list[Record]) -> None:
+        """Without a header, lists of one length look like columns, and so do decimal commas."""
+        rows = [str(self.separator).join(cells) for _, _, cells in sample]
+        for rival in _LIKELIEST_FIRST.partition(str(self.separator))[0]:
+            counts = {row.count(rival) for row in rows}
+            if self.separator in tuple(_LIKELIEST_FIRST) and len(counts) == 1 and counts != {0}:
+                raise DataError(
+                    f"{self.name} has no header, and its rows can be split in two ways. Give the "
+                    f"separator: {flag('separator', rival)} or {flag('separator', self.separator)}."
+                )
 
     def place(self, row: int) -> str:
         records = self._records(self._file.lines(), self._skipped_lines)
@@ -216,10 +232,11 @@ def _dialects(
     # A ragged row misleads the strict sniffer, and a title above the header the lenient one.
     attempts = [("\t", True)] * (".tsv" in suffixes and not given) + [(given, True), (given, False)]
     for separator, lenient in attempts:
-        with tempfile.NamedTemporaryFile() as sample, suppress(duckdb.InvalidInputException):
-            Path(sample.name).write_bytes("".join(lines).encode())  # DuckDB takes only a path
+        with tempfile.TemporaryDirectory() as scratch, suppress(duckdb.InvalidInputException):
+            sample = Path(scratch, "sample")  # DuckDB takes only a path
+            sample.write_bytes("".join(lines).encode())
             sql, chosen = (", delim = $delim)", {"delim": separator}) if separator else (")", {})
-            found = query(_SNIFF + sql, None, path=sample.name, lenient=lenient, **chosen)
+            found = query(_SNIFF + sql, None, path=str(sample), lenient=lenient, **chosen)
             width, sniffed, sniffed_quote, escape = (column[0].as_py() for column in found)
             backslash = "\\" if quote and escape == "\\" else None
             if width > 1:

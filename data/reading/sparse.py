@@ -11,11 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from data.errors import DataError, EmptyFileError, quoted
-from data.reading.cells import ITEM_MARK, PLAIN_NUMBER, TEXT, as_text, matches, query, to_numpy
+from data.reading.cells import ITEM_MARK, PLAIN_NUMBER, TEXT, as_text, matches, to_numpy
+from data.reading.sql import query
 from data.reading.streams import RAGGED_ADVICE, TextFile
 from data.reading.table import Cells, Layout, TableReader
 
 LIBFM_ENTRY = rf"[^:\s]+(:[^:\s]+)?:{PLAIN_NUMBER}"
+# A single value among lists is a list of one.
+_AS_LIST = """coalesce(from_json(try_cast({0} AS JSON), '["TEXT"]'), if({0} > '', [{0}], NULL))"""
 
 
 class _LineReader(TableReader):
@@ -49,8 +52,11 @@ class _LineReader(TableReader):
 class JsonLinesReader(_LineReader):
     """Reads one object per line. Every value is text, and {"a": {"b": 1}} has the column a.b."""
 
-    def __init__(self, file: TextFile) -> None:
+    format = "jsonl"
+
+    def __init__(self, file: TextFile, layout: Layout) -> None:
         super().__init__(file)
+        self._wanted = layout.wanted
         self.keys: dict[str, tuple[str, bool]] = {}  # each column's JSON pointer, and if a list
         for lines, start, _ in self._lines():
             (valid,) = query("SELECT v[1] = '{' AND json_valid(v) FROM cells", lines)
@@ -58,27 +64,43 @@ class JsonLinesReader(_LineReader):
                 problem = "the line is no whole JSON object, and JSON Lines has one on each"
                 raise self._bad_row(start + row, problem)
             (shapes,) = query("SELECT json_group_structure(v::JSON)::TEXT FROM cells", lines)
-            self._add_keys(json.loads(shapes[0].as_py()), "", "")
+            self._add_keys(lines, json.loads(shapes[0].as_py()), "", "")
         self.use_keys(self.keys)
 
-    def _add_keys(self, shape: Any, name: str, pointer: str) -> None:
+    def _add_keys(self, lines: pa.Array, shape: Any, name: str, pointer: str) -> None:
+        if shape == "JSON":  # DuckDB's word for cells of several types
+            shape = self._usual_shape(lines, name, pointer)
         if isinstance(shape, dict):
             for key, inner in shape.items():
                 step = key.replace("~", "~0").replace("/", "~1")
-                self._add_keys(inner, f"{name}.{key}" if name else key, f"{pointer}/{step}")
+                self._add_keys(lines, inner, f"{name}.{key}" if name else key, f"{pointer}/{step}")
         elif name and (name not in self.keys or isinstance(shape, list)):
             self.keys[name] = pointer, isinstance(shape, list)
 
+    def _usual_shape(self, lines: pa.Array, name: str, pointer: str) -> Any:
+        """Takes the shape of the objects or lists among odd cells, such as "" or [] for none."""
+        sql = """SELECT json_type(x) AS kind, count(*), json_group_structure(x)::TEXT
+            FROM (SELECT json_extract(v, $pointer) AS x FROM cells)
+            WHERE x::TEXT NOT IN ('null', '""', '[]', '{}') GROUP BY kind"""
+        kinds, counts, shapes = (each.to_pylist() for each in query(sql, lines, pointer=pointer))
+        if "OBJECT" in kinds:
+            objects = kinds.index("OBJECT")
+            is_wanted = any(each.startswith(f"{name}.") for each in [*self._wanted, *self.keys])
+            if is_wanted or 2 * counts[objects] >= sum(counts):
+                return json.loads(shapes[objects])
+        return [] if "ARRAY" in kinds else "TEXT"
+
     def use_keys(self, keys: dict[str, tuple[str, bool]]) -> None:
-        self.keys = keys
-        self._set_columns(list(keys))
+        # A key that is null throughout one block or file may hold objects in another.
+        steps = [pointer.split("/") for pointer, _ in keys.values()]
+        parents = {"/".join(each[:end]) for each in steps for end in range(2, len(each))}
+        self.keys = {name: key for name, key in keys.items() if key[0] not in parents}
+        self._set_columns(list(self.keys))
 
     def blocks(self) -> Iterator[tuple[Cells, float]]:
         pointers = [pointer for pointer, _ in self.keys.values()]
         chosen = ", ".join(
-            f"""from_json(try_cast(x[{number}] AS JSON), '["TEXT"]')"""
-            if is_list
-            else f"x[{number}]"
+            (_AS_LIST if is_list else "{0}").format(f"x[{number}]")
             for number, (_, is_list) in enumerate(self.keys.values(), 1)
         )
         sql = f"SELECT {chosen} FROM (SELECT json_extract_string(v, $pointers) AS x FROM cells)"
@@ -94,6 +116,7 @@ class LibfmReader(_LineReader):
     Where rows differ in length, as in libsvm, each index is a column of values (`index17`).
     """
 
+    format = "libfm"
     has_header = False
 
     def __init__(self, file: TextFile, layout: Layout) -> None:

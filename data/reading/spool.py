@@ -1,17 +1,15 @@
 """Scratch files that turn rows into columns and back, so that memory holds one column at a time."""
 
-import hashlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from data.errors import CellError, DataError, quoted
 from data.progress import Progress
@@ -35,6 +33,7 @@ from data.reading.table import Layout, TableReader
 
 _CHUNK_BYTES = 64 << 20
 Counts = NDArray[np.intp]  # a number of rows for each distinct value of a column
+DecimalFinder = Callable[[TableReader, dict[str, pa.Array]], str | None]
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,11 @@ class Spool:
         sample: float,
         seed: int,
         progress: Progress,
+        find_decimal_mark: DecimalFinder | None = None,
     ) -> None:
+        if find_decimal_mark is None:
+            from data.guessing.notation import decimal_mark_of_sample as find_decimal_mark
+        assert find_decimal_mark
         inputs = [[layout.require(name, table) for name in self._paths] for table in tables]
         random = np.random.PCG64([seed, 1])
         for number, (table, names) in enumerate(zip(tables, inputs, strict=True)):
@@ -133,9 +136,10 @@ class Spool:
             pending: list[list[pa.Array]] = []
             read = pending_bytes = 0
             for block, done in table.blocks():
-                if not read and table.sample_rows:
+                if not read and table.sample_rows and not table.decimal:
                     columns = zip(table.columns, block, strict=True)
-                    table.find_decimal_mark({n: c for n, c in columns if n not in lists})
+                    first_rows = {n: c[: table.sample_rows] for n, c in columns if n not in lists}
+                    table.decimal = find_decimal_mark(table, first_rows)
                 cells = [table.inputs[name](block) for name in names]
                 cells = [
                     column if name in lists else with_decimal_point(column, table.decimal)
@@ -180,6 +184,11 @@ class Spool:
                     with pa.ipc.new_stream(file, chunk.schema) as writer:
                         writer.write_batch(chunk)
 
+    def head(self, name: str) -> pa.Array:
+        """Returns the column's first hundred distinct values, without reading all its rows."""
+        with pa.OSFile(str(self._paths[name])) as file:
+            return pa.ipc.open_stream(file).read_next_batch().column(0)[:100].unique()
+
     def column(self, name: str) -> Column:
         arrays = []
         with pa.OSFile(str(self._paths[name])) as file:
@@ -205,46 +214,6 @@ class Spool:
         return self._tables[number], row
 
 
-_BLOCK_CELLS = 1 << 20
-
-
-def id_type(largest: int) -> DTypeLike:
-    return next(kind for kind in ("u1", "<u2", "<i4") if largest <= np.iinfo(kind).max)
-
-
-class MatrixWriter:
-    """Collects columns in a scratch file, and then writes them as a row-major `.npy`."""
-
-    def __init__(self, scratch: Path, rows: int) -> None:
-        self._scratch, self._rows = scratch, rows
-        self._columns: list[tuple[int, np.dtype[Any]]] = []  # offset and type
-        scratch.touch()
-
-    def add(self, column: NDArray[Any]) -> None:
-        with self._scratch.open("ab") as file:
-            self._columns.append((file.tell(), column.dtype))
-            file.write(np.ascontiguousarray(column).data)
-
-    def write(self, path: Path, dtype: DTypeLike) -> bytes:
-        """Writes a `.npy` file, and returns the digest of its numbers."""
-        width, digest = len(self._columns), hashlib.sha256()
-        header = {"descr": np.dtype(dtype).str, "fortran_order": False}
-        step = max(1, _BLOCK_CELLS // max(1, width))
-        with self._scratch.open("rb") as columns, path.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, header | {"shape": (self._rows, width)})
-            for start in range(0, self._rows if width else 0, step):
-                block = np.empty((width, min(step, self._rows - start)), dtype)
-                for row, (offset, kind) in zip(block, self._columns, strict=True):
-                    columns.seek(offset + start * kind.itemsize)
-                    row[:] = np.frombuffer(columns.read(len(row) * kind.itemsize), kind)
-                rows = np.ascontiguousarray(block.T)
-                file.write(rows.data)
-                digest.update(rows.data)
-        self._scratch.unlink()
-        return digest.digest()
-
-
-def write_vector(path: Path, vector: NDArray[Any]) -> bytes:
-    """Writes a `.npy` file, and returns the digest of its numbers."""
-    np.save(path, vector)
-    return hashlib.sha256(vector.data).digest()
+from data.encoding.matrices import MatrixWriter as MatrixWriter  # noqa: E402
+from data.encoding.matrices import id_type as id_type  # noqa: E402
+from data.encoding.matrices import write_vector as write_vector  # noqa: E402

@@ -4,7 +4,7 @@ import difflib
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import itemgetter
@@ -12,9 +12,9 @@ from operator import itemgetter
 import pyarrow as pa
 
 from data.errors import MAX_COLUMNS, DataError, quoted
-from data.reading.cells import ASK_FOR_DECIMAL_MARK, decimal_mark, unclear_point
 
 Cells = list[pa.Array]  # some rows, as one array per column
+Blocks = Callable[[], Iterable[Cells]]  # each call reads a table from its start
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
@@ -64,6 +64,7 @@ class TableReader(ABC):
     columns: list[str]  # as the file has them
     # What fields can be made of: most columns, their parts, and values in folder names.
     inputs: dict[str, Callable[[Cells], pa.Array]]
+    format: str | None = None  # as the option of that name has it
     has_header = True
     separator: str | None = None
     decimal: str | None = None
@@ -76,14 +77,6 @@ class TableReader(ABC):
     @abstractmethod
     def place(self, row: int) -> str:
         """Says where the row with this index is, such as "line 7". It may read the file again."""
-
-    def find_decimal_mark(self, columns: dict[str, pa.Array]) -> None:
-        """Judges by the first `sample_rows` of these columns, unless the mark is known."""
-        columns = {name: column.slice(0, self.sample_rows) for name, column in columns.items()}
-        self.decimal = self.decimal or decimal_mark(columns.values())
-        for name, column in {} if self.decimal else columns.items():
-            if (row := unclear_point(column)) is not None:
-                raise self.bad_cell(row, name, f"{column[row].as_py()!r} {ASK_FOR_DECIMAL_MARK}")
 
     def bad_cell(self, row: int, column: str, problem: str) -> DataError:
         return DataError(f"{self.name}, {self.place(row)}, column {column!r}: {problem}.")

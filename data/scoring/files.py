@@ -1,9 +1,6 @@
 """Scores a file: writes its rows with their probabilities, all of them or only the best."""
 
 import codecs
-import csv
-import io
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -14,21 +11,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet
 from numpy.typing import NDArray
 
-from data.atomic import replacing
-from data.encoding.encoder import Encoder, UnknownTally
-from data.errors import DataError, DataWarning, flag
-from data.guessing.notation import Blocks
+from data.encoding.encoder import Encoder
+from data.encoding.unknowns import UnknownTally
+from data.errors import DataError
 from data.options import ReadingOptions, ScoringOptions, checked
 from data.progress import Progress, silent
 from data.reading import open_tables
-from data.reading.cells import ITEM_MARK, TEXT, as_text, clean, to_numpy
-from data.reading.files import COMPRESSIONS, FORMATS, expand, format_suffix, partition_values
+from data.reading.cells import TEXT, clean, to_numpy
+from data.reading.files import FORMATS, expand, format_suffix, partition_values
 from data.reading.streams import TextFile
-from data.reading.table import Cells, TableReader
+from data.reading.table import Blocks, Cells, TableReader
+from data.scoring.output import write_table
 
 PROBABILITY = "probability"
 Score = Callable[[NDArray[np.int64], NDArray[np.float32]], NDArray[Any]]
@@ -128,12 +123,6 @@ def _encoding(paths: list[Path], training: str) -> str:
         try:
             deque(TextFile(path, str(path)).lines(), maxlen=0)
         except DataError:
-            warnings.warn(
-                f"{path} is not UTF-8, so it is read as {training}, as in training. "
-                f"{flag('encoding', training)} confirms that.",
-                DataWarning,
-                stacklevel=2,
-            )
             return training
     return "utf-8"
 
@@ -160,7 +149,7 @@ def _scored(
     progress: Progress,
 ) -> Iterator[pa.Table]:
     names = [*tables[0].columns, *in_folders, PROBABILITY]
-    schema, tally = None, UnknownTally(encoder)
+    schema, tally = None, UnknownTally(encoder.encoders)
     for table, blocks in with_blocks(tables, progress):
         for cells, encoded in encoder.encode_table(table, blocks, given, tally):
             added = [table.inputs[name](cells) for name in in_folders]
@@ -211,57 +200,3 @@ def best_rows(scores: NDArray[Any], keys: pa.Array | None, top: int) -> NDArray[
     ordered_groups = groups[order]
     ranks = np.arange(len(order)) - np.searchsorted(ordered_groups, ordered_groups)
     return order[ranks < top]
-
-
-_SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
-
-
-def write_table(path: Path, parts: Iterable[pa.Table]) -> int:
-    """Writes the format that the suffix names, and returns the number of rows."""
-    is_parquet = FORMATS.get(path.suffix.lower()) == "parquet"
-    if not is_parquet and format_suffix(path) not in _SEPARATORS:
-        raise DataError(f"{path}: name the output .csv or .tsv (also with .gz), or .parquet.")
-    try:
-        with replacing(path) as new:
-            return (_write_parquet if is_parquet else _write_text)(new, parts)
-    except OSError as error:
-        raise DataError(f"Could not write {path}: {error}.") from error
-
-
-def _write_parquet(path: Path, parts: Iterable[pa.Table]) -> int:
-    remaining = iter(parts)
-    first = next(remaining)
-    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
-        writer.write_table(first)
-        rows = len(first)
-        for part in remaining:
-            writer.write_table(part)
-            rows += len(part)
-    return rows
-
-
-def _write_text(path: Path, parts: Iterable[pa.Table]) -> int:
-    """Uses Python's CSV writer, because Arrow's puts quotes around every text."""
-    rows = 0
-    stream = pa.output_stream(path, compression=COMPRESSIONS.get(path.suffix.lower()))
-    with io.TextIOWrapper(stream, encoding="utf-8", newline="") as text:
-        writer = csv.writer(text, delimiter=_SEPARATORS[format_suffix(path)], lineterminator="\n")
-        for number, part in enumerate(parts):
-            if number == 0:
-                writer.writerow(part.column_names)
-            writer.writerows(zip(*(_texts(part, name) for name in part.column_names), strict=True))
-            rows += len(part)
-    return rows
-
-
-def _texts(part: pa.Table, name: str) -> list[str]:
-    values = part[name].combine_chunks()
-    if pa.types.is_struct(values.type):
-        raise DataError(
-            f"Column {name!r}, of type {values.type}, can't be written as text. "
-            "Name the output .parquet."
-        )
-    texts = as_text(values)
-    if pa.types.is_nested(values.type):
-        texts = pc.replace_substring(texts, ITEM_MARK, "|")
-    return list(to_numpy(texts))

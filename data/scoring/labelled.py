@@ -11,17 +11,19 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from data.dataset import full_log_weights
-from data.encoding.encoder import Encoded, Encoder, UnknownTally
+from data.encoding.encoder import Encoded, Encoder
+from data.encoding.unknowns import UnknownTally
 from data.errors import DataError, flag
-from data.guessing.notation import Blocks, settle_decimal_marks
+from data.guessing.notation import decimal_mark_to_score
 from data.options import EvaluationOptions, Target
 from data.progress import Progress
 from data.reading.cells import clean, to_numpy, with_decimal_point
 from data.reading.columnar import FrameReader
 from data.reading.spool import Column
-from data.reading.table import TableReader
+from data.reading.table import Blocks, TableReader
 from data.scoring.files import open_input, with_blocks
 from data.shaping.labels import LabelStream, read_weights, threshold_of
+from data.shaping.users import is_no_user
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +36,7 @@ class LabelledBlock:
     encoded: Encoded
     labels: NDArray[np.uint8]
     weights: NDArray[np.float64] | None  # those of the full log
-    users: NDArray[np.uint32] | None  # a hash of each row's group
+    users: NDArray[np.uint32] | None  # a hash of each row's group, or 0 if it has no real id
     baseline: NDArray[np.float64] | None
     segments: NDArray[np.intp] | None  # positions in `LabelledRows.segments`
 
@@ -52,7 +54,7 @@ class LabelledRows:
         progress: Progress,
     ) -> None:
         self.target = target = _target(encoder.target, given)
-        self.unknown = UnknownTally(encoder)
+        self.unknown = UnknownTally(encoder.encoders)
         self.segments: dict[str, int] = {}  # the values of `by`, numbered as they appear
         self._encoder, self._given, self._progress = encoder, given, progress
         self._labels = LabelStream(target.positive)
@@ -99,10 +101,13 @@ class LabelledRows:
         self, table: TableReader, blocks: Blocks, names: dict[str, str]
     ) -> dict[str, str | None]:
         uses = ["weight", "baseline"] + ["label"] * bool(threshold_of(self.target.positive))
-        if not (roles := {names[use]: "numeric" for use in uses if use in names}):
+        if not (numeric := [names[use] for use in uses if use in names]):
             return {}
+        others = [name for name in table.inputs if name not in numeric]
         training = self._encoder.reading.decimal
-        return settle_decimal_marks(table, blocks, roles, self._given.decimal, training)
+        mark = table.decimal or self._given.decimal
+        mark = mark or decimal_mark_to_score(table, blocks, numeric, others, training)
+        return dict.fromkeys(numeric, mark)
 
     def _block(self, encoded: Encoded, columns: dict[str, Column]) -> LabelledBlock:
         labels = self._labels.read(columns["label"])
@@ -154,5 +159,5 @@ def _column(table: TableReader, name: str, start: int, cells: pa.Array, mark: st
 
 
 def _hashes(column: Column) -> NDArray[np.uint32]:
-    texts = to_numpy(column.values)
-    return np.array([zlib.crc32(text.encode()) for text in texts], np.uint32)[column.codes]
+    hashes = [zlib.crc32(text.encode()) or 1 for text in to_numpy(column.values)]
+    return np.where(is_no_user(column.values), 0, hashes).astype(np.uint32)[column.codes]

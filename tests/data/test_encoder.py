@@ -77,8 +77,8 @@ def test_the_rows_decide_how_dates_are_read_and_training_where_they_cannot(csv):
     assert weekday("2024-02-01") == weekday("01/02/2024", "25/02/2024") == "Thursday"
     assert weekday("01/02/2024", "01/25/2024") == "Tuesday"
     assert weekday("01/02/2024", date_format="%m/%d/%Y") == "Tuesday"
-    with pytest.warns(DataWarning, match="as in training, with the format %d/%m/%Y"):
-        assert weekday("01/02/2024") == "Thursday"
+    assert weekday("01/02/2024") == "Thursday"
+    assert "can be read in two ways" in refusal(weekday, "01-02-2024")
     assert "is no date" in refusal(weekday, "01/25/2024", date_format="%d/%m/%Y")
 
 
@@ -91,12 +91,10 @@ def test_true_and_false_are_one_and_zero(csv, trained, scored, role):
     assert np.array_equal(ids, dataset.train.ids[:2])
 
 
-def test_a_field_that_is_mostly_unknown_gets_a_warning_with_both_spellings(csv):
+def test_a_field_of_mostly_new_values_is_scored_with_a_warning(csv):
     encoder = prepared(csv, CLICKS).encoder
-    with pytest.warns(
-        DataWarning, match=r"'user' is unknown .* 100% .* 0% .* have '\d+', .* had 'u"
-    ):
-        encoder.encode(CLICKS.assign(user=CLICKS.user.str[1:]))
+    with pytest.warns(DataWarning, match=r"'user' is unknown .* 100% .* 0% .* have 'new_u"):
+        assert not encoder.encode(CLICKS.assign(user="new_" + CLICKS.user))[0][:, 0].any()
     encoder.encode(CLICKS.assign(user=CLICKS.user.mask(CLICKS.index % 10 == 0, "new")))
     encoder.encode(CLICKS[:1].assign(user="new"))
 
@@ -112,8 +110,9 @@ def test_an_encoder_of_format_1_is_migrated(dataset, tmp_path):
     saved = json.loads((dataset.folder / "encoder.json").read_bytes()) | {"format": 1}
     del saved["layout"]["fixed_order"]
     for field in saved["fields"]:
-        del field["unknown_share"]
-        field["rule"] = {k: v for k, v in field["rule"].items() if k not in ("numbers", "brackets")}
+        del field["unknown_share"], field["exact_spelling"]
+        for key in ("numbers", "brackets", "zones", "letter_case"):
+            field["rule"].pop(key, None)
     write(tmp_path / "old/encoder.json", json.dumps(saved))
     encoder = Encoder.load(tmp_path / "old")
     assert np.array_equal(encoder.encode(CLICKS)[0], stacked(dataset, "ids"))

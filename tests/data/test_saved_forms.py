@@ -213,8 +213,7 @@ def test_the_decimal_mark_also_serves_text_in_parquet_and_dataframes(tmp_path):
     from_file = prepared(tmp_path / "a.parquet", numeric=["views"], decimal=".")
     in_memory = prepare(TableOptions(label="click", numeric=["views"], decimal="."), frame=frame)
     assert from_file.fingerprint == in_memory.fingerprint
-    with pytest.warns(UserWarning, match="as in training"):
-        ids, _ = from_file.encoder.encode(frame)
+    ids, _ = from_file.encoder.encode(frame)
     assert from_file.encoder.decode("views", ids[1, 0]) == "[2380, inf)"
 
 

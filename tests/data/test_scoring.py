@@ -187,19 +187,19 @@ def test_the_files_own_notation_decides_wherever_it_shows(german):
     assert german(many + "bar,7.5\n") == ("café", 1.234)
 
 
-def test_without_evidence_trainings_notation_applies_with_a_warning(german):
-    content = "shop;price\ncafé;1.234\n".encode("cp1252")
-    with pytest.warns(UserWarning, match="as in training") as caught:
-        assert german(content) == ("café", 1234)
-    assert ["cp1252" in str(each.message) for each in caught] == [True, False]
+@pytest.mark.filterwarnings("error")
+def test_without_evidence_trainings_notation_applies(german):
+    assert german("shop;price\ncafé;1.234\n".encode("cp1252")) == ("café", 1234)
+    assert german('shop,price\ncafé,"1,234"\n') == ("café", 1.234)
+    assert german("shop;price\n2.1;1.234\n")[1] == 1234  # a category is no evidence
 
 
-def test_a_category_is_no_evidence_and_another_column_is_weak_evidence(german):
-    with pytest.warns(UserWarning) as caught:
-        assert german("shop;price\n2.1;1.234\n")[1] == 1234
-        assert german("shop;price;other\nbar;1.234;2.1\n")[1] == 1.234
-    assert "as in training" in str(caught[0].message)
-    assert "as its other columns suggest" in str(caught[1].message)
+@pytest.mark.parametrize(
+    "content", ["shop;price;other\nbar;1.234;2.1\n", "shop,price\nbar,1.234\n"]
+)
+def test_a_number_with_two_readings_is_refused_in_a_file_unlike_trainings(german, content):
+    assert "line 2, column 'price': '1.234' can be read in two ways" in refusal(german, content)
+    assert german(content, decimal=".") == ("bar", 1.234)
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,0 +1,167 @@
+"""Watches the unknown values in rows to score: new ones are counted, and misread ones refused."""
+
+import math
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from data.encoding.fields import FieldEncoder
+from data.encoding.rules import Categories
+from data.errors import DataError, DataWarning, quoted
+from data.reading.cells import ITEM_MARK, as_text
+
+_SAMPLE_ROWS = 500
+_COMMONEST = 1_000  # of a vocabulary's tokens, enough to see what kind of values it holds
+_MOST_IN_A_FIXED_SET = 30
+_NUMBER = re.compile(r"[-+.\d]+")
+_WORD = re.compile(r"\D+")
+
+
+@dataclass(frozen=True)
+class _Suspect:
+    """A field of categories that is mostly unknown in one block of rows."""
+
+    encoder: FieldEncoder
+    values: pa.Array
+    ids: NDArray[np.int64]
+    share: float
+    count: int
+
+    @cached_property
+    def unknown(self) -> list[str]:
+        """Some of its distinct unknown tokens."""
+        rows = np.flatnonzero((self.ids == 0).any(axis=1))[:_SAMPLE_ROWS]
+        rule = self.encoder.recipe.rule
+        tokens = rule.tokens(self.values.take(rows))
+        distinct = (tokens.flatten() if isinstance(rule, Categories) else tokens).unique()
+        known = self.encoder.by_token
+        return [token for token in distinct.to_pylist() if token and token not in known]
+
+
+class UnknownTally:
+    def __init__(self, encoders: Sequence[FieldEncoder]) -> None:
+        self._encoders = encoders
+        self._unknown, self._values = Counter[str](), Counter[str]()
+        self._examples: dict[str, pa.Array] = {}
+
+    def add(
+        self, origin: str, ids: Sequence[NDArray[np.int64]], columns: Sequence[pa.Array]
+    ) -> None:
+        """Counts one block, given as each field's ids and raw values. Raises if it is misread."""
+        suspects = []
+        for encoder, own, values in zip(self._encoders, ids, columns, strict=True):
+            recipe, unknown = encoder.recipe, own.size - int(np.count_nonzero(own))
+            count = own.size - (int((own == encoder.field.size).sum()) if encoder.slots > 1 else 0)
+            self._unknown[recipe.name] += unknown
+            self._values[recipe.name] += count
+            if unknown and recipe.name not in self._examples:
+                self._examples[recipe.name] = values.slice(int(own.argmin()) // encoder.slots, 1)
+            is_high = unknown and _is_high(unknown / count, encoder.unknown_share or 0.0)
+            if is_high and recipe.rule.keeps_text and recipe.lookup is None:
+                suspects.append(_Suspect(encoder, values, own, unknown / count, count))
+        for suspect in suspects:
+            if suspect.unknown and (cause := self._misreading(suspect, suspects)):
+                raise DataError(
+                    f"{origin}, column {suspect.encoder.recipe.column!r}: {suspect.share:.0%} of "
+                    f"the values are unknown to the model, and {cause}. If they really are new "
+                    "values, leave them empty, which gives the same scores."
+                )
+
+    def _misreading(self, suspect: _Suspect, suspects: list[_Suspect]) -> str | None:
+        doubted = {each.encoder.recipe.name for each in suspects if each.unknown}
+        for other in self._encoders:
+            if _holds_values_of(other, suspect, other.recipe.name in doubted):
+                example = next(token for token in suspect.unknown if token in other.by_token)
+                return (
+                    f"{quoted(example)} is a value of {other.recipe.column!r}. The columns seem "
+                    "shifted or swapped: put each under its own name"
+                )
+        if _is_respelt(suspect) or _is_another_coding(suspect):
+            return (
+                f"they seem spelt differently: {quoted(suspect.unknown[0])}, where training had "
+                f"{_known_examples(suspect.encoder)}. Spell them as in training"
+            )
+        return None
+
+    def shares(self) -> Iterator[tuple[str, float, float | None]]:
+        """Yields each field's name, its share of unknown values, and validation's share."""
+        for encoder in self._encoders:
+            name = encoder.recipe.name
+            yield name, self._unknown[name] / max(1, self._values[name]), encoder.unknown_share
+
+    def warn(self) -> None:
+        """Names the fields that have far more new or missing values than validation had."""
+        for encoder, (name, share, usual) in zip(self._encoders, self.shares(), strict=True):
+            count = self._values[name]
+            # An encoder of format 1 stores no share, so it warns only if most values are unknown.
+            if _far_above(share, count, 0.6 if usual is None and count > 20 else usual or 0.0):
+                here = as_text(self._examples[name])[0].as_py().replace(ITEM_MARK, "|")
+                warnings.warn(
+                    f"Field {name!r} is unknown or missing in {share:.0%} of the values to score"
+                    + ("" if usual is None else f", and in {usual:.0%} of validation's")
+                    + f". These rows have {quoted(here)}, where training had "
+                    f"{_known_examples(encoder)}. They are scored as new values.",
+                    DataWarning,
+                    stacklevel=2,
+                )
+
+
+def _known_examples(encoder: FieldEncoder) -> str:
+    return ", ".join(map(quoted, encoder.vocabulary[:2])) or "no value"
+
+
+def _holds_values_of(other: FieldEncoder, suspect: _Suspect, is_doubted_too: bool) -> bool:
+    own, unknown = suspect.encoder, suspect.unknown
+    if other is own or not other.recipe.rule.keeps_text:
+        return False
+    found = [token for token in unknown if token in other.by_token]
+    # A new number, or a word such as "other", may belong to another field by chance.
+    is_telling = is_doubted_too or sum(not _NUMBER.fullmatch(token) for token in found) >= 3
+    if 2 * len(found) <= len(unknown) or not is_telling:
+        return False
+    return not (_shares_values(own, other) or _shares_values(other, own))  # as item and last_item
+
+
+def _shares_values(encoder: FieldEncoder, other: FieldEncoder) -> bool:
+    tokens = encoder.vocabulary[:_COMMONEST]
+    return 2 * sum(token in other.by_token for token in tokens) > len(tokens)
+
+
+def _is_respelt(suspect: _Suspect) -> bool:
+    """Whether the values are known ones with other punctuation or case, or without their prefix."""
+    unknown = suspect.unknown
+    found = sum(map(suspect.encoder.lookalikes.resembles, unknown)) if len(unknown) > 1 else 0
+    return found > 1 and 2 * found > len(unknown)
+
+
+def _is_another_coding(suspect: _Suspect) -> bool:
+    """Whether a small, fixed set such as Mon to Sun has been replaced, as by Monday or by 0."""
+    vocabulary, unknown = suspect.encoder.vocabulary, suspect.unknown
+    if suspect.encoder.unknown_share != 0 or len(vocabulary) > _MOST_IN_A_FIXED_SET:
+        return False
+    # Ids hold digits, so a set of words, or words in place of codes, is taken to be fixed.
+    are_words = all(map(_WORD.fullmatch, vocabulary)) or all(map(_WORD.fullmatch, unknown))
+    is_replaced = 2 <= len(unknown) <= len(vocabulary) and suspect.share > 0.9
+    return are_words and is_replaced and _far_above(suspect.share, suspect.count, 0.0)
+
+
+def _is_high(share: float, usual: float) -> bool:
+    return usual < 1 and share >= min(2 * usual + 0.2, (1 + usual) / 2)
+
+
+def _far_above(share: float, count: int, usual: float) -> bool:
+    """Whether a share is far above the usual one, and by Chernoff's bound not by chance."""
+    if not _is_high(share, usual):
+        return False
+    chance = max(usual, 0.02)
+    divergence = share * math.log(share / chance)
+    if share < 1:
+        divergence += (1 - share) * math.log((1 - share) / (1 - chance))
+    return count * divergence > math.log(1000)
