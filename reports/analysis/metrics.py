@@ -64,7 +64,7 @@ def auc(labels: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = None) 
     if np.isnan(values).any():
         return math.nan
     if weights is None:  # sorting the scores is several times faster than finding their order
-        return Ranking(np.sort(values[positive]), np.sort(values[~positive])).auc()
+        return Ranking(*(np.sort(values.compress(side)) for side in (positive, ~positive))).auc()
     (up, down), weight = by_score(positive, values), np.asarray(weights, np.float64)
     return Ranking(values[up], values[down]).auc(weight[up], weight[down])
 
@@ -97,8 +97,14 @@ def group_auc(
 def auc_of_each_group(
     labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, weights: ArrayLike | None = None
 ) -> tuple[Floats, Floats]:
-    """Each group's AUC and total weight, in the groups' order. Both are 0 if it has one class."""
-    order = np.lexsort((np.asarray(scores), np.asarray(groups)))
+    """Each group's AUC and total weight, in the groups' order. Both are 0 if it has one class.
+
+    The groups are 32-bit codes.
+    """
+    # Two plain sorts are much faster than `np.lexsort`. The second has the code in the upper bits.
+    order = np.argsort(np.asarray(scores))
+    keys = np.asarray(groups)[order].astype(np.int64) << 32 | np.arange(len(order))
+    order = order[np.sort(keys) & 0xFFFFFFFF]
     values, group = np.asarray(scores)[order], np.asarray(groups)[order]
     positive = np.asarray(labels)[order] > 0
     weight = np.ones(len(order)) if weights is None else np.asarray(weights, np.float64)[order]

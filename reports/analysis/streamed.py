@@ -8,14 +8,17 @@ AUC is DeLong's. A user's influences are summed before squaring, since a user's 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from reports.analysis import metrics
+from reports.analysis.bootstrap import FEWEST_GROUPS
 from reports.analysis.intervals import ALPHA, t_quantile
-from reports.analysis.metrics import Floats, row_losses
+from reports.analysis.metrics import Floats, Indices
 
 # `model` and `baseline` are logits, or scores on any scale for a baseline that only ranks.
 ROW = np.dtype(
@@ -26,9 +29,7 @@ Reader = Callable[[], Iterable[Rows]]  # each call reads all rows again
 
 EXACT_ROWS = 1 << 16  # up to this many rows, each score has a bin of its own
 BUNDLES = 8191  # users are hashed into this many, which leaves the variance as it is
-FEWEST_USERS = 10  # with fewer, the rows are taken as independent
 FEWEST_PER_CLASS = 10  # with fewer, the figures get no interval
-CALIBRATION_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
         users[block["user"] % BUNDLES] = True
         for scorer in scorers.values():
             scorer.add(block)
-    by_user = bool(users.sum() >= FEWEST_USERS)
+    by_user = bool(users.sum() >= FEWEST_GROUPS)
     units = int(users.sum()) if by_user else rows
 
     values = {name: scorer.figures() for name, scorer in scorers.items()}
@@ -183,7 +184,7 @@ class _Scorer:
         # By bin: the rows, and the weighted sums of negatives, positives, predictions and losses.
         self._sums = np.zeros((5, 2 * len(self._edges) + 1))
 
-    def _bins(self, block: Rows) -> NDArray[np.intp]:
+    def _bins(self, block: Rows) -> Indices:
         scores = block[self._name]
         below = np.searchsorted(self._edges, scores)
         return np.asarray(2 * below + (self._edges.take(below, mode="clip") == scores))
@@ -191,7 +192,7 @@ class _Scorer:
     def add(self, block: Rows) -> None:
         bins, positive, scores = self._bins(block), block["positive"], block[self._name]
         summed = [~positive, positive]
-        summed += [special.expit(scores), row_losses(positive, scores)] if self.is_logit else []
+        summed += [special.expit(scores), metrics.row_losses(positive, scores)] if self.is_logit else []
         weights = [None, *(block["weight"] * each for each in summed)]
         for sums, weight in zip(self._sums, weights, strict=False):
             sums += np.bincount(bins, weight, len(sums))
@@ -201,37 +202,40 @@ class _Scorer:
         _, negatives, positives, _, _ = self._sums.sum(1)
         return float(positives / (negatives + positives))
 
-    def _shares_beaten(self) -> Floats:
-        """Classes × bins: the share of the other class that a row is ranked correctly against."""
-        below = np.cumsum(self._sums[1:3], axis=1) - self._sums[1:3] / 2
-        below /= self._sums[1:3].sum(1, keepdims=True)
-        return np.stack([1 - below[1], below[0]])
+    @property
+    def _as_rows(self) -> tuple[NDArray[np.bool_], Indices, Floats]:
+        """The labels, scores and weights of two rows for each bin, which stand for all in it."""
+        bins = self._sums.shape[1]
+        return np.repeat([False, True], bins), np.tile(np.arange(bins), 2), self._sums[1:3].ravel()
+
+    @cached_property
+    def _placements(self) -> Floats:
+        """Classes × bins. This and all that follows is for a histogram that has all its rows."""
+        return metrics.placements(*self._as_rows).reshape(2, -1)
 
     def figures(self) -> dict[str, float]:
         _, negatives, positives, predicted, loss = self._sums.sum(1).tolist()
         found = {}
         if negatives and positives:
-            found["auc"] = float(self._sums[2] @ self._shares_beaten()[1] / positives)
+            found["auc"] = metrics.auc(*self._as_rows)
         if self.is_logit:
             found["logloss"] = loss / (negatives + positives)
         if self.is_logit and positives:
             found["rate_ratio"] = predicted / positives
         return found
 
-    def _calibration_bins(self) -> tuple[NDArray[np.intp], Floats]:
-        """Joins the bins into ten of about equal weight. Gives where each went, and the sums."""
-        weight = self._sums[1] + self._sums[2]
-        tenth = (np.cumsum(weight) - weight / 2) / weight.sum() * CALIBRATION_BINS
-        tenth = np.minimum(tenth.astype(np.intp), CALIBRATION_BINS - 1)
-        used = np.unique(tenth[weight > 0])
-        joined = np.searchsorted(used, tenth).clip(max=len(used) - 1)
+    @cached_property
+    def _calibration_bins(self) -> tuple[Indices, Floats]:
+        """Joins the bins into those of a calibration chart. Gives where each went, and the sums."""
+        bins, weight = np.arange(self._sums.shape[1]), self._sums[1] + self._sums[2]
+        joined = np.searchsorted(metrics.calibration_edges(bins, weight), bins)
         return joined, np.array([np.bincount(joined, sums) for sums in self._sums])
 
     def calibration(self) -> list[tuple[int, float, float]]:
         """The rows, the mean prediction and the observed rate of each calibration bin."""
         return [
             (int(rows), predicted / (down + up), up / (down + up))
-            for rows, down, up, predicted, _ in self._calibration_bins()[1].T.tolist()
+            for rows, down, up, predicted, _ in self._calibration_bins[1].T.tolist()
         ]
 
     def influences(self, block: Rows, figures: dict[str, float]) -> dict[str | int, Floats]:
@@ -240,13 +244,13 @@ class _Scorer:
         side, classes = positive.astype(np.intp), self._sums[1:3].sum(1)
         found: dict[str | int, Floats] = {}
         if "auc" in figures:
-            found["auc"] = (self._shares_beaten()[side, bins] - figures["auc"]) / classes[side]
+            found["auc"] = (self._placements[side, bins] - figures["auc"]) / classes[side]
         if "rate_ratio" in figures:
             excess = special.expit(scores) - figures["rate_ratio"] * positive
             found["rate_ratio"] = excess / classes[1]
         if self.is_logit:
-            found["logloss"] = (row_losses(positive, scores) - figures["logloss"]) / classes.sum()
-            joined, (_, down, up, _, _) = self._calibration_bins()
+            found["logloss"] = (metrics.row_losses(positive, scores) - figures["logloss"]) / classes.sum()
+            joined, (_, down, up, _, _) = self._calibration_bins
             own = joined[bins]
             surprise = (positive - (up / (down + up))[own]) / (down + up)[own]
             found |= {number: surprise * (own == number) for number in range(len(up))}
