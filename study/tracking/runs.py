@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 from reports.records import BlendRecord, Evaluation, TrialRecord, Validation
 from reports.wording.phrases import exact
+from study.results.result import StudyResult
+from study.results.stored_run import StoredRun
 from study.spec.sections import BLEND
 from study.spec.space import digest
+from study.store.resuming import first_start
 
 _STATUS = {"complete": "FINISHED", "pruned": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
 
@@ -29,6 +32,23 @@ class TrackedRun:
     params: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
     figures: list[Figure] = field(default_factory=list)
+
+
+def study_run(stored: StoredRun) -> TrackedRun:
+    records, settings = stored.plan.ledger.records, stored.spec.settings
+    started = first_start(stored.facts, records)
+    tags = {
+        "dcap.objective": settings.objective,
+        "dcap.data_fingerprint": stored.facts.dataset["fingerprint"],
+    }
+    status, figures = "RUNNING", []
+    if not stored.folder.has_other_driver():
+        ending = "FINISHED" if any(each.best for each in records) else "FAILED"
+        status, summary = ending if stored.is_finished else "KILLED", StudyResult(stored).summary
+        tags |= _answer_tags(summary)
+        figures = _winner_figures(summary, step=max((each.trial for each in records), default=0))
+    finished = records[-1].finished if records else started
+    return TrackedRun(repr(started), settings.name, status, started, finished, {}, tags, figures)
 
 
 def trial_run(record: TrialRecord) -> TrackedRun:
@@ -75,7 +95,7 @@ def blend_run(blend: BlendRecord, moment: float) -> TrackedRun:
     )
 
 
-def answer_tags(summary: Mapping[str, Any]) -> dict[str, str]:
+def _answer_tags(summary: Mapping[str, Any]) -> dict[str, str]:
     """Tags and not parameters, because a longer study may find another winner."""
     # MLflow shows a run's note as Markdown.
     sentences = (re.sub(r"[\\`*_\[\]<>&~|#]", r"\\\g<0>", each) for each in summary["answer"])
@@ -85,7 +105,7 @@ def answer_tags(summary: Mapping[str, Any]) -> dict[str, str]:
     return tags
 
 
-def winner_figures(summary: Mapping[str, Any], step: int) -> list[Figure]:
+def _winner_figures(summary: Mapping[str, Any], step: int) -> list[Figure]:
     """The winner's means over its seeds."""
     entries = (summary["best"] or {}).items()
     own = ((name, each) for name, each in entries if name.startswith(("val_", "test_")))

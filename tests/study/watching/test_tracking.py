@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
 import pytest
@@ -23,6 +22,7 @@ from tests.programs import unavailable
 from tests.study.studies import (
     CHECKOUT,
     FAULTY,
+    RELEASED,
     call,
     finish,
     records_of,
@@ -126,10 +126,10 @@ def name_of(record):
 
 
 def test_a_study_arrives_whole_and_once_however_it_is_resumed(server, tmp_path):
-    """One test, because the server takes many seconds to start."""
     models = {"fm": {"embedding_size": [2, 4, 8]}, "bad": {"model": FAULTY, "fault": "nan"}}
     secret_uri = server.uri.replace("//", "//ada:s3cret@")
-    document = tiny(models, search={"trials": 2}, ensemble=True, tracking={"mlflow": secret_uri})
+    document = tiny(models, search={"trials": 2}, confirm={"seeds": 2}, ensemble=True)
+    document["tracking"] = {"mlflow": secret_uri}
     run = run_here(document, tmp_path / "run").folder
     first_parent, first = server.runs("tiny")
     assert first.keys() == {"blend", *map(name_of, records_of(run))}
@@ -167,14 +167,27 @@ def test_a_study_arrives_whole_and_once_however_it_is_resumed(server, tmp_path):
     assert [each for each in files if b"s3cret" in each.read_bytes()] == []
     assert server.uri not in result.report.read_text()
 
-    assert "0 new" in track(shutil.make_archive(tmp_path / "zipped", "zip", run))
 
-    old = shutil.copytree(CHECKOUT / "tests/study/released/format-1", tmp_path / "old")
-    words = old, "--mlflow", server.uri, "--experiment", "it's old"
-    with ThreadPoolExecutor() as pool:
-        outputs = sorted(pool.map(lambda _: track(*words).split()[-2], range(2)))
-    assert outputs == ["0", "26"]
-    assert len(server.runs("it's old")[1]) == 26
+def test_a_failed_upload_leaves_the_answer_and_the_trials(server, tmp_path):
+    small_run = run_here(SMALL, tmp_path / "run")
+    (tmp_path / "file").touch()
+    server.post("experiments/create", name="full", artifact_location=f"{tmp_path}/file/artifacts")
+    said = track(small_run.folder, "--mlflow", server.uri, "--experiment", "full", status=1)
+    assert "Not a directory" in said
+    parent, children = server.runs("full")
+    assert parent["status"] == "FINISHED" and len(children) == 1
+    assert parent["metrics"]["test_auc"] == small_run.summary["best"]["test_auc"]["mean"]
+
+
+@pytest.mark.usefixtures("isolated")
+def test_an_old_run_and_its_zip_sent_at_once_arrive_once_in_a_folder(tmp_path):
+    old, store = shutil.copytree(RELEASED / "format-1", tmp_path / "old"), tmp_path / "me@work"
+    runs = old, shutil.make_archive(tmp_path / "zipped", "zip", old)
+    flags = "--mlflow", f"file://{store}", "--experiment", "it's old"
+    senders = [start("track", run, *flags, cwd=CHECKOUT) for run in runs]
+    assert sorted(finish(each).split()[-2] for each in senders) == ["0", "26"]
+    assert len(list(store.rglob("dcap.record"))) == 26
+    assert len(list(store.rglob("report.html"))) == 1
 
 
 @pytest.mark.usefixtures("isolated")
@@ -222,9 +235,19 @@ def test_tracking_may_be_added_and_dropped(tmp_path, monkeypatch, capsys):
     assert study.load_run(tmp_path).trials.equals(before)
 
 
-def test_an_address_needs_its_scheme():
-    with pytest.raises(InputError, match=r"tracking\.mlflow.*should be a URI") as refusal:
-        load_spec(SMALL | {"tracking": {"mlflow": "ada:s3cret@localhost:5000"}})
+@pytest.mark.parametrize(
+    ("uri", "problem"),
+    [
+        ("ada:s3cret@localhost:5000", "should be a URI"),
+        ("https://ada:12/s3cret@host", "could be read in two ways"),
+        ("https://ada:a@b/s3cret@host", "could be read in two ways"),
+        ("https://ada:s3cret@host/team@corp", "could be read in two ways"),
+        ("https://a/da:s3cret@host", "could be read in two ways"),
+    ],
+)
+def test_an_address_that_is_unclear_is_refused_and_not_shown(uri, problem):
+    with pytest.raises(InputError, match=rf"tracking\.mlflow.*{problem}") as refusal:
+        load_spec(SMALL | {"tracking": {"mlflow": uri}})
     assert "s3cret" not in str(refusal.value)
 
 
@@ -232,7 +255,15 @@ def test_an_address_needs_its_scheme():
     ("uri", "public"),
     [
         ("https://ada:s3cret@host/mlflow", "https://host/mlflow"),
-        ("https://ada:a/s3cret@#?@host", "https://host"),
+        ("https://ada:a/s3cret#?@host", "https://host"),
+        ("https://ada:a@s3cret@[::1]:5000/#/experiments/1", "https://[::1]:5000/"),
+        ("https://host/team@corp", "https://host/team@corp"),
+        ("https://ada:s3cret@host/team%40corp", "https://host/team%40corp"),
+        ("https://ada:s3cret@host:5000?as=ada@corp", "https://host:5000"),
+        ("postgresql://db:5432/runs?user=ada@corp&password=s3cret", "postgresql://db:5432/runs"),
+        ("postgresql://db/runs?password=a@s3cret", "postgresql://db/runs"),
+        ("postgresql://ada:s3cret@/runs?host=/run/db", "postgresql:///runs"),
+        ("file:///C:/me@work/mlruns", "file:///C:/me@work/mlruns"),
         ("https://s3cret@host", "https://host"),
         ("postgresql+psycopg://ada:s3cret@db:5432/runs", "postgresql+psycopg://db:5432/runs"),
         ("postgresql://db/runs?password=s3cret", "postgresql://db/runs"),
@@ -244,3 +275,5 @@ def test_credentials_are_neither_stored_nor_shown(uri, public):
     spec = load_spec(SMALL | {"tracking": {"mlflow": uri}})
     assert spec.settings.model_dump()["tracking"]["mlflow"] == public
     assert tracking_uri.without_secrets(f"no way to {uri}", uri) == f"no way to {public}"
+    assert "s3cret" not in tracking_uri.without_secrets(f"bad {uri.partition('://')[2]}", uri)
+    assert tracking_uri.public(tracking_uri.checked(public)) == public
