@@ -22,7 +22,7 @@ from benchmarks.workloads import BATCH, Steps, Workload
 from data.options import MovieLensOptions
 from data.prepare import prepare
 from models.fast.allocator import keep_freed_memory
-from study.training.network_learner import steps_per_epoch
+from study.training.learners.network import steps_per_epoch
 
 EPOCHS = 10
 TARGETS = {16: 2.3, 64: 1.5}  # by embedding size

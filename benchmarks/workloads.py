@@ -17,7 +17,8 @@ from models.inputs import Field
 from models.networks.options import DCAPOptions
 from models.training import Training
 from study.training.batches import Rows
-from study.training.network_learner import NetworkLearner, tensor_cores
+from study.training.learners.learner import Task
+from study.training.learners.network import NetworkLearner, tensor_cores
 
 BATCH = Training().batch_size
 MOVIELENS = (6041, 3684, 3, 8, 22)
@@ -39,9 +40,9 @@ def trainer_steps(
     """The product's trainer, with its own batches and updates, set up as the commands do."""
     keep_freed_memory()  # this also speeds up the models that ours is compared with
     fields = [Field(f"field {i}", size) for i, size in enumerate(field_sizes)]
-    model = catalogue.build(name, fields, params).to(device)
+    model = catalogue.build(name, fields, params)
     rows = Rows(split, torch.device(device), resident=device != "cpu")
-    learner = NetworkLearner(model, Training(**training), 0, rows, rows, built_in=True)
+    learner = NetworkLearner(model, Training(**training), Task(fields, rows, rows, 0))
 
     def train(steps: int) -> None:
         learner.train_until(learner.step + steps)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import difflib
 import pkgutil
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -30,10 +32,21 @@ class Family:
     unit: Literal["epoch", "tree"]  # what one pass over the rows is called
     uses_gpu: bool
     exports_to_onnx: bool
+    # An epoch is then short, says little by itself, and takes time in proportion to the rows.
+    epoch_is_one_step: bool = False
+    typical_epochs: int | None = None  # until the best validation, whatever `max_epochs` allows
 
 
 NETWORK = Family("networks", Training, "epoch", uses_gpu=True, exports_to_onnx=True)
-BOOSTING = Family("trees", Boosting, "tree", uses_gpu=False, exports_to_onnx=False)
+BOOSTING = Family(
+    "trees",
+    Boosting,
+    "tree",
+    uses_gpu=False,
+    exports_to_onnx=False,
+    epoch_is_one_step=True,
+    typical_epochs=300,
+)
 
 # name -> the class in models/networks/, and the options that it takes
 NETWORKS: dict[str, tuple[str, type[ModelOptions]]] = {
@@ -84,8 +97,21 @@ def extra_libraries(architecture: str) -> list[str]:
 
 
 def require_library(name: str) -> None:
-    if not all(map(find_spec, extra_libraries(name))):
-        raise ModelError(f"The model {name} needs the trees extra: pip install 'dcap-study[trees]'")
+    for library in extra_libraries(name):
+        if not find_spec(library):
+            raise ModelError(
+                f"The model {name} needs the trees extra: pip install 'dcap-study[trees]'"
+            )
+        if sys.platform == "darwin":  # of two OpenMP runtimes, only the first can use threads
+            import_module("torch")
+        # LightGBM's wheels leave OpenMP to the system, so pip alone may not be enough.
+        try:
+            import_module(library)
+        except (ImportError, OSError) as error:
+            raise ModelError(
+                f"{library} is installed, but can't be loaded: {error}\nIf OpenMP is what it "
+                "lacks, run `brew install libomp` on macOS, or `apt install libgomp1` on Debian."
+            ) from None
 
 
 def build(name: str, fields: Sequence[Field], params: Mapping[str, Any]) -> nn.Module:

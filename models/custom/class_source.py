@@ -21,7 +21,7 @@ from typing import Any, get_origin
 from pydantic import BaseModel
 
 from models.custom.loading import load_class
-from models.custom.local_imports import with_neighbours
+from models.custom.local_imports import with_imported_files
 from models.errors import ModelError
 
 _Definition = ast.ClassDef | ast.FunctionDef
@@ -29,16 +29,18 @@ _PLAIN = (type(None), bool, int, str, bytes)
 
 
 def source_of(cls: type) -> str:
-    """Returns the text of a file that defines the class, followed by its neighbours."""
+    """Returns the text of a file that defines the class, followed by the files that it imports."""
     folders = [Path(each) for each in sys.path]
     if root := _import_root(cls):
-        return with_neighbours(f"from {cls.__module__} import {cls.__name__}\n", root, folders)
+        return with_imported_files(f"from {cls.__module__} import {cls.__name__}\n", root, folders)
     writer = _Writer(cls)
     writer.bind(cls.__name__, cls)
     if not hasattr(cls, "Options") and isinstance(writer.names.get("Options"), type):
         writer.bind("Options", writer.names["Options"])
     imports = "\n".join(sorted(writer.imports, key=lambda line: ("__future__" not in line, line)))
-    code = with_neighbours("\n\n\n".join([imports, *writer.statements]) + "\n", Path.cwd(), folders)
+    code = with_imported_files(
+        "\n\n\n".join([imports, *writer.statements]) + "\n", Path.cwd(), folders
+    )
     writer.require_same_result(load_class(code, cls.__name__, f"{cls.__name__}.py"))
     return code
 

@@ -1,4 +1,4 @@
-"""Loads and builds a user's own model from its code: the text of its file and of its neighbours."""
+"""Loads and builds a user's own model from its code: its file, and the files that it imports."""
 
 import hashlib
 import inspect
@@ -72,19 +72,19 @@ def _run(source: str, filename: str) -> ModuleType:
     module = ModuleType(f"custom_model_{digest}")
     module.__file__ = filename
     sys.modules[module.__name__] = module  # pydantic and dataclasses look it up by name
-    own, neighbours = unpack(source)
-    if neighbours:
-        sys.meta_path.insert(0, Importer(module, neighbours))
+    own, imported = unpack(source)
+    if imported:
+        sys.meta_path.insert(0, Importer(module, imported))
     try:
         execute(own, filename, module)
     except (Exception, SystemExit) as error:
         del sys.modules[module.__name__]
-        raise ModelError(f"Cannot load {_describe(error, filename, neighbours)}") from error
+        raise ModelError(f"Cannot load {_describe(error, filename, imported)}") from error
     return module
 
 
-def _describe(error: BaseException, filename: str, neighbours: Collection[str]) -> str:
-    files = {filename, *neighbours}
+def _describe(error: BaseException, filename: str, imported: Collection[str]) -> str:
+    files = {filename, *imported}
     if isinstance(error, SyntaxError) and error.filename in files:
         return f"{error.filename}, line {error.lineno}: {error.msg}"
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]

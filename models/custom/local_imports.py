@@ -1,7 +1,7 @@
 """Carries the files that a user's model imports from around it.
 
-A model's code is one text: its own file, and then each neighbour under a heading. So whatever
-sends, stores, checksums or trusts that text covers the neighbours too.
+A model's code is one text: its own file, and then each imported file under a heading. So whatever
+sends, stores, checksums or trusts that text covers those files too.
 """
 
 import ast
@@ -26,7 +26,7 @@ _NEVER_TRUE = ("__name__ == '__main__'", "TYPE_CHECKING", "typing.TYPE_CHECKING"
 
 
 def unpack(code: str) -> tuple[str, dict[str, str]]:
-    """Returns the text of the model's own file, and its neighbours' by their paths."""
+    """Returns the text of the model's own file, and the imported files' by their paths."""
     own, *rest = _HEADINGS.split(code)
     return own, dict(zip(rest[::2], rest[1::2], strict=True))
 
@@ -39,7 +39,7 @@ def read_source(path: str | Path) -> str:
         raise ModelError(f"cannot read the model's file: {error}") from None
 
 
-def with_neighbours(source: str, folder: Path, others: Sequence[Path]) -> str:
+def with_imported_files(source: str, folder: Path, others: Sequence[Path]) -> str:
     """Appends what `source` imports, directly or not, from its own `folder`, the current folder,
     the running script's, or the `others`."""
     if unpack(source)[1]:  # a run's copy of a model, which has them already
@@ -55,6 +55,9 @@ def with_neighbours(source: str, folder: Path, others: Sequence[Path]) -> str:
                     files[name] = read_source(path)
                     waiting.append((files[name], ".".join(Path(name).parent.parts)))
     return source + "".join(_HEADING.format(name) + files[name] for name in sorted(files))
+
+
+with_neighbours = with_imported_files
 
 
 def _imported_modules(source: str, package: str) -> Iterator[str]:
@@ -79,7 +82,7 @@ def _imported_modules(source: str, package: str) -> Iterator[str]:
 
 
 def _files_of(module: str, folder: Path, others: Sequence[Path]) -> Iterator[tuple[str, Path]]:
-    """Yields the files that importing `module` runs, if they are neighbours."""
+    """Yields the files that importing `module` runs, if they are the user's own."""
     parts = module.split(".")
     for root in _roots_of(parts[0], folder, others):
         for count in range(1, len(parts) + 1):
@@ -91,7 +94,7 @@ def _files_of(module: str, folder: Path, others: Sequence[Path]) -> Iterator[tup
 
 
 def _roots_of(name: str, folder: Path, others: Sequence[Path]) -> list[Path]:
-    """Where a neighbour of this name lies. What Python itself would import comes first."""
+    """Where a user's module of this name lies. What Python itself would import comes first."""
     if name in _OURS or name in sys.stdlib_module_names or not name.isidentifier():
         return []
     own_package = [each.parent for each in (folder, *folder.parents) if each.name == name]
@@ -105,8 +108,8 @@ def _roots_of(name: str, folder: Path, others: Sequence[Path]) -> list[Path]:
 
 
 class Importer:
-    """Imports the neighbours as parts of the model's own module, so that they never clash with
-    another model's, or with modules of the same name in the process."""
+    """Imports the carried files as parts of the model's own module, so that they never clash
+    with another model's, or with modules of the same name in the process."""
 
     def __init__(self, model: ModuleType, files: dict[str, str]) -> None:
         self._prefix, self._files = f"{model.__name__}.", files

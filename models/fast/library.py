@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -92,6 +93,8 @@ def _convert(argument: object) -> object:
 
 @cache
 def _load() -> ctypes.CDLL | None:
+    if sys.platform == "win32":  # they are written for the compilers of Linux and macOS
+        return None
     try:
         return compiler.load(platformdirs.user_cache_path("dcap-study") / "kernels")
     except compiler.CompilerError as error:

@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from models.abilities import Combination
 from models.embedding import field_index
 from models.errors import ModelError
 from models.inputs import Field
@@ -18,12 +18,6 @@ from models.inputs import Field
 _MOST_COMBINATIONS_IN_A_ROW = 4096
 _COMBINATIONS_AT_ONCE = 2**20
 _NO_KEY = 2**63 - 1
-
-
-class Combination(NamedTuple):
-    ids: dict[str, int]  # by field
-    weight: float
-    rows: int  # training rows that have it
 
 
 class Cross(nn.Module, ABC):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from models.abilities import Abilities
 from models.embedding import FieldEmbedding, FieldLinear
 from models.fast import library, tiles
 from models.inputs import Batch, Field
@@ -27,7 +28,7 @@ class InteractingLayer(nn.Module):
         return torch.relu(self.attention(x) + self.residual(x))
 
 
-class AutoInt(nn.Module):
+class AutoInt(nn.Module, Abilities):
     def __init__(self, fields: Sequence[Field], options: AutoIntOptions) -> None:
         super().__init__()
         size = options.embedding_size
@@ -56,7 +57,6 @@ class AutoInt(nn.Module):
 
     @torch.no_grad()
     def attention(self, batch: Batch) -> Tensor:
-        """The rows' mean attention: layers × heads × fields × fields."""
         x, means = self.embedding(batch), []
         for layer in self.layers:
             assert isinstance(layer, InteractingLayer)

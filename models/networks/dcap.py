@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from models.abilities import Abilities
 from models.embedding import FieldEmbedding
 from models.fast import library, tiles
 from models.inputs import Batch, Field
@@ -57,7 +58,7 @@ class AFMProducts(nn.Module):
         return products
 
 
-class DCAP(nn.Module):
+class DCAP(nn.Module, Abilities):
     pooling: Tensor
 
     def __init__(self, fields: Sequence[Field], options: DCAPOptions) -> None:
@@ -89,7 +90,6 @@ class DCAP(nn.Module):
 
     @torch.no_grad()
     def attention(self, batch: Batch) -> Tensor | None:
-        """The rows' mean attention, layers × heads × fields × fields; None with AFM's."""
         if not self.multi_head:
             return None
         x = embeddings = self.embedding(batch)

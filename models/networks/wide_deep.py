@@ -7,14 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from models.abilities import Abilities, Combination
 from models.embedding import FieldEmbedding, FieldLinear
 from models.inputs import Batch, Field
-from models.layers.crosses import Combination, CountedCross, Cross, HashedCross
+from models.layers.crosses import CountedCross, Cross, HashedCross
 from models.layers.dense import DenseNetwork
 from models.networks.options import WideDeepOptions
 
 
-class WideDeep(nn.Module):
+class WideDeep(nn.Module, Abilities):
     def __init__(self, fields: Sequence[Field], options: WideDeepOptions) -> None:
         super().__init__()
         self.options = options
@@ -56,7 +57,6 @@ class WideDeep(nn.Module):
         return [FTRL(wide, *settings, gradient_scale=lambda: self.batch_rows)]
 
     def strongest_crosses(self, ids: np.ndarray, count: int) -> list[Combination]:
-        """The combinations in the training rows' ids whose weights are furthest from 0."""
         crosses = [cross for cross in self.crosses if isinstance(cross, Cross)]
         found = [combination for cross in crosses for combination in cross.strongest(ids, count)]
         return sorted(found, key=lambda combination: -abs(combination.weight))[:count]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -22,7 +22,11 @@ class Examples(NamedTuple):
 
 
 class BoostedTrees(nn.Module, ABC):
-    """It is trained by `start`, then `add_tree` any number of times, then `stop` and `keep`."""
+    """It is trained by `start`, then `grow` any number of times, then `stop` and `keep`."""
+
+    # Fitted to the library's peak with its default options: the bytes that it needs anyway, and
+    # those for each training row, for each category in that row, and for each number in it.
+    TRAINING_BYTES: ClassVar[tuple[int, int, int, int]]
 
     def __init__(self, fields: Sequence[Field], options: ModelOptions) -> None:
         super().__init__()
@@ -47,10 +51,8 @@ class BoostedTrees(nn.Module, ABC):
     ) -> None: ...
 
     @abstractmethod
-    def add_tree(self) -> None: ...
-
-    @abstractmethod
-    def training_loss(self) -> float: ...
+    def grow(self, rounds: int) -> float:
+        """Each round adds a tree, if it finds a split. Returns the training loss."""
 
     @abstractmethod
     def validation_logits(self) -> NDArray[np.float64]: ...
@@ -60,8 +62,8 @@ class BoostedTrees(nn.Module, ABC):
         """Frees what only training needs."""
 
     @abstractmethod
-    def keep(self, trees: int) -> None:
-        """Drops all but the first trees."""
+    def keep(self, rounds: int) -> None:
+        """Drops all but the trees of the first rounds."""
 
     @abstractmethod
     def leaves(self) -> int: ...

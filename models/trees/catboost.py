@@ -1,7 +1,7 @@
 """CatBoost (Prokhorenkova et al., 2018), which splits on the label's mean in each category.
 
 CatBoost can't be asked for one tree at a time: a model that is trained further loses the order of
-rows on which its means rest. So it trains in a thread, which waits for its turn after each tree.
+rows on which its means rest. So it trains in a thread, which waits for its turn at each validation.
 """
 
 import tempfile
@@ -25,13 +25,15 @@ warnings.filterwarnings("ignore", "Failed to import numba")  # our metric has no
 
 
 class CatBoost(BoostedTrees):
+    TRAINING_BYTES = (200 * 2**20, 285, 51, 8)
+
     def start(
         self, train: Examples, validation: Examples, learning_rate: float, most: int, seed: int
     ) -> None:
         self._turns = _Turns()
         settings = self.options.model_dump() | {
             "loss_function": "Logloss",
-            "eval_metric": self._turns.listener,
+            "eval_metric": self._turns,
             "learning_rate": learning_rate,
             "iterations": most,
             "random_seed": seed,
@@ -44,20 +46,17 @@ class CatBoost(BoostedTrees):
         self._model = catboost.CatBoost(settings)
         self._turns.begin(self._model, _pool(*train), _pool(*validation))
 
-    def add_tree(self) -> None:
-        self._loss = self._turns.next_tree()
-
-    def training_loss(self) -> float:
-        return self._loss
+    def grow(self, rounds: int) -> float:
+        return self._turns.grow(rounds)
 
     def validation_logits(self) -> NDArray[np.float64]:
-        return self._turns.listener.logits
+        return self._turns.validation_logits
 
     def stop(self) -> None:
         self._turns.end()
 
-    def keep(self, trees: int) -> None:
-        self._model.shrink(trees)
+    def keep(self, rounds: int) -> None:
+        self._model.shrink(rounds)
 
     def leaves(self) -> int:
         return int(self._model.get_tree_leaf_counts().sum())
@@ -81,39 +80,29 @@ def _pool(columns: Columns, labels: Any = None, weights: Any = None) -> Any:
     return catboost.Pool(table, labels, categorical, weight=weights, thread_count=threads)
 
 
-class _Listener:
-    """A metric that only notes the logits it is given. The validation rows' come last."""
-
-    logits: NDArray[np.float64]
-
-    def __deepcopy__(self, memo: object) -> "_Listener":
-        return self  # CatBoost copies its settings
-
-    def evaluate(self, logits: Any, labels: Any, weights: Any) -> tuple[float, float]:
-        self.logits = np.array(logits[0])
-        return 0.0, 1.0
-
-    def get_final_error(self, error: float, weight: float) -> float:
-        return error
-
-    def is_max_optimal(self) -> bool:
-        return False
-
-
 class _Turns:
-    """Runs CatBoost's `fit` in a thread, one tree for each call of `next_tree`."""
+    """Runs CatBoost's `fit` in a thread, for some trees at each call of `grow`.
+
+    CatBoost takes it for a metric, and so shows it the logits after each tree: first the training
+    rows', then the validation rows'. A callback would be given the history of all earlier trees
+    each time, which takes time in proportion to their square.
+    """
+
+    validation_logits: NDArray[np.float64]
 
     def __init__(self) -> None:
-        self.listener = _Listener()
-        self._go_on: SimpleQueue[bool] = SimpleQueue()
+        self._calls = self._wanted = 0
+        self._is_over = False
+        self._asked: SimpleQueue[int] = SimpleQueue()  # how many more trees; 0 to stop
         self._losses: SimpleQueue[float | None] = SimpleQueue()  # None once `fit` has ended
         self._ended: Future[None] = Future()
 
     def begin(self, model: Any, train: Any, validation: Any) -> None:
         def fit() -> None:
             try:
-                if self._go_on.get():
-                    model.fit(train, eval_set=validation, callbacks=[self])
+                self._wanted = self._asked.get()
+                if self._wanted:
+                    model.fit(train, eval_set=validation, early_stopping_rounds=1)
                 self._ended.set_result(None)
             except BaseException as error:
                 self._ended.set_exception(error)
@@ -121,17 +110,37 @@ class _Turns:
 
         Thread(target=fit, daemon=True).start()
 
-    def after_iteration(self, progress: Any) -> bool:
-        self._losses.put(progress.metrics["learn"]["Logloss"][-1])
-        return self._go_on.get()
-
-    def next_tree(self) -> float:
+    def grow(self, trees: int) -> float:
         """Returns the training loss."""
-        self._go_on.put(True)
+        self._asked.put(trees)
         if (loss := self._losses.get()) is None:
             raise self._ended.exception() or RuntimeError("CatBoost found no further tree")
         return loss
 
     def end(self) -> None:
-        self._go_on.put(False)
+        self._is_over = True  # also in the middle of a turn, as after Ctrl-C
+        self._asked.put(0)
         self._ended.exception()  # waits
+
+    def evaluate(self, logits: Any, labels: Any, weights: Any) -> tuple[float, float]:
+        """The metric improves with every tree until the training is over, which stops it early."""
+        self._calls += 1
+        trees, is_training = divmod(self._calls, 2)
+        if is_training and trees + 1 == self._wanted:
+            own = np.array(logits[0])
+            losses = np.logaddexp(0, own) - np.array(labels) * own
+            self._loss = float(np.average(losses, weights=weights))
+        elif not is_training and trees == self._wanted:
+            self.validation_logits = np.array(logits[0])
+            self._losses.put(self._loss)
+            self._wanted += self._asked.get()
+        return 0.0 if self._is_over else float(trees), 1.0
+
+    def get_final_error(self, error: float, weight: float) -> float:
+        return error
+
+    def is_max_optimal(self) -> bool:
+        return True
+
+    def __deepcopy__(self, memo: object) -> "_Turns":
+        return self  # CatBoost copies its settings

@@ -1,5 +1,8 @@
 """LightGBM (Ke et al., 2017), which splits a field's categories into two groups."""
 
+import re
+import sys
+
 import lightgbm
 import numpy as np
 import torch
@@ -14,6 +17,8 @@ TREES_AT_ONCE = 50
 
 
 class LightGBM(BoostedTrees):
+    TRAINING_BYTES = (150 * 2**20, 16, 16, 16)
+
     def start(
         self, train: Examples, validation: Examples, learning_rate: float, most: int, seed: int
     ) -> None:
@@ -22,7 +27,7 @@ class LightGBM(BoostedTrees):
             "learning_rate": learning_rate,
             "bagging_freq": 1,
             "seed": seed % 2**31,
-            "num_threads": torch.get_num_threads(),
+            "num_threads": _threads(),
             # Otherwise LightGBM times two ways of summing, and a seed would not repeat.
             "deterministic": True,
             "force_col_wise": True,
@@ -38,15 +43,16 @@ class LightGBM(BoostedTrees):
         self._booster = lightgbm.Booster(settings, rows)
         self._validation = _matrix(validation.columns)
         self._logits, self._scored_trees = np.zeros(len(validation.labels)), 0
+        # By rounds. A round whose sample of rows or columns allows no split adds no tree.
+        self._trees_after = [0]
 
-    def add_tree(self) -> None:
-        self._booster.update()
-
-    def training_loss(self) -> float:
+    def grow(self, rounds: int) -> float:
+        for _ in range(rounds):
+            self._booster.update()
+            self._trees_after.append(self._booster.num_trees())
         return float(self._booster.eval_train()[0][2])
 
     def validation_logits(self) -> NDArray[np.float64]:
-        # No tree is added once no split is left to make.
         if (trees := self._booster.num_trees()) > self._scored_trees:
             self._logits = self._logits + self._sum_of_trees(self._validation, self._scored_trees)
             self._scored_trees = trees
@@ -56,29 +62,37 @@ class LightGBM(BoostedTrees):
         self._booster.free_dataset()
         del self._validation
 
-    def keep(self, trees: int) -> None:
-        self.from_bytes(self._booster.model_to_string(trees).encode())
+    def keep(self, rounds: int) -> None:
+        self.from_bytes(self._booster.model_to_string(self._trees_after[rounds]).encode())
 
     def leaves(self) -> int:
-        lines = self._booster.model_to_string().splitlines()
-        return sum(int(each.partition("=")[2]) for each in lines if each.startswith("num_leaves="))
+        return sum(map(int, re.findall(r"\nnum_leaves=(\d+)", self._text)))
 
     def logits(self, columns: Columns) -> NDArray[np.float64]:
         return self._sum_of_trees(_matrix(columns), 0)
 
     def to_bytes(self) -> bytes:
-        return self._booster.model_to_string().encode()
+        return self._text.encode()
 
     def from_bytes(self, content: bytes) -> None:
-        self._booster = lightgbm.Booster(model_str=content.decode())
+        self._text = content.decode()
+        # Given the trees' sizes, LightGBM reads them on threads whose number can't be chosen.
+        text = re.sub(r"\ntree_sizes=.*", "", self._text, count=1)
+        self._booster = lightgbm.Booster(model_str=text)
 
     def _sum_of_trees(self, matrix: NDArray[np.float32], first: int) -> NDArray[np.float64]:
-        total, threads = np.zeros(len(matrix)), torch.get_num_threads()
+        total, threads = np.zeros(len(matrix)), _threads()
         for start in range(first, self._booster.num_trees(), TREES_AT_ONCE):
             total += self._booster.predict(
                 matrix, start, TREES_AT_ONCE, raw_score=True, num_threads=threads
             )
         return total
+
+
+def _threads() -> int:
+    """On macOS, torch and LightGBM each load an OpenMP runtime, and LightGBM's further threads then
+    crash the process (pytorch/pytorch#191933)."""
+    return 1 if sys.platform == "darwin" else torch.get_num_threads()
 
 
 def _matrix(columns: Columns) -> NDArray[np.float32]:

@@ -67,4 +67,6 @@ def _traced(model: nn.Module, inputs: dict[str, Tensor]) -> torch.onnx.ONNXProgr
     except torch.onnx.OnnxExporterError as error:
         raise StudyError(f"torch cannot export this model: {error.__cause__ or error}") from None
     assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # its stack trace names this machine's folders
     return program

@@ -14,10 +14,11 @@ from data.reading.columnar import Rows, as_frame, to_arrow
 from data.scoring.files import PROBABILITY, best_rows, score_file
 from models import catalogue
 from models.inputs import Batch
+from models.turns import turn
 from study.errors import InputError, input_errors
 from study.serving.loading import read_model
 from study.spec.sections import BLEND
-from study.store.model_folder import find_model, read_card
+from study.store.model_folder import find_model, read_card, read_training_rows
 from study.training.batches import in_parts
 from study.training.building import assemble
 from study.watching.console import Console
@@ -25,6 +26,8 @@ from study.watching.console import Console
 
 class SavedModel:
     """A trained model with its encoder. It scores raw rows on the CPU.
+
+    Several threads may share it, and take turns. A forked process scores on one core.
 
     Attributes:
         label: The model's label in the study file, or "blend".
@@ -44,6 +47,7 @@ class SavedModel:
         card = read_card(folder)
         mixture = read_model(folder.resolve(), card, label, trust_code)
         self.refit: dict[str, Any] | None = card.refit.model_dump() if card.refit else None
+        self._training_rows = read_training_rows(folder, card)
         first, *others = self._facts = [each.facts for each in mixture.members]
         self.label: str = BLEND if others else first.label
         self.params: dict[str, Any] = {} if others else first.params
@@ -69,8 +73,8 @@ class SavedModel:
         Args:
             frame: Raw rows with the columns in `columns`: a DataFrame, a list of dicts or a dict
                 of columns. Other columns are ignored.
-            notation: For numbers, dates and lists that are text: `decimal`, `date_format` and
-                `value_separator`, as in a study file.
+            notation: For numbers, dates and lists that are text: `decimal`, `date_format`,
+                `time_zone` and `value_separator`, as in a study file.
 
         Warns:
             UserWarning: If a field is unknown far more often than it was in validation.
@@ -124,8 +128,8 @@ class SavedModel:
             per: A column for each of whose values `top` rows are written.
             quiet: Whether to hide the progress bar.
             notation: How the file is written, where it doesn't show: `format`, `encoding`,
-                `separator`, `quotes`, `decimal`, `date_format` and `value_separator`, as in a
-                study file.
+                `separator`, `quotes`, `decimal`, `date_format`, `time_zone` and
+                `value_separator`, as in a study file.
 
         Example:
             >>> model.predict_file("new.csv", "scored.csv")
@@ -165,7 +169,8 @@ class SavedModel:
             )
         path = Path(output).expanduser()
         path = path if path.suffix.lower() == ".onnx" else path / "model.onnx"
-        export(self._module, self._encoder, path)
+        with turn:
+            export(self._module, self._encoder, path)
         return path
 
     @torch.inference_mode()
@@ -173,5 +178,8 @@ class SavedModel:
         if not len(ids):
             return np.empty(0)
         batch = Batch(torch.tensor(ids, dtype=torch.int64), torch.tensor(values))
-        logits = torch.cat([self._module(part) for part in in_parts(batch)])
-        return logits.double().sigmoid().numpy()
+        logits = []
+        for part in in_parts(batch):
+            with turn:
+                logits.append(self._module(part).clone())  # a user's model may reuse its output
+        return torch.cat(logits).double().sigmoid().numpy()

@@ -11,24 +11,29 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.optimize import LinearConstraint, minimize
 
 from data.dataset import Dataset, Split
+from reports.analysis import metrics
 from reports.analysis.bootstrap import resampling_units
 from reports.records import BlendMember, BlendRecord, Correction, Objective, Validation, merit
 from study.stages.confirm import ConfirmStage
 from study.stages.plan import Plan
-from study.store.folder import RunFolder
 from study.store.model_folder import Mixture, TrainedModel
 from study.training.assessment import assess
 from study.training.batches import Rows, logits_of
 from study.training.building import assemble
-from study.training.calibration import Logits, calibrate, corrected, fit_logistic, unit_weights
+from study.training.calibration import Floats, Logits, calibrate, corrected, unit_weights
 from study.training.validation import has_mixed_group, validation_point
 
 WEIGHT_SPREAD = 0.25  # the prior's standard deviation, around equal weights
 SMALLEST_WEIGHT = 0.03  # a finalist with less is not worth its scoring time
+# Two models whose logits differ by this share of their spread gain under 0.0001 from being blended.
+SMALLEST_DIFFERENCE = 0.05
 FOLDS = 5
 FIGURES = ("auc", "logloss", "gauc")
+ROUNDING = 1e-6  # a smaller gain is no gain
+_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -78,11 +83,53 @@ def blend(
 
 def _weights(finalists: Logits, split: Split) -> list[float]:
     """They minimise Logloss whatever the objective, because AUC would fit more of the noise."""
-    found = fit_logistic(finalists, split.labels, unit_weights(split), WEIGHT_SPREAD, 1e-9)[0]
-    weights = np.array(found) / sum(found)
-    weights[weights < min(SMALLEST_WEIGHT, weights.max())] = 0
-    shares: list[float] = (weights / weights.sum()).tolist()
-    return shares
+    counts = unit_weights(split)
+    best_first = np.argsort([counts @ metrics.row_losses(split.labels, x) for x in finalists.T])
+    kept = [best_first[each] for each in _distinct(finalists[:, best_first])]
+    spreads = finalists.std(axis=0)
+    while True:
+        shares = _fitted_shares(finalists[:, kept], split.labels, counts)
+        # A finalist that gives all rows the same logit would only scale the others' down.
+        effects = shares * spreads[kept]
+        parts = np.minimum(shares, effects / (effects.sum() or 1))
+        if len(kept) == 1 or parts.min() >= SMALLEST_WEIGHT:
+            break
+        del kept[parts.argmin()]
+    weights = np.zeros(finalists.shape[1])
+    weights[kept] = shares
+    return [float(each) for each in weights]
+
+
+def _fitted_shares(members: Logits, labels: NDArray[np.uint8], counts: Floats) -> Floats:
+    """Shares that add up to 1. There is no scale or intercept, since the blend may get neither."""
+    size, total = members.shape[1], counts.sum()
+
+    def loss_and_gradient(shares: Floats) -> tuple[float, Floats]:
+        odds, pull = members @ shares, (shares - 1 / size) / WEIGHT_SPREAD**2
+        loss = counts @ metrics.row_losses(labels, odds) + pull @ (shares - 1 / size) / 2
+        gradient = (counts * (metrics.probabilities(odds) - labels)) @ members + pull
+        return loss / total, gradient / total
+
+    shares: Floats = minimize(
+        loss_and_gradient,
+        np.full(size, 1 / size),
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, 1)] * size,
+        constraints=LinearConstraint(np.ones((1, size)), 1, 1),
+        options={"ftol": 1e-12},
+    ).x
+    return shares / float(shares.sum())
+
+
+def _distinct(models: Logits) -> list[int]:
+    """The columns of rows × models that are not all but equal to an earlier one."""
+    kept: list[int] = []
+    for index, own in enumerate(models.T):
+        gaps = (np.sqrt(np.mean((own - models[:, each]) ** 2)) for each in kept)
+        if all(gap > SMALLEST_DIFFERENCE * own.std() for gap in gaps):
+            kept.append(index)
+    return kept
 
 
 def _part(split: Split, rows: Any) -> Split:
@@ -100,13 +147,7 @@ def _can_be_scored(split: Split, objective: Objective) -> bool:
     return len(np.unique(counted)) == 2 and (objective != "gauc" or has_mixed_group(split))
 
 
-_CPU = torch.device("cpu")
-ROUNDING = 1e-6  # a smaller gain is no gain, as where all seeds give the same trees
-
-
-def fit_blend(
-    plan: Plan, trained: dict[int, TrainedModel], dataset: Dataset, folder: RunFolder
-) -> BlendRecord | None:
+def fit_blend(plan: Plan, trained: dict[int, TrainedModel], dataset: Dataset) -> BlendRecord | None:
     """`trained` has the confirm trials whose weights are at hand. A blend needs two of them."""
     settings, winner = plan.spec.settings, plan[ConfirmStage].winner()
     candidates = plan[ConfirmStage].blend_candidates()
@@ -123,7 +164,9 @@ def fit_blend(
         key: np.column_stack([validation_logits(each.trial) for each in own])
         for key, own in seeds.items()
     }
-    means = np.column_stack([each.mean(axis=1, dtype=np.float64) for each in logits.values()])
+    distinct = {key: _distinct(own) for key, own in logits.items()}  # seeds may give equal models
+    seeds = {key: [own[each] for each in distinct[key]] for key, own in seeds.items()}
+    means = np.column_stack([logits[key][:, distinct[key]].mean(1, np.float64) for key in seeds])
     found = blend(
         means,
         logits[winner.configuration],
@@ -142,7 +185,7 @@ def fit_blend(
     members.sort(key=lambda each: (-each.weight, each.trial))
     models = [trained[each.trial] for each in members]
     uncorrected = assemble(Mixture(models, [each.weight for each in members]), dataset.fields)
-    record = BlendRecord(
+    return BlendRecord(
         candidates=[each.trial for each in candidates],
         members=members,
         validation=found.validation,
@@ -151,5 +194,3 @@ def fit_blend(
         is_saved=found.gain > ROUNDING and len(members) > 1,
         **assess(uncorrected, found.correction, Rows(dataset.test, _CPU), settings.objective),
     )
-    folder.write_blend(record)
-    return record

@@ -1,6 +1,7 @@
 """Decides what a run's `model/` holds: the winner's best seed, or the blend where that wins."""
 
 from data.dataset import Dataset
+from data.row_sample import RowSample
 from reports.records import BlendRecord, TrialRecord
 from study.stages.confirm import ConfirmStage
 from study.stages.plan import Plan
@@ -12,10 +13,16 @@ _WINNER_IS_LOST = "model/ stays as it is. `study.train --space best.yaml` trains
 
 
 def current_blend(plan: Plan, folder: RunFolder) -> BlendRecord | None:
-    """The stored blend, unless the finalists or their seeds have changed since it was fitted."""
-    candidates = [each.trial for each in plan[ConfirmStage].blend_candidates()]
-    stored = folder.read_blend() if candidates else None
-    return stored if stored and stored.candidates == candidates else None
+    """The stored blend, if it is of the present finalists' seeds or model/ still holds it."""
+    if (stored := folder.read_blend()) is None:
+        return None
+    trials = {each.trial for each in plan.ledger.records}
+    is_held = stored.is_saved and all(each.trial in trials for each in stored.members)
+    return stored if is_held or _is_up_to_date(stored, plan) else None
+
+
+def _is_up_to_date(blend: BlendRecord, plan: Plan) -> bool:
+    return blend.candidates == [each.trial for each in plan[ConfirmStage].blend_candidates()]
 
 
 def save_best(plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: bool) -> None:
@@ -41,17 +48,34 @@ def save_best(plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: boo
         return
     for record in confirm.blend_candidates():
         load(record, f"the blend goes without that seed of {record.model}.")
-    blend = current_blend(plan, folder)
-    if blend is None or any(each.trial not in trained for each in blend.members):
-        folder.drop_blend()
+    blend = stored = folder.read_blend()
+    if not (
+        stored and _is_up_to_date(stored, plan) and all(m.trial in trained for m in stored.members)
+    ):
+        if stored and stored.is_saved and plan.spec.settings.ensemble and not may_blend:
+            folder.warn("model/ keeps the earlier blend until the study has fitted a new one.")
+            return
         blend = None
         if may_blend and len(trained) > 1:
             from study.stages.blending import fit_blend
 
-            blend = fit_blend(plan, trained, dataset, folder)
+            blend = fit_blend(plan, trained, dataset)
     mixture = None
     if blend and blend.is_saved:
         members = [trained[each.trial] for each in blend.members]
         mixture = Mixture(members, [each.weight for each in blend.members], blend.correction)
-    single = trained[best.trial]
-    save_model(folder.model, single, mixture, dataset.encoder, dataset.fingerprint, folder.warn)
+    single, rows = trained[best.trial], RowSample.of(dataset.train).to_bytes()
+    save_model(
+        folder.model,
+        single,
+        mixture,
+        dataset.encoder,
+        dataset.fingerprint,
+        folder.warn,
+        training_rows=rows,
+    )
+    # Only now, so that the last model keeps its record until the new one is whole.
+    if blend is None:
+        folder.drop_blend()
+    elif blend is not stored:
+        folder.write_blend(blend)

@@ -2,26 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import safetensors.torch
 import torch
 from torch import nn
 
-from data.dataset import EncodedField
+from data.dataset import Dataset, EncodedField
 from models import catalogue
 from models.custom import loading
 from models.inputs import Field
 from models.training import Boosting, Training
-from models.trees.boosted import BoostedTrees
+from models.turns import turn
 from models.weighted_sum import WeightedSum
 from reports.records import Correction
 from study.store.model_folder import Mixture, TrainedModel
 from study.training.batches import Rows
-from study.training.learner import Learner
-from study.training.network_learner import NetworkLearner
-from study.training.rare_ids import RareIdDropout
-from study.training.tree_learner import TreeLearner
+from study.training.learners.learner import Learner, Task
+from study.training.learners.network import NetworkLearner
+from study.training.learners.trees import TreeLearner
+
+_LEARNERS: dict[catalogue.Family, type[Learner]] = {
+    catalogue.NETWORK: NetworkLearner,
+    catalogue.BOOSTING: TreeLearner,
+}
 
 
 def training_options(architecture: str, params: Mapping[str, Any]) -> Training | Boosting:
@@ -52,22 +57,18 @@ def build_learner(
 ) -> Learner:
     """A network's first weights come from torch's global generator, which the caller seeds."""
     model = build_model(architecture, code, fields, params)
+    task = Task(fields, train, validation, seed, built_in=code is None)
+    learner = _LEARNERS[catalogue.family_of(architecture)]
+    return learner(model, training_options(architecture, params), task)
+
+
+def trial_bytes(
+    architecture: str, code: str | None, dataset: Dataset, params: Mapping[str, Any]
+) -> int:
+    build = partial(build_model, architecture, code, params=params)
+    learner = _LEARNERS[catalogue.family_of(architecture)]
     options = training_options(architecture, params)
-    if isinstance(options, Boosting):
-        assert isinstance(model, BoostedTrees)
-        return TreeLearner(model, options, seed, train.split, validation.split)
-    if fit := getattr(model, "fit", None):
-        fit(train.split.ids)
-    strength = options.rare_id_dropout
-    return NetworkLearner(
-        model.to(train.device),
-        options,
-        seed,
-        train,
-        validation,
-        built_in=code is None,
-        hide_rare_ids=RareIdDropout(fields, train, strength) if strength else None,
-    )
+    return learner.peak_bytes(build, options, dataset.fields, dataset.train)
 
 
 def weights_file(model: nn.Module) -> bytes:
@@ -78,7 +79,8 @@ def weights_file(model: nn.Module) -> bytes:
 
 def assemble(mixture: Mixture, fields: Sequence[EncodedField]) -> nn.Module:
     """A module on the CPU that gives the mixture's logits."""
-    members = [_restored(each, fields) for each in mixture.members]
+    with turn:
+        members = [_restored(each, fields) for each in mixture.members]
     last = mixture.correction or Correction()
     coefficients, intercept = [], last.intercept
     for member, weight in zip(mixture.members, mixture.weights, strict=True):

@@ -16,7 +16,7 @@ from models.training import EPOCH_TOLERANCE, Boosting, Training
 from reports.records import Objective, Validation, best_point
 from reports.wording.phrases import counted
 from study.training.calibration import corrected, sampling_correction
-from study.training.learner import Learner
+from study.training.learners.learner import Learner
 from study.training.messages import PIECE_BYTES
 from study.training.validation import validation_point
 

@@ -13,15 +13,16 @@ import torch
 
 from data.dataset import EncodedField, Split
 from models import catalogue
+from models.abilities import abilities_of
+from models.errors import ModelError
 from models.fast import library
 from models.fast.allocator import return_freed_memory
 from reports.records import State, TrialRecord, best_point
-from study.training.assessment import assess, mean_attention
+from study.training.assessment import assess, mean_attention, shuffle_loss
 from study.training.batches import Rows, logits_of
-from study.training.building import build_learner, training_options, weights_file
+from study.training.building import build_learner, build_model, training_options, weights_file
 from study.training.calibration import Logits, calibrate, sampling_correction
 from study.training.failures import describe, exhausted_memory, traceback_of
-from study.training.importance import shuffle_loss
 from study.training.memory import stays_on_device
 from study.training.messages import CheckpointPiece, Job, Update
 from study.training.trainer import Diverged, Trainer
@@ -86,6 +87,8 @@ class _TrialRun:
             trainer.learner.stop()
         model = trainer.learner.best_model()
         spec, validation = self._job.spec, self._worker.rows("validation")
+        if self._job.code:
+            self._require_same_when_saved(model)
         if spec.stage not in ("grid", "confirm"):
             yield Update(self.record("complete"), ended=True)
             return
@@ -124,13 +127,27 @@ class _TrialRun:
             shuffle_loss=shuffle_loss(model, fields, validation, len(train)),
             attention=mean_attention(model, validation, len(fields)),
         )
-        crosses = []
-        if strongest := getattr(model, "strongest_crosses", None):
-            crosses = strongest(train.split.ids, STRONGEST_CROSSES)
+        crosses = abilities_of(model).strongest_crosses(train.split.ids, STRONGEST_CROSSES)
         return_freed_memory()
         weights = weights_file(model)
         return_freed_memory()  # sending the weights copies them again, partly outside the heap
-        return Update(record, ended=True, weights=weights, crosses=crosses)
+        return Update(record, ended=True, weights=weights, crosses=list(crosses))
+
+    def _require_same_when_saved(self, model: torch.nn.Module) -> None:
+        """A user's model may keep what it has learnt where `state_dict` doesn't see it."""
+        spec, worker = self._job.spec, self._worker
+        loaded = build_model(spec.architecture, self._job.code, worker.fields, spec.params)
+        loaded.load_state_dict(model.state_dict())
+        batch, scores = next(worker.rows("validation").in_order()), []
+        for each in (model, loaded.to(worker.device).eval()):
+            torch.manual_seed(spec.seed)  # it may draw numbers even when it scores
+            seed_numpy_and_python(spec.seed, 0)
+            scores.append(logits_of(each, iter([batch])))
+        if not np.allclose(scores[0], scores[1], rtol=1e-3, atol=1e-3):
+            raise ModelError(
+                f"{spec.architecture} gives other scores once it is saved and loaded. Keep all "
+                "that it learns or draws at random in parameters or with `register_buffer`."
+            )
 
     def _new_trainer(self) -> Trainer:
         spec, worker = self._job.spec, self._worker
@@ -149,6 +166,7 @@ class _TrialRun:
     def record(self, state: State, **details: Any) -> TrialRecord:
         spec, trainer = self._job.spec, self._trainer
         curve = trainer.curve if trainer else []
+        uses_gpu = catalogue.family_of(spec.architecture).uses_gpu
         return TrialRecord(
             **spec.model_dump(),
             state=state,
@@ -159,9 +177,7 @@ class _TrialRun:
             step_seconds=trainer.step_seconds if trainer else 0.0,
             parameters=trainer.learner.parameters() if trainer else None,
             worker=self._worker.name,
-            device=_device_name(self._worker.device)
-            if catalogue.family_of(spec.architecture).uses_gpu
-            else "CPU",
+            device=_device_name(self._worker.device) if uses_gpu else "CPU",
             threads=torch.get_num_threads(),
             started=self._started,
             finished=time.time(),

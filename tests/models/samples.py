@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from models import catalogue
 from models.inputs import Batch, Field
 from models.training import Training
-from study.training.optimizers import Updater
+from study.training.learners.optimizers import Updater
 
 # One field of every kind.
 MIXED = (

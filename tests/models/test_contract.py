@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
 from models import catalogue
+from models.abilities import abilities_of
 from models.errors import ModelError
 from models.fast import library
 from models.inputs import Batch
@@ -32,8 +33,7 @@ def build(request):
 
 def trained(model):
     batch = random_batch(MIXED, 40)
-    if hasattr(model, "fit"):
-        model.fit(batch.ids.numpy())
+    abilities_of(model).fit(batch.ids.numpy())
     return train(model, batch, torch.randint(2, (40,)).float(), 3, learning_rate=0.05), batch
 
 

@@ -8,6 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from models import catalogue
+from models.abilities import abilities_of
 from study.serving.onnx import export
 from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small, train
 
@@ -35,8 +36,7 @@ class SideBySide(nn.ModuleList):
 
 def ready(label, fields, params):
     model, seen = small(label.partition(",")[0], fields, **params), random_batch(fields, 64)
-    if hasattr(model, "fit"):
-        model.fit(seen.ids.numpy())
+    abilities_of(model).fit(seen.ids.numpy())
     return scramble(train(model, seen, torch.ones(64), 2), 0.3)  # training moves the norms' means
 
 

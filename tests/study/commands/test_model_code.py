@@ -81,7 +81,7 @@ def project(tmp_path):
     return folder
 
 
-def test_neighbours_travel_with_the_model_under_its_checksum_and_trust(
+def test_imported_files_travel_with_the_model_under_its_checksum_and_trust(
     project, tmp_path, monkeypatch
 ):
     shutil.rmtree(project)
@@ -99,13 +99,13 @@ def test_neighbours_travel_with_the_model_under_its_checksum_and_trust(
         study.load_model(shipped, trust_code=True)
 
 
-def test_a_changed_neighbour_is_a_changed_model(project, tmp_path):
+def test_a_changed_imported_file_is_a_changed_model(project, tmp_path):
     write(project, {"sizes.py": "SCALE = 3\n"})
     with pytest.raises(study.InputError, match="or in a file that it imports"):
         run_here(document(f"{project}/mine.py:Mine"), tmp_path / "run")
 
 
-def test_a_run_from_before_neighbours_were_carried_goes_on_and_gains_them(project, tmp_path):
+def test_a_run_from_before_imported_files_were_carried_goes_on_and_gains_them(project, tmp_path):
     run = RunFolder(tmp_path / "run")
     carried = run.read_study()[1].code["mine"]
     old = run.study_file.read_text().replace(carried, json.dumps(digest(MODEL)))

@@ -14,7 +14,7 @@ import study
 from data.encoding.encoder import Encoder
 from data.options import SyntheticOptions
 from data.sources.synthetic import generate_clicks
-from tests.study.studies import TRAINING, call, run_here, tiny
+from tests.study.studies import CHECKOUT, TRAINING, call, run_here, tiny
 
 
 @pytest.fixture(scope="module")
@@ -73,11 +73,11 @@ def test_predict_reads_another_encoding_when_told(trained, rows, tmp_path, capsy
 
 
 def test_predict_warns_of_a_field_that_is_mostly_unknown(trained, model, rows, tmp_path, capsys):
-    respelled = rows[:50].assign(user=rows.user.str[1:])
-    predicted(trained, respelled, tmp_path)
+    newcomers = rows[:50].assign(user=[f"new visitor {n}" for n in range(50)])
+    predicted(trained, newcomers, tmp_path)
     assert "Warning: Field 'user' is unknown or missing in 100%" in capsys.readouterr().err
     with pytest.warns(UserWarning, match="Field 'user' is unknown"):
-        model.predict(respelled)
+        model.predict(newcomers)
 
 
 def test_predict_takes_the_notation_that_it_advises(trained, model, rows, tmp_path, capsys):
@@ -130,6 +130,8 @@ def test_ranking_keeps_each_users_likeliest_rows(trained, model, rows, tmp_path)
 
 def test_onnx_gives_the_same_probabilities_for_any_batch(trained, model, rows, tmp_path):
     assert call("export", trained.folder, "--output", tmp_path) == 0
+    content = (tmp_path / "model.onnx").read_bytes()
+    assert not any(text.encode() in content for text in (str(CHECKOUT), "site-packages", ".py"))
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for count in (1, 300):
         ids, _ = Encoder.load(tmp_path).encode(rows[:count])

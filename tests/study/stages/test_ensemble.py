@@ -1,4 +1,5 @@
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from data.options import SyntheticOptions
 from data.sources.synthetic import generate_clicks
 from reports.analysis import metrics
 from study.stages.blending import blend
+from study.stages.driver import Driver
 from study.store.folder import RunFolder
 from tests.study.studies import FAULTY, TRAINING, call, records_of
 
@@ -46,9 +48,9 @@ def copy(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
-def simulated(random, rows, noises):
+def simulated(random, rows, noises, mean=-1):
     """Labels, and each model's logits: the true log odds with an error of its own."""
-    truth = random.normal(-1, 1.5, rows)
+    truth = random.normal(mean, 1.5, rows)
     labels = (truth + random.logistic(size=rows) > 0).astype(np.uint8)
     logits = truth[:, None] + random.normal(size=(rows, len(noises))) * noises
     return Split(np.empty((0, 0), int), np.empty((0, 0), np.float32), labels, None), logits
@@ -73,6 +75,24 @@ def test_the_validation_figure_leaves_out_the_overfit():
         )
     fair, as_fitted = np.mean(errors, axis=0)
     assert as_fitted < 0 < fair
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+@pytest.mark.parametrize("rows", [1000, 20_000])
+def test_a_finalist_that_has_learnt_nothing_gets_no_weight(rows, calibrated):
+    split, logits = simulated(np.random.default_rng(0), rows, [0.3, 0.3], mean=-4)
+    # It has barely left its start, unless calibration has moved it to the log odds of the rate.
+    start = np.log(split.labels.mean() / (1 - split.labels.mean())) if calibrated else 0
+    logits = np.column_stack([logits, start + logits[:, 0] / 1000])
+    assert blend(logits, logits[:, :1], split, "auc", calibrated).weights[2] == 0
+
+
+def test_of_two_finalists_that_are_all_but_equal_one_is_blended():
+    random = np.random.default_rng(0)
+    split, logits = simulated(random, 20_000, [0.7, 0.7])
+    logits = np.column_stack([logits, logits[:, 0] + random.normal(0, 0.02, len(split))])
+    first, other, twin = blend(logits, logits[:, :1], split, "auc", calibrated=False).weights
+    assert min(first, twin) == 0 and other == pytest.approx(0.5, abs=0.06)
 
 
 def test_a_validation_split_too_small_for_folds_still_gives_a_blend():
@@ -117,15 +137,32 @@ def test_a_blend_with_trees_is_refused_as_onnx_and_a_network_of_it_is_not(copy, 
 
 def test_a_blend_that_gains_nothing_is_not_saved(tmp_path):
     run(tmp_path, models={"lightgbm": {"training": {"max_epochs": 5}}}, calibrate=False)
-    assert not RunFolder(tmp_path).read_blend().is_saved  # its seeds are all the same trees
+    record = RunFolder(tmp_path).read_blend()
+    assert not record.is_saved and len(record.members) == 1  # its seeds are all the same trees
     assert study.load_model(tmp_path).label == "lightgbm"
     np.testing.assert_allclose(scores(tmp_path, label="blend"), scores(tmp_path), atol=1e-6)
 
 
-def test_more_seeds_give_a_new_blend_and_the_same_study_keeps_the_old(copy):
-    before = (copy / "blend.json").read_bytes()
+def test_a_blend_stays_until_more_seeds_have_given_a_new_one(copy, finished):
+    before, receive = (copy / "blend.json").read_bytes(), Driver.receive
+
+    def interrupted_after(driver, message):
+        answer = receive(driver, message)
+        if len(records_of(copy)) > 6:
+            raise KeyboardInterrupt
+        return answer
+
     run(copy)
-    assert (copy / "blend.json").read_bytes() == before
+    for stop in (
+        patch.object(Driver, "receive", interrupted_after),
+        patch("study.stages.blending.blend", side_effect=KeyboardInterrupt),
+    ):
+        with stop, pytest.raises(KeyboardInterrupt):
+            run(copy, confirm={"seeds": 3})
+        assert len(records_of(copy)) > 6
+        assert (copy / "blend.json").read_bytes() == before
+        assert scores(copy).equals(scores(finished))
+        assert study.load_run(copy).summary["blend"]["is_saved"]
     run(copy, confirm={"seeds": 3})
     assert len(RunFolder(copy).read_blend().candidates) == 9
 

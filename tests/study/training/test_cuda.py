@@ -21,9 +21,9 @@ from study.spec.load import load_spec
 from study.store.folder import RunFolder
 from study.store.kept_models import read_kept
 from study.store.model_folder import Mixture
-from study.training import network_learner
 from study.training.batches import Rows, logits_of
 from study.training.building import assemble, build_model
+from study.training.learners import network as network_learner
 from study.training.messages import Job
 from study.training.worker import Worker
 from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small

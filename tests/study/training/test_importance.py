@@ -4,8 +4,8 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from data.dataset import EncodedField, Split
+from study.training.assessment import FEWEST_ROWS, FEWEST_SHUFFLES, shuffle_loss
 from study.training.batches import Rows
-from study.training.importance import FEWEST_ROWS, FEWEST_SHUFFLES, shuffle_loss
 
 
 def test_shuffling_a_field_costs_the_auc_that_the_field_gives():

@@ -15,6 +15,8 @@ from tests.study.studies import records_of
 
 RATES = {"a": 0.1, "b": 0.3, "c": 0.6}
 TRAINING = {"learning_rate": 0.05, "batch_size": 256, "max_epochs": 4, "weight_average": 0.95}
+TRAINING |= {"embedding_decay": 0.0, "validate_every": 1, "adam_beta1": 0.9, "adam_beta2": 0.999}
+TRAINING |= {"rare_id_dropout": 0.0}
 MODELS = {
     "lr": {"training": TRAINING},
     "lightgbm": {"min_data_per_group": 10**6, "training": {"learning_rate": 0.3, "max_epochs": 20}},
@@ -71,8 +73,8 @@ def test_a_correction_is_finite_and_never_reverses_the_order(logits):
 
 
 def test_calibration_reaches_the_test_figures_predict_and_onnx(tmp_path):
-    frame, barely = log(), {"lr": {"training": {"max_epochs": 1}}}
-    trained(frame, tmp_path, models=barely)
+    frame, barely = log(), {"lr": {"training": {"max_epochs": 1, "learning_rate": 1e-4}}}
+    trained(frame, tmp_path, models=barely, calibrate=False)
     [raw] = records_of(tmp_path)
     trained(frame, tmp_path, models=barely, calibrate=True)  # the trial runs again
     [record], model, rows = records_of(tmp_path), study.load_model(tmp_path), last_tenth(frame)
@@ -137,7 +139,7 @@ def test_a_new_user_gets_what_rare_users_have_shown(tmp_path):
     for strength in (0.0, 2.0):
         models = {"lr": {"training": TRAINING | {"rare_id_dropout": strength}}}
         out, roles = tmp_path / str(strength), {"categorical": ["user"]}
-        trained(frame, out, data=roles, models=models, objective="logloss")
+        trained(frame, out, data=roles, models=models, objective="logloss", calibrate=False)
         chances.append(study.load_model(out).predict(pd.DataFrame({"user": ["new"]}))[0])
     assert chances[0] < 0.7 and chances[1] == pytest.approx(0.8, abs=0.04)
 

@@ -14,7 +14,7 @@ from models.training import Training
 from study.spec.load import load_spec
 from study.training.batches import logits_of
 from study.training.building import build_model
-from study.training.network_learner import steps_per_epoch
+from study.training.learners.network import steps_per_epoch
 from study.training.trainer import validation_marks
 from study.training.worker import Worker
 from tests.study.studies import checkpoints, curve, tiny, trial_of, updates
@@ -23,12 +23,12 @@ OPTIONS = [
     {},
     {"optimizer": "adamw", "weight_decay": 0.1},
     {"optimizer": "adagrad"},
-    {"adam_beta1": 0.5},
+    {"adam_beta1": 0.123},
     {"adam_beta2": 0.9},
     {"embedding_decay": 0.01},
     {"plateau_factor": 0.1, "plateau_patience": 0.25},
     {"clip_norm": 0.01},
-    {"weight_average": 0.9},
+    {"weight_average": 0.0},
     {"rare_id_dropout": 5.0},
     {"sparse_embeddings": True},
     {"precision": "bfloat16"},
@@ -96,13 +96,16 @@ def test_a_seed_gives_its_numbers_whatever_ran_before(worker):
 
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: next(iter(options), "defaults"))
 def test_an_option_acts_and_survives_a_checkpoint(worker, options):
-    common = {"validate_every": 0.25, "max_epochs": 4, "patience": 4}
-    trial = trial_of(**common, **options).model_copy(update={"stage": "grid"})
+    common = {"validate_every": 0.25, "max_epochs": 2, "patience": 2, "weight_average": 0.99}
+    common |= {"learning_rate": 0.3}  # so high that a plateau comes soon
+    trial = trial_of("deepfm", **common | options).model_copy(update={"stage": "search"})
     unbroken = updates(worker, trial)
-    resumed = updates(worker, trial, checkpoints(worker, trial)[9])
-    assert len(resumed) == len(unbroken) - 10
+    resumed = updates(worker, trial, checkpoints(worker, trial)[4])
+    assert len(resumed) == len(unbroken) - 5
     assert resumed[-1].record.curve == unbroken[-1].record.curve
-    assert (unbroken[-1].record.curve != curve(worker, trial_of(**common))) == bool(options)
+    assert (unbroken[-1].record.curve != curve(worker, trial_of("deepfm", **common))) == bool(
+        options
+    )
 
 
 def test_wide_and_deep_resumes_with_both_its_optimizers(worker):

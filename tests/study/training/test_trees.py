@@ -1,21 +1,23 @@
 """Trees go through a study as networks do."""
 
 import gc
+import sys
 import threading
 from functools import partial
 
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.metrics import log_loss, roc_auc_score
 
 import study
 from data.prepare import prepare
 from models import catalogue
 from models.inputs import Field
 from models.options import ModelOptions
+from models.trees.boosted import Examples
 from models.trees.columns import columns_of
 from models.trees.lightgbm import TREES_AT_ONCE, LightGBM
 from study.spec.load import load_spec
@@ -50,26 +52,41 @@ def test_numbers_keep_their_order_and_a_missing_one_is_nan():
     )
 
 
-@each_library
-def test_the_saved_trees_are_those_of_the_best_validation(name, tmp_path):
+def test_lightgbm_keeps_the_trees_of_its_best_round_when_some_rounds_added_none():
     random = np.random.default_rng(0)
-    frame = pd.DataFrame(
-        {"x": random.normal(size=3000), "user": random.choice(list("abcdef"), 3000)}
-    )
-    frame["y"] = (2 * frame.x + (frame.user < "c") + random.logistic(size=3000) > 0).astype(int)
-    data = {"kind": "table", "label": "y", "split": {"by": "order"}}
-    space = {"data": data, "models": {name: {"training": SHORT | {"max_epochs": 400}}}}
-    study.train_model(space, data=frame, out=tmp_path, quiet=True)
+    ids = np.column_stack([random.integers(9, size=600), np.arange(600) % 30])
+    labels = (random.random(600) < ids[:, 0] / 9).astype(np.uint8)
+    # No group of the second field is large enough for a split, and half the rounds see only it.
+    options = {"feature_fraction": 0.5, "min_data_per_group": 1, "cat_smooth": 40.0}
+    model = catalogue.build("lightgbm", [Field("a", 9), Field("b", 30)], options)
+    columns = columns_of(model.fields, ids, np.empty((600, 0), np.float32))
+    model.start(*[Examples(columns, labels, None)] * 2, learning_rate=0.1, most=40, seed=0)
+    model.grow(20)
+    at_best = model.validation_logits()
+    model.grow(20)
+    assert np.abs(model.validation_logits() - at_best).max() > 0.01
+    model.stop()
+    model.keep(20)
+    assert model.to_bytes().count(b"\nTree=") < 20
+    np.testing.assert_allclose(model.logits(columns), at_best)
 
-    [record], model = records_of(tmp_path), study.load_model(tmp_path)
-    assert record.epochs == record.best.epoch + 8
-    assert record.parameters > record.best.epoch and record.test.auc > 0.8
-    for rows, figures in ((frame[2400:2700], record.best), (frame[2700:], record.test)):
-        assert roc_auc_score(rows.y, model.predict(rows)) == pytest.approx(figures.auc)
-        assert log_loss(rows.y, model.predict(rows)) == pytest.approx(figures.logloss)
-    assert 0 < model.predict(pd.DataFrame({"x": [None], "user": ["new"]}))[0] < 1
-    with pytest.raises(study.InputError, match="trees can't be exported as ONNX"):
-        model.export_onnx(tmp_path / "onnx")
+
+def test_catboost_in_turns_grows_the_trees_and_gives_the_losses_of_one_plain_fit():
+    random = np.random.default_rng(0)
+    ids, weights = random.integers(9, size=(600, 2)), random.random(600).astype(np.float32)
+    labels = (random.random(600) < ids[:, 0] / 9).astype(np.uint8)
+    model = catalogue.build("catboost", [Field("a", 9), Field("b", 9)], {"depth": 2})
+    columns = columns_of(model.fields, ids, np.empty((600, 0), np.float32))
+    model.start(*[Examples(columns, labels, weights)] * 2, learning_rate=0.1, most=900, seed=0)
+    losses, logits = [model.grow(1), model.grow(9)], model.validation_logits()
+    model.stop()
+    assert model._model.tree_count_ <= 11
+    model.keep(10)
+
+    settings = model._model.get_params() | {"eval_metric": "Logloss", "iterations": 10}
+    plain = catboost.CatBoost(settings).fit(catboost.Pool(ids, labels, [0, 1], weight=weights))
+    assert losses == pytest.approx(plain.evals_result_["learn"]["Logloss"][::9], abs=1e-4)
+    np.testing.assert_allclose([logits, model.logits(columns)], [plain.predict(ids)] * 2, atol=1e-9)
 
 
 @pytest.mark.parametrize("trees", [1, TREES_AT_ONCE, 2 * TREES_AT_ONCE + 7])
@@ -119,12 +136,12 @@ def test_an_error_inside_catboost_fails_the_trial_with_its_cause(tmp_path):
 
 
 def test_trees_are_searched_pruned_and_compared_with_a_network(tmp_path):
-    rates = {"learning_rate": {"min": 1e-3, "max": 0.5, "log": True}}
+    rates = {"learning_rate": {"min": 1e-4, "max": 0.5, "log": True}}
     models = {"lightgbm": {"num_leaves": [2, 31], "training": SHORT | rates}, "lr": {}}
-    search = {"trials": 8, "asha": {"grace_epochs": 2, "reduction_factor": 2}}
-    result = run_here(tiny(models, search=search), tmp_path)
+    search = {"trials": 14, "asha": {"grace_epochs": 2, "reduction_factor": 2}}
+    result = run_here(tiny(models, search=search, confirm={"seeds": 1}, margin=1e-4), tmp_path)
     pruned = [each for each in records_of(tmp_path) if each.state == "pruned"]
-    assert pruned and {each.epochs for each in pruned} <= {8, 16, 32}
+    assert pruned and min(each.epochs for each in pruned) == 8
     assert set(result.leaderboard.model) == set(models)
     assert load_spec(tmp_path / "best.yaml").spaces["lightgbm"].params({})["max_epochs"] == 40
 
@@ -139,6 +156,15 @@ def test_the_shared_training_block_is_for_networks_only():
 def test_a_missing_extra_is_named_before_anything_is_written(tmp_path, monkeypatch):
     monkeypatch.setattr(catalogue, "find_spec", lambda name: None)
     with pytest.raises(study.InputError, match=r"dcap-study\[trees\]"):
+        run_here(tiny({"lightgbm": {}}), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_library_that_lacks_openmp_is_named_with_the_remedy(tmp_path, monkeypatch):
+    (tmp_path / "lightgbm.py").write_text("import ctypes; ctypes.CDLL('libomp.absent')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm")
+    with pytest.raises(study.InputError, match=r"(?s)libomp\.absent.*brew install libomp"):
         run_here(tiny({"lightgbm": {}}), tmp_path / "run")
     assert not (tmp_path / "run").exists()
 

@@ -1,41 +1,50 @@
 """Grows boosted trees. Each tree takes one pass over the training rows, and so is an epoch."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from data.dataset import Split
+from data.dataset import EncodedField, Split
 from models.training import Boosting
 from models.trees.boosted import BoostedTrees, Examples
 from models.trees.columns import columns_of
 from study.training.batches import training_weights
+from study.training.learners.learner import Build, Task
 
 
 class TreeLearner:
     epoch_steps = 1
 
-    def __init__(
-        self, trees: BoostedTrees, options: Boosting, seed: int, train: Split, validation: Split
-    ) -> None:
-        self.model: nn.Module = trees
+    def __init__(self, model: BoostedTrees, options: Boosting, task: Task) -> None:
+        self.model: nn.Module = model
         self.step = 0
-        self._trees, self._best = trees, 0
+        self._trees, self._best = model, 0
 
         def examples(split: Split) -> Examples:
-            columns = columns_of(trees.fields, split.ids, split.values)
+            columns = columns_of(model.fields, split.ids, split.values)
             return Examples(columns, np.array(split.labels), training_weights(split))
 
-        rate, most = options.learning_rate, options.max_epochs
-        trees.start(examples(train), examples(validation), rate, most, seed)
+        train, validation = examples(task.train.split), examples(task.validation.split)
+        model.start(train, validation, options.learning_rate, options.max_epochs, task.seed)
         self._leaves: int | None = None
 
+    @staticmethod
+    def peak_bytes(
+        build: Build, options: Boosting, fields: Sequence[EncodedField], train: Split
+    ) -> int:
+        trees = build(fields)
+        assert isinstance(trees, BoostedTrees)
+        columns = columns_of(trees.fields, train.ids[:0], train.values[:0])
+        fixed, per_row, per_category, per_number = trees.TRAINING_BYTES
+        per_row += per_category * len(columns.categories) + per_number * len(columns.numbers)
+        return fixed + len(train) * per_row
+
     def train_until(self, last_step: int) -> float:
-        while self.step < last_step:
-            self._trees.add_tree()
-            self.step += 1
-        return self._trees.training_loss()
+        rounds, self.step = last_step - self.step, last_step
+        return self._trees.grow(rounds)
 
     def validation_logits(self) -> NDArray[np.floating[Any]]:
         return self._trees.validation_logits().astype(np.float32)  # as the saved model gives them

@@ -1,14 +1,15 @@
 """One update of the weights: decay, clipping, the optimizers and the moving average."""
 
-import copy
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from models.abilities import abilities_of
 from models.training import Training
 
 _KINDS: dict[str, Any] = {
@@ -16,6 +17,10 @@ _KINDS: dict[str, Any] = {
     "adamw": torch.optim.AdamW,
     "adagrad": torch.optim.Adagrad,
 }
+_STATISTICS = ("running_mean", "running_var")
+# An update of the average reads every weight. So it waits until the steps since the last one make
+# up this share of the average, which then still rests on dozens of the model's states.
+_SMALLEST_UPDATE = 1 / 32
 
 
 @contextmanager
@@ -33,7 +38,7 @@ class Updater:
     def __init__(self, model: nn.Module, options: Training) -> None:
         self._weights, self._options = list(model.parameters()), options
         # A model may train a part of itself in its own way, as Wide & Deep does with FTRL.
-        own: list[torch.optim.Optimizer] = getattr(model, "own_optimizers", list)()
+        own = abilities_of(model).own_optimizers()
         taken = {
             weight for each in own for group in each.param_groups for weight in group["params"]
         }
@@ -119,17 +124,47 @@ class Updater:
 
 
 class WeightAverage:
-    """A copy of the model with the moving average of its weights and batch-norm statistics."""
+    """The moving average of a model's trained weights and batch-norm statistics.
+
+    Its other buffers, such as masks and counts, have no meaningful average. With a `decay` of 0
+    the average is the model itself.
+    """
 
     def __init__(self, model: nn.Module, decay: float) -> None:
-        self.model = copy.deepcopy(model)
-        self._decay = decay
-        self._averaged, self._current = (
-            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
-            for each in (self.model, model)
-        )
+        self._model, self._decay = model, decay
+        self._kept = 1.0  # what the steps since the last update have left of the average
 
-    def update(self, step: int) -> None:
-        # The decay starts low, so that the random initial weights soon drop out of the average.
-        decay = min(self._decay, step / (step + 9))
-        torch._foreach_lerp_(self._averaged, self._current, 1 - decay)
+    @cached_property
+    def _tensors(self) -> tuple[list[Tensor], list[Tensor]]:
+        """The average and the model's own. Torch's lazy layers have none before the first step."""
+        if not self._decay:
+            return [], []
+        own: list[Tensor] = [each for each in self._model.parameters() if each.requires_grad]
+        own += [each for name, each in self._model.named_buffers() if name.endswith(_STATISTICS)]
+        return [each.detach().clone() for each in own], own
+
+    def follow(self, step: int) -> None:
+        # The decay starts low, so that the first weights soon drop out of the average.
+        self._kept *= min(self._decay, step / (step + 9))
+        if self._kept <= 1 - _SMALLEST_UPDATE:
+            self.catch_up()
+
+    @torch.no_grad()
+    def catch_up(self) -> None:
+        if self._decay and self._kept < 1:
+            with _subnormals_flushed():
+                torch._foreach_lerp_(*self._tensors, 1 - self._kept)
+        self._kept = 1.0
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Gives the model the averaged weights for a while. Nothing is copied."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        for averaged, own in zip(*self._tensors, strict=True):
+            averaged.data, own.data = own.data, averaged.data

@@ -1,0 +1,1 @@
+"""What learns in a trial. Each family of models has a learner of its own."""
