@@ -101,8 +101,8 @@ def curve(worker, trial):
     return updates(worker, trial.model_copy(update={"stage": "grid"}))[-1].record.curve
 
 
-def driver_for(document, run, deadline=math.inf):
-    spec, folder, dataset = checked_inputs(load_spec(document), Path(run), Console(quiet=True))
+def driver_for(document, run, deadline=math.inf, quiet=True):
+    spec, folder, dataset = checked_inputs(load_spec(document), Path(run), Console(quiet))
     records = open_run(folder, spec, facts_of(spec, dataset.summary(), "run"))
     plan = Plan(spec, records, folder.unfinished(), folder.next_number())
     return Driver(plan, Clock(plan, deadline), dataset, folder, Console(quiet=True))

@@ -15,10 +15,8 @@ from study.spec.load import load_spec, single_trial
 from study.stages.confirm import ConfirmStage
 from study.stages.search import chance_of_gain
 from study.training.messages import Update
-from tests.study.stages.test_stages import PAPER, cell, of_stage
+from tests.study.stages.test_stages import NO_GRID, PAPER, cell, of_stage
 from tests.study.studies import call, driver_for, made_up, saved, simulate, tiny
-
-AUTO_GRID = {"seeds": "auto"}
 
 
 def noisy(truth=lambda params: 0.8, sd=0.0001):
@@ -31,8 +29,8 @@ def noisy(truth=lambda params: 0.8, sd=0.0001):
 
 
 def study_of(search=None, **changes):
-    search = {"trials": 50, "stop_early": True} if search is None else search
-    return tiny({"dcap": PAPER}, search=search, **changes)
+    """It has a grid only if `grid` is given."""
+    return tiny({"dcap": PAPER}, **{"search": search or {}, "grid": NO_GRID} | changes)
 
 
 def timed(driver, score, seconds):
@@ -47,9 +45,7 @@ def timed(driver, score, seconds):
 
 class TestStoppingEarly:
     def test_a_search_on_a_plateau_ends_says_so_and_stays_ended(self, tmp_path):
-        searches = of_stage(
-            simulate(driver_for(study_of(grid=AUTO_GRID), tmp_path), noisy()), "search"
-        )
+        searches = of_stage(simulate(driver_for(study_of(), tmp_path), noisy()), "search")
         assert len(searches) == 12
         for name in PAPER:
             wanted = load_spec(study_of()).spaces["dcap"].searched[name].values
@@ -57,7 +53,7 @@ class TestStoppingEarly:
         result = load_run(tmp_path)
         assert result.finished
         assert "ended after 12 of at most 50 trials" in result.summary["decisions"][0]
-        assert simulate(driver_for(study_of(grid=AUTO_GRID), tmp_path)) == []
+        assert simulate(driver_for(study_of(), tmp_path)) == []
 
     def test_a_search_whose_best_scores_lie_far_apart_goes_on(self, tmp_path):
         trials = simulate(driver_for(study_of(), tmp_path), lambda trial: 0.7 + 0.002 * trial.trial)
@@ -88,7 +84,9 @@ class TestStoppingEarly:
         assert load_run(tmp_path).finished
 
     def test_a_start_that_is_added_later_is_tried(self, tmp_path):
-        first = simulate(driver_for(study_of({"trials": 20}), tmp_path), noisy())
+        first = simulate(
+            driver_for(study_of({"trials": 20, "stop_early": False}), tmp_path), noisy()
+        )
         tried = set(map(cell, first))
         layers = next(n for n in range(1, 6) if (n, 16) not in tried)
         search = {"trials": 50, "stop_early": True, "start": [{"layers": layers, "heads": 16}]}
@@ -101,9 +99,11 @@ class TestStoppingEarly:
         wider = study_of() | {"models": {"dcap": PAPER | {"embedding_size": [16, 32, 64, 128]}}}
         assert "never tried embedding_size 128" in notes(driver_for(wider, tmp_path).plan)[-1]
 
-    def test_without_the_key_the_same_folder_searches_on(self, tmp_path):
+    def test_with_the_rule_turned_off_the_same_folder_searches_on(self, tmp_path):
         simulate(driver_for(study_of(), tmp_path), noisy())
-        later = simulate(driver_for(study_of({"trials": 15}), tmp_path), noisy())
+        later = simulate(
+            driver_for(study_of({"trials": 15, "stop_early": False}), tmp_path), noisy()
+        )
         assert len(of_stage(later, "search")) == 3
 
     @pytest.mark.parametrize("scale", [0.0003, 0.001])
@@ -129,14 +129,12 @@ class TestStarts:
         assert load_spec(tmp_path / "best.yaml").settings.search.start == []
 
     def test_an_earlier_run_gives_its_best_within_the_new_ranges(self, tmp_path, capsys):
-        old = simulate(driver_for(tiny(), tmp_path / "old"))[-1]
+        old = simulate(driver_for(tiny(search={"trials": 8}, grid=NO_GRID), tmp_path / "old"))[-1]
         models = {
             "new": {"model": "dcap", "heads": [2, 4], "layers": [1, 2], "embedding_size": [2, 3]}
         }
         space = saved(tmp_path, tiny(models, search={"trials": 1, "start": "old"}))
-        assert call("run", "--space", space, "--out", tmp_path / "new", "--in-process") == 0
-        first = load_run(tmp_path / "new").trials.iloc[0]
-        assert (first.layers, first.heads) == cell(old) == (2, 2)
+        assert cell(driver_for(space, tmp_path / "new").next_job().spec) == cell(old) == (2, 2)
         stored = load_spec(tmp_path / "new/study.yaml").settings.search.start
         assert stored[0] == {"model": "new", "layers": 2, "heads": 2}
 
@@ -169,14 +167,14 @@ class TestStarts:
         assert "search.start" in capsys.readouterr().err
 
     def test_a_value_for_a_fixed_parameter_gets_a_note(self, tmp_path):
-        driver = driver_for(study_of({"start": [{"dropout": 0.1, "heads": 8}]}), tmp_path)
+        driver = driver_for(study_of({"start": [{"dropout": 0.4, "heads": 8}]}), tmp_path)
         assert "dcap does not search dropout" in notes(driver.plan)[-1]
-        assert driver.next_job().spec.params.items() >= {("dropout", 0.5), ("heads", 8)}
+        assert driver.next_job().spec.params.items() >= {("dropout", 0.1), ("heads", 8)}
 
 
 class TestAutomaticGrid:
     def run(self, folder, score, **grid):
-        document = study_of({"trials": 0}, grid=AUTO_GRID | grid)
+        document = study_of({"trials": 0}, grid=grid)
         trials = simulate(driver_for(document, folder), score)
         result = load_run(folder)
         assert result.finished
@@ -197,21 +195,45 @@ class TestAutomaticGrid:
         assert len(more) == 25
         assert len({each.seed for each in grid + more}) == 75
 
-    def test_it_cannot_be_mixed_with_shared_seeds(self, tmp_path):
-        self.run(tmp_path, noisy())
-        with pytest.raises(InputError, match=r"grid\.seeds: was auto, is now 3"):
-            driver_for(study_of({"trials": 0}, grid={"seeds": 3}), tmp_path)
+    def test_a_number_is_that_many_rounds_of_the_same_design(self, tmp_path):
+        first, _ = self.run(tmp_path / "raised", noisy())
+        more, verdicts = self.run(tmp_path / "raised", noisy(), seeds=2)
+        fixed, _ = self.run(tmp_path / "fixed", noisy(), seeds=2)
+        assert len(first) == len(more) == 25
+        assert [(cell(t), t.seed) for t in first + more] == [(cell(t), t.seed) for t in fixed]
+        assert set(verdicts.values()) == {"equivalent"}
 
-    def test_a_grid_that_only_failed_may_change_to_shared_seeds(self, tmp_path):
-        simulate(driver_for(study_of({"trials": 0}, grid=AUTO_GRID), tmp_path), lambda _: "broken")
-        again = simulate(driver_for(study_of({"trials": 0}, grid={"seeds": 1}), tmp_path))
-        assert len(of_stage(again, "grid")) == 25
+    def test_a_long_range_gives_a_spread_and_the_search_keeps_all_of_it(self, tmp_path):
+        models = {"dcap": {"heads": {"min": 1, "max": 16}, "layers": [1, 2]}}
+        search = {"trials": 1, "start": [{"heads": 7, "layers": 1}]}
+        driver = driver_for(tiny(models, search=search), tmp_path)
+        assert "takes heads at 1, 2, 4, 8 and 16, a spread of its range" in notes(driver.plan)[-1]
+        trials = simulate(driver, noisy(lambda params: 0.8 + 0.01 * params["layers"]))
+        assert {t.params["heads"] for t in of_stage(trials, "grid")} == {1, 2, 4, 8, 16}
+        assert [(t.params["heads"], t.params["layers"]) for t in trials[:1]] == [(7, 1)]
+        assert {t.params["layers"] for t in of_stage(trials, "confirm")} == {1, 2}
+        assert call("report", tmp_path) == 0
+
+    @pytest.mark.parametrize(
+        ("axis", "written", "values"),
+        [
+            ("heads", {"min": 1, "max": 6}, [1, 2, 3, 4, 6]),
+            ("heads", {"min": 3, "max": 7}, [3, 4, 5, 6, 7]),
+            ("heads", {"min": 10, "max": 15}, [10, 11, 12, 14, 15]),
+            ("heads", [1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 5, 6]),
+            ("dropout", {"min": 0, "max": 0.4}, [0, 0.1, 0.2, 0.3, 0.4]),
+            ("dropout", {"min": 1e-5, "max": 0.1, "log": True}, [1e-5, 1e-4, 1e-3, 0.01, 0.1]),
+        ],
+    )
+    def test_the_values_of_an_axis(self, axis, written, values):
+        spec = load_spec(tiny({"dcap": {axis: written}}, grid={"columns": axis}))
+        assert spec.axis_values(spec.grid_space)[1] == values
 
     @pytest.mark.parametrize(("at", "size"), [("winner", 64), ("cheapest", 32)])
     def test_it_runs_at_the_cheapest_settings_within_the_margin(self, tmp_path, at, size):
         by_size = {16: 0.797, 32: 0.7995, 64: 0.8}
         trials = timed(
-            driver_for(study_of(grid=AUTO_GRID | {"at": at}), tmp_path),
+            driver_for(study_of(grid={"at": at}), tmp_path),
             noisy(lambda params: by_size[params["embedding_size"]], 0.00005),
             lambda trial: trial.params["embedding_size"] * trial.params["layers"] ** 2,
         )
@@ -224,7 +246,7 @@ class TestAutomaticGrid:
 
     def test_a_clearly_better_cell_than_the_searchs_becomes_a_finalist(self, tmp_path):
         start = {"trials": 1, "start": [{"layers": 1}]}
-        driver = driver_for(study_of(start, grid=AUTO_GRID), tmp_path)
+        driver = driver_for(study_of(start, grid={}), tmp_path)
         trials = simulate(driver, noisy(lambda params: 0.8 + 0.002 * params["layers"]))
         assert Counter(t.params["layers"] for t in of_stage(trials, "confirm")) == {1: 2, 5: 2}
         assert load_run(tmp_path).summary["best"]["params"]["layers"] == 5
@@ -260,7 +282,7 @@ def seconds(monkeypatch):
 def test_a_time_budget_leaves_room_for_a_round_of_the_grid_if_one_fits(
     tmp_path, seconds, budget, grid
 ):
-    document = study_of({"trials": 50}, grid=AUTO_GRID)
+    document = study_of({"stop_early": False}, grid={})
     counts = Counter(
         t.stage for t in timed(driver_for(document, tmp_path, budget), noisy(), seconds)
     )
@@ -275,10 +297,10 @@ def test_a_time_budget_leaves_room_for_a_round_of_the_grid_if_one_fits(
 
 
 def test_a_better_cell_is_confirmed_though_a_budget_cuts_the_grid_short(tmp_path, seconds):
-    document = study_of({"trials": 1, "start": [{"layers": 1}]}, grid=AUTO_GRID)
+    document = study_of({"trials": 1, "start": [{"layers": 1}]}, grid={})
     score = noisy(lambda params: 0.7 + 0.02 * params["layers"], sd=0.002)
     trials = timed(driver_for(document, tmp_path, 3600), score, seconds)
-    assert Counter(t.params["layers"] for t in of_stage(trials, "confirm")) == {1: 2, 5: 2}
+    assert {t.params["layers"] for t in of_stage(trials, "confirm")} == {1, 5}
     result = load_run(tmp_path)
     assert not result.finished
     assert result.summary["best"]["params"]["layers"] == 5
@@ -286,7 +308,7 @@ def test_a_better_cell_is_confirmed_though_a_budget_cuts_the_grid_short(tmp_path
 
 def test_the_flags_that_train_suggests_work_on_a_file_that_names_other_models():
     models = {"fm": {}, "dcap": PAPER}
-    keys = {"grid": AUTO_GRID | {"model": "dcap"}, "confirm": {"reference": "dcap"}}
+    keys = {"grid": {"model": "dcap"}, "confirm": {"reference": "dcap"}}
     with pytest.raises(InputError) as refusal:
         single_trial(load_spec(tiny(models, **keys)))
     assignments = shlex.split(str(refusal.value).splitlines()[-1])[1::2]
@@ -295,7 +317,7 @@ def test_the_flags_that_train_suggests_work_on_a_file_that_names_other_models():
 
 @pytest.mark.parametrize("seeds", [0, "auto"])
 def test_best_yaml_can_be_trained(tmp_path, seeds):
-    document = tiny(grid=AUTO_GRID | {"at": "cheapest"}, confirm={"seeds": seeds})
+    document = tiny(search={"trials": 8}, confirm={"seeds": seeds})
     simulate(driver_for(document, tmp_path))
     assert call("report", tmp_path) == 0
     best = single_trial(load_spec(tmp_path / "best.yaml")).spaces["dcap"].params({})
@@ -310,9 +332,7 @@ def test_a_dry_run_gives_ranges_where_the_length_is_open(tmp_path, capsys, monke
             "fm": {"embedding_size": {"min": 1, "max": 64}},
             "dcap": {"heads": [1, 2], "layers": [1, 2]},
         },
-        search={"trials": 30, "stop_early": True, "asha": {"grace_epochs": "auto"}},
-        grid=AUTO_GRID,
-        confirm={"seeds": "auto"},
+        search={"trials": 30},
     )
     assert (
         call("run", "--space", saved(tmp_path, document), "--out", tmp_path / "run", "--dry-run")

@@ -21,6 +21,7 @@ PAPER = {
     "embedding_size": [16, 32, 64],
     "product": ["inner", "outer", "kernel"],
 }
+NO_GRID = {"seeds": 0}
 
 
 def cell(trial):
@@ -32,7 +33,8 @@ def of_stage(trials, stage):
 
 
 def test_the_cells_are_covered_and_then_tpe_proposes_nothing_twice(tmp_path):
-    trials = simulate(driver_for(tiny({"dcap": PAPER}, search={"trials": 50}), tmp_path))
+    study = tiny({"dcap": PAPER}, search={"stop_early": False}, grid=NO_GRID)
+    trials = simulate(driver_for(study, tmp_path))
     cover, proposed = trials[:25], trials[25:50]
     assert len(set(map(cell, cover))) == 25
     assert [len(set(axis)) for axis in zip(*map(cell, cover[:5]), strict=True)] == [5, 5]
@@ -43,7 +45,7 @@ def test_the_cells_are_covered_and_then_tpe_proposes_nothing_twice(tmp_path):
 
 def test_with_more_cells_than_half_the_trials_tpe_starts_at_the_half(tmp_path):
     models = {"dcap": PAPER | {"heads": {"min": 1, "max": 16}}}
-    trials = simulate(driver_for(tiny(models, search={"trials": 12}), tmp_path))
+    trials = simulate(driver_for(tiny(models, search={"trials": 12}, grid=NO_GRID), tmp_path))
     assert [each.origin for each in trials[:12]] == ["cover"] * 6 + ["tpe"] * 6
 
 
@@ -56,7 +58,7 @@ def test_a_space_that_runs_out_ends_the_search_with_a_note(tmp_path):
     assert "ASHA is off" in no_asha
 
 
-@pytest.mark.parametrize("stop_after", [3, 9, 15, 42])
+@pytest.mark.parametrize("stop_after", [3, 11, 15, 42])
 def test_a_resumed_study_runs_the_trials_of_an_unbroken_one(tmp_path, stop_after):
     study = tiny({"dcap": PAPER}, search={"trials": 14}, grid={"seeds": 1}, confirm={"seeds": 5})
     first = driver_for(study, tmp_path / "broken")
@@ -75,10 +77,9 @@ def test_the_grid_goes_round_by_round_at_the_winners_values(tmp_path):
     grid = of_stage(trials, "grid")
     assert {each.params["embedding_size"] for each in grid} == {4}
     for start in (0, 4, 8):
-        assert len({each.seed for each in grid[start : start + 4]}) == 1
         assert len(set(map(cell, grid[start : start + 4]))) == 4
     seeds = [{each.seed for each in of_stage(trials, s)} for s in ("search", "grid", "confirm")]
-    assert len(set.union(*seeds)) == sum(map(len, seeds)) == 6
+    assert len(set.union(*seeds)) == sum(map(len, seeds)) == 1 + 12 + 2
 
 
 def test_without_a_search_the_grid_chooses_the_finalist(tmp_path):
@@ -130,8 +131,8 @@ def test_a_new_winner_is_confirmed_apart_from_the_old(tmp_path):
     def later_is_better(trial):
         return 0.7 + trial.trial / 1000
 
-    old = simulate(driver_for(tiny({"dcap": PAPER}), tmp_path), later_is_better)[-1]
-    extended = tiny({"dcap": PAPER}, search={"trials": 6, "asha": tiny()["search"]["asha"]})
+    old = simulate(driver_for(tiny({"dcap": PAPER}, grid=NO_GRID), tmp_path), later_is_better)[-1]
+    extended = tiny({"dcap": PAPER}, search={"trials": 6})
     driver = driver_for(extended, tmp_path)
     trials = simulate(driver, later_is_better)
     assert [each.stage for each in trials] == ["search"] * 2 + ["confirm"] * 2
@@ -146,7 +147,9 @@ def test_the_winner_is_chosen_on_fresh_seeds(tmp_path):
     def lucky_in_the_search(trial):
         return deeper_is_better(trial) if trial.stage == "search" else 1 - deeper_is_better(trial)
 
-    driver = driver_for(tiny(confirm={"top": 2, "seeds": 2}), tmp_path)
+    driver = driver_for(
+        tiny(search={"trials": 8}, confirm={"top": 3, "seeds": 2}, grid=NO_GRID), tmp_path
+    )
     simulate(driver, lucky_in_the_search)
     assert cell(driver.plan[ConfirmStage].winner()) == (2, 1)
 
@@ -203,7 +206,7 @@ def test_a_confirmed_baseline_does_not_beat_a_better_model_that_waits_for_its_se
 
 
 def test_a_winner_whose_confirm_trials_all_fail_is_an_error(tmp_path):
-    driver = driver_for(tiny(), tmp_path)
+    driver = driver_for(tiny(grid=NO_GRID), tmp_path)
     simulate(driver, lambda trial: "no test split" if trial.stage == "confirm" else 0.7)
     with pytest.raises(StudyError, match=r"could not be confirmed\. Trial 5 failed: no test split"):
         require_a_result(driver.plan)

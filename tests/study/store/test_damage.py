@@ -156,5 +156,6 @@ def test_a_kill_at_any_write_leaves_a_model_and_a_study_that_goes_on(tmp_path, m
         assert sorted(each.name for each in killed.glob("model/[!.]*")) == [
             "encoder.json",
             "model.json",
+            "training-rows.npy",
             "weights.safetensors",
         ]

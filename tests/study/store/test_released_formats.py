@@ -1,21 +1,18 @@
 """Run folders of past releases. Add one for each new format, and never rewrite one."""
 
-import os
-import re
 import shlex
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pydantic import BaseModel
 from safetensors.torch import load_file
 
 import study
 from data.prepare import prepare
+from models import catalogue
 from reports.analysis import metrics
 from reports.records import Correction
 from study.spec.document import parse_yaml
@@ -66,11 +63,70 @@ def test_every_models_weights_still_fit_it_and_score_as_they_did(run):
         assert logloss == pytest.approx(record.test.logloss, abs=1e-5), record.model
 
 
-def test_it_trains_nothing_when_run_again(run):
-    before = {path: path.read_bytes() for path in run.glob("trials/*")}
+def stored_files(run):
+    patterns = ("study.yaml", "blend.json", "trials/*", "model/*", "weights/*")
+    return {path: path.read_bytes() for pattern in patterns for path in run.glob(pattern)}
+
+
+def test_it_stays_finished_and_unchanged_when_its_file_leaves_everything_out(run, monkeypatch):
+    monkeypatch.chdir(run)
+    before, stored = stored_files(run), parse_yaml((run / "study.yaml").read_bytes(), "study")
+    bare = {
+        "name": stored["name"],
+        "data": {key: stored["data"][key] for key in ("kind", "path", "label")},
+        "models": {label: {"model": each["model"]} for label, each in stored["models"].items()},
+        "resources": stored["resources"],
+    }
+    assert run_here(bare, run).finished
+    assert stored_files(run) == before
+
+
+def test_it_stays_finished_and_unchanged_when_its_own_file_is_run(run):
+    before = stored_files(run)
     assert call("run", "--space", run / "study.yaml", "--out", run, "--in-process") == 0
-    assert {path: path.read_bytes() for path in run.glob("trials/*")} == before
-    test_its_model_gives_the_probabilities_that_it_gave(run)
+    assert stored_files(run) == before
+
+
+def test_a_grid_whose_cells_shared_a_seed_goes_on_with_seeds_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(run := shutil.copytree(RELEASED, tmp_path / "released") / "format-1")
+    shared = [each for each in records_of(run) if each.stage == "grid"]
+    assert len({each.seed for each in shared}) == 1
+    document = parse_yaml((run / "study.yaml").read_bytes(), "study")
+    document["grid"]["seeds"] = 2
+    result = run_here(document, run)
+    added = [each for each in records_of(run) if each.stage == "grid"][len(shared) :]
+    assert sorted(t.configuration for t in added) == sorted(t.configuration for t in shared)
+    assert len({each.seed for each in added}) == 4
+    assert all(axis["effect"] is not None for axis in result.summary["grid"]["axes"].values())
+
+
+def left_to_defaults(section, prefix=""):
+    for name, value in section:
+        if name not in section.model_fields_set:
+            yield prefix + name
+        elif isinstance(value, BaseModel):
+            yield from left_to_defaults(value, f"{prefix}{name}.")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [*sorted(RELEASED.glob("format-*")), *sorted(CHECKOUT.glob("docs/results/*.zip"))],
+    ids=lambda path: path.stem,
+)
+def test_no_stored_value_depends_on_a_default(path):
+    """This fails for a new option until a migration writes out what older studies ran with."""
+    with RunFolder(path).readable() as folder:
+        spec, records = folder.read_study()[0], folder.records()
+    assert set(left_to_defaults(spec.settings)) <= {"training", "tracking", "tracking.experiment"}
+    trained = [(each.architecture, each.dimensions) for each in spec.spaces.values()]
+    trained += [(each.architecture, each.params) for each in records]
+    if path.is_dir():
+        card = read_card(path / "model")
+        members = card.blend.members if card.blend else []
+        trained += [(each.architecture, each.params) for each in (card, *members)]
+    for name, values in trained:
+        owners = catalogue.options_type(name), catalogue.family_of(name).training
+        assert values.keys() == {option for each in owners for option in each.model_fields}
 
 
 def test_it_extends(run, monkeypatch):
@@ -95,7 +151,7 @@ def test_every_trial_of_a_published_study_still_counts(archive):
 
 
 def test_the_shipped_command_says_how_to_go_on_with_a_folder_of_its_old_file(run, capsys):
-    flags = ["--space", "movielens", "--set", "data={kind: synthetic, rows: 500}", "--out", run]
+    flags = ["--space", "movielens", "--set", "data={kind: synthetic, rows: 900}", "--out", run]
     assert call("run", *flags) == 2
     advice = shlex.split(capsys.readouterr().err.splitlines()[-1])
     assert advice == [
@@ -107,30 +163,3 @@ def test_the_shipped_command_says_how_to_go_on_with_a_folder_of_its_old_file(run
         "--out",
         f"{run}",
     ]
-
-
-NEW_OPTIONS = {
-    "models/training.py": ["Training"],
-    "models/options.py": ["EmbeddingOptions"],
-    "data/options.py": ["TableOptions", "MovieLensOptions"],
-}
-
-
-def test_all_of_this_holds_after_options_are_added(tmp_path):
-    """Adds an option to the training, the models and the data, in a copy of the source."""
-    for name in ("study", "models", "data", "reports", "searchspaces", "tests", "docs/results"):
-        shutil.copytree(CHECKOUT / name, tmp_path / name)
-    shutil.copy(CHECKOUT / "pyproject.toml", tmp_path)
-    for number, (file, classes) in enumerate(NEW_OPTIONS.items()):
-        heading, option = rf"^class ({'|'.join(classes)})\(.*\n", f"    new_{number}: float = 0.5\n"
-        text, added = re.subn(heading, rf"\g<0>{option}", (tmp_path / file).read_text(), flags=re.M)
-        assert added == len(classes)
-        (tmp_path / file).write_text(text)
-    ran = subprocess.run(
-        [sys.executable, "-m", "pytest", Path(__file__).relative_to(CHECKOUT), "-k", "not added"],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
-    assert ran.returncode == 0, ran.stdout

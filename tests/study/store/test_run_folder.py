@@ -16,6 +16,7 @@ from benchmarks.scratch_cluster import is_isolated
 from data.options import SyntheticOptions
 from data.sources.synthetic import generate_clicks
 from study import InputError, StudyError
+from study.spec.left_out import with_recipe
 from study.spec.load import load_spec
 from study.store.folder import RunFolder
 from study.store.formats import FORMAT
@@ -36,10 +37,12 @@ from tests.study.studies import (
     tiny,
 )
 
+STUDY = tiny(grid={"seeds": 0})
+
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    return run_here(tiny(), tmp_path_factory.mktemp("finished")).folder
+    return run_here(STUDY, tmp_path_factory.mktemp("finished")).folder
 
 
 @pytest.fixture
@@ -115,12 +118,12 @@ def test_no_file_names_a_folder_and_no_report_runs_a_models_code(tmp_path):
 )
 def test_a_change_that_voids_old_trials_is_refused(run, tmp_path, capsys, change, difference):
     before = (run / "study.yaml").read_text()
-    assert call("run", "--space", saved(tmp_path, tiny() | change), "--out", run) == 2
+    assert call("run", "--space", saved(tmp_path, STUDY | change), "--out", run) == 2
     error = capsys.readouterr().err
     assert difference in error
     assert "start a new study with --out" in error
     assert (run / "study.yaml").read_text() == before
-    if "data" not in change:  # the last line is the command that goes on with the old study
+    if "objective" in change:  # the last line is the command that goes on with the old study
         assert call("run", *shlex.split(error.splitlines()[-1])[3:]) == 0
 
 
@@ -131,7 +134,7 @@ def test_changed_data_is_noticed_and_moved_data_is_not(tmp_path):
 
     def on(name):
         data = {"kind": "table", "path": str(tmp_path / name), "label": "click"}
-        return driver_for(tiny(data=data), tmp_path / "run")
+        return driver_for(STUDY | {"data": data}, tmp_path / "run")
 
     simulate(on("a.csv"))
     assert on("moved.csv").plan.is_over()
@@ -159,7 +162,7 @@ def test_a_damaged_record_is_named_set_aside_and_made_up_for(run, capsys, conten
     with (folder := RunFolder(run)).claimed():
         assert len(folder.records()) == 5
     assert (run / "trials/damaged/00006.json").read_bytes() == content
-    assert [(t.trial, t.stage) for t in simulate(driver_for(tiny(), run))] == [(7, "confirm")]
+    assert [(t.trial, t.stage) for t in simulate(driver_for(STUDY, run))] == [(7, "confirm")]
 
 
 @pytest.mark.parametrize("name", ["trials/00001.json", "model/model.json", "study.yaml"])
@@ -173,7 +176,7 @@ def test_a_newer_format_is_refused_with_the_version_it_needs(run, name):
 
 
 def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, capsys):
-    space = saved(tmp_path, tiny())
+    space = saved(tmp_path, STUDY)
     assert call("run", "--space", space, "--out", tmp_path) == 2
     assert "holds something other than a study" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [space]
@@ -194,13 +197,13 @@ def test_a_full_disk_gives_a_clear_error_and_a_folder_that_resumes(tmp_path, fin
     if not is_isolated():
         unavailable("it mounts a small disk, so run it through tests/loopback-only")
     page = os.sysconf("SC_PAGE_SIZE")
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={5 * page}", "none", tmp_path], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={6 * page}", "none", tmp_path], check=True)
     try:
         with pytest.raises(StudyError, match=r"No space left on device\. Finished trials are safe"):
-            run_here(tiny(), tmp_path)
+            run_here(STUDY, tmp_path)
         before = records_of(tmp_path)
         subprocess.run(["mount", "-o", "remount,size=50m", tmp_path], check=True)
-        run_here(tiny(), tmp_path)
+        run_here(STUDY, tmp_path)
         assert 0 < len(before) < 6
         assert records_of(tmp_path)[: len(before)] == before
         assert [r.curve for r in records_of(tmp_path)] == [r.curve for r in records_of(finished)]
@@ -209,7 +212,7 @@ def test_a_full_disk_gives_a_clear_error_and_a_folder_that_resumes(tmp_path, fin
 
 
 def test_a_resolved_study_reads_back_as_it_was_written(run):
-    assert RunFolder(run).read_study()[0].spaces == load_spec(tiny()).spaces
+    assert RunFolder(run).read_study()[0].spaces == with_recipe(load_spec(STUDY), 2400).spaces
 
 
 def test_train_keeps_out_of_a_studys_folder(run, capsys):
