@@ -74,14 +74,18 @@ class Boosting(ModelOptions):
     validate_every: Trees = Field(20, description="Trees between validations.")
 
 
-def scaled_recipe(rows: int, batch_size: int | None, sparse_embeddings: bool) -> dict[str, float]:
+def scaled_recipe(
+    rows: int, batch_size: int | None, *, sparse_embeddings: bool, is_deep: bool
+) -> dict[str, float]:
     """The defaults that follow the number of training rows. docs/study-file.md gives the rules."""
     batch_size = batch_size or min(4096, max(32, 2 ** int(math.log2(1 + rows / STEPS_PER_EPOCH))))
     averaged_steps = min(AVERAGED_EPOCHS * max(1, rows / batch_size), 1000)
+    # The loss is a mean over rows, so one prior on the embeddings weighs 1 / rows in it. Dense
+    # layers can scale small embeddings up again, but a shallow model would lose its interactions.
+    decay = min((32 if is_deep else 2) / rows, 1e-3)
     recipe = {
         "batch_size": batch_size,
-        # The loss is a mean over rows, so the same prior on an embedding weighs 1 / rows in it.
-        "embedding_decay": float(f"{min(32 / rows, 1e-3):.2g}"),
+        "embedding_decay": float(f"{decay:.2g}"),
         "weight_average": round(1 - 1 / averaged_steps, 3),
     }
     if sparse_embeddings:  # an average would touch every row of the tables at every step

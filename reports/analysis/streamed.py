@@ -192,7 +192,9 @@ class _Scorer:
     def add(self, block: Rows) -> None:
         bins, positive, scores = self._bins(block), block["positive"], block[self._name]
         summed = [~positive, positive]
-        summed += [special.expit(scores), metrics.row_losses(positive, scores)] if self.is_logit else []
+        summed += (
+            [special.expit(scores), metrics.row_losses(positive, scores)] if self.is_logit else []
+        )
         weights = [None, *(block["weight"] * each for each in summed)]
         for sums, weight in zip(self._sums, weights, strict=False):
             sums += np.bincount(bins, weight, len(sums))
@@ -249,7 +251,9 @@ class _Scorer:
             excess = special.expit(scores) - figures["rate_ratio"] * positive
             found["rate_ratio"] = excess / classes[1]
         if self.is_logit:
-            found["logloss"] = (metrics.row_losses(positive, scores) - figures["logloss"]) / classes.sum()
+            found["logloss"] = (
+                metrics.row_losses(positive, scores) - figures["logloss"]
+            ) / classes.sum()
             joined, (_, down, up, _, _) = self._calibration_bins
             own = joined[bins]
             surprise = (positive - (up / (down + up))[own]) / (down + up)[own]

@@ -36,7 +36,6 @@ CONFIGURATIONS = 8  # how many are timed in all; each model gets at least one
 WARM_STEPS = 2
 TIMED_SECONDS = 0.3
 TIMED_ROWS = 100_000  # the time of an epoch is taken to grow with the rows
-TYPICAL_TREES = 300
 
 
 def print_plan(spec: StudySpec, path: Path, in_process: bool) -> None:
@@ -135,7 +134,7 @@ def _epochs_left(plan: Plan, space: ModelSpace) -> tuple[float, float, float]:
         r.epochs for r in plan.ledger.records if r.model == space.label and r.state == "complete"
     ]
     # Until a trial has shown where early stopping comes, the guess is halfway to max_epochs.
-    best_guess = TYPICAL_TREES if space.family.unit == "tree" else most / 2
+    best_guess = space.family.typical_epochs or most / 2
     whole = fmean(ended) if ended else min(most, best_guess + space.largest("patience"))
 
     fewest = longest = trials = 0.0
@@ -156,7 +155,7 @@ def _epoch_seconds(space: ModelSpace, params: Params, worker: Worker) -> float:
     options = training_options(space.architecture, params)
     params = params | {"max_epochs": 100_000}  # so that trees go on for as long as they are timed
     whole = worker.rows("train"), worker.rows("validation")
-    train = _first_rows(whole[0], TIMED_ROWS) if space.family.unit == "tree" else whole[0]
+    train = _first_rows(whole[0], TIMED_ROWS) if space.family.epoch_is_one_step else whole[0]
     validation = _first_rows(whole[1], SCORING_ROWS)
     learner = build_learner(
         space.architecture, space.code, worker.fields, params, 0, train, validation

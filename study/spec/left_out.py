@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from models import catalogue
-from models.training import scaled_recipe
+from models.training import Training, scaled_recipe
 from study.spec.space import Choice, Dimension, ModelSpace
 from study.spec.study import StudySpec
 
@@ -23,9 +22,13 @@ _Section = TypeVar("_Section", bound=BaseModel)
 def with_recipe(spec: StudySpec, training_rows: int) -> StudySpec:
     spaces = dict(spec.spaces)
     for label, space in spaces.items():
-        if space.family is catalogue.NETWORK:
-            batch_size = None if "batch_size" in space.left_out else space.largest("batch_size")
-            recipe = scaled_recipe(training_rows, batch_size, space.largest("sparse_embeddings"))
+        if space.family.training is Training:
+            recipe = scaled_recipe(
+                training_rows,
+                None if "batch_size" in space.left_out else space.largest("batch_size"),
+                sparse_embeddings=space.largest("sparse_embeddings"),
+                is_deep="dense_layers" in space.dimensions,
+            )
             spaces[label] = _filled(space, {name: Choice([each]) for name, each in recipe.items()})
     return replace(spec, spaces=spaces)
 

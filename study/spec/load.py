@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from models import catalogue
-from models.custom.local_imports import read_source, with_neighbours
+from models.custom.local_imports import read_source, with_imported_files
 from models.errors import ModelError
 from models.training import Training
 from study.errors import InputError
@@ -147,7 +147,7 @@ def _architecture_and_code(model: object, folder: Path) -> tuple[str, str | None
         raise ModelError(f"should be a model's class, but is a {type(model).__name__} object")
     architecture = respell(str(model), lambda path: absolute(path, folder))
     path, colon, _ = architecture.rpartition(":")
-    code = with_neighbours(read_source(path), Path(path).parent, [folder]) if colon else None
+    code = with_imported_files(read_source(path), Path(path).parent, [folder]) if colon else None
     return architecture, code
 
 

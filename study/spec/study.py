@@ -60,7 +60,7 @@ class StudySpec:
         if asha is None or asha.grace_epochs == "auto":
             return None
         # A few trees say nothing, so for trees the number counts validations.
-        step: float = space.largest("validate_every") if space.family.unit == "tree" else 1
+        step: float = space.largest("validate_every") if space.family.epoch_is_one_step else 1
         return asha.grace_epochs * step
 
     def is_pruned(self, space: ModelSpace) -> bool:

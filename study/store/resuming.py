@@ -93,7 +93,7 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
 
 
 def _has_same_code(old: RunFacts, spec: StudySpec, label: str) -> bool:
-    """In format 1, the digest covered the model's own file and none of its neighbours."""
+    """In format 1, the digest covered the model's own file and none of those that it imports."""
     code = spec.spaces[label].code
     return old.code.get(label) in ([digest(code), digest(unpack(code)[0])] if code else [None])
 
