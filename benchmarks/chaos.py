@@ -50,6 +50,7 @@ def study_file(kills: int) -> dict:
     """Tiny trials, about two for each kill. With so small a margin, `auto` keeps adding seeds."""
     rate = {"learning_rate": {"min": 3e-3, "max": 0.1, "log": True}}
     trees = {"training": {**rate, "max_epochs": 20, "validate_every": 5}}
+    asha = {"grace_epochs": 2, "reduction_factor": 2}
     return {
         "data": {"kind": "synthetic", "rows": 3000, "users": 40, "items": 30},
         "models": {
@@ -59,11 +60,10 @@ def study_file(kills: int) -> dict:
         },
         "training": {**rate, "batch_size": 128, "max_epochs": 4},
         "margin": 1e-4,
-        "calibrate": True,
         "ensemble": True,
-        "search": {"trials": 2 + kills // 4, "asha": {"grace_epochs": 2, "reduction_factor": 2}},
-        "grid": {"seeds": "auto", "max_seeds": 2 + kills // 8},
-        "confirm": {"top": 1 + kills // 50, "seeds": "auto", "max_seeds": 3 + kills // 20},
+        "search": {"trials": 2 + kills // 4, "stop_early": False, "asha": asha},
+        "grid": {"max_seeds": 2 + kills // 8},
+        "confirm": {"top": 1 + kills // 50, "max_seeds": 3 + kills // 20},
         "resources": {"checkpoint_seconds": 0, "retries": kills},
     }
 

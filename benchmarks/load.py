@@ -27,12 +27,12 @@ STUDY = {
         "weight_decay": {"min": 1e-7, "max": 1e-3, "log": True},
         "max_epochs": 3,
     },
-    "search": {"asha": {"grace_epochs": 1}},
+    "search": {"asha": {"grace_epochs": 1}, "stop_early": False},
     "confirm": {"seeds": 0},
 }
 RAY_START = """
 import time; started = time.time()
-from study.scheduling.connection import connected
+from study.scheduling.on_ray.connection import connected
 with connected(None): print(time.time() - started)
 """
 

@@ -8,6 +8,9 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ wget \
     && rm -rf /var/lib/apt/lists/*
 
+# GKE mounts NVIDIA's driver here, and leaves it to the image to look there.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+
 WORKDIR /opt/dcap-study
 COPY pyproject.toml constraints.txt README.md ./
 COPY study study

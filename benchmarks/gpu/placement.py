@@ -1,4 +1,4 @@
-"""A small study under Ray with several trials on each card, which ends with Ctrl-C."""
+"""A small study under Ray with several trials on each GPU, which ends with Ctrl-C."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from benchmarks.scratch_cluster import kill_tree, wait_for
 from study.commands.shell import INTERRUPTED
 from study.store.folder import RunFolder
 
-PER_CARD = 2
+PER_GPU = 2
 BALLAST_BYTES = {"cuda": 2**28, "cpu": 2**23}  # what each trial holds; far more than its data
 STUDY_SECONDS = 200
 ENDING_SECONDS = 30
@@ -31,21 +31,21 @@ class Sighting:
     """One trial, from its record and from what its model saw."""
 
     process: int
-    given: str  # Ray's number for the card
+    given: str  # Ray's number for the GPU
     started: float
     finished: float
     after_pruning: bool  # whether the worker's trial before this one was pruned
     device: str
-    card: str  # the UUID
+    gpu: str  # the UUID
     held: int  # bytes, before the trial had built its model
 
 
-def check_placement(device: str, cards: int, folder: Path) -> list[str]:
+def check_placement(device: str, gpus: int, folder: Path) -> list[str]:
     (notes := folder / "notes").mkdir()
     ballast, run, log = BALLAST_BYTES[device], RunFolder(folder / "run"), folder / "driver.log"
-    (space := folder / "study.yaml").write_text(json.dumps(_study(notes, ballast, cards)))
+    (space := folder / "study.yaml").write_text(json.dumps(_study(notes, ballast, gpus)))
     command = [sys.executable, "-m", "study.run", "--space", space, "--out", run.path]
-    used_before = _used_on_cards()
+    used_before = _used_on_gpus()
     with log.open("w") as output:
         driver = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
 
@@ -54,11 +54,11 @@ def check_placement(device: str, cards: int, folder: Path) -> list[str]:
         records = run.records()
         if driver.poll() is not None or any(each.state == "failed" for each in records):
             return True
-        return not placement_problems(_sightings(records, notes), device, cards, ballast)
+        return not placement_problems(_sightings(records, notes), device, gpus, ballast)
 
     try:
         with suppress(TimeoutError):
-            wait_for(has_seen_enough, "trials on every card", STUDY_SECONDS)
+            wait_for(has_seen_enough, "trials on every GPU", STUDY_SECONDS)
         if driver.poll() is not None:
             return [f"The study ended by itself:\n{log.read_text()}"]
         processes = psutil.Process(driver.pid).children(recursive=True)
@@ -72,23 +72,24 @@ def check_placement(device: str, cards: int, folder: Path) -> list[str]:
         problems.append(f"Ctrl-C ended the study with status {status}:\n{log.read_text()}")
     records = run.records()
     problems += sorted({f"A trial failed: {r.error}" for r in records if r.state == "failed"})
-    return problems + placement_problems(_sightings(records, notes), device, cards, ballast)
+    return problems + placement_problems(_sightings(records, notes), device, gpus, ballast)
 
 
-def _study(notes: Path, ballast: int, cards: int) -> dict:
+def _study(notes: Path, ballast: int, gpus: int) -> dict:
     witness = {
         "model": f"{Path(__file__).with_name('witness.py')}:Witness",
         "notes": str(notes),
         "ballast_bytes": ballast,
-        "workers": PER_CARD * cards,
+        "workers": PER_GPU * gpus,
     }
     rate = {"min": 1e-4, "max": 0.1, "log": True}
+    asha = {"grace_epochs": 1, "reduction_factor": 2}
     return {
         "data": {"kind": "synthetic", "rows": 3000},
         "models": {"witness": witness},
         "training": {"learning_rate": rate, "batch_size": 256, "max_epochs": 3},
-        "search": {"trials": 10_000, "asha": {"grace_epochs": 1, "reduction_factor": 2}},
-        "resources": {"gpus_per_trial": 1 / PER_CARD},
+        "search": {"trials": 10_000, "stop_early": False, "asha": asha},
+        "resources": {"gpus_per_trial": 1 / PER_GPU},
     }
 
 
@@ -107,25 +108,25 @@ def _sightings(records: list, notes: Path) -> list[Sighting]:
     return found
 
 
-def placement_problems(seen: list[Sighting], device: str, cards: int, ballast: int) -> list[str]:
-    by_card = defaultdict(list)
+def placement_problems(seen: list[Sighting], device: str, gpus: int, ballast: int) -> list[str]:
+    by_gpu = defaultdict(list)
     for each in sorted(seen, key=lambda each: each.started):
-        by_card[each.card].append(each)
+        by_gpu[each.gpu].append(each)
     problems = []
     if astray := sum(each.device != device for each in seen):
         problems.append(f"{astray} of {len(seen)} trials did not train on {device}.")
-    if len(by_card) != cards:
-        problems.append(f"Trials used {len(by_card)} of {cards} cards.")
-    pairs = {(each.given, each.card) for each in seen}
-    if not len(pairs) == len(by_card) == len({each.given for each in seen}):
-        problems.append(f"Ray's numbers don't match the cards that trials used: {sorted(pairs)}.")
-    for card, own in by_card.items():
+    if len(by_gpu) != gpus:
+        problems.append(f"Trials used {len(by_gpu)} of {gpus} GPUs.")
+    pairs = {(each.given, each.gpu) for each in seen}
+    if not len(pairs) == len(by_gpu) == len({each.given for each in seen}):
+        problems.append(f"Ray's numbers don't match the GPUs that trials used: {sorted(pairs)}.")
+    for gpu, own in by_gpu.items():
         if not any(a.process != b.process and b.started < a.finished for a, b in pairwise(own)):
-            problems.append(f"No two trials ran at once on card {card}.")
+            problems.append(f"No two trials ran at once on GPU {gpu}.")
         if not (held := [each.held for each in own if each.after_pruning]):
-            problems.append(f"No trial followed a pruned one on card {card}.")
+            problems.append(f"No trial followed a pruned one on GPU {gpu}.")
         elif max(held) > ballast / 2:
-            problems.append(f"A pruned trial left {max(held) >> 20} MiB on card {card}.")
+            problems.append(f"A pruned trial left {max(held) >> 20} MiB on GPU {gpu}.")
     return problems
 
 
@@ -134,9 +135,9 @@ def leftover_problems(processes: list[psutil.Process], most_bytes: int) -> list[
 
     def problems() -> list[str]:
         found = [f"Process {each.pid} outlived Ctrl-C." for each in processes if _is_alive(each)]
-        if (used := _used_on_cards()) > most_bytes:
+        if (used := _used_on_gpus()) > most_bytes:
             found.append(
-                f"After Ctrl-C the cards hold {used >> 20} MiB, which is more than before the "
+                f"After Ctrl-C the GPUs hold {used >> 20} MiB, which is more than before the "
                 "study. If another program has taken that, run this again."
             )
         return found
@@ -152,7 +153,7 @@ def _is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def _used_on_cards() -> int:
+def _used_on_gpus() -> int:
     """By all processes."""
     counts = map(torch.cuda.mem_get_info, range(torch.cuda.device_count()))
     return sum(total - free for free, total in counts)

@@ -24,7 +24,7 @@ from study.store.kept_models import read_kept
 from study.store.model_folder import Mixture
 from study.training.batches import Rows, logits_of
 from study.training.building import assemble
-from study.training.gpus import find_cards
+from study.training.gpus import find_gpus
 
 Step = Callable[[Path], list[str] | None]  # takes an empty folder
 
@@ -39,22 +39,22 @@ FAILED, NO_GPU = 1, 2
 
 
 def main() -> int:
-    cards = find_cards()
-    if not cards.usable:
-        print(f"There is no GPU to check: {cards.problem}.", file=sys.stderr)
+    gpus = find_gpus()
+    if not gpus.usable:
+        print(f"There is no GPU to check: {gpus.problem}.", file=sys.stderr)
         return NO_GPU
-    print(f"Checking {cards}.")
-    return take(steps("cuda", len(cards.usable)))
+    print(f"Checking {gpus}.")
+    return take(steps("cuda", len(gpus.usable)))
 
 
-def steps(device: str, cards: int) -> dict[str, Step]:
-    """With "cpu" and Ray's logical GPUs, the same steps run on a machine that has no card."""
+def steps(device: str, gpus: int) -> dict[str, Step]:
+    """With "cpu" and Ray's logical GPUs, the same steps run on a machine that has no GPU."""
     return {
         "The CUDA tests": partial(run_tests, CUDA_TESTS),
-        "Trials on each card, pruning and Ctrl-C": partial(check_placement, device, cards),
+        "Trials on each GPU, pruning and Ctrl-C": partial(check_placement, device, gpus),
         "A trained model, scored on the CPU": partial(score_on_the_cpu, device),
         "A step beside plain PyTorch": lambda folder: _print_steps(device),
-        "Trials that share a card": lambda folder: sharing.print_rates(device),
+        "Trials that share a GPU": lambda folder: sharing.print_rates(device),
     }
 
 

@@ -1,4 +1,4 @@
-"""A model that notes, from inside a trial, which card it is on and what earlier trials left."""
+"""A model that notes, from inside a trial, which GPU it is on and what earlier trials left."""
 
 import gc
 import json
@@ -38,10 +38,10 @@ class Witness(nn.Module):
 
     def note(self):
         device = self.ballast.device
-        card = os.environ.get("CUDA_VISIBLE_DEVICES")
+        gpu = os.environ.get("CUDA_VISIBLE_DEVICES")
         if device.type == "cuda":
-            card = str(torch.cuda.get_device_properties(device).uuid)
-        seen = {"time": time.time(), "device": device.type, "card": card, "held": self.inherited}
+            gpu = str(torch.cuda.get_device_properties(device).uuid)
+        seen = {"time": time.time(), "device": device.type, "gpu": gpu, "held": self.inherited}
         with Path(self.options.notes, str(os.getpid())).open("a") as file:
             file.write(json.dumps(seen) + "\n")
 

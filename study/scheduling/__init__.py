@@ -1,4 +1,4 @@
-"""Runs the trials that a plan asks for, under Ray Tune or in this process. Ray stays in here."""
+"""Runs the trials that it is given, under Ray Tune or in this process. It knows no stage."""
 
 import os
 

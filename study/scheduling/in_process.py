@@ -9,19 +9,24 @@ import numpy as np
 import torch
 
 from data.dataset import Dataset
+from study.errors import InputError
+from study.scheduling.trials import Trials
 from study.spec.sections import Resources
-from study.stages.driver import Driver
-from study.training.gpus import Cards, find_cards
+from study.training.gpus import Gpus, find_gpus
 from study.training.messages import CheckpointPiece
 from study.training.worker import Worker
 
 
-def allowed_cards(resources: Resources, most: int | None = None) -> Cards:
-    return (
-        Cards(problem="`gpus_per_trial` is 0")
-        if resources.gpus_per_trial == 0
-        else find_cards(most)
-    )
+def allowed_gpus(resources: Resources, most: int | None = None) -> Gpus:
+    """Raises if this machine has a GPU that should work and does not."""
+    if resources.gpus_per_trial == 0:
+        return Gpus(problem="`gpus_per_trial` is 0")
+    if (gpus := find_gpus(most)).is_fault:
+        raise InputError(f"this machine cannot run trials: {gpus.refusal}.")
+    return gpus
+
+
+allowed_cards = allowed_gpus
 
 
 def local_worker(
@@ -30,22 +35,26 @@ def local_worker(
     """It trains on the first GPU if it can. `say` gets a sentence on that choice."""
     if resources.cpus_per_trial is not None:
         torch.set_num_threads(math.ceil(resources.cpus_per_trial))
-    cards = allowed_cards(resources, 1)
-    say(f"Networks train on {cards.choice}.")
-    device = torch.device("cuda" if cards.usable else "cpu")
+    gpus = allowed_gpus(resources, 1)
+    say(f"Networks train on {gpus.choice}.")
+    device = torch.device("cuda" if gpus.usable else "cpu")
     return Worker("this process", dataset.fields, lambda name: getattr(dataset, name), device)
 
 
-def run_in_process(driver: Driver) -> None:
+def run_in_process(trials: Trials) -> None:
     with callers_state_kept():
-        worker = local_worker(
-            driver.dataset, driver.plan.spec.settings.resources, driver.console.note
-        )
-        while not driver.clock.is_over() and (job := driver.next_job()):
+        resources = trials.spec.settings.resources
+        if any(space.family.uses_gpu for space in trials.spec.spaces.values()):
+            worker = local_worker(trials.dataset, resources, trials.note)
+        else:
+            worker = local_worker(
+                trials.dataset, resources.model_copy(update={"gpus_per_trial": 0})
+            )
+        while not trials.is_over() and (job := trials.next_job()):
             for message in worker.run(job):
                 if isinstance(message, CheckpointPiece):
-                    driver.add_to_checkpoint(message)
-                elif not driver.receive(message) or driver.clock.is_over():
+                    trials.add_to_checkpoint(message)
+                elif not trials.receive(message) or trials.is_over():
                     break
             worker.free_memory()
 

@@ -25,7 +25,7 @@ class Share:
     cpus: float
     gpus: float
     threads: int
-    neighbours: float = 0  # trials that it keeps off its node, to have their host memory
+    displaced: float = 0  # trials that it keeps off its node, to have their host memory
 
     def __str__(self) -> str:
         cpus = counted(self.cpus, "CPU")
@@ -43,30 +43,30 @@ class Share:
         return min(by_cpu, int(node.gpus) * _times(self.gpus, 1)) if self.gpus else by_cpu
 
     def doubled(self, on_gpu: int, on_host: int, nodes: Sequence[Node]) -> "Share":
-        """Doubles the share of a card and of a node, up to a whole one. More threads would change
+        """Doubles the share of a GPU and of a node, up to a whole one. More threads would change
         results, so they stay."""
         larger = replace(self, gpus=min(1, self.gpus * 2**on_gpu))
         node = max(filter(self._slots_on, nodes), default=None)
         if not on_host or node is None:
             return larger
         slots = self._slots_on(node)
-        neighbours = min(2**on_host, slots) - 1
+        displaced = min(2**on_host, slots) - 1
         # Where GPUs are the limit, a trial displaces none until it holds the idle cores too.
         idle = node.cpus - slots * self.cpus if self.gpus else 0
-        cpus = _rounded_down(idle + (1 + neighbours) * self.cpus) if neighbours else self.cpus
-        return replace(larger, cpus=cpus, neighbours=neighbours)
+        cpus = _rounded_down(idle + (1 + displaced) * self.cpus) if displaced else self.cpus
+        return replace(larger, cpus=cpus, displaced=displaced)
 
     def weight(self, usual: "Share") -> float:
         """How many slots of the usual share this one takes."""
         if self.gpus and usual.gpus:
-            return max(self.gpus / usual.gpus, self.neighbours and 1 + self.neighbours)
+            return max(self.gpus / usual.gpus, self.displaced and 1 + self.displaced)
         return self.cpus / usual.cpus
 
 
 def choose_share(
     resources: Resources, nodes: Sequence[Node], trials: int, fit_on_gpu: Callable[[], int]
 ) -> Share:
-    """`fit_on_gpu` returns how many trials fit a card's memory. It is slow to call."""
+    """`fit_on_gpu` returns how many trials fit a GPU's memory. It is slow to call."""
     cpus, gpus = resources.cpus_per_trial, resources.gpus_per_trial
     with_gpus = [node for node in nodes if node.gpus and node.cpus]
     if gpus == 0 or (gpus is None and not with_gpus):
@@ -76,7 +76,7 @@ def choose_share(
 
     cpus_per_gpu = min((node.cpus / node.gpus for node in with_gpus), default=1)
     if gpus is None:
-        # Ray fills one card before the next, so only a large share spreads a few trials.
+        # Ray fills one GPU before the next, so only a large share spreads a few trials.
         needed = math.ceil(_at_once(resources, trials) / sum(node.gpus for node in with_gpus))
         packed = min(MOST_TRIALS_PER_GPU, _times(cpus or 1, cpus_per_gpu), needed)
         gpus = _rounded_down(1 / max(1, min(packed, fit_on_gpu()) if packed > 1 else 1))
@@ -85,9 +85,9 @@ def choose_share(
     return Share(cpus, gpus, math.ceil(cpus))
 
 
-def spare_cards(resources: Resources, share: Share, nodes: Sequence[Node], trials: int) -> int:
-    """How many trials should get a whole card, so that the rest leave none idle: of six trials on
-    four cards, two. A share that the study file sets is never enlarged."""
+def spare_gpus(resources: Resources, share: Share, nodes: Sequence[Node], trials: int) -> int:
+    """How many trials should get a whole GPU, so that the rest leave none idle: of six trials on
+    four GPUs, two. A share that the study file sets is never enlarged."""
     if resources.gpus_per_trial is not None or not 0 < share.gpus < 1:
         return 0
     unused = share.slots(nodes) - _at_once(resources, trials)

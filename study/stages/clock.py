@@ -26,10 +26,13 @@ class Clock:
         self._deadline = deadline  # on the monotonic clock
         self._needs: tuple[object, list[float]] = None, []
 
+    def budget_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     def is_over(self) -> bool:
         """Whether the study should end now. This also cuts a stage short, once the later stages
         need the time that is left."""
-        remaining = self._deadline - time.monotonic()
+        remaining = self.budget_left()
         if math.isfinite(remaining) and self._ledger.best_trial:
             self._share_out(remaining)
         return remaining <= 0 or self._plan.is_over()

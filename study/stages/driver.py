@@ -3,30 +3,72 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 from data.dataset import Dataset
 from reports.records import CrossWeight, TrialRecord
+from study.errors import InputError
+from study.spec.study import StudySpec
 from study.stages.clock import Clock
 from study.stages.confirm import ConfirmStage
 from study.stages.plan import Plan
 from study.store.folder import RunFolder, sha256
 from study.store.records import Unfinished
 from study.training.messages import CheckpointPiece, Job, Update
-from study.watching.console import Console
+
+# Under a time budget, a trial that is cut off loses about this share of the budget at most.
+BUDGET_PER_CHECKPOINT = 0.05
 
 
-@dataclass(frozen=True)
+class Display(Protocol):
+    """Where the driver tells what happens."""
+
+    def note(self, text: str) -> None: ...
+    def warn(self, text: str) -> None: ...
+    def show(self, plan: Plan, clock: Clock) -> None: ...
+    def validated(self, record: TrialRecord) -> None: ...
+    def finished(self, record: TrialRecord, plan: Plan, clock: Clock) -> None: ...
+
+
+@dataclass
 class Driver:
+    """It is the `Trials` that scheduling runs, which describes its methods."""
+
     plan: Plan
     clock: Clock
     dataset: Dataset
     folder: RunFolder
-    console: Console
+    console: Display
     on_change: Callable[[Plan, Clock], None] = lambda plan, clock: None
+    _has_kept_progress: bool = field(default=False, init=False)
+
+    @property
+    def spec(self) -> StudySpec:
+        return self.plan.spec
+
+    def is_over(self) -> bool:
+        return self.clock.is_over()
+
+    def has_work(self) -> bool:
+        return self.plan.has_work()
+
+    def left(self) -> int:
+        return self.plan.trials_left()
+
+    def running(self) -> int:
+        return len(self.plan.ledger.running)
+
+    def runs_at_once(self, count: int) -> None:
+        self.clock.slots = count
+
+    def note(self, text: str) -> None:
+        self.console.note(text)
+
+    def warn(self, text: str) -> None:
+        self.console.warn(text)
 
     def unfinished(self, number: int) -> Unfinished:
         return self.plan.ledger.unfinished[number]
@@ -36,11 +78,12 @@ class Driver:
             return None
         self._save(trial.trial)
         checkpoint = self.folder.checkpoint(trial.trial)
+        usual = self.spec.settings.resources.checkpoint_seconds
         return Job(
             spec=trial,
             code=self.plan.spec.spaces[trial.model].code,
             open_checkpoint=partial(_open, checkpoint) if checkpoint else None,
-            checkpoint_seconds=self.plan.spec.settings.resources.checkpoint_seconds,
+            checkpoint_seconds=min(usual, BUDGET_PER_CHECKPOINT * self.clock.budget_left()),
             calibrate=self.plan.spec.settings.calibrate,
         )
 
@@ -62,10 +105,14 @@ class Driver:
         self._save(record.trial, curve=curve)
         if update.has_checkpoint:
             self.folder.keep_next_checkpoint(record.trial)
+            self._has_kept_progress = True
         self.console.validated(record)
         if stage.cut_short:
             self.plan.pause(record.trial)
         return not stage.cut_short
+
+    def put_back(self, number: int) -> None:
+        self.plan.pause(number)
 
     def try_again(self, number: int, why: str, **doublings: int) -> None:
         self._save(number, attempts=self.unfinished(number).attempts + 1, **doublings)
@@ -88,6 +135,16 @@ class Driver:
         )
         self._finish(record, None)
 
+    def require_progress(self) -> None:
+        """Raises if a time budget has ended this run with nothing kept, as it would the next."""
+        if math.isfinite(self.clock.budget_left()) and self.left() and not self._has_kept_progress:
+            raise InputError(
+                "the time budget is too short: this run finished no trial and kept no checkpoint, "
+                "so the same command would not get further. It has to cover the start, a network's "
+                "next validation or a whole trial of trees, and confirming a new winner. Give a "
+                "longer budget, or none."
+            )
+
     def _save(self, number: int, **changes: object) -> None:
         unfinished = self.unfinished(number).model_copy(update=changes)
         self.folder.save_unfinished(unfinished)
@@ -105,6 +162,7 @@ class Driver:
         record = record.model_copy(update=changes)
         self.folder.add_record(record, weights)
         self.plan.finish(record)
+        self._has_kept_progress = True
         if weights is not None:
             self.folder.keep_weights_of(self.plan[ConfirmStage].worth_keeping())
         self.console.finished(record, self.plan, self.clock)

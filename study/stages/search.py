@@ -1,4 +1,7 @@
-"""The search stage: Optuna proposes configurations, and ASHA stops the weak ones early."""
+"""The search stage: Optuna proposes configurations, and ASHA stops the weak ones early.
+
+After the stage come the rule that ends a search, and the starts that an earlier run gives it.
+"""
 
 import math
 import random
@@ -24,6 +27,14 @@ if TYPE_CHECKING:
     from study.stages.proposals import Proposer
 
 STARTS_PER_MODEL = 5  # taken from an earlier run
+
+# The rule that ends a search early
+FEWEST_TRIALS = 10
+TRIALS_PER_PARAMETER = 3
+QUIET_TRIALS = 5  # the latest trials, none of which may have gained the margin
+TOP_TRIALS = 6  # the best scores, from whose spacing the chance of a better one is estimated
+LOWEST_CHANCE = 0.1
+_QUANTILES = (np.arange(100) + 0.5) / 100
 
 
 class SearchStage(Stage):
@@ -129,6 +140,26 @@ class SearchStage(Stage):
         return {label: Proposer(self.ledger, space) for label, space in self.spec.spaces.items()}
 
 
+def has_settled(scores: Sequence[float], trials_left: int, margin: float) -> bool:
+    """`scores` are in the order in which their trials ended, and higher is better."""
+    if len(scores) < FEWEST_TRIALS or max(scores) > max(scores[:-QUIET_TRIALS]) + margin:
+        return False
+    return chance_of_gain(scores, trials_left, margin) < LOWEST_CHANCE
+
+
+def chance_of_gain(scores: Sequence[float], trials_left: int, margin: float) -> float:
+    """The chance that one of the remaining trials beats the best score by the margin.
+
+    The best scores are taken to have an exponential tail. If they lie close together, compared
+    with the margin, many configurations reach the same ceiling, and a far better one is unlikely.
+    """
+    *top, threshold = sorted(scores, reverse=True)[: TOP_TRIALS + 1]
+    excess = sum(score - threshold for score in top)
+    # The share of high scores that lie a margin higher still, at each plausible scale of the tail.
+    rarity = np.exp(-gammaincinv(len(top), _QUANTILES) * margin / max(excess, 1e-12))
+    return float(np.mean(trials_left * rarity / (trials_left * rarity + len(scores))))
+
+
 def with_listed_starts(spec: StudySpec) -> StudySpec:
     """If `search.start` names an earlier run, puts that run's best configurations in its place.
     The new run folder can then be read without the earlier one."""
@@ -164,31 +195,3 @@ def _best_of(earlier: Ledger, space: ModelSpace) -> list[dict[str, Any]]:
         if len(starts) == STARTS_PER_MODEL:
             break
     return starts
-
-
-FEWEST_TRIALS = 10
-TRIALS_PER_PARAMETER = 3
-QUIET_TRIALS = 5  # the latest trials, none of which may have gained the margin
-TOP_TRIALS = 6  # the best scores, from whose spacing the chance of a better one is estimated
-LOWEST_CHANCE = 0.1
-_QUANTILES = (np.arange(100) + 0.5) / 100
-
-
-def chance_of_gain(scores: Sequence[float], trials_left: int, margin: float) -> float:
-    """The chance that one of the remaining trials beats the best score by the margin.
-
-    The best scores are taken to have an exponential tail. If they lie close together, compared
-    with the margin, many configurations reach the same ceiling, and a far better one is unlikely.
-    """
-    *top, threshold = sorted(scores, reverse=True)[: TOP_TRIALS + 1]
-    excess = sum(score - threshold for score in top)
-    # The share of high scores that lie a margin higher still, at each plausible scale of the tail.
-    rarity = np.exp(-gammaincinv(len(top), _QUANTILES) * margin / max(excess, 1e-12))
-    return float(np.mean(trials_left * rarity / (trials_left * rarity + len(scores))))
-
-
-def has_settled(scores: Sequence[float], trials_left: int, margin: float) -> bool:
-    """`scores` are in the order in which their trials ended, and higher is better."""
-    if len(scores) < FEWEST_TRIALS or max(scores) > max(scores[:-QUIET_TRIALS]) + margin:
-        return False
-    return chance_of_gain(scores, trials_left, margin) < LOWEST_CHANCE

@@ -42,7 +42,7 @@ class Faulty(nn.Module):
             raise ValueError("the model is broken")
         if fault == "crash":
             os.abort()
-        if fault == "hang":
+        if fault == "hang" and self.steps == 15:
             Path(self.options.marker).touch()
             time.sleep(3600)
         if fault == "crash once":

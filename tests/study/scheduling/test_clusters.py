@@ -74,10 +74,11 @@ class Study:
 
 def endless(**options):
     mine = {"model": FAULTY, "width": {"min": 1, "max": 999}, "pause": 0.05}
-    return {"models": {"mine": mine | options}, "search": {"trials": 999, "asha": None}}
+    search = {"trials": 999, "stop_early": False, "asha": None}
+    return {"models": {"mine": mine | options}, "search": search}
 
 
-def cards(records):
+def gpus(records):
     return {re.sub(r"process \d+, ", "", each.worker) for each in records}
 
 
@@ -92,15 +93,14 @@ def test_trials_spread_over_the_gpus_and_get_the_memory_that_they_lack(tmp_path,
         cluster.add_node(cpus=6, gpus=3)
         study = Study(cluster, tmp_path / "spread", **endless(), resources={"max_concurrent": 4})
         study.until(lambda: len({each.worker for each in study.records}) == 4, "four workers")
-        assert len(cards(study.records)) == 3  # four halves would have filled two cards
+        assert len(gpus(study.records)) == 3  # four halves would have filled two GPUs
         cluster.add_node(cpus=2, gpus=1)
-        study.until(lambda: len(cards(study.records)) == 4, "the new node")
+        study.until(lambda: len(gpus(study.records)) == 4, "the new node")
         output = study.end(INTERRUPTED)
         assert re.findall("Running (.*)", output) == [
             "4 at a time, each trial with 1 CPU and 0.5 GPU.",
             "4 at a time, each trial with 1 CPU and 1 GPU.",
         ]
-        assert output.count("finds no CUDA") == 1
         assert {each.state for each in study.records} == {"complete"}
 
         cluster.kill_node(cluster.nodes[-1])
@@ -157,7 +157,10 @@ def test_faulty_nodes_are_named_and_cost_the_search_no_trial(tmp_path, hidden):
         study.until(lambda: "gets no more trials" in study.output, "the broken node to be avoided")
         avoided = len(study.records)
         study.until(lambda: len(study.records) > avoided + 3, "the study to go on")
-        output = study.end(INTERRUPTED)
+        cluster.add_node(gpus=1, DCAP_STUDY_LOGICAL_GPUS="0", CUDA_VISIBLE_DEVICES="99")
+        output = study.end(2)
+        assert re.search("error: node .* it has a GPU, but torch .*gpus_per_trial: 0", output)
+        cluster.kill_node(cluster.nodes[-1])
         assert "on other nodes. The last error was: ValueError: the model is broken" in output
         assert output.count("Warning: node") == 2
         assert {each.state for each in study.records} == {"complete"}

@@ -1,19 +1,19 @@
-"""`make gpu`, with the CPU and Ray's logical GPUs in the place of cards."""
+"""`make gpu`, with the CPU and Ray's logical GPUs in the place of GPUs."""
 
 import os
 import re
-import subprocess
-import sys
 from dataclasses import replace
 from functools import partial
 
 import psutil
 import pytest
+import torch
 
 from benchmarks import sharing, step
 from benchmarks.gpu import placement, proof
 from benchmarks.gpu.placement import Sighting, leftover_problems, placement_problems
 from benchmarks.workloads import Workload
+from models.catalogue import NETWORKS
 from tests.study.studies import CHECKOUT
 
 BALLAST = 2**28
@@ -25,36 +25,39 @@ SOUND = [
 
 
 def a_test_file(folder, body):
-    (path := folder / "test_stand_in.py").write_text(f"import pytest\ndef test(): {body}")
+    (path := folder / "test_stand_in.py").write_text(f"import pathlib\ndef test(): {body}")
     return [str(path), "-p", "no:cacheprovider"]
 
 
-def test_without_a_gpu_it_says_so_and_exits_with_2():
-    ran = subprocess.run(
-        [sys.executable, "-m", "benchmarks.gpu"],
-        cwd=CHECKOUT,
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
-        capture_output=True,
-        text=True,
-    )
-    assert (ran.returncode, ran.stdout) == (2, "")
-    assert re.fullmatch("There is no GPU to check: .+\n", ran.stderr)
+def test_without_a_gpu_it_says_so_and_exits_with_2(monkeypatch, capsys):
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
+    assert proof.main() == 2
+    output = capsys.readouterr()
+    assert output.out == ""
+    assert re.fullmatch("There is no GPU to check: .+\n", output.err)
+
+
+def test_the_cuda_tests_are_found_and_prove_nothing_without_a_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    [problem] = proof.steps("cuda", 1)["The CUDA tests"](tmp_path)
+    assert int(re.fullmatch(r"Skipped tests: (\d+)\.", problem)[1]) > len(NETWORKS)
 
 
 @pytest.mark.ray
-def test_every_step_passes_on_two_logical_gpus(tmp_path, monkeypatch, capfd):
+def test_every_other_step_passes_on_two_logical_gpus(monkeypatch, capfd):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 2}')
     monkeypatch.setenv("DCAP_STUDY_LOGICAL_GPUS", "1")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(placement, "STUDY_SECONDS", 600)
-    monkeypatch.setattr(proof, "CUDA_TESTS", a_test_file(tmp_path, "assert True"))
     monkeypatch.setattr(step, "CARD_CASES", {"tiny": Workload((9, 9), {"embedding_size": 4})})
     monkeypatch.setattr(step, "CARD_ROUNDS", 1)
     monkeypatch.setattr(step, "TURN_SECONDS", 0)
     monkeypatch.setattr(sharing, "TRIALS", (1, 2))
     monkeypatch.setattr(sharing, "print_rates", partial(sharing.print_rates, seconds=0))
-    status, output = proof.take(proof.steps("cpu", 2)), capfd.readouterr().out
-    assert (status, output.count("Passed in")) == (0, 5), output
+    steps = proof.steps("cpu", 2)
+    del steps["The CUDA tests"]
+    status, output = proof.take(steps), capfd.readouterr().out
+    assert (status, output.count("Passed in")) == (0, 4), output
     for row in (r"tiny( +\| +[\d.]+×?){4}", r"1 +\| +[\d.]+ \| +1.00×", r"2( +\| +[\d.]+×?){2}"):
         assert re.search(rf"^\| {row} \|$", output, re.MULTILINE), output
 
@@ -73,24 +76,24 @@ def test_a_failed_step_is_named_and_stops_no_other(capsys):
     assert "These steps failed: first; second. " in output
 
 
-@pytest.mark.parametrize(
-    ("body", "problem"),
-    [("assert False", "pytest ended with status 1."), ("pytest.skip()", "Skipped tests: 1.")],
-)
-def test_a_failed_or_skipped_test_is_no_proof(tmp_path, body, problem):
-    assert proof.run_tests(a_test_file(tmp_path, body), tmp_path) == [problem]
+def test_the_verdict_on_tests_follows_what_they_find(tmp_path):
+    needed = tmp_path / "needed"
+    selection = a_test_file(tmp_path, f"assert pathlib.Path({str(needed)!r}).exists()")
+    assert proof.run_tests(selection, tmp_path) == ["pytest ended with status 1."]
+    needed.touch()
+    assert proof.run_tests(selection, tmp_path) == []
 
 
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
         (lambda seen: {"device": "cpu"}, "8 of 8 trials did not train on cuda"),
-        (lambda seen: {"card": "uuid-0"}, "Trials used 1 of 2 cards"),
+        (lambda seen: {"gpu": "uuid-0"}, "Trials used 1 of 2 GPUs"),
         (lambda seen: {"given": str(seen.process % 2)}, "Ray's numbers don't match"),
         (lambda seen: {"process": int(seen.given)}, "No two trials ran at once"),
         (lambda seen: {"finished": seen.started}, "No two trials ran at once"),
         (lambda seen: {"after_pruning": False}, "No trial followed a pruned one"),
-        (lambda seen: {"held": BALLAST}, "A pruned trial left 256 MiB on card uuid-0"),
+        (lambda seen: {"held": BALLAST}, "A pruned trial left 256 MiB on GPU uuid-0"),
     ],
 )
 def test_each_fault_of_placement_is_found(change, problem):
@@ -101,10 +104,10 @@ def test_each_fault_of_placement_is_found(change, problem):
 
 def test_what_outlives_ctrl_c_is_found(monkeypatch):
     monkeypatch.setattr(placement, "ENDING_SECONDS", 0)
-    monkeypatch.setattr(placement, "_used_on_cards", lambda: BALLAST)
+    monkeypatch.setattr(placement, "_used_on_gpus", lambda: BALLAST)
     process, memory = leftover_problems([psutil.Process()], BALLAST // 2)
     assert process == f"Process {os.getpid()} outlived Ctrl-C."
-    assert "the cards hold 256 MiB" in memory
+    assert "the GPUs hold 256 MiB" in memory
 
 
 def test_a_model_that_scores_otherwise_on_the_cpu_is_found(tmp_path, monkeypatch):

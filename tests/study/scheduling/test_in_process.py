@@ -8,12 +8,16 @@ import numpy as np
 import pytest
 import torch
 
+from study.stages.clock import Clock
 from study.training.messages import Update
 from study.training.network_learner import NetworkLearner
 from study.training.worker import Worker
-from tests.study.studies import FAULTY, call, finish, records_of, run_here, saved, start, tiny
+from study.watching.console import Console
+from tests.study.studies import TRAINING, call, finish, records_of, run_here, saved, start, tiny
 
 SEARCH = {"trials": 8, "asha": {"grace_epochs": 1, "reduction_factor": 2}}
+PRUNABLE = {"fm": {"training": {"learning_rate": {"min": 1e-5, "max": 0.1, "log": True}}}}
+ONE_SEED = {"seeds": 1, "top": 1}
 
 
 def outcomes(run):
@@ -21,7 +25,7 @@ def outcomes(run):
 
 
 def test_asha_prunes_and_an_interrupted_study_ends_as_an_unbroken_one(tmp_path, monkeypatch):
-    document = tiny(search=SEARCH, resources={"checkpoint_seconds": 0})
+    document = tiny(PRUNABLE, search=SEARCH, confirm=ONE_SEED, resources={"checkpoint_seconds": 0})
     unbroken = run_here(document, tmp_path / "unbroken").folder
     assert {(each.state, each.epochs) for each in records_of(unbroken)} >= {("pruned", 1)}
 
@@ -38,20 +42,45 @@ def test_asha_prunes_and_an_interrupted_study_ends_as_an_unbroken_one(tmp_path, 
     assert outcomes(run_here(document, tmp_path / "broken").folder) == outcomes(unbroken)
 
 
-def test_without_asha_it_needs_no_ray(tmp_path):
+def test_it_needs_no_ray(tmp_path):
     (tmp_path / "ray.py").write_text("raise ImportError('Ray is not installed')")
-    space = saved(tmp_path, tiny(search={"trials": 2, "asha": None}))
+    space = saved(tmp_path, tiny(PRUNABLE, search=SEARCH | {"trials": 5}, confirm=ONE_SEED))
     flags = ["--space", space, "--out", "run", "--in-process"]
     assert "Winner" in finish(start("run", *flags, cwd=tmp_path))
 
 
-def test_the_time_budget_stops_it_inside_a_trial(tmp_path, capsys):
-    endless = {"max_epochs": 10_000, "patience": 10_000}
-    space = saved(tmp_path, tiny({"slow": {"model": FAULTY, "pause": 0.1}}, training=endless))
-    flags = ["--out", tmp_path / "run", "--in-process", "--time-budget", "2s"]
-    assert call("run", "--space", space, *flags) == 0
-    assert "The time budget is spent" in capsys.readouterr().err
-    assert records_of(tmp_path / "run") == []
+@pytest.fixture
+def with_budget(tmp_path, monkeypatch):
+    """Runs a study with a budget that lasts for two validations, and returns the exit status."""
+    validations = []
+    monkeypatch.setattr(Console, "validated", lambda console, record: validations.append(record))
+    monkeypatch.setattr(Clock, "budget_left", lambda clock: 1e-3 * (2 - len(validations)))
+
+    def run(document):
+        validations.clear()
+        flags = ["--out", tmp_path / "run", "--in-process", "--time-budget", "1h"]
+        return call("run", "--space", saved(tmp_path, document), *flags)
+
+    return run
+
+
+def test_budgets_shorter_than_a_trial_add_up_to_an_unbroken_one(tmp_path, capsys, with_budget):
+    epochs = {"max_epochs": 5, "patience": 5, "validate_every": 1}
+    document = tiny({"fm": {}}, training=TRAINING | epochs, confirm=ONE_SEED)
+    for _ in range(2):
+        assert with_budget(document) == 0
+        assert "The time budget is spent" in capsys.readouterr().err
+        assert records_of(tmp_path / "run") == []
+    assert with_budget(document) == 0
+    assert outcomes(tmp_path / "run") == outcomes(run_here(document, tmp_path / "unbroken").folder)
+
+
+def test_a_budget_that_keeps_nothing_is_called_too_short(capsys, with_budget):
+    trees = {"lightgbm": {"training": {"max_epochs": 9, "validate_every": 1}}}
+    assert with_budget(tiny(trees)) == 2  # trees have no checkpoints
+    error = capsys.readouterr().err
+    assert "the time budget is too short" in error
+    assert "To go on" not in error
 
 
 def test_it_takes_no_address(tmp_path, capsys):
@@ -66,8 +95,8 @@ def test_the_callers_threads_and_generators_are_left_alone(tmp_path):
         return torch.get_num_threads(), random.getstate(), numpy, torch.get_rng_state().tolist()
 
     before = state()
-    run_here(tiny({"lr": {}}, resources={"cpus_per_trial": 2}), tmp_path)
-    assert [each.threads for each in records_of(tmp_path)] == [2, 2]
+    run_here(tiny({"lr": {}}, confirm=ONE_SEED, resources={"cpus_per_trial": 2}), tmp_path)
+    assert [each.threads for each in records_of(tmp_path)] == [2]
     assert state() == before
 
 

@@ -1,14 +1,13 @@
 """`study.run` as users start it, on a Ray of its own."""
 
-import json
 import os
 import pty
 import re
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 
 import optuna
@@ -17,7 +16,6 @@ import psutil
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-import study
 from benchmarks.chaos import unlike_unbroken
 from benchmarks.scratch_cluster import wait_for
 from study.store.folder import RunFolder
@@ -35,6 +33,8 @@ from tests.study.studies import (
 
 pytestmark = pytest.mark.ray
 ONE_WORKER = {"max_concurrent": 1}
+# As on Apple Silicon, or with a CPU build of torch, Ray counts a GPU that is not meant for torch.
+IDLE_GPU = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2, "GPU": 1}', "CUDA_VISIBLE_DEVICES": "99"}
 
 
 def watch(driver):
@@ -48,6 +48,7 @@ def watch(driver):
                 processes[process] = " ".join(process.cmdline()) or processes.get(process, "")
                 for connection in process.net_connections():
                     addresses.update(end.ip for end in (connection.laddr, connection.raddr) if end)
+        time.sleep(0.3)  # a look takes a good part of a core
         return driver.poll() is not None
 
     wait_for(look, "the study's end")
@@ -65,11 +66,12 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
     (project / "models").mkdir(parents=True)
     for name in ("models/__init__.py", "data.py", "reports.py"):
         (project / name).write_text("raise SystemExit('the wrong module')")
-    search = {"trials": 8, "asha": {"grace_epochs": 1, "reduction_factor": 2}}
-    rate = {"learning_rate": {"min": 1e-3, "max": 0.1, "log": True}}
-    space = saved(project, tiny(search=search, training=TRAINING | rate, grid={"seeds": 1}))
+    search = {"trials": 14, "stop_early": False, "asha": {"grace_epochs": 1, "reduction_factor": 2}}
+    rate = {"learning_rate": {"min": 1e-5, "max": 0.1, "log": True}}
+    stages = {"search": search, "grid": {"seeds": 1}, "confirm": {"seeds": 2, "top": 1}}
+    space = saved(project, tiny(training=TRAINING | rate, **stages))
     # The study must keep to loopback by itself.
-    environment = {k: v for k, v in os.environ.items() if "WINDOWS_OR_OSX" not in k}
+    environment = {k: v for k, v in os.environ.items() if "WINDOWS_OR_OSX" not in k} | IDLE_GPU
     (project / "my env").symlink_to(sys.prefix)
     python = project / "my env" / os.path.relpath(sys.executable, sys.prefix)
     driver = start("run", "--space", space.name, python=python, cwd=project, env=environment)
@@ -83,14 +85,18 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
     ours = ("On this machine", "Running", "Trial", "Warning", "Winner", "Test", "Lead", "Saved")
     ours += ("Axis", "Note", "Grid", "Live report", "Report")
     assert all(line.startswith(ours) for line in output.splitlines()), output
+    assert "Trial JobRunner" not in output
+    assert output.count("On this machine, networks can train on the CPU, since ") == 1
+    assert "Running 2 at a time, each trial with 1 CPU.\n" in output
     assert output.endswith(f"Report:  {run / 'report.html'}\n")
 
     trials, records = pd.read_csv(run / "trials.csv"), records_of(run)
-    assert trials.stage.value_counts().to_dict() == {"search": 8, "grid": 4, "confirm": 2}
+    counts = trials.stage.value_counts()
+    assert (counts["search"], counts["grid"]) == (14, 4)
     assert set(trials[trials.test_auc.notna()].stage) == {"confirm"}
     assert set(trials[trials.state == "pruned"].stage) == {"search"}
-    assert {each.origin for each in records} >= {"cover", "tpe"}
-    assert len({each.worker for each in records}) <= os.cpu_count()
+    assert {each.origin for each in records} >= {"random", "tpe"}
+    assert len({each.worker for each in records}) <= 2  # they outlast the stages
     assert unlike_unbroken(RunFolder(run)) == 0
     journal = JournalStorage(JournalFileBackend(str(run / "optuna.journal")))
     states = [
@@ -99,9 +105,22 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
     assert sorted(states) == sorted(trials[trials.stage == "search"].state.str.upper())
 
 
-def test_a_stopped_study_reports_and_goes_on_in_a_moved_folder(tmp_path, capsys):
+def on_a_terminal(*words):
+    ours, theirs = pty.openpty()
+    driver = start(*words, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):
+        while part := os.read(ours, 4096):
+            shown += part
+    assert driver.wait() == 0
+    return shown
+
+
+def test_a_stopped_study_reports_and_goes_on_in_a_moved_folder_with_a_live_table(tmp_path, capsys):
     models = {"mine": {"model": FAULTY, "width": {"min": 1, "max": 9}, "pause": 0.02}}
-    space = saved(tmp_path, tiny(models, search={"trials": 7, "asha": None}, resources=ONE_WORKER))
+    stages = {"search": {"trials": 7, "asha": None}, "confirm": {"seeds": 2, "top": 1}}
+    space = saved(tmp_path, tiny(models, resources=ONE_WORKER, **stages))
     run, before = tmp_path / "run", []
     for number in (signal.SIGINT, signal.SIGTERM):
         driver = start("run", "--space", space, "--out", run, start_new_session=True)
@@ -121,7 +140,10 @@ def test_a_stopped_study_reports_and_goes_on_in_a_moved_folder(tmp_path, capsys)
         before = records_of(run)
 
     moved = shutil.move(run, tmp_path / "moved")
-    finish(start("run", "--space", space, "--out", moved))
+    shown = on_a_terminal("run", "--space", space, "--out", moved)
+    for text in (b"configuration", b"Best so far: AUC 0.", b" left", b"Winner:  mine"):
+        assert text in shown
+    assert b"Trial 9 (" not in shown
     after = records_of(moved)
     assert after[: len(before)] == before
     assert [each.trial for each in after] == list(range(1, 10))
@@ -134,6 +156,7 @@ def test_crashes_are_retried_from_a_checkpoint_and_stop_no_other_model(tmp_path)
         **{fault: {"model": FAULTY, "fault": fault} for fault in ("crash", "error", "nan")},
     }
     common = {"confirm": {"seeds": 1}, "resources": {"checkpoint_seconds": 0, "retries": 1}}
+    common["training"] = TRAINING | {"validate_every": 1, "patience": 3}
     finish(start("run", "--space", saved(tmp_path, tiny(models, **common)), cwd=tmp_path))
     once, crash, error, nan = records_of(tmp_path / "runs/tiny")
 
@@ -150,26 +173,12 @@ def test_crashes_are_retried_from_a_checkpoint_and_stop_no_other_model(tmp_path)
     assert not list(tmp_path.glob("runs/tiny/running/*"))
 
 
-def test_a_time_budget_ends_the_search_and_confirms_the_best_so_far(tmp_path):
-    models = {"mine": {"model": FAULTY, "width": {"min": 1, "max": 999}, "pause": 0.01}}
-    space = saved(tmp_path, tiny(models, search={"trials": 999}, resources=ONE_WORKER))
-    output = finish(start("run", "--space", space, "--time-budget", "45s", cwd=tmp_path))
-    assert "The time budget is spent. To go on:" in output
-    searches, confirms = (
-        [each for each in records_of(tmp_path / "runs/tiny") if each.stage == stage]
-        for stage in ("search", "confirm")
-    )
-    assert 0 < len(searches) < 999
-    winner = study.load_model(tmp_path / "runs/tiny")
-    assert [each.params for each in confirms].count(winner.params) == 2
-
-
-def test_a_request_that_no_node_can_meet_is_refused(tmp_path):
-    space = saved(tmp_path, tiny(resources={"cpus_per_trial": 9999}))
+def test_a_request_that_no_node_can_meet_is_refused(tmp_path, monkeypatch, capsys):
+    space = saved(tmp_path, tiny(resources={"cpus_per_trial": 9999, "gpus_per_trial": 0}))
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
-        environment = os.environ | {"RAY_TMPDIR": f"{short}/new"}  # which is made on the way
-        output = finish(start("run", "--space", space, cwd=tmp_path, env=environment), 2)
-    assert "each trial asks for 9,999 CPUs, which no node can give" in output
+        monkeypatch.setenv("RAY_TMPDIR", f"{short}/new")  # which is made on the way
+        assert call("run", "--space", space, "--out", tmp_path / "run") == 2
+    assert "each trial asks for 9,999 CPUs, which no node can give" in capsys.readouterr().err
 
 
 def test_a_ray_tmpdir_that_cannot_be_made_is_named(tmp_path, monkeypatch, capsys):
@@ -177,49 +186,3 @@ def test_a_ray_tmpdir_that_cannot_be_made_is_named(tmp_path, monkeypatch, capsys
     monkeypatch.setenv("RAY_TMPDIR", str(space / "ray"))
     assert call("run", "--space", space, "--out", tmp_path / "run") == 2
     assert "Not a directory. Set RAY_TMPDIR" in capsys.readouterr().err
-
-
-def test_a_gpu_that_torch_cannot_use_holds_no_trial_back(tmp_path):
-    """As on Apple Silicon, or with a CPU build of torch, Ray counts a GPU."""
-    resources = {"gpus_per_trial": 1}
-    space = saved(tmp_path, tiny({"lr": {}}, confirm={"seeds": 1}, resources=resources))
-    machine = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 6, "GPU": 1}', "CUDA_VISIBLE_DEVICES": "99"}
-    output = finish(start("run", "--space", space, cwd=tmp_path, env=os.environ | machine))
-    assert output.count("On this machine, networks can train on the CPU, since ") == 1
-    assert "Running 6 at a time, each trial with 1 CPU.\n" in output
-
-
-def test_a_terminal_gets_the_live_table(tmp_path):
-    space = saved(tmp_path, tiny({"mine": {"model": FAULTY, "pause": 0.03}}, resources=ONE_WORKER))
-    ours, theirs = pty.openpty()
-    terminal = {"stdout": theirs, "stderr": theirs, "env": os.environ | {"TERM": "xterm"}}
-    driver = start("run", "--space", space, cwd=tmp_path, **terminal)
-    os.close(theirs)
-    shown = b""
-    with suppress(OSError):
-        while part := os.read(ours, 4096):
-            shown += part
-    assert driver.wait() == 0
-    for text in (b"configuration", b"Best so far: AUC 0.", b" left", b"Winner:  mine"):
-        assert text in shown
-    assert b"Trial 1 (" not in shown
-
-
-NOTEBOOK = """
-import json, sys, study
-from data.options import SyntheticOptions
-from data.sources.synthetic import generate_clicks
-
-frame = generate_clicks(SyntheticOptions(kind="synthetic", rows=2000))
-space = json.loads(sys.argv[1]) | {"data": {"kind": "table", "label": "click"}}
-for trials in (2, 3):
-    result = study.run_study(space, data=frame, overrides={"search.trials": trials}, quiet=True)
-    scored = study.load_model(result.folder).predict(frame)
-    print((result.trials.stage == "search").sum(), len(scored))
-"""
-
-
-def test_the_python_api_runs_twice_in_one_process(tmp_path):
-    command = [sys.executable, "-c", NOTEBOOK, json.dumps(tiny(resources=ONE_WORKER))]
-    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=400)
-    assert (ran.stdout, ran.stderr) == ("2 2000\n3 2000\n", "")

@@ -7,7 +7,7 @@ import torch
 
 from data.prepare import prepare
 from reports.analysis.bootstrap import evaluate
-from study.scheduling.shares import Node, choose_share, spare_cards
+from study.scheduling.shares import Node, choose_share, spare_gpus
 from study.spec.load import load_spec
 from study.spec.sections import Resources
 from study.training.batches import Rows
@@ -48,18 +48,18 @@ def test_a_share_doubles_up_to_the_largest_node_and_keeps_its_threads():
     assert {each.threads for each in doubled} == {1}
 
 
-@pytest.mark.parametrize("cards", [2, 3, 4, 8])
-def test_no_card_is_idle_while_another_is_shared(cards):
-    nodes = [Node(4 * cards, cards)]
-    for at_once in range(1, 4 * cards + 1):
+@pytest.mark.parametrize("gpus", [2, 3, 4, 8])
+def test_no_gpu_is_idle_while_another_is_shared(gpus):
+    nodes = [Node(4 * gpus, gpus)]
+    for at_once in range(1, 4 * gpus + 1):
         resources = Resources(max_concurrent=at_once)
         share = choose_share(resources, nodes, 99, lambda: 9)
-        whole = spare_cards(resources, share, nodes, 99)
-        filled = math.ceil((at_once - whole) / int(1 / share.gpus))  # Ray fills a card at a time
-        assert whole + filled == min(cards, at_once)
+        whole = spare_gpus(resources, share, nodes, 99)
+        filled = math.ceil((at_once - whole) / int(1 / share.gpus))  # Ray fills a GPU at a time
+        assert whole + filled == min(gpus, at_once)
 
 
-def test_lack_of_host_memory_displaces_neighbours_and_keeps_the_share_of_the_card():
+def test_lack_of_host_memory_displaces_other_trials_and_keeps_the_share_of_the_gpu():
     node = Node(16, 1)
     usual = choose_share(Resources(), [node], 50, lambda: 9)
     doubled = [usual.doubled(0, times, [node]) for times in range(4)]
@@ -69,15 +69,15 @@ def test_lack_of_host_memory_displaces_neighbours_and_keeps_the_share_of_the_car
     assert [each.weight(usual) for each in doubled] == [1, 2, 4, 4]
 
 
-def test_the_largest_trial_decides_how_many_share_a_card():
-    def packed(card_bytes=None, others=None, **training):
+def test_the_largest_trial_decides_how_many_share_a_gpu():
+    def packed(gpu_bytes=None, others=None, **training):
         models = {"dcap": {"embedding_size": [8, 64]}, **(others or {})}
         spec = load_spec(tiny(models, training=training))
-        return trials_per_card(spec, prepare(spec.settings.data), card_bytes)
+        return trials_per_card(spec, prepare(spec.settings.data), gpu_bytes)
 
     assert packed(batch_size=4096) > 4 > packed(batch_size=[4096, 2**20])
     assert packed(4 * 2**30) < 4
-    assert packed(2**40, {"catboost": {}}) == packed(2**40)  # trees take nothing from a card
+    assert packed(2**40, {"catboost": {}}) == packed(2**40)  # trees take nothing from a GPU
 
 
 def test_the_memory_estimate_covers_the_cached_rows_and_what_scoring_allocates():

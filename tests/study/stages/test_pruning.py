@@ -8,9 +8,9 @@ from tests.study.studies import driver_for, made_up, records_of, tiny
 SIZES = {"embedding_size": {"min": 1, "max": 64}}
 
 
-def two_models(**asha):
-    search = {"trials": 9, "asha": {"grace_epochs": 2, "reduction_factor": 2} | asha}
-    return tiny({"fm": SIZES, "mlp": SIZES}, search=search, training={"max_epochs": 8})
+def one_model(trials=9, objective="auc", **asha):
+    search = {"trials": trials, "asha": {"grace_epochs": 2, "reduction_factor": 2} | asha}
+    return tiny({"fm": SIZES}, search=search, training={"max_epochs": 8}, objective=objective)
 
 
 def stopped_at(driver, trial, aucs):
@@ -26,53 +26,54 @@ def run(driver, aucs):
     return stopped_at(driver, driver.next_job().spec, aucs)
 
 
+def after_four(run_folder, curve, **changes):
+    """A driver whose search has the four whole curves that the pruner needs."""
+    driver = driver_for(one_model(**changes), run_folder)
+    assert [run(driver, curve) for _ in range(4)] == [None] * 4
+    return driver
+
+
 def test_each_model_has_rungs_of_its_own(tmp_path):
-    driver = driver_for(two_models(), tmp_path)
-    assert [run(driver, [auc] * 5) for auc in (0.8, 0.6, 0.6)] == [None, None, 2]  # fm, mlp, fm
+    driver = driver_for(one_model() | {"models": {"fm": SIZES, "mlp": SIZES}}, tmp_path)
+    aucs = (*[0.8, 0.6] * 4, 0.6, 0.6)  # fm and mlp take turns
+    assert [run(driver, [auc] * 5) for auc in aucs] == [*[None] * 8, 2, None]
 
 
 def test_a_trial_is_judged_by_its_best_epoch_also_after_a_restart(tmp_path):
-    driver = driver_for(two_models(), tmp_path)
-    run(driver, [0.7, 0.7, 0.9, 0.9])
-    run(driver, [0.7])
-    assert run(driver_for(two_models(), tmp_path), [0.8, 0.5, 0.5, 0.5, 0.5]) == 4
+    after_four(tmp_path, [0.7, 0.7, 0.7, 0.9])
+    assert run(driver_for(one_model(), tmp_path), [0.8, 0.5, 0.5, 0.5, 0.5]) == 4
 
 
 @pytest.mark.parametrize(
     ("objective", "figures"),
-    [
-        ("auc", "AUC, 0.8200, missed the cut of 0.8500"),
-        ("logloss", "Logloss, 0.1800, missed the cut of 0.1500"),
-    ],
+    [("auc", "0.8200, missed the cut of 0.8490"), ("logloss", "0.1800, missed the cut of 0.1510")],
 )
-def test_a_pruned_trial_records_its_rung_and_the_cut(tmp_path, objective, figures):
-    driver = driver_for(two_models() | {"models": {"fm": SIZES}, "objective": objective}, tmp_path)
-    for late in (0.8, 0.9, 0.82):
-        run(driver, [0.7, 0.7, late, 0.7, 0.7])
+def test_a_pruned_trial_records_the_cut_and_a_whole_one_its_own_reason(
+    tmp_path, objective, figures
+):
+    driver = after_four(tmp_path, [0.7, 0.7, 0.85, 0.7], objective=objective)
+    run(driver, [0.7, 0.7, 0.82, 0.7])
     last = driver.next_job().spec
     driver.receive(Update(made_up(last, [0.6, 0.6], ended_by="Its own reason."), ended=True))
-    assert [each.ended_by for each in records_of(tmp_path)] == [
-        None,
-        None,
-        f"It was pruned at the rung of epoch 4: its best validation {figures}, which 2 other "
-        "trials had set.",
-        "Its own reason.",
-    ]
+    pruned, whole = records_of(tmp_path)[-2:]
+    assert pruned.ended_by.startswith("It was pruned at the rung of epoch 3: its best validation")
+    assert f"{figures}, which 4 other trials had set." in pruned.ended_by
+    assert (whole.state, whole.ended_by) == ("complete", "Its own reason.")
 
 
 def test_only_search_trials_are_stopped(tmp_path):
-    driver = driver_for(two_models() | {"models": {"fm": {"embedding_size": [1, 2]}}}, tmp_path)
-    assert [run(driver, [auc] * 5) for auc in (0.8, 0.6, 0.6)] == [None, 2, None]
+    driver = after_four(tmp_path, [0.8] * 5, trials=5)
+    assert [run(driver, [0.6] * 5) for _ in range(2)] == [2, None]
+    assert records_of(tmp_path)[-1].stage == "confirm"
 
 
 def test_the_audit_spares_its_share_and_draws_the_same_trials_again(tmp_path):
     def audited(folder, share):
-        study = two_models(audit=share) | {"models": {"fm": SIZES}}
-        study["search"]["trials"] = 64
-        driver = driver_for(study, tmp_path / folder)
+        driver = driver_for(one_model(trials=64, audit=share), tmp_path / folder)
         trials = [driver.next_job().spec for _ in range(64)]
-        stopped_at(driver, trials[0], [0.9] * 2)
-        for each in trials[1:9]:
+        for each in trials[:4]:
+            stopped_at(driver, each, [0.9] * 2)
+        for each in trials[4:12]:
             assert (stopped_at(driver, each, [0.9 - each.trial / 100] * 2) is None) == each.audited
         return {each.params["embedding_size"] for each in trials if each.audited}
 
@@ -81,26 +82,22 @@ def test_the_audit_spares_its_share_and_draws_the_same_trials_again(tmp_path):
     assert audited("b", 0.25) == quarter < audited("c", 0.75)
 
 
-def test_a_resumed_trial_is_not_judged_twice(tmp_path):
-    driver = driver_for(two_models(), tmp_path)
-    weak, _, strong = (driver.next_job().spec for _ in range(3))
-    driver.receive(Update(made_up(weak, [0.6, 0.6], "pruned"), ended=False))
-    stopped_at(driver, strong, [0.8] * 5)
-    again = driver_for(two_models(), tmp_path)
-    assert weak in [again.next_job().spec for _ in range(2)]
-    assert stopped_at(again, weak, [0.6] * 5) == 4
+def test_a_resumed_trial_is_not_its_own_rival(tmp_path):
+    driver = after_four(tmp_path, [0.8] * 5)
+    trial = driver.next_job().spec
+    assert driver.receive(Update(made_up(trial, [0.9, 0.9], "pruned"), ended=False))
+    again = driver_for(one_model(), tmp_path)
+    assert again.next_job().spec == trial
+    assert stopped_at(again, trial, [0.8] * 5) is None
 
 
 def test_rungs_may_be_fractions_of_an_epoch(tmp_path):
-    driver = driver_for(two_models(grace_epochs=0.1, reduction_factor=3), tmp_path)
-    strong, _, weak = (driver.next_job().spec for _ in range(3))
-    for trial, last in ((strong, 0.8), (weak, 0.7)):
-        record = made_up(trial, [0.6, 0.6, last], "pruned")
-        points = zip(record.curve, [0.1, 0.2, 0.3], strict=True)
-        curve = [point.model_copy(update={"epoch": epoch}) for point, epoch in points]
-        partial = (record.model_copy(update={"curve": curve[:n]}) for n in (1, 2, 3))
-        goes_on = [driver.receive(Update(each, ended=False)) for each in partial]
-    assert goes_on == [True, True, False]
+    driver = after_four(tmp_path, [0.8], grace_epochs=0.3)
+    record = made_up(driver.next_job().spec, [0.6] * 3, "pruned")
+    points = zip(record.curve, [0.1, 0.2, 0.3], strict=True)
+    curve = [point.model_copy(update={"epoch": epoch}) for point, epoch in points]
+    so_far = (record.model_copy(update={"curve": curve[:n]}) for n in (1, 2, 3))
+    assert [driver.receive(Update(each, ended=False)) for each in so_far] == [True, True, False]
 
 
 class TestAutomaticGrace:
@@ -110,8 +107,7 @@ class TestAutomaticGrace:
 
     @pytest.fixture
     def driver(self, tmp_path):
-        document = two_models(grace_epochs="auto") | {"models": {"fm": SIZES}}
-        return driver_for(document, tmp_path)
+        return driver_for(one_model(grace_epochs="auto"), tmp_path)
 
     def test_nothing_is_pruned_until_four_curves_are_known(self, driver):
         curves = [self.RISES, *[[0.5] * 8] * 4]
@@ -128,9 +124,10 @@ class TestAutomaticGrace:
         for each in (*[self.RISES] * 4, [0.6] * 8):
             run(driver, each)
         assert records_of(tmp_path)[-1].ended_by == (
-            "It was pruned at the rung of epoch 4: its best validation AUC, 0.6000, missed the cut "
-            "of 0.8200, which 4 other trials had set. With the largest gain that a good trial made "
-            "from there on, it would end at 0.6025, more than the margin behind the best, 0.8235."
+            "It was pruned at the rung of epoch 4: its best validation score, 0.6000, missed the "
+            "cut of 0.8200, which 4 other trials had set. With the largest gain that a good trial "
+            "made from there on, it would end at 0.6025, more than the margin behind the best, "
+            "0.8235."
         )
 
     def test_a_slow_start_is_spared_once_such_a_trial_has_caught_up(self, driver):

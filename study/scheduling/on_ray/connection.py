@@ -16,7 +16,7 @@ import ray
 from study.errors import InputError, StudyError
 from study.packages import bundle
 from study.scheduling import is_ray_job
-from study.scheduling.ray_internals import local_ray
+from study.scheduling.on_ray.internals import local_ray
 
 CONNECT_SECONDS = 10
 _QUIET: dict[str, Any] = {"log_to_driver": False, "configure_logging": False}

@@ -3,13 +3,12 @@
 It imports none of the libraries that it checks, so that it also runs on a node that lacks them.
 """
 
-import os
 import platform
 from collections.abc import Iterable, Mapping
 from importlib import import_module, metadata
 from typing import NamedTuple
 
-from study.training.gpus import Cards, find_cards
+from study.training.gpus import Gpus, are_logical, find_gpus
 
 # What a worker imports. Ray itself refuses a node that has another release of Ray.
 LIBRARIES = ("torch", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "scipy")
@@ -18,7 +17,7 @@ _MISSING = "not installed"
 
 class Inspection(NamedTuple):
     problem: str = ""  # why the node can't run trials
-    cards: Cards | None = None  # None if its GPUs were not tried
+    gpus: Gpus | None = None  # None if its GPUs were not tried
 
 
 def versions(libraries: Iterable[str]) -> dict[str, str]:
@@ -42,8 +41,8 @@ def inspect_node(drivers: Mapping[str, str], try_gpus: bool) -> Inspection:
         if own[name] != version
     ]
     if differences:
-        return Inspection(", ".join(differences))
+        advice = "Every node needs the driver's Python and libraries"
+        return Inspection(f"{', '.join(differences)}. {advice}")
     # If this failed while a worker starts, Ray would not say on which node.
-    import_module("study.scheduling.trainable")
-    are_logical = os.environ.get("DCAP_STUDY_LOGICAL_GPUS") == "1"
-    return Inspection(cards=find_cards() if try_gpus and not are_logical else None)
+    import_module("study.training.worker")
+    return Inspection(gpus=find_gpus() if try_gpus and not are_logical() else None)

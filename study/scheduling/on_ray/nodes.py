@@ -8,19 +8,13 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from study.scheduling.crashes import Crash
-from study.scheduling.inspection import Inspection, inspect_node, versions
-from study.scheduling.shares import Node, Share
-from study.training.gpus import Cards
+from study.scheduling.on_ray.crashes import Crash
+from study.scheduling.on_ray.inspection import Inspection, inspect_node, versions
+from study.scheduling.shares import Node
+from study.training.gpus import Gpus, has_device_files
 
 # A node that takes longer to answer is not waited for. It gets trials once it has answered.
 INSPECTION_SECONDS = 60
-
-
-def all_but(nodes: Iterable[str]) -> list[dict[str, str]] | None:
-    """The label selector that keeps a placement group of one bundle off some nodes."""
-    listed = ",".join(sorted(nodes))
-    return [{"ray.io/node-id": f"!in({listed})"}] if listed else None
 
 
 class Nodes:
@@ -29,7 +23,7 @@ class Nodes:
     def __init__(self, libraries: Iterable[str], is_local: bool, wants_gpus: bool) -> None:
         self.present: dict[str, Node] = {}
         self.avoided: set[str] = set()  # for the rest of this run
-        self.cards: dict[str, Cards] = {}  # what torch can use of the GPUs that a node offers
+        self.gpus: dict[str, Gpus] = {}  # what torch can use of the GPUs that a node offers
         self._is_local, self._wants_gpus, self._versions = is_local, wants_gpus, versions(libraries)
         self._addresses: dict[str, str] = {}
         self._passed: set[str] = set()
@@ -44,16 +38,8 @@ class Nodes:
         """The usable nodes, and those that are still being inspected."""
         return {id_: n for id_, n in self.present.items() if n.cpus and id_ not in self.avoided}
 
-    @property
-    def with_useless_gpus(self) -> set[str]:
-        """These count as nodes without GPUs."""
-        return {id_ for id_, cards in self.cards.items() if not cards.usable}
-
-    def unfit_for(self, share: Share) -> set[str]:
-        return self.avoided | (self.with_useless_gpus if share.gpus else set())
-
-    def least_card_memory(self) -> int | None:
-        sizes = (self.cards[id_].least_memory for id_ in self.cards.keys() & self.expected.keys())
+    def least_gpu_memory(self) -> int | None:
+        sizes = (self.gpus[id_].least_memory for id_ in self.gpus.keys() & self.expected.keys())
         return min(filter(None, sizes), default=None)
 
     def are_inspected(self) -> bool:
@@ -70,22 +56,31 @@ class Nodes:
         answers = {id_: self._answer(id_) for id_ in self._answered()}
         alive = {each["NodeID"]: each for each in ray.nodes() if each["Alive"]}
         self._addresses |= {id_: each["NodeManagerAddress"] for id_, each in alive.items()}
-        self.cards |= {id_: each.cards for id_, each in answers.items() if each.cards}
-        self.present = {
-            id_: Node(each["Resources"].get("CPU", 0), each["Resources"].get("GPU", 0))
-            for id_, each in alive.items()
-        }
-        for id_ in self.with_useless_gpus & alive.keys():
-            self.present[id_] = self.present[id_]._replace(gpus=0)
-        failed = {id_: why for id_, (why, _) in answers.items() if why and id_ in alive}
+        self.gpus |= {id_: each.gpus for id_, each in answers.items() if each.gpus}
+        self.present = {id_: self._node(id_, each["Resources"]) for id_, each in alive.items()}
+        problems = {id_: self._problem(each) for id_, each in answers.items() if id_ in alive}
+        failed = {id_: why for id_, why in problems.items() if why}
         self.avoided.update(failed)
         self._passed.update(answers.keys() - failed.keys())
         for id_ in self.expected.keys() - self._passed - self._inspections.keys():
             self._inspect(id_)
         return failed
 
+    def _node(self, id_: str, resources: dict[str, float]) -> Node:
+        has_none = id_ in self.gpus and not self.gpus[id_].usable
+        return Node(resources.get("CPU", 0), 0 if has_none else resources.get("GPU", 0))
+
+    def _problem(self, found: Inspection) -> str:
+        """A cluster's GPUs are there to be used. A laptop's may not be: see `Gpus.is_fault`."""
+        gpus = found.gpus
+        if gpus and not gpus.usable and (gpus.is_fault or not self._is_local):
+            return gpus.refusal
+        return found.problem
+
     def _inspect(self, id_: str) -> None:
-        try_gpus = self._wants_gpus and self.present[id_].gpus > 0
+        # Without the driver's library, Ray counts no GPU on this machine either.
+        has_gpus = self.present[id_].gpus > 0 or (self._is_local and has_device_files())
+        try_gpus = self._wants_gpus and has_gpus
         if self._is_local and not try_gpus:
             self._passed.add(id_)
             return

@@ -1,4 +1,4 @@
-"""Every use of Ray beyond its public interface, each with its reason.
+"""Every use of Ray beyond its public interface, each with the public way that fails.
 
 They are why pyproject.toml bounds Ray's version. test_ray_internals.py has a test for
 each, which must pass before that bound is moved.
@@ -8,7 +8,7 @@ import os
 import secrets
 import shlex
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,6 @@ from ray.exceptions import RayActorError, RayTaskError
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
-from ray.tune.progress_reporter import TrialProgressCallback
 from ray.util.placement_group import PlacementGroup
 
 START_ATTEMPTS = 3
@@ -64,12 +63,14 @@ def local_ray(scratch: Path, **options: Any) -> Iterator[None]:
     tokens = AuthenticationTokenLoader.instance()
     with ExitStack() as stack:
         stack.enter_context(environment(settings))
-        # This process read the first setting when it imported Ray.
+        # This process read the first setting when it imported Ray, perhaps before our code ran.
+        # `_node_ip_address` does not keep the listeners on loopback.
         stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        # A local study needs no autoscaler and shows no logs, and both slow Ray's start.
+        # A local study needs no autoscaler and shows no logs, and both slow Ray's start. Only
+        # `ray start` can leave them out, and it starts the API server.
         for starter in ("start_monitor", "start_log_monitor"):
             stack.enter_context(_replaced(Node, starter, lambda node: None))
-        # Ray keeps the first token that it has read, and a second study would reuse it.
+        # Ray keeps the first token that it has read, whatever the variable says later.
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)
         stack.callback(ray.shutdown)
@@ -81,7 +82,8 @@ def local_ray(scratch: Path, **options: Any) -> Iterator[None]:
 def _start_head(**options: Any) -> None:
     """On a busy machine Ray gives up on its own agents, after a time that can't be set."""
     heads: list[Node] = []
-    # The API server contacts cloud metadata addresses, even with usage statistics turned off.
+    # The API server contacts cloud metadata addresses. Neither `include_dashboard=False` nor
+    # turning off the usage statistics stops that.
     with _replaced(Node, "start_api_server", lambda head, **how: heads.append(head)):
         for attempt in range(1, START_ATTEMPTS + 1):
             try:
@@ -126,37 +128,13 @@ def autoscaler_answer(groups: Collection[PlacementGroup]) -> AutoscalerAnswer:
 
 
 @contextmanager
-def without_snapshots() -> Iterator[None]:
-    """Tune saves snapshots of all its trials, and keeps ended trials in memory for them.
-
-    That can't be turned off, and makes the driver larger and slower with every trial. The run
-    folder already has the records, so the step that saves the snapshot drops ended trials instead.
-    """
-
-    def drop_ended_trials(controller: TuneController, **how: object) -> None:
-        controller._trials[:] = [t for t in controller._trials if not t.is_finished()]
-        controller._live_trials.intersection_update(controller._trials)
-        controller._failed_trials.clear()
-        controller._stopped_trials.clear()
-        controller._trials_to_cache.clear()
-
-    with _replaced(TuneController, "checkpoint", drop_ended_trials):
-        yield
-
-
-class NoProgressLines(TrialProgressCallback):
-    """Tune adds the parent class unless it is given one, and the parent remembers every trial."""
-
-    def log_result(self, *arguments: Any, **details: Any) -> None:
-        pass
-
-    on_trial_complete = log_result
-
-
-@contextmanager
 def every_death_reported() -> Iterator[None]:
     """Tune ends with a RuntimeError when Ray kills a worker for lack of memory, since it expects
-    only two types of error. This passes every other type on as the death of the worker."""
+    only two types of error. This passes every other type on as the death of the worker.
+
+    `FailureConfig` does not reach that error. Catching it and starting another Tuner would end
+    the trials of every other worker too.
+    """
     original = RayActorManager._actor_task_failed
 
     def task_failed(
@@ -170,36 +148,10 @@ def every_death_reported() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def results_released() -> Iterator[None]:
-    """Tune keeps a reference to every result for as long as its worker lives, so checkpoints and
-    weights would fill Ray's object store, and then the disk."""
-    original = RayActorManager._actor_task_resolved
-
-    def task_resolved(manager: RayActorManager, tracked_actor_task: Any, result: Any) -> None:
-        kept = manager._tracked_actors_to_task_futures.get(tracked_actor_task._tracked_actor, set())
-        kept.intersection_update(manager._actor_task_events.get_futures())
-        original(manager, tracked_actor_task, result)
-
-    with _replaced(RayActorManager, "_actor_task_resolved", task_resolved):
-        yield
-
-
-def error_text(trial: Trial) -> str:
-    """`Trial.get_error` reads a copy of this file, which only a snapshot would have made."""
-    return Path(trial.error_file).read_text()
-
-
 def dismiss(controller: TuneController, trial: Trial) -> None:
-    """Ends a trial and its worker. Tune's `stop_trial` keeps the worker for the next trial, and
-    for a trial that has not started, goes on reserving one."""
+    """Ends a trial and its worker. The public `stop_trial` keeps the worker for the next trial,
+    even a dead one. For a trial that has not started, it goes on reserving a worker, and from then
+    on Tune reuses none that has other resources."""
     if trial.status == Trial.PENDING and trial in controller._staged_trials:
         controller._unstage_trial_with_resources(trial)
     controller._schedule_trial_stop(trial, exception=InterruptedError())
-
-
-def kill_workers(trials: Iterable[Trial]) -> None:
-    """Tune itself waits 10 seconds for busy workers when it ends, which a time budget can't."""
-    for trial in trials:
-        if trial.temporary_state.ray_actor is not None:
-            ray.kill(trial.temporary_state.ray_actor)

@@ -4,17 +4,19 @@ import math
 import time
 from collections.abc import Collection
 from functools import cache
+from typing import Self
+
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 
 from models import catalogue
 from reports.wording.phrases import counted
 from study.errors import InputError
-from study.scheduling.demand import Demand
-from study.scheduling.inspection import LIBRARIES
-from study.scheduling.nodes import Nodes
-from study.scheduling.ray_internals import AutoscalerAnswer
-from study.scheduling.shares import Share, choose_share, spare_cards
-from study.spec.sections import Resources
-from study.stages.driver import Driver
+from study.scheduling.on_ray.inspection import LIBRARIES
+from study.scheduling.on_ray.internals import AutoscalerAnswer, autoscaler_answer
+from study.scheduling.on_ray.nodes import Nodes
+from study.scheduling.on_ray.trainable import all_but
+from study.scheduling.shares import Share, choose_share, spare_gpus
+from study.scheduling.trials import Trials
 from study.store.records import Unfinished
 
 REFRESH_SECONDS = 2
@@ -25,32 +27,67 @@ JOIN_SECONDS = 300
 FIRST_DEMAND = 4  # trials to ask room for on an empty cluster; after that, as many again as fit
 
 
+class _Demand:
+    """What the study lacks. Ray does not tell which nodes an autoscaler may start, so we ask.
+
+    It is stated as placement groups, which end with the driver. What `request_resources` asks
+    for would outlive a killed driver, and replace the requests of other jobs.
+    """
+
+    def __init__(self) -> None:
+        self._stated: tuple[list[dict[str, float]], set[str]] = [], set()
+        self._groups: list[PlacementGroup] = []
+
+    def state(self, bundles: list[dict[str, float]], present: Collection[str]) -> None:
+        """Asks for `bundles` on new nodes, so that they never take a trial's place."""
+        if (bundles, set(present)) == self._stated:
+            return
+        self._stated = bundles, set(present)
+        for group in self._groups:
+            remove_placement_group(group)
+        elsewhere = all_but(present)
+        self._groups = [
+            placement_group([each], bundle_label_selector=elsewhere) for each in bundles
+        ]
+
+    def answer(self) -> AutoscalerAnswer:
+        """The autoscaler has refused only if it can place no trial at all."""
+        trials = zip(self._groups, self._stated[0], strict=True)
+        return autoscaler_answer([group for group, bundle in trials if "CPU" in bundle])
+
+
 class Placement:
-    def __init__(self, driver: Driver, demand: Demand, is_local: bool) -> None:
-        self._driver, self._demand, self._is_local = driver, demand, is_local
-        spaces = driver.plan.spec.spaces.values()
+    def __init__(self, trials: Trials, is_local: bool) -> None:
+        self._trials, self._demand, self._is_local = trials, _Demand(), is_local
+        spec, asked = trials.spec, trials.spec.settings.resources
+        self._resources = (
+            asked if spec.wants_gpus else asked.model_copy(update={"gpus_per_trial": 0})
+        )
+        spaces = spec.spaces.values()
         extras = {name for space in spaces for name in catalogue.extra_libraries(space.name)}
-        self.nodes = Nodes([*LIBRARIES, *sorted(extras)], is_local, driver.plan.spec.wants_gpus)
+        self.nodes = Nodes([*LIBRARIES, *sorted(extras)], is_local, spec.wants_gpus)
         self.share = Share(1, 0, 1)
         self.slots = 0  # for trials of that share, whatever `limit` says
         self.most_slots = 0  # so far
         self.limit = self._resources.max_concurrent or math.inf
-        self.spare_cards = 0  # trials that can have a whole card without displacing another
-        self._fit_on_card = cache(self._trials_per_card)
-        self._said_of_cards: set[str] = set()
+        self.spare_gpus = 0  # trials that can have a whole GPU without displacing another
+        self._fit_in = cache(self._trials_per_gpu)
+        self._said_of_gpus: set[str] = set()
         self._autoscaler = AutoscalerAnswer()
         self._has_begun = False
         self._refreshed = -math.inf
         self._refused_since = self._growing_since = math.inf
         self._announced = ""
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._demand.state([], [])  # the Ray of a notebook outlives the study
+
     @property
-    def _resources(self) -> Resources:
-        """If torch can use none of the GPUs, trials take CPUs, and no GPU is asked for."""
-        asked, nodes = self._driver.plan.spec.settings.resources, self.nodes
-        in_vain = nodes.with_useless_gpus and not any(each.gpus for each in nodes.usable.values())
-        on_cpus = in_vain or not self._driver.plan.spec.wants_gpus
-        return asked.model_copy(update={"gpus_per_trial": 0}) if on_cpus else asked
+    def at_once(self) -> int:
+        return max(1, int(min(self.limit, self.slots)))
 
     def can_begin(self) -> bool:
         """Whether the first trial can start. Raises if it is known that none ever can."""
@@ -75,13 +112,13 @@ class Placement:
         if time.monotonic() - self._refreshed < seconds:
             return False
         self._reject(self.nodes.refresh())
-        self._describe_cards()
-        usable, left = list(self.nodes.usable.values()), self._driver.plan.trials_left()
+        self._describe_gpus()
+        usable, left = list(self.nodes.usable.values()), self._trials.left()
         self.share = choose_share(self._resources, usable, left, self._fit_on_gpu)
         self.slots = self.share.slots(usable)
         self.most_slots = max(self.most_slots, self.slots)
-        self.spare_cards = spare_cards(self._resources, self.share, usable, left)
-        self._driver.clock.slots = max(1, int(min(self.limit, self.slots)))
+        self.spare_gpus = spare_gpus(self._resources, self.share, usable, left)
+        self._trials.runs_at_once(self.at_once)
         if not self._is_local:
             self._ask_for_nodes(left)
         if self._has_begun or not (self.slots or self._is_local):
@@ -101,23 +138,24 @@ class Placement:
     def avoid(self, node: str, why: str) -> None:
         if node in self.nodes.usable:
             self.nodes.avoided.add(node)
-            self._driver.console.warn(f"{self.nodes.name(node)} gets no more trials: {why}")
+            self._trials.warn(f"{self.nodes.name(node)} gets no more trials: {why}")
             self._refreshed = -math.inf
 
     def _reject(self, failed: dict[str, str]) -> None:
-        """A node that joins with other software does not end a study that has other nodes."""
+        """A node that joins late does not end a study that has other nodes of its kind."""
         for node, why in failed.items():
-            problem = f"{self.nodes.name(node)} cannot run trials: {why}"
-            if not (self._has_begun and self.nodes.expected):
-                raise InputError(f"{problem}. Every node needs the driver's Python and libraries.")
-            self._driver.console.warn(f"{problem}. The study goes on without it.")
+            problem = f"{self.nodes.name(node)} cannot run trials: {why}."
+            others, was_for_gpus = self.nodes.expected.values(), node in self.nodes.gpus
+            if not (self._has_begun and any(each.gpus or not was_for_gpus for each in others)):
+                raise InputError(problem)
+            self._trials.warn(f"{problem} The study goes on without it.")
 
     def _ask_for_nodes(self, left: int) -> None:
-        plan, expected = self._driver.plan, list(self.nodes.expected.values())
+        trials, expected = self._trials, list(self.nodes.expected.values())
         share = choose_share(self._resources, expected, left, self._fit_on_gpu)
         slots = share.slots(expected)
-        lacking = min(self.limit, left) - max(slots, len(plan.ledger.running))
-        count = int(min(lacking, max(FIRST_DEMAND, slots))) if plan.has_work() else 0
+        lacking = min(self.limit, left) - max(slots, trials.running())
+        count = int(min(lacking, max(FIRST_DEMAND, slots))) if trials.has_work() else 0
         bundles = [share.bundle] * count
         if self._resources.gpus_per_trial is None and not any(node.gpus for node in expected):
             bundles.append({"GPU": 1})  # if there is one to be had, the study moves to GPUs
@@ -126,21 +164,21 @@ class Placement:
         is_growing = self._autoscaler.starting or len(expected) > len(self.nodes.usable)
         self._growing_since = min(self._growing_since, time.monotonic()) if is_growing else math.inf
 
-    def _describe_cards(self) -> None:
+    def _describe_gpus(self) -> None:
         """Each finding is told once, for the first node that has it."""
-        for node, cards in self.nodes.cards.items():
-            if cards.choice not in self._said_of_cards:
-                self._said_of_cards.add(cards.choice)
+        for node, gpus in self.nodes.gpus.items():
+            if node not in self.nodes.avoided and gpus.choice not in self._said_of_gpus:
+                self._said_of_gpus.add(gpus.choice)
                 name = self.nodes.name(node)
-                self._driver.console.note(f"On {name}, networks can train on {cards.choice}.")
+                self._trials.note(f"On {name}, networks can train on {gpus.choice}.")
 
     def _fit_on_gpu(self) -> int:
-        return self._fit_on_card(self.nodes.least_card_memory())
+        return self._fit_in(self.nodes.least_gpu_memory())
 
-    def _trials_per_card(self, card_bytes: int | None) -> int:
+    def _trials_per_gpu(self, gpu_bytes: int | None) -> int:
         from study.training.memory import trials_per_card
 
-        return trials_per_card(self._driver.plan.spec, self._driver.dataset, card_bytes)
+        return trials_per_card(self._trials.spec, self._trials.dataset, gpu_bytes)
 
     def _refuse(self, advice: str) -> None:
         raise InputError(
@@ -155,12 +193,12 @@ class Placement:
 
     def _announce(self) -> None:
         if self.slots:
-            news = f"Running {self._driver.clock.slots} at a time, each trial with {self.share}."
+            news = f"Running {self.at_once} at a time, each trial with {self.share}."
         else:
             news = f"Waiting for a node with {self.share}: {self._reason_to_wait()}."
         if news != self._announced:
             self._announced = news
-            self._driver.console.note(news)
+            self._trials.note(news)
 
     def _reason_to_wait(self) -> str:
         if self.nodes.expected.keys() - self.nodes.usable.keys():

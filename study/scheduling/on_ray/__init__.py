@@ -1,0 +1,1 @@
+"""Runs trials under Ray Tune, on this machine or on a cluster. Start reading at tuner.py."""
