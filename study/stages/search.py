@@ -15,7 +15,7 @@ from scipy.special import gammaincinv
 
 from reports.records import TrialRecord
 from study.errors import InputError
-from study.spec.space import ModelSpace
+from study.spec.space import ModelSpace, Params, Range
 from study.spec.study import StudySpec
 from study.stages import pruning
 from study.stages.ledger import Candidate, Ledger
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from study.stages.proposals import Proposer
 
 STARTS_PER_MODEL = 5  # taken from an earlier run
+SAME_SHARE = 0.05  # of a range; two configurations that lie closer are one finalist
 
 # The rule that ends a search early
 FEWEST_TRIALS = 10
@@ -71,7 +72,14 @@ class SearchStage(Stage):
             return [self.ledger.candidate(space, {})]
         scored = [each for each in self.ledger.finished(self.name, space) if each.best]
         scored.sort(key=lambda each: self.ledger.rank(self.name, each.configuration), reverse=True)
-        best = scored[: self.settings.confirm.top]
+        best: list[TrialRecord] = []
+        for each in scored:
+            if len(best) == self.settings.confirm.top:
+                break
+            is_new = not any(_all_but_equal(space, each.params, other.params) for other in best)
+            # One that has been confirmed stays, so that a finished study stays finished.
+            if is_new or self.ledger.seeds("confirm", each.configuration):
+                best.append(each)
         return [Candidate(each.model, each.params, each.configuration) for each in best]
 
     def leaders_are_final(self, space: ModelSpace) -> bool:
@@ -138,6 +146,19 @@ class SearchStage(Stage):
         from study.stages.proposals import Proposer
 
         return {label: Proposer(self.ledger, space) for label, space in self.spec.spaces.items()}
+
+
+def _all_but_equal(space: ModelSpace, first: Params, second: Params) -> bool:
+    """Whether they differ only in real numbers, and in each by a small share of its range."""
+    for name, dimension in space.searched.items():
+        if isinstance(dimension, Range) and dimension.values is None:
+            values = first[name], second[name], dimension.low, dimension.high
+            one, other, low, high = map(math.log if dimension.log else float, values)
+            if abs(one - other) > SAME_SHARE * (high - low):
+                return False
+        elif first[name] != second[name]:
+            return False
+    return True
 
 
 def has_settled(scores: Sequence[float], trials_left: int, margin: float) -> bool:
