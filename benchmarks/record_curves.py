@@ -30,8 +30,35 @@ SPACE = {
     "embedding_size": [16, 32, 64],
     "product": ["inner", "outer", "kernel"],
 }
-# The defaults of training and of ASHA are the textbook's values.
-STUDY = {"data": {"kind": "movielens"}, "models": {"dcap": SPACE}, "confirm": {"seeds": 0}}
+# Both sides have the paper's model and training.
+PAPER = {
+    "dropout": 0.5,
+    "dense_layers": [100, 100],
+    "attention_dropout": None,
+    "identity_start": None,
+    "outer_mean": False,
+}
+STUDY = {
+    "data": {"kind": "movielens"},
+    "models": {"dcap": SPACE | PAPER},
+    "training": {
+        "learning_rate": 1e-3,
+        "adam_beta1": 0.9,
+        "adam_beta2": 0.999,
+        "weight_decay": 1e-6,
+        "embedding_decay": None,
+        "batch_size": textbook_study.BATCH,
+        "weight_average": 0,
+        "rare_id_dropout": 0,
+        "validate_every": 1,
+        "patience": textbook_study.PATIENCE,
+        "max_epochs": textbook_study.MAX_EPOCHS,
+    },
+    # Only the search is compared. A grid on two fixed parameters has no trials, and unlike
+    # `grid.seeds: 0` does not make the search cover its cells.
+    "grid": {"rows": "dropout", "columns": "batch_size"},
+    "confirm": {"seeds": 0},
+}
 TIMED_BATCHES = 2
 
 

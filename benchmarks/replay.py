@@ -31,10 +31,6 @@ warnings.simplefilter("ignore")
 
 WORKERS = 2
 MARGIN = 0.001
-# The search of the shipped files, in which `grid.seeds: auto` frees it from covering the cells.
-# Here a grid on two fixed parameters does the same, and has no trials that would need replaying.
-NEW_KEYS = {"search.stop_early": True, "search.asha.grace_epochs": "auto"}
-NEW_KEYS |= {"grid.rows": "dropout", "grid.columns": "batch_size"}
 # The seconds until the first trial trains, and from one trial's end to the next one's start.
 # They are round assumptions, beside which `benchmarks.whole_study` prints a live run's.
 OVERHEADS = {"ours": (11.0, 0.1), "textbook": (11.0, 3.0)}
@@ -47,15 +43,15 @@ class Ending(NamedTuple):
     auc: float
 
 
-def settings(seed: int, trials: int, keys: dict) -> dict:
-    return {"search.seed": seed, "search.trials": trials} | keys
+def settings(seed: int, trials: int) -> dict:
+    return {"search.seed": seed, "search.trials": trials}
 
 
 class OurSearch:
     side = "ours"
 
-    def __init__(self, seed: int, trials: int, keys: dict) -> None:
-        self._plan = Plan(load_spec(STUDY, overrides=settings(seed, trials, keys)))
+    def __init__(self, seed: int, trials: int) -> None:
+        self._plan = Plan(load_spec(STUDY, overrides=settings(seed, trials)))
 
     def start(self):
         trial = self._plan.start_next()
@@ -166,11 +162,10 @@ def main(trials: int, seeds: int) -> None:
     searches = {
         "textbook": lambda seed: TextbookSearch(seed, trials),
         "random search": lambda seed: RandomSearch(seed, trials, lines),
-        "ours, without the new keys": lambda seed: OurSearch(seed, trials, {}),
-        "ours, as shipped": lambda seed: OurSearch(seed, trials, NEW_KEYS),
+        "ours": lambda seed: OurSearch(seed, trials),
     }
     table = MarkdownTable(
-        "search".ljust(26),
+        "search".ljust(13),
         *("trials", "seconds to its end", "sooner to the same AUC", "mean regret"),
         *("median regret", "within the margin of the textbook"),
     )

@@ -41,7 +41,7 @@ def ours(data: str, trials: int, seed: int) -> tuple[float, list[dict]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, space = Path(scratch, "run"), Path(scratch, "space.yaml")
         space.write_text(json.dumps(STUDY))
-        settings = replay.settings(seed, trials, replay.NEW_KEYS).items()
+        settings = replay.settings(seed, trials).items()
         flags = ["--space", space, "--data", data, "--out", folder]
         started, _ = run("study.run", [*flags, *(f"--set={k}={v}" for k, v in settings)], scratch)
         return started, [
@@ -76,7 +76,7 @@ def main(data: str, trials: int, seeds: int) -> None:
         *("best AUC", "in the replay".ljust(16)),
     )
     for side, live, search in (
-        ("ours", ours, lambda seed: replay.OurSearch(seed, trials, replay.NEW_KEYS)),
+        ("ours", ours, lambda seed: replay.OurSearch(seed, trials)),
         ("textbook", textbook, lambda seed: replay.TextbookSearch(seed, trials)),
     ):
         bests = [replay.best(replay.replay(search(seed), lines)) for seed in range(REPLAYS)]

@@ -1,6 +1,6 @@
 """Every use of Ray beyond its public interface, each with the public way that fails.
 
-They are why pyproject.toml bounds Ray's version. test_ray_internals.py has a test for
+They are why pyproject.toml bounds Ray's version. test_tuners.py has or names a test for
 each, which must pass before that bound is moved.
 """
 

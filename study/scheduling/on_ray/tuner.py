@@ -88,6 +88,7 @@ def _tuner(
             scheduler=scheduler,
             num_samples=bound,
             reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,  # Windows limits a path's length
         ),
         run_config=tune.RunConfig(
             name="study",

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from study.stages.clock import Clock
+from study.training.learners.network import NetworkLearner
 from study.training.messages import Update
-from study.training.network_learner import NetworkLearner
 from study.training.worker import Worker
 from study.watching.console import Console
 from tests.study.studies import TRAINING, call, finish, records_of, run_here, saved, start, tiny
@@ -52,12 +52,11 @@ def test_it_needs_no_ray(tmp_path):
 @pytest.fixture
 def with_budget(tmp_path, monkeypatch):
     """Runs a study with a budget that lasts for two validations, and returns the exit status."""
-    validations = []
-    monkeypatch.setattr(Console, "validated", lambda console, record: validations.append(record))
-    monkeypatch.setattr(Clock, "budget_left", lambda clock: 1e-3 * (2 - len(validations)))
 
     def run(document):
-        validations.clear()
+        validations = []
+        monkeypatch.setattr(Console, "validated", lambda _, record: validations.append(record))
+        monkeypatch.setattr(Clock, "budget_left", lambda _: 1e-3 * (2 - len(validations)))
         flags = ["--out", tmp_path / "run", "--in-process", "--time-budget", "1h"]
         return call("run", "--space", saved(tmp_path, document), *flags)
 
@@ -67,12 +66,13 @@ def with_budget(tmp_path, monkeypatch):
 def test_budgets_shorter_than_a_trial_add_up_to_an_unbroken_one(tmp_path, capsys, with_budget):
     epochs = {"max_epochs": 5, "patience": 5, "validate_every": 1}
     document = tiny({"fm": {}}, training=TRAINING | epochs, confirm=ONE_SEED)
+    unbroken = run_here(document, tmp_path / "unbroken").folder
     for _ in range(2):
         assert with_budget(document) == 0
         assert "The time budget is spent" in capsys.readouterr().err
         assert records_of(tmp_path / "run") == []
     assert with_budget(document) == 0
-    assert outcomes(tmp_path / "run") == outcomes(run_here(document, tmp_path / "unbroken").folder)
+    assert outcomes(tmp_path / "run") == outcomes(unbroken)
 
 
 def test_a_budget_that_keeps_nothing_is_called_too_short(capsys, with_budget):
