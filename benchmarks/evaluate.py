@@ -24,7 +24,7 @@ FIGURES = [
     *(("model", figure) for figure in ("auc", "logloss", "rate_ratio")),
     *(("difference", figure) for figure in ("auc", "logloss")),
 ]
-FILE_ROWS, COPIES = 500_000, (2, 20)
+TRAINING_ROWS, FILE_ROWS, COPIES = 20_000, 500_000, (2, 20)
 # Linux only. `ru_maxrss` would count this process's memory, which a child starts with.
 MEASURED = """
 import re, time
@@ -66,15 +66,17 @@ def coverage() -> None:
 
 
 def memory() -> None:
-    rows = generate_clicks(SyntheticOptions(rows=FILE_ROWS))
+    log = generate_clicks(SyntheticOptions(rows=TRAINING_ROWS + FILE_ROWS))
+    rows = log[TRAINING_ROWS:].copy()
     space = {
         "data": {"kind": "table", "label": "click", "group": "user"},
         "models": {"fm": {"embedding_size": 8}},
         "training": {"max_epochs": 1},
+        "confirm": {"seeds": 1},
     }
     with tempfile.TemporaryDirectory() as scratch:
         run, file = Path(scratch, "run"), Path(scratch, "later.csv")
-        study.train_model(space, data=rows[:20_000], out=run, quiet=True)
+        study.train_model(space, data=log[:TRAINING_ROWS], out=run, quiet=True)
         rows["served"] = np.random.default_rng(0).random(FILE_ROWS).round(6)
         header, _, body = rows.to_csv(index=False).partition("\n")
         for copies in COPIES:

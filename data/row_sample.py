@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from data.dataset import Split
 
 KEPT = 1 << 16  # the distinct rows with the lowest hashes, so that all samples choose alike
-SURE = 4.0  # standard errors, which each class must reach
+SURE = 4.0  # standard errors
 # A table that lists the same users every day repeats its rows with fresh labels. Only where labels
 # are kept this many times as often as they change is it the same rows.
 KEPT_PER_CHANGED = 4.0
@@ -77,15 +77,16 @@ class RowSample:
     def share_repeated_from(self, other: "RowSample") -> float:
         """The share of these rows that are in `other` too, or 0 if chance explains the matches.
 
-        Many rows that are all alike count about as one: a model gains little by learning them.
+        It is the share in the rarer class, which decides the figures. Many rows that are all alike
+        count about as one, since a model gains little by learning them.
         """
         hashes = np.union1d(self.entries["hash"], other.entries["hash"])
         hashes = hashes[hashes <= min(self._highest, other._highest)]
         here, there = self._counts(hashes), other._counts(hashes)
-        total = (here + there).sum(1)
+        total, rarer = (here + there).sum(1), int(there.sum(0).argmin())
         # Pairs are also judged alone, since a drift in the frequent rows could hide them.
-        repeats = max(_repeats(here[rows], there[rows]) for rows in (total == 2, total >= 2))
-        return repeats and repeats / float(here.sum())
+        repeats = max(_repeats(here[rows], there[rows], rarer) for rows in (total == 2, total >= 2))
+        return repeats and repeats / float(here[:, rarer].sum())
 
     def _counts(self, hashes: NDArray[np.uint64]) -> Floats:
         counts = np.zeros((len(hashes), 2))
@@ -94,10 +95,10 @@ class RowSample:
         return counts
 
 
-def _repeats(here: Floats, there: Floats) -> float:
-    """How many more pairs of equal rows span the two tables than chance explains.
+def _repeats(here: Floats, there: Floats, label: int) -> float:
+    """How many more pairs of equal rows with this label span the tables than chance explains.
 
-    Both arguments are distinct rows × labels. Independent rows fall on the two sides at least as
+    The counts are distinct rows × labels. Independent rows fall on the two sides at least as
     unevenly as coin flips, whatever the drift between the tables. Repeats fall more evenly.
     """
     rows = here + there
@@ -109,11 +110,10 @@ def _repeats(here: Floats, there: Floats) -> float:
     # By chance, an entry has a mean of 0 or less, and a variance of 1.
     evenness = (here * (1 - share) ** 2 + there * share**2 - lean**2) / variance
     evenness /= np.sqrt(np.maximum(1, 2 * rows * (rows - 1)))
-    same_label = evenness.sum(0)
+    same_label = float(evenness[:, label].sum())
     other_label = -(lean / np.sqrt(np.maximum(1, rows) * variance)).prod(1).sum()
-    is_sure = (same_label > SURE * np.sqrt((rows >= 2).sum(0) + 1)).all()
-    keeps_labels = same_label.min() > KEPT_PER_CHANGED * other_label
-    return math.fsum(same_label) if is_sure and keeps_labels else 0.0
+    is_sure = same_label > SURE * math.sqrt((rows[:, label] >= 2).sum() + 1)
+    return same_label if is_sure and same_label > KEPT_PER_CHANGED * other_label else 0.0
 
 
 def _hashes(ids: NDArray[Any], values: NDArray[np.float32]) -> NDArray[np.uint64]:

@@ -1,14 +1,31 @@
 """Measure a run's model on a later labelled file."""
 
 import argparse
+import json
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from data.errors import DataWarning
 from data.options import EvaluationOptions, checked
 from study.commands import shell
 from study.commands.arguments import add_data_flags, add_model_flags, add_target_flags, data_options
+from study.errors import InputError
+
+_QUESTION = (
+    "path",
+    "model",
+    "baseline",
+    "by",
+    "label",
+    "positive",
+    "group",
+    "weight",
+    "negative_rate",
+)
+_LONGEST_NAME = 200  # bytes; file systems allow 255
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,14 +60,36 @@ def execute(arguments: argparse.Namespace) -> None:
         print(f"Warning: {warning}", file=sys.stderr)
     encoding = sys.stdout.encoding  # which may lack a letter of a segment's name
     print(str(result).encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    page = result.save(arguments.output or _default_folder(arguments))
+    page = result.save(arguments.output or _default_folder(arguments, result.summary))
     print(f"\nPage:  {page}\nJSON:  {page.with_suffix('.json')}")
 
 
-def _default_folder(arguments: argparse.Namespace) -> Path:
-    words = "-".join(filter(None, [Path(arguments.input).name, arguments.model]))
-    name = "".join(c if c.isalnum() or c in "-=." else "_" for c in words)
-    return Path(arguments.run, "evaluations", name.strip(".") or "rows")
+def _default_folder(arguments: argparse.Namespace, summary: dict[str, Any]) -> Path:
+    """A folder named after the input. An evaluation replaces only one of the same question."""
+    input = Path(arguments.input)
+    partitions = [part for part in input.parent.parts if "=" in part]
+    words = "-".join(filter(None, [*partitions, input.name, arguments.model]))
+    name = "".join(c if c.isalnum() or c in "-=." else "_" for c in words).strip(".") or "rows"
+    name = name.encode()[-_LONGEST_NAME:].decode(errors="ignore")
+    folder, number = Path(arguments.run, "evaluations", name).expanduser(), 1
+    while _is_taken(folder, summary):
+        number += 1
+        folder = folder.with_name(f"{name}-{number}")
+    return folder
+
+
+def _is_taken(folder: Path, summary: dict[str, Any]) -> bool:
+    """Claims a free folder, so that evaluations which run at the same time never share one."""
+    try:
+        folder.mkdir(parents=True)
+    except FileExistsError:
+        with suppress(OSError, ValueError, KeyError):
+            earlier = json.loads((folder / "evaluation.json").read_text(encoding="utf-8"))
+            return any(earlier[key] != summary[key] for key in _QUESTION)
+        return True
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}. Use --output.") from None
+    return False
 
 
 if __name__ == "__main__":

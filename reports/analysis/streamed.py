@@ -15,10 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from reports.analysis import metrics
+from reports.analysis import intervals, metrics
 from reports.analysis.bootstrap import FEWEST_GROUPS
-from reports.analysis.intervals import ALPHA, t_quantile
-from reports.analysis.metrics import Floats, Indices
+from reports.analysis.metrics import Floats, Indices, row_losses
 
 # `model` and `baseline` are logits, or scores on any scale for a baseline that only ranks.
 ROW = np.dtype(
@@ -59,6 +58,7 @@ class Measured:
     positives: int
     rate: float | None  # the weighted share of positives
     by_user: bool  # whether the intervals allow for the likeness of a user's rows
+    degrees: int  # of freedom of the intervals
     # "model", "baseline" and "difference" -> "auc", "logloss" and "rate_ratio" -> the figure
     figures: dict[str, dict[str, StreamedEstimate]]
     calibration: dict[str, list[StreamedBin]]  # for "model" and "baseline"
@@ -67,7 +67,7 @@ class Measured:
 def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
     """`gives_logits` names the columns to measure, and says which are more than a ranking."""
     if not rows:
-        return Measured(0, 0, None, False, {}, {})
+        return Measured(0, 0, None, False, 0, {}, {})
     stride = math.ceil(rows / EXACT_ROWS)
     sample, start = [], 0
     for block in read():
@@ -100,7 +100,7 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
 
     # The rarer class carries most of the variance, so its size bounds the degrees of freedom.
     count = min(positives, rows - positives, units)
-    reach = t_quantile(1 - ALPHA / 2, count - 1) if count >= FEWEST_PER_CLASS else None
+    reach = intervals.critical(count - 1) if count >= FEWEST_PER_CLASS else None
     errors = {
         key: math.sqrt(each.total * units / max(1, units - 1)) for key, each in variances.items()
     }
@@ -109,6 +109,7 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
         positives=positives,
         rate=scorers["model"].rate,
         by_user=by_user,
+        degrees=max(0, count - 1),
         figures={
             name: {
                 figure: _estimate(name, figure, value, reach and reach * errors[name, figure])
@@ -118,7 +119,7 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
         },
         calibration={
             name: [
-                StreamedBin(size, predicted, _wilson(observed, errors[name, number], size))
+                StreamedBin(size, predicted, _observed_rate(observed, errors[name, number], size))
                 for number, (size, predicted, observed) in enumerate(scorer.calibration())
             ]
             for name, scorer in scorers.items()
@@ -142,23 +143,16 @@ def _estimate(scorer: str, figure: str, value: float, half_width: float | None) 
     if scorer == "difference":
         return StreamedEstimate(value, value - half_width, value + half_width)
     if figure == "auc" and 0 < value < 1:
-        middle, step = special.logit(value), half_width / (value * (1 - value))
-        return StreamedEstimate(value, *special.expit([middle - step, middle + step]).tolist())
+        return StreamedEstimate(value, *intervals.ends_within_0_and_1(value, half_width))
     if figure != "auc" and value > 0:
-        factor = math.exp(half_width / value)
-        return StreamedEstimate(value, value / factor, value * factor)
+        return StreamedEstimate(value, *intervals.ends_above_0(value, half_width))
     return StreamedEstimate(value)
 
 
-def _wilson(rate: float, error: float, rows: int) -> StreamedEstimate:
-    """Wilson's interval, for as many independent rows as would give this standard error."""
+def _observed_rate(rate: float, error: float, rows: int) -> StreamedEstimate:
+    """With the interval of as many independent rows as would give this standard error."""
     size = min(rows, rate * (1 - rate) / error**2) if error and 0 < rate < 1 else rows
-    share = special.ndtri(1 - ALPHA / 2) ** 2 / size
-    middle = (rate + share / 2) / (1 + share)
-    half_width = math.sqrt(share * rate * (1 - rate) + share**2 / 4) / (1 + share)
-    return StreamedEstimate(
-        rate, max(0.0, float(middle - half_width)), min(1.0, float(middle + half_width))
-    )
+    return StreamedEstimate(rate, *intervals.ends_of_rate(rate, size))
 
 
 class _Variance:
@@ -192,9 +186,7 @@ class _Scorer:
     def add(self, block: Rows) -> None:
         bins, positive, scores = self._bins(block), block["positive"], block[self._name]
         summed = [~positive, positive]
-        summed += (
-            [special.expit(scores), metrics.row_losses(positive, scores)] if self.is_logit else []
-        )
+        summed += [special.expit(scores), row_losses(positive, scores)] if self.is_logit else []
         weights = [None, *(block["weight"] * each for each in summed)]
         for sums, weight in zip(self._sums, weights, strict=False):
             sums += np.bincount(bins, weight, len(sums))
@@ -251,9 +243,7 @@ class _Scorer:
             excess = special.expit(scores) - figures["rate_ratio"] * positive
             found["rate_ratio"] = excess / classes[1]
         if self.is_logit:
-            found["logloss"] = (
-                metrics.row_losses(positive, scores) - figures["logloss"]
-            ) / classes.sum()
+            found["logloss"] = (row_losses(positive, scores) - figures["logloss"]) / classes.sum()
             joined, (_, down, up, _, _) = self._calibration_bins
             own = joined[bins]
             surprise = (positive - (up / (down + up))[own]) / (down + up)[own]

@@ -1,16 +1,12 @@
-"""An evaluation's figures, and the sentences and tables that its text and its page share."""
+"""An evaluation's figures, and the verdicts that follow from them."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
-from reports.analysis.streamed import FEWEST_PER_CLASS, Measured, StreamedEstimate
-from reports.exports.listing import Entry, Listing, figure, listing
-from reports.wording import phrases
+from reports.analysis.intervals import ALPHA, critical
+from reports.analysis.streamed import Measured
 
-FIGURES = {"auc": "AUC", "logloss": "Logloss", "rate_ratio": "Predicted ÷ observed"}
-EMPTY_SEGMENT = "(empty)"
-_ASCII = str.maketrans("−–÷", "--/")  # for a log file in any encoding
+Verdict = Literal["better", "worse", "within chance"]
 
 
 @dataclass(frozen=True)
@@ -23,13 +19,15 @@ class UnknownShare:
 @dataclass(frozen=True)
 class Evaluated:
     model: str
-    input: str
+    input: str  # as the user named it
+    path: str | None  # the same from any folder; a DataFrame has none
     # The columns that were used, by their names.
     label: str
     group: str | None
     weight: str | None
     baseline: str | None
     by: str | None
+    positive: Any  # the positive label or labels, or a threshold, if one was needed
     negative_rate: float
     overall: Measured
     segments: dict[str, Measured]
@@ -40,158 +38,33 @@ class Evaluated:
         segments = [{"segment": name} | _flat(each) for name, each in self.segments.items()]
         return asdict(self) | {"overall": _flat(self.overall), "segments": segments}
 
+    def verdict(self, figure: str) -> Verdict | None:
+        """On the model against the baseline, if the rows are enough for an interval."""
+        difference = self.overall.figures["difference"][figure]
+        if difference.low is None:
+            return None
+        if not difference.excludes(0):
+            return "within chance"
+        return "better" if (difference.value > 0) == (figure == "auc") else "worse"
+
+    def is_behind_by_segment(self) -> dict[str, bool]:
+        """For each segment with an interval, whether its AUC is clearly below the baseline's.
+
+        The segments share one level (Bonferroni), or among many some would always seem behind.
+        """
+        gaps = {
+            name: (gap.value, gap.high - gap.value, own.degrees)
+            for name, own in self.segments.items()
+            if (gap := own.figures.get("difference", {}).get("auc")) and gap.high is not None
+        }
+        return {
+            name: -gap > half_width * critical(degrees, ALPHA / 2 / len(gaps)) / critical(degrees)
+            for name, (gap, half_width, degrees) in gaps.items()
+        }
+
 
 def _flat(measured: Measured) -> dict[str, Any]:
     document: dict[str, Any] = asdict(measured)
     figures, calibration = document.pop("figures"), document.pop("calibration")
+    del document["degrees"]
     return {**document, **figures, "calibration": calibration}
-
-
-def written(estimate: StreamedEstimate, key: str, scorer: str = "model") -> tuple[str, str]:
-    """A figure, and its interval or else an empty text."""
-    write: Callable[[float], str] = "{:.3f}".format if key == "rate_ratio" else phrases.score
-    write = phrases.signed if scorer == "difference" else write
-    if estimate.low is None or estimate.high is None:
-        return write(estimate.value), ""
-    return write(estimate.value), f"{write(estimate.low)} to {write(estimate.high)}"
-
-
-def _inline(estimate: StreamedEstimate, key: str, scorer: str = "model") -> str:
-    value, interval = written(estimate, key, scorer)
-    return f"{value} ({interval})" if interval else value
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:.3g}%"
-
-
-def byline(found: Evaluated) -> str:
-    overall = found.overall
-    parts = [phrases.counted(overall.rows, "row"), phrases.counted(overall.positives, "positive")]
-    if found.weight:
-        parts.append(f"weighted by {found.weight!r}")
-    if found.negative_rate != 1:
-        parts.append(f"each negative counted {1 / found.negative_rate:.4g} times")
-    return ", ".join([*parts, f"a positive rate of {percent(overall.rate or 0)}"])
-
-
-def sentences(found: Evaluated) -> Iterator[str]:
-    figures = found.overall.figures
-    auc, logloss = (_inline(figures["model"][key], key) for key in ("auc", "logloss"))
-    yield f"The model has an AUC of {auc} and a Logloss of {logloss}."
-    for key, difference in figures.get("difference", {}).items():
-        name, gap = FIGURES[key], _inline(difference, key, "difference")
-        if difference.low is None:
-            yield f"Its {name} is {gap} from the baseline's, on too few rows to judge."
-        elif difference.excludes(0):
-            side = "better" if (difference.value > 0) == (key == "auc") else "worse"
-            yield f"Its {name} is {side} than that of {found.baseline!r}: {gap}."
-        else:
-            yield f"Its {name} is within chance of that of {found.baseline!r}: {gap}."
-
-    ratio = figures["model"]["rate_ratio"]
-    verdict = "more than chance explains" if ratio.excludes(1) else "within chance"
-    yield f"It predicts {ratio.value:.3f} times the observed rate" + (
-        "." if ratio.low is None else f", and the gap is {verdict}."
-    )
-
-    gaps = {n: m.figures.get("difference", {}).get("auc") for n, m in found.segments.items()}
-    judged = {name: gap for name, gap in gaps.items() if gap and gap.low is not None}
-    if len(judged) > 1:
-        behind = [name for name, gap in judged.items() if gap.excludes(0) and gap.value < 0]
-        names = phrases.listed(repr(name or EMPTY_SEGMENT) for name in behind)
-        among = f"of the {len(judged):,} segments that have an interval"
-        yield (
-            f"Its AUC is clearly below the baseline's in {len(behind)} {among}: {names}. Between "
-            "equal models, about one segment in 40 would look so."
-            if behind
-            else f"In none {among} is its AUC clearly below the baseline's."
-        )
-
-
-def overall_table(found: Evaluated) -> Listing:
-    figures = found.overall.figures
-    independent = (
-        f"They allow for the likeness of rows with the same {found.group!r}."
-        if found.overall.by_user
-        else "They take the rows as independent."
-    )
-    return listing(
-        "overall",
-        f"In brackets are 95% intervals. {independent}"
-        + " The difference is the model's figure minus the baseline's, on the same rows."
-        * ("difference" in figures),
-        (
-            {"Figure": Entry(name)}
-            | {
-                scorer.capitalize(): Entry(_inline(own[key], key, scorer), own[key].value)
-                for scorer, own in figures.items()
-                if key in own
-            }
-            for key, name in FIGURES.items()
-        ),
-    )
-
-
-def segment_table(found: Evaluated) -> Listing:
-    def row(name: str, measured: Measured) -> dict[str, Entry]:
-        entries = {
-            "Segment": Entry(name or EMPTY_SEGMENT),
-            "Rows": figure(measured.rows, phrases.whole),
-            "Positive rate": figure(measured.rate, percent),
-        }
-        for key, title in FIGURES.items():
-            for scorer, header in (("model", title), ("difference", f"{title} − baseline")):
-                entries[header] = Entry(phrases.MISSING)
-                if estimate := measured.figures.get(scorer, {}).get(key):
-                    value, interval = written(estimate, key, scorer)
-                    entries[header] = Entry(value, estimate.value, note=interval)
-        return entries
-
-    return listing(
-        "segments",
-        f"The model's figures for each value of {found.by!r}, with 95% intervals below them where "
-        f"a segment has {FEWEST_PER_CLASS} rows of each class.",
-        (row(name, measured) for name, measured in found.segments.items()),
-    )
-
-
-def unknown_table(found: Evaluated) -> Listing:
-    return listing(
-        "unknown",
-        "The share of each field's values that are missing, or that the model has not learnt.",
-        (
-            {
-                "Field": Entry(each.field),
-                "Unknown": figure(each.share, percent),
-                "In validation": figure(each.in_validation, percent),
-            }
-            for each in sorted(found.unknown, key=lambda each: -each.share)
-        ),
-    )
-
-
-def as_text(found: Evaluated) -> str:
-    lines = [f"{found.model} on {found.input}", byline(found), "", *sentences(found)]
-    for table in (overall_table(found), segment_table(found), unknown_table(found)):
-        if table.rows:
-            lines += ["", *_aligned(table), table.caption]
-    return "\n".join(map(_printable, lines)).translate(_ASCII)
-
-
-def _aligned(table: Listing) -> Iterator[str]:
-    rows = [table.headers]
-    for entries in table.rows:
-        rows.append([_printable(entry.text) for entry in entries])
-        if any(notes := [entry.note for entry in entries]):
-            rows.append(notes)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = [">" if numeric else "<" for numeric in table.numeric]
-    for row in rows:
-        cells = zip(row, sides, widths, strict=True)
-        yield "  ".join(f"{text:{side}{width}}" for text, side, width in cells).rstrip()
-
-
-def _printable(text: str) -> str:
-    """Keeps a line break or a terminal's escape code in a value from taking effect."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

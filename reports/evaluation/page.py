@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from reports.analysis.streamed import StreamedEstimate
-from reports.evaluation import findings
-from reports.evaluation.findings import EMPTY_SEGMENT, FIGURES, Evaluated, written
+from reports.evaluation import text
+from reports.evaluation.findings import Evaluated
+from reports.evaluation.text import EMPTY_SEGMENT, FIGURES, written
 from reports.figures.chart import (
     Chart,
     Exhibit,
@@ -29,7 +30,7 @@ def evaluation_html(found: Evaluated) -> str:
     reliability, segments = _reliability(found), _segments(found)
     return template("evaluation.html").render(
         found=found,
-        findings=findings,
+        text=text,
         reliability=reliability,
         segments=segments,
         charts={

@@ -1,32 +1,29 @@
-"""Measures a saved model on labelled rows. Their scores wait in scratch files, not in memory."""
+"""Measures a saved model on labelled rows."""
 
 import json
-import math
 import re
 import tempfile
 import warnings
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy import special
 
 from data.atomic import replacing
 from data.errors import DataWarning
 from data.options import EvaluationOptions
 from data.progress import Progress
-from data.scoring.labelled import LabelledBlock, LabelledRows
-from reports.analysis.metrics import Floats
-from reports.analysis.streamed import ROW, Measured, Rows, measure
-from reports.evaluation.findings import Evaluated, UnknownShare, as_text
-from study.errors import InputError, StudyError
+from data.row_sample import RowSample
+from data.scoring.labelled import LabelledRows
+from reports.analysis.streamed import Measured
+from reports.evaluation.findings import Evaluated, UnknownShare
+from reports.evaluation.text import as_text
+from study.errors import InputError
 from study.serving.saved_model import SavedModel
+from study.serving.spooled_scores import SpooledScores
 
-_BLOCK_ROWS = 1 << 17
-_SUREST_LOGIT = -math.log(np.finfo(float).eps)  # stands for the probability 1
+MOST_TRAINING_ROWS = 0.005  # as a share of the rows; so few raise the AUC by about 0.001
 
 
 class EvaluationResult:
@@ -78,13 +75,15 @@ def evaluate_rows(
     by: str | None,
     progress: Progress,
 ) -> EvaluationResult:
-    name = (input.name or str(input)) if isinstance(input, Path) else "the DataFrame"
+    name = str(input) if isinstance(input, Path) else "the DataFrame"
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
         labelled = LabelledRows(model._encoder, input, given, baseline, by, progress)
-        scores = _Scores(Path(scratch), baseline)
+        scores, sample = SpooledScores(Path(scratch), baseline), RowSample()
         for block in labelled:
             scores.add(block, model._score(*block.encoded))
+            sample.add(*block.encoded, block.labels, block.weights)
+        _refuse_training_rows(sample, model, name)
         overall = scores.measure(None)
         _require_both_classes(overall, name)
         segments: dict[str, Measured] = {}
@@ -96,15 +95,28 @@ def evaluate_rows(
         Evaluated(
             model=f"{model.label} (refit)" if model.refit else model.label,
             input=name,
+            path=str(input.expanduser().resolve()) if isinstance(input, Path) else None,
             baseline=baseline,
             by=by,
-            **labelled.target.model_dump(exclude={"positive"}),
+            **labelled.target.model_dump(),
             overall=overall,
             segments=segments,
             unknown=[UnknownShare(*each) for each in labelled.unknown.shares()],
             warnings=list(dict.fromkeys([*noticed, *scores.warnings()])),
         )
     )
+
+
+def _refuse_training_rows(sample: RowSample, model: SavedModel, name: str) -> None:
+    if model._training_rows is None:  # formats 1 and 2 don't store them
+        return
+    if sample.share_repeated_from(RowSample.from_bytes(model._training_rows)) > MOST_TRAINING_ROWS:
+        instead = "" if model.refit else " The study's report has the figures on its test rows."
+        raise InputError(
+            f"The model was trained on rows of {name}: far more of them equal a training row, "
+            "label and all, than chance explains, so the figures would be too good. Give only "
+            f"rows that the model has not seen.{instead}"
+        )
 
 
 def _require_both_classes(overall: Measured, name: str) -> None:
@@ -122,79 +134,3 @@ def _natural_order(value: str) -> list[Any]:
     """Puts day 9 before day 10, and 0.25 before 0.5."""
     parts = re.split(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)", value)
     return [[float(part) if n % 2 else part.casefold() for n, part in enumerate(parts)], value]
-
-
-def _logits(probabilities: Floats) -> Floats:
-    return np.asarray(special.logit(probabilities).clip(-_SUREST_LOGIT, _SUREST_LOGIT))
-
-
-class _Scores:
-    """One file of all rows, under the key None, and one for each segment."""
-
-    def __init__(self, folder: Path, baseline: str | None) -> None:
-        self._folder, self._baseline = folder, baseline
-        self._outside: float | None = None  # a score of the baseline that is no probability
-        self._sure_and_wrong = 0
-
-    def _path(self, segment: int | None) -> Path:
-        return self._folder / str(segment)
-
-    def add(self, block: LabelledBlock, probabilities: Floats) -> None:
-        if np.isnan(probabilities).any():
-            raise StudyError("the model gives NaN in place of a probability for some of the rows")
-        rows = np.zeros(len(probabilities), ROW)
-        rows["positive"], rows["model"] = block.labels, _logits(probabilities)
-        rows["weight"] = 1.0 if block.weights is None else block.weights
-        rows["user"] = 0 if block.users is None else block.users
-        rows["baseline"] = 0.0 if block.baseline is None else block.baseline
-        counted = rows["weight"] > 0
-        rows = rows[counted]
-
-        if len(outside := rows["baseline"][(rows["baseline"] < 0) | (rows["baseline"] > 1)]):
-            self._outside = self._outside or float(outside[0])
-        self._sure_and_wrong += int((rows["baseline"] == ~rows["positive"]).sum())
-
-        self._append(None, rows)
-        if block.segments is not None:
-            segments = block.segments[counted]
-            for segment in np.unique(segments).tolist():
-                self._append(segment, rows[segments == segment])
-
-    def _append(self, segment: int | None, rows: Rows) -> None:
-        try:
-            with self._path(segment).open("ab") as file:
-                file.write(rows.tobytes())
-        except OSError as error:
-            raise StudyError(
-                f"cannot keep the scores in {self._folder.parent}: {error.strerror}. TMPDIR names "
-                "another folder."
-            ) from None
-
-    def measure(self, segment: int | None) -> Measured:
-        path = self._path(segment)
-        count = path.stat().st_size // ROW.itemsize if path.exists() else 0
-        gives_logits = {"model": True}
-        if self._baseline is not None:
-            gives_logits["baseline"] = self._outside is None
-
-        def read() -> Iterator[Rows]:
-            for start in range(0, count, _BLOCK_ROWS):
-                rows = np.fromfile(path, ROW, _BLOCK_ROWS, offset=start * ROW.itemsize)
-                if gives_logits.get("baseline"):
-                    rows["baseline"] = _logits(rows["baseline"])
-                yield rows
-
-        return measure(read, count, gives_logits)
-
-    def warnings(self) -> Iterator[str]:
-        if self._outside is not None:
-            yield (
-                f"Column {self._baseline!r} holds {self._outside:g}, which is no probability, so "
-                "only its AUC is compared."
-            )
-        elif self._baseline is not None and self._sure_and_wrong:
-            yield (
-                f"Column {self._baseline!r} is exactly 0 or 1, and wrong, in "
-                f"{self._sure_and_wrong:,} rows. Each adds {_SUREST_LOGIT:.0f} to its summed loss "
-                "in place of infinity, so its Logloss says little. Give unrounded probabilities."
-            )

@@ -42,11 +42,12 @@ def test_the_share_of_repeats_is_estimated_from_a_sample(monkeypatch):
     assert repeated(np.r_[training[-4000:], later], training) == pytest.approx(0.2, abs=0.04)
 
 
-def test_new_users_who_are_all_unknown_do_not_hide_the_repeats():
+@pytest.mark.parametrize("items", [20, 3000])
+def test_new_users_who_are_all_unknown_do_not_hide_the_repeats(items):
     random = np.random.default_rng(0)
-    training, later = log(random, 4000, 1000), log(random, 4000, 20)
+    training, later = log(random, 4000, 1000), log(random, 8000, items)
     later[:, 0] = 0
-    assert repeated(np.r_[training[:2000], later], training) > 0.2
+    assert repeated(np.r_[training[:1000], later], training) > 0.05
 
 
 @pytest.mark.parametrize("values", [3, 20, 100, 1000])

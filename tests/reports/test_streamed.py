@@ -7,6 +7,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from reports.analysis import metrics, streamed
 from reports.analysis.streamed import ROW, measure
+from reports.evaluation.findings import Evaluated
+from reports.evaluation.text import sentences
 
 
 def log(count=3000, users=60, decimals=2):
@@ -90,3 +92,22 @@ def test_few_rows_give_no_interval_and_one_class_gives_no_auc():
     few = measured(rows[:15]).figures["model"]["auc"]
     assert 0 < few.value < 1 and few.low is None
     assert list(measured(rows[~rows["positive"]]).figures["model"]) == ["logloss"]
+
+
+def test_a_segment_is_called_behind_only_after_allowing_for_their_number():
+    random, segments = np.random.default_rng(0), {}
+    for number in range(200):
+        rows, truth = np.ones(400, ROW), random.normal(size=400)
+        rows["positive"] = random.random(400) < special.expit(truth)
+        rows["model"], rows["baseline"] = truth + random.normal(size=(2, 400))
+        if number == 7:
+            rows["model"] = -truth
+        segments[str(number)] = measured(rows, blocks=1)
+    assert sum(each.figures["difference"]["auc"].high < 0 for each in segments.values()) > 2
+
+    columns = dict.fromkeys(["path", "group", "weight", "positive"]) | {"baseline": "old"}
+    rest = {"negative_rate": 1, "overall": segments["7"], "unknown": [], "warnings": []}
+    found = Evaluated("fm", "rows", label="y", by="site", segments=segments, **columns, **rest)
+    assert [name for name, is_behind in found.is_behind_by_segment().items() if is_behind] == ["7"]
+    said = " ".join(sentences(found))
+    assert "Its AUC is worse than that of 'old'" in said and "in 1 of the 200 segments" in said

@@ -1,6 +1,7 @@
 """A saved model on a later labelled file."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ TARGET = {"label": "click", "positive": "bought", "group": "user", "weight": "w"
 
 def train(folder, **data):
     data = {"kind": "table", "split": {"by": "order"}} | TARGET | data
-    space = tiny({"fm": {"embedding_size": 4}}, data=data)
+    space = tiny({"fm": {"embedding_size": 4}}, data=data, confirm={"seeds": 1})
     rows = ROWS[:2000].to_dict("records")
     return study.train_model(space, data=rows, out=folder, quiet=True)
 
@@ -144,11 +145,54 @@ def test_a_baseline_that_is_no_probability_is_compared_by_auc_alone(model, later
     }
 
 
-def test_a_baseline_that_is_sure_and_wrong_gets_a_warning(model, later):
+def test_a_baseline_that_is_sure_and_wrong_is_compared_by_auc_alone(model, later):
     wrong = (later.click == "bought").sum()
     with pytest.warns(UserWarning, match=f"and wrong, in {wrong} rows"):
         found = figures(model, later.assign(served=0), baseline="served")
-    assert found["baseline"]["auc"]["value"] == 0.5
+    assert found["baseline"]["auc"]["value"] == 0.5 and list(found["difference"]) == ["auc"]
+
+
+@pytest.mark.parametrize("placeholder", ["", "anonymous", "d41d8cd9"])
+def test_rows_without_a_user_are_users_of_their_own(model, later, placeholder):
+    rows = later.assign(visitor=[f"v{n}" for n in later.index])
+    without = rows.assign(visitor=rows.visitor.where(rows.index % 10 == 0, placeholder))
+    right, found = (figures(model, r, baseline="served", group="visitor") for r in (rows, without))
+    for scorer in ("model", "difference"):
+        assert found[scorer]["auc"] == pytest.approx(right[scorer]["auc"], abs=0.001)
+
+
+def test_training_rows_are_refused_and_the_rows_after_them_are_not(run, model, tmp_path, capsys):
+    ROWS[:2000].sample(frac=1, random_state=0).to_parquet(tmp_path / "log.parquet")
+    assert call("evaluate", run, "--input", tmp_path / "log.parquet") == 2
+    assert "was trained on rows of" in capsys.readouterr().err
+    with pytest.raises(InputError, match="was trained on rows of the DataFrame"):
+        figures(model, ROWS[1200:])
+    assert figures(model, ROWS[1600:])["rows"] == 1400
+
+
+def test_an_evaluation_replaces_only_one_of_the_same_question(run, later, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(run / "model", "run/model")
+    for rows, folder in enumerate(("day=1", "day=2", "may", "june"), 1):
+        (tmp_path / folder).mkdir()
+        later[: 100 * rows].to_csv(f"{folder}/part.csv", index=False)
+        assert call("evaluate", "run", "--input", f"{folder}/part.csv") == 0
+    later[:500].to_csv("may/part.csv", index=False)
+    for flags in ([], ["--baseline", "served"]):
+        assert call("evaluate", "run", "--input", "may/part.csv", *flags) == 0
+    kept = {p.parent.name: json.loads(p.read_text()) for p in tmp_path.rglob("evaluation.json")}
+    assert {name: (each["input"], each["overall"]["rows"]) for name, each in kept.items()} == {
+        "day=1-part.csv": ("day=1/part.csv", 100),
+        "day=2-part.csv": ("day=2/part.csv", 200),
+        "part.csv": ("may/part.csv", 500),
+        "part.csv-2": ("june/part.csv", 400),
+        "part.csv-3": ("may/part.csv", 500),
+    }
+
+
+def test_a_second_baseline_is_refused(run, capsys):
+    assert call("evaluate", run, "--input", "x.csv", "--baseline", "a", "--baseline", "b") == 2
+    assert "--baseline is given twice" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
