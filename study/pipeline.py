@@ -70,6 +70,7 @@ def conduct(
                 driver = Driver(plan, clock, dataset, folder, console, page.show)
                 with page.following(plan, clock), console.training():
                     _run_trials(driver, address, in_process)
+                driver.require_progress()
         except (KeyboardInterrupt, InputError, StudyError):
             # A full disk fails here too, and the first error says more.
             with suppress(StudyError):
@@ -117,7 +118,7 @@ def checked_inputs(
     asked, spec = (with_recipe(each, len(dataset.train)) for each in (asked, spec))
     if kept := differing_keys(asked, spec):
         console.note(f"The study file leaves out {listed(kept, 20)}, so the folder's values hold.")
-    return spec, folder, dataset
+    return spec.with_settings(data=dataset.options), folder, dataset
 
 
 def _require_users(dataset: Dataset) -> None:
@@ -137,7 +138,7 @@ def _run_trials(driver: Driver, address: str | None, in_process: bool) -> None:
 
         run_in_process(driver)
     else:
-        from study.scheduling.ray_tune import run_on_ray
+        from study.scheduling.on_ray.tuner import run_on_ray
 
         run_on_ray(driver, address)
 

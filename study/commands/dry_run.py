@@ -16,7 +16,7 @@ from models.fast.allocator import keep_freed_memory
 from reports.wording.phrases import counted
 from study.pipeline import checked_inputs
 from study.results.notes import notes
-from study.scheduling.in_process import allowed_cards, local_worker
+from study.scheduling.in_process import allowed_gpus, local_worker
 from study.scheduling.shares import Node, choose_share
 from study.spec.space import ModelSpace, Params
 from study.spec.study import StudySpec
@@ -81,12 +81,14 @@ def _search_of(spec: StudySpec, space: ModelSpace) -> str:
 def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) -> None:
     spec, resources = plan.spec, plan.spec.settings.resources
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cards = allowed_cards(resources, 1 if in_process else None)
-    print(f"Device:  networks train on {cards.choice}")
-    if not cards.usable or not spec.wants_gpus:
+    if not spec.wants_gpus:
         resources = resources.model_copy(update={"gpus_per_trial": 0})
-    nodes = [Node(cores or 1, len(cards.usable))]
-    fit_on_gpu = partial(trials_per_card, spec, dataset, cards.least_memory)
+    gpus = allowed_gpus(resources, 1 if in_process else None)
+    print(f"Device:  networks train on {gpus.choice}")
+    if not gpus.usable:
+        resources = resources.model_copy(update={"gpus_per_trial": 0})
+    nodes = [Node(cores or 1, len(gpus.usable))]
+    fit_on_gpu = partial(trials_per_card, spec, dataset, gpus.least_memory)
     share = choose_share(resources, nodes, trials, fit_on_gpu)
     if not share.slots(nodes):
         print(f"Note:    This machine cannot give a trial {share}; the time is for one at a time.")
@@ -98,7 +100,7 @@ def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) ->
         slots = 1
     else:
         torch.set_num_threads(share.threads)
-    # Trials that share a card take turns on it.
+    # Trials that share a GPU take turns on it.
     network_pace = min(slots, nodes[0].gpus) if share.gpus else slots
     totals = np.full(3, FIXED_SECONDS, float)
     for space in plan.ledger.active_spaces():

@@ -109,6 +109,7 @@ class LivePage:
         """Shows the trials, in a folder that the caller has claimed. Afterwards report.html is left
         to the final report, and the heartbeat goes on until that is written."""
         import_module("reports.outputs")  # the final report needs it anyway
+        self._spec = plan.spec  # now with the values that its file left out
         self.show(plan, clock)
         self._has_claim = True
         self._attempt(self._beat)

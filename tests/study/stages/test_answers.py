@@ -21,9 +21,7 @@ from tests.study.studies import call, driver_for, made_up, saved, simulate, tiny
 
 def noisy(truth=lambda params: 0.8, sd=0.0001):
     def score(trial):
-        return truth(trial.params) + random.Random(f"{trial.seed} {trial.configuration}").gauss(
-            0, sd
-        )
+        return truth(trial.params) + random.Random(trial.trial).gauss(0, sd)
 
     return score
 
