@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from data.dataset import EncodedField
 from data.encoding.rules import Categories, Category, LogSquare, Quantiles, Recipe, Rule, Scaled
 from data.encoding.spelling import (
+    NULLS,
     Lookalikes,
     ids_by_plain_spelling,
     plain_spelling,
@@ -121,6 +122,8 @@ class FieldEncoder:
         for token, synonym in _BOOLEANS.items():
             if token in ids:
                 ids.setdefault(synonym, ids[token])
+        if isinstance(rule := self.recipe.rule, Category) and rule.missing in ids:
+            ids.update({null: ids[rule.missing] for null in NULLS if null not in ids})
         return ids
 
     @cached_property

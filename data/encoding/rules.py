@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from data.encoding.spelling import null_spelling
 from data.reading.cells import (
     TEXT,
     as_text,
@@ -94,7 +95,10 @@ class Category(_Hashable):
     def with_habits_of(self, values: pa.Array) -> Self:
         if self.date_format:
             return self.model_copy(update={"zones": zones_of(values, self.date_format)})
-        return super().with_habits_of(values)
+        missing = self.missing or (
+            null_spelling(values) if self.keeps_text and not self.numbers else ""
+        )
+        return super().with_habits_of(values).model_copy(update={"missing": missing})
 
     def tokens(self, values: pa.Array) -> pa.Array:
         values = clean(values)

@@ -15,6 +15,8 @@ _FRACTION = r"[+-]?(\d{0,15}\.\d+|\d{1,15}\.|\d(\.\d+)?e[+-]\d\d?)|\+\d{1,15}"
 _PUNCTUATION = re.compile(r"(?!^-)[\W_]")  # a minus sign is part of its number
 _PREFIX = re.compile(r"^\D+(?=\d+$)")
 _MOST_LOOKALIKES = 100_000
+# What databases and pandas write for no value. NA is left out, since it is also a region.
+NULLS = ("NULL", "null", "\\N", "NaN", "nan", "None", "<NA>")
 _FLAGS = (("true", "false"), ("1", "0"), ("yes", "no"))
 
 
@@ -87,3 +89,10 @@ class Lookalikes:
             or token in self._bare
             or _PUNCTUATION.sub("", token) in self._whole
         )
+
+
+def null_spelling(values: pa.Array) -> str:
+    """Returns the one word that a column has in place of empty cells, if it has one."""
+    short = values.filter(pc.less(pc.binary_length(values), 5))
+    found = short.filter(pc.is_in(short, pa.array(["", *NULLS], TEXT))).unique()
+    return str(found[0].as_py()) if len(found) == 1 else ""

@@ -71,7 +71,7 @@ class UnknownTally:
                 raise DataError(
                     f"{origin}, column {suspect.encoder.recipe.column!r}: {suspect.share:.0%} of "
                     f"the values are unknown to the model, and {cause}. If they really are new "
-                    "values, leave them empty, which gives the same scores."
+                    "values, leave their cells empty."
                 )
 
     def _misreading(self, suspect: _Suspect, suspects: list[_Suspect]) -> str | None:

@@ -159,3 +159,16 @@ def test_the_limit_on_embedding_memory(csv):
     dataset.require_embeddings_fit(1024)
     message = refusal(dataset.require_embeddings_fit, 2**30)
     assert "20.0 GiB; the limit is 16 GiB. The largest field is 'user'" in message
+
+
+def test_a_file_without_a_header_that_two_separators_fit_needs_its_separator(tmp_path):
+    content = "".join(f"{row % 2};a,b,c,d{row % 3}\n" for row in range(40))
+    message = refusal(prepared, tmp_path / "a.txt", content, label=0)
+    assert "can be split in two ways" in message
+    assert len(prepared(tmp_path / "a.txt", label=0, separator=";").fields) == 1
+
+
+def test_times_with_an_offset_and_without_a_zone_do_not_mix(csv):
+    times = ["2024-01-01 10:00:00+02:00", "2024-01-01 11:00:00"] * 10
+    message = refusal(of_columns, csv, {"at": times}, dates=["at"])
+    assert "line 3, column 'at': the time '2024-01-01 11:00:00' has no zone" in message

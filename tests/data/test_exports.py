@@ -3,6 +3,8 @@
 import gzip
 import json
 import uuid
+from datetime import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -237,3 +239,99 @@ def test_true_is_scored_as_one_also_beside_a_third_value(csv, trained, scored):
     dataset = of_columns(csv, {"member": trained * 10})
     ids = dataset.encoder.encode(pd.DataFrame({"member": scored}))[0]
     assert np.array_equal(ids, dataset.train.ids[:2])
+
+
+def test_parquet_decimals_are_spelt_as_in_a_text_file(tmp_path):
+    codes = [Decimal(text) for text in ("0", "7", "1.5", "0.000000001")]
+    dataset = parquet(
+        tmp_path, {"code": pa.array(codes * 10, pa.decimal128(38, 9))}, categorical=["code"]
+    )
+    assert tokens(dataset, "code")[:4] == ["0", "7", "1.500000000", "0.000000001"]
+    typed = write(tmp_path / "in.csv", "code\n0\n7\n1.5\n0.000000001\n")
+    assert np.array_equal(scored_ids(dataset, typed, tmp_path), dataset.train.ids[:4])
+
+
+def test_int96_times_keep_their_days_beyond_the_range_of_nanoseconds(tmp_path):
+    days = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2024, 1, 31)]
+    table = pa.table({"until": days * 10, "click": [0, 1] * 15})
+    path = tmp_path / "a.parquet"
+    pyarrow.parquet.write_table(
+        table, path, use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    dataset = prepared(path, dates=["until"], split=IN_ORDER)
+    assert tokens(dataset, "until.weekday")[:3] == ["Friday", "Monday", "Wednesday"]
+
+
+@pytest.mark.parametrize("odd", ["", "n/a", [], 0, [1]])
+def test_an_odd_json_cell_leaves_the_other_rows_their_columns(tmp_path, odd):
+    rows = [
+        {"geo": {"city": "Oslo", "spot": {"zone": "z"}}, "tags": ["p", "q"], "click": row % 2}
+        for row in range(20)
+    ]
+    rows[1] |= {"geo": odd, "tags": "p"}
+    rows[2]["geo"]["spot"] = odd
+    dataset = prepared(tmp_path / "a.jsonl", "\n".join(map(json.dumps, rows)), split=IN_ORDER)
+    assert {name: tokens(dataset, name)[:3] for name in sizes(dataset)} == {
+        "geo.city": ["Oslo", UNKNOWN, "Oslo"],
+        "geo.spot.zone": ["z", UNKNOWN, UNKNOWN],
+        "tags": [["p", "q"], ["p"], ["p", "q"]],
+    }
+
+
+def test_one_json_object_among_text_and_a_file_of_nulls_add_no_columns(tmp_path):
+    first = [{"geo": None, "site": "s", "click": row % 2} for row in range(10)]
+    second = [row | {"geo": {"city": "Oslo"}} for row in first]
+    first[3]["site"] = {"error": 1}
+    for name, rows in (("1", first), ("2", second)):
+        write(tmp_path / f"log/{name}.jsonl", "\n".join(map(json.dumps, rows)))
+    assert list(sizes(prepared(tmp_path / "log", split=IN_ORDER))) == ["site", "geo.city"]
+
+
+def unload(folder, prefix="", listed=(0, 1)):
+    rows = clicks()
+    for part in range(2):
+        content = rows[60 * part : 60 * part + 60].to_csv(index=False, sep="|")
+        write(folder / f"{prefix}000{part}_part_00", content)
+    entries = [{"url": f"s3://bucket/log/{prefix}000{part}_part_00"} for part in listed]
+    write(folder / f"{prefix}manifest", json.dumps({"entries": entries}, indent=2))
+
+
+def test_athenas_and_redshifts_exports_are_read_as_downloaded(tmp_path, csv):
+    rows = clicks()
+    for part in range(2):
+        content = rows[60 * part : 60 * part + 60].to_parquet(index=False)
+        write(tmp_path / f"athena/20240131_101500_00012_abcde_bucket-0000{part}", content)
+    write(tmp_path / f"athena/{uuid.UUID(int=7)}-manifest.csv", "s3://bucket/a\ns3://bucket/b\n")
+    write(tmp_path / f"athena/{uuid.UUID(int=7)}.metadata", b"\x00\x01")
+    unload(tmp_path / "redshift")
+    unload(tmp_path / "prefixed", "log_")
+    clean = prepared(csv, rows, split=IN_ORDER)
+    for name in ("athena", "athena/*", "redshift", "redshift/*", "prefixed"):
+        assert prepared(tmp_path / name, split=IN_ORDER).fingerprint == clean.fingerprint, name
+        assert np.array_equal(scored_ids(clean, tmp_path / name, tmp_path), stacked(clean, "ids"))
+
+
+@pytest.mark.parametrize(
+    ("listed", "cause"), [([0], "doesn't list 0001_part_00"), ([0, 1, 2], "lists 0002_part_00")]
+)
+def test_an_unload_must_hold_the_parts_of_its_manifest(tmp_path, listed, cause):
+    unload(tmp_path / "log", listed=listed)
+    assert cause in refusal(prepared, tmp_path / "log")
+
+
+@pytest.mark.parametrize(
+    ("record", "name"),
+    [
+        ("_delta_log/00000000000000000000.json", "Delta Lake"),
+        ("metadata/00001-9c12d441.metadata.json", "Iceberg"),
+        ("metadata/v2.gz.metadata.json", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+    ],
+)
+def test_a_table_that_keeps_old_versions_is_refused_by_name(tmp_path, record, name):
+    write(tmp_path / "lake/table" / record, "{}")
+    part = write(tmp_path / "lake/table/data/day=1/part-0.parquet", clicks().to_parquet())
+    (tmp_path / "link").symlink_to(part.parent)
+    for path in ("lake", "lake/table", "lake/table/data/day=*", "lake/**/*.parquet", "link"):
+        assert f"{name} table" in refusal(prepared, tmp_path / path), path
+    assert f"{name} table" in refusal(scored_ids, prepared(part), tmp_path / "lake", tmp_path)
