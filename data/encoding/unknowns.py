@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from data.encoding.fields import FieldEncoder
 from data.encoding.rules import Categories
 from data.errors import DataError, DataWarning, quoted
-from data.reading.cells import ITEM_MARK, as_text
+from data.reading.cells import ITEM_MARK, as_text, to_numpy
 
 _SAMPLE_ROWS = 500
 _COMMONEST = 1_000  # of a vocabulary's tokens, enough to see what kind of values it holds
@@ -29,20 +28,9 @@ class _Suspect:
     """A field of categories that is mostly unknown in one block of rows."""
 
     encoder: FieldEncoder
-    values: pa.Array
-    ids: NDArray[np.int64]
+    unknown: list[str]  # some of its distinct unknown tokens
     share: float
     count: int
-
-    @cached_property
-    def unknown(self) -> list[str]:
-        """Some of its distinct unknown tokens."""
-        rows = np.flatnonzero((self.ids == 0).any(axis=1))[:_SAMPLE_ROWS]
-        rule = self.encoder.recipe.rule
-        tokens = rule.tokens(self.values.take(rows))
-        distinct = (tokens.flatten() if isinstance(rule, Categories) else tokens).unique()
-        known = self.encoder.by_token
-        return [token for token in distinct.to_pylist() if token and token not in known]
 
 
 class UnknownTally:
@@ -64,10 +52,11 @@ class UnknownTally:
             if unknown and recipe.name not in self._examples:
                 self._examples[recipe.name] = values.slice(int(own.argmin()) // encoder.slots, 1)
             is_high = unknown and _is_high(unknown / count, encoder.unknown_share or 0.0)
-            if is_high and recipe.rule.keeps_text and recipe.lookup is None:
-                suspects.append(_Suspect(encoder, values, own, unknown / count, count))
+            is_checked = is_high and recipe.rule.keeps_text and recipe.lookup is None
+            if is_checked and (tokens := _unknown_tokens(encoder, values, own)):
+                suspects.append(_Suspect(encoder, tokens, unknown / count, count))
         for suspect in suspects:
-            if suspect.unknown and (cause := self._misreading(suspect, suspects)):
+            if cause := self._misreading(suspect, suspects):
                 raise DataError(
                     f"{origin}, column {suspect.encoder.recipe.column!r}: {suspect.share:.0%} of "
                     f"the values are unknown to the model, and {cause}. If they really are new "
@@ -75,7 +64,7 @@ class UnknownTally:
                 )
 
     def _misreading(self, suspect: _Suspect, suspects: list[_Suspect]) -> str | None:
-        doubted = {each.encoder.recipe.name for each in suspects if each.unknown}
+        doubted = {each.encoder.recipe.name for each in suspects}
         for other in self._encoders:
             if _holds_values_of(other, suspect, other.recipe.name in doubted):
                 example = next(token for token in suspect.unknown if token in other.by_token)
@@ -111,6 +100,15 @@ class UnknownTally:
                     DataWarning,
                     stacklevel=2,
                 )
+
+
+def _unknown_tokens(encoder: FieldEncoder, values: pa.Array, ids: NDArray[np.int64]) -> list[str]:
+    values = values.take(np.flatnonzero((ids == 0).any(axis=1))[:_SAMPLE_ROWS])
+    if isinstance(rule := encoder.recipe.rule, Categories):
+        tokens = rule.tokens(values).flatten()
+    else:
+        tokens = rule.tokens(values)
+    return [each for each in to_numpy(tokens.unique()) if each and each not in encoder.by_token]
 
 
 def _known_examples(encoder: FieldEncoder) -> str:

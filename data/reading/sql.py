@@ -1,15 +1,24 @@
 """Runs DuckDB's functions over a column of cells."""
 
+import os
+import threading
 from functools import cache
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+# A fork waits for the running query, or the child would inherit DuckDB's locks while they are held.
+_TURN = threading.Lock()
+if hasattr(os, "register_at_fork"):  # Windows doesn't fork
+    os.register_at_fork(
+        before=_TURN.acquire, after_in_parent=_TURN.release, after_in_child=_TURN.release
+    )
+
 
 def query(sql: str, cells: pa.Array | None = None, **parameters: Any) -> list[pa.Array]:
     """Returns the columns of a query's result. The query sees `cells` as column v of `cells`."""
-    with _database().cursor() as db:
+    with _TURN, _database().cursor() as db:
         if cells is not None:
             db.register("cells", pa.table({"v": cells}))
         result = db.sql(sql, params=parameters).to_arrow_table()

@@ -1,6 +1,9 @@
 """The saved encoder gives raw rows the ids that training gave them."""
 
 import json
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -140,3 +143,29 @@ def test_the_file_is_json_in_which_a_tokens_position_is_its_id(dataset):
 def test_a_file_that_cannot_be_loaded(tmp_path, content, cause):
     write(tmp_path / "encoder.json", content)
     assert cause in refusal(Encoder.load, tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_threads_and_forked_children_encode_while_others_do(dataset):
+    rows = CLICKS.assign(seen_at=pd.to_datetime(CLICKS.seen_at).dt.strftime("%d.%m.%Y %H:%M"))
+    expected, done = stacked(dataset, "ids"), threading.Event()
+
+    def encode():
+        assert np.array_equal(dataset.encoder.encode(rows)[0], expected)
+
+    def keep_encoding():
+        while not done.is_set():
+            encode()
+
+    encode()
+    with ThreadPoolExecutor() as pool:
+        threads = [pool.submit(keep_encoding) for _ in range(2)]
+        children = [multiprocessing.get_context("fork").Process(target=encode) for _ in range(3)]
+        for child in children:
+            child.start()
+        done.set()
+    for child in children:
+        child.join(60)
+        child.kill()
+    assert [child.exitcode for child in children] == [0, 0, 0]
+    assert [thread.exception() for thread in threads] == [None, None]
