@@ -14,16 +14,12 @@ from numpy.typing import NDArray
 
 from data.dataset import EncodedField
 from data.encoding.rules import Categories, Category, LogSquare, Quantiles, Recipe, Rule, Scaled
-from data.encoding.spelling import (
-    NULLS,
-    Lookalikes,
-    ids_by_plain_spelling,
-    plain_spelling,
-    spelling_matters,
-)
+from data.encoding.spelling import NULLS, Lookalikes, Respellings, spelling_matters
 from data.guessing.notation import list_separator_to_score
 from data.reading.cells import (
+    TEXT,
     as_text,
+    clean,
     holds_any,
     matches,
     require_exact_ids,
@@ -62,9 +58,11 @@ class FieldEncoder:
             typed = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
             if typed and rule.keeps_text:
                 return self._ids_of_numbers(values, rule)[:, None]
-            if holds_any(values, b"+") and self.vocabulary and self.vocabulary[0].isdigit():
+            if self.vocabulary and self.vocabulary[0].isdigit() and holds_any(values, b"+"):
                 rounded = matches(values, r"\d(\.\d+)?[eE]\+\d+")  # as a spreadsheet saves an id
                 require_exact_ids(try_numbers(as_text(values)) * rounded, single_precision=False)
+            if rule.keeps_text and not rule.numbers:  # `by_token` does the rest of the rule's work
+                return self._look_up(self.by_token, clean(values))[:, None]
         return self._look_up(self.by_token, rule.tokens(values))[:, None]
 
     def _ids_of_lists(self, values: pa.Array, rule: Categories) -> NDArray[np.int64]:
@@ -96,25 +94,9 @@ class FieldEncoder:
             keys = keys.dictionary_encode()
         distinct = to_numpy(keys.dictionary).tolist()
         found = np.fromiter(map(ids.get, distinct, repeat(0)), np.int64, len(distinct))
-        if not found.all() and self._by_plain_spelling is not None:
-            self._add_respelt(keys.dictionary, found, self._by_plain_spelling)
+        if not found.all() and self._respellings:
+            self._respellings.complete(keys.dictionary, found)
         return found.take(to_numpy(keys.indices))
-
-    def _add_respelt(self, keys: pa.Array, found: NDArray[np.int64], ids: dict[str, int]) -> None:
-        if pa.types.is_integer(keys.type) and not ids:
-            return
-        unknown = np.flatnonzero(found == 0)
-        tokens = as_text(keys.take(unknown))
-        plain = plain_spelling(tokens)
-        if plain is tokens and not ids:
-            return
-        pairs = zip(to_numpy(tokens), to_numpy(plain), strict=True)
-        found[unknown] = [
-            0
-            if token.endswith(".10") and f"{token[:-2]}9" in self.by_token  # the next version
-            else ids.get(key) or self.by_token.get(key, 0)
-            for token, key in pairs
-        ]
 
     @cached_property
     def by_token(self) -> dict[str, int]:
@@ -123,7 +105,7 @@ class FieldEncoder:
             if token in ids:
                 ids.setdefault(synonym, ids[token])
         if isinstance(rule := self.recipe.rule, Category) and rule.missing in ids:
-            ids.update({null: ids[rule.missing] for null in NULLS if null not in ids})
+            ids.update({null: ids[rule.missing] for null in ("", *NULLS) if null not in ids})
         return ids
 
     @cached_property
@@ -131,10 +113,12 @@ class FieldEncoder:
         return Lookalikes(self.vocabulary)
 
     @cached_property
-    def _by_plain_spelling(self) -> dict[str, int] | None:
+    def _respellings(self) -> Respellings | None:
         if self.exact_spelling or not self.recipe.rule.keeps_text:
             return None
-        return ids_by_plain_spelling(self.vocabulary)
+        if spelling_matters(pa.array(self.vocabulary, TEXT), self.vocabulary):  # before format 3
+            return None
+        return Respellings(self.vocabulary, self.by_token)
 
     @cached_property
     def _by_number(self) -> dict[float, int]:
@@ -166,7 +150,7 @@ def fit_field(recipe: Recipe, values: pa.Array, counts: NDArray[np.intp], min_co
         vocabulary, ids, distinct = _count(
             tokens, counts, min_count, _still_distinct(tokens, values)
         )
-        exact = rule.keeps_text and spelling_matters(distinct)
+        exact = rule.keeps_text and spelling_matters(distinct, vocabulary)
         scales = rule.scales(inputs) if isinstance(rule, Scaled) else None
         encoder = FieldEncoder(recipe, vocabulary, exact_spelling=exact)
         return Fitted(encoder, ids[:, None], scales, None)
@@ -176,7 +160,7 @@ def fit_field(recipe: Recipe, values: pa.Array, counts: NDArray[np.intp], min_co
     # An item that no slot holds would get an embedding that is never trained.
     held = np.arange(len(owners)) - to_numpy(tokens.offsets)[owners] < slots
     vocabulary, ids, distinct = _count(tokens.flatten(), counts[owners] * held, min_count, False)
-    exact = rule.keeps_text and spelling_matters(distinct)
+    exact = rule.keeps_text and spelling_matters(distinct, vocabulary)
     encoder = FieldEncoder(recipe, vocabulary, slots, exact_spelling=exact)
     slotted = _fill_slots(tokens, ids, slots, len(vocabulary) + 1)
     return Fitted(encoder, slotted, None, lengths > slots)

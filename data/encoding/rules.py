@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from data.encoding.spelling import null_spelling
 from data.reading.cells import (
     TEXT,
+    as_dictionary,
     as_text,
     booleans_as_digits,
     bytes_of,
@@ -25,7 +26,7 @@ from data.reading.cells import (
     to_numbers,
     to_numpy,
 )
-from data.reading.dates import Zones, on_same_clock, to_dates, try_dates, zones_of
+from data.reading.dates import Zones, on_same_clock, require_dates, try_dates, zones_of
 
 _HOURS = [f"{hour:02}" for hour in range(24)]
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -145,7 +146,7 @@ class Quantiles(_Rule):
         # Edges are training values, and pandas' parser can be one bit below such a value.
         slack = np.abs(numbers) * 1e-14
         buckets = np.searchsorted(self.edges, numbers + slack, side="right")
-        buckets += np.abs(numbers - np.take(self._twins, buckets)) <= slack
+        buckets += np.abs(numbers - np.array(self._twins)[buckets]) <= slack
         return _named(self._names, buckets, np.isnan(numbers))
 
     @cached_property
@@ -231,7 +232,8 @@ class Calendar(_Rule):
 
     def tokens(self, values: pa.Array) -> pa.Array:
         values = clean(values)
-        moments = to_dates(values, self.date_format)
+        moments = try_dates(values, self.date_format)
+        require_dates(values, moments)
         moments = on_same_clock(values, moments, self.date_format, self.zones, self.time_zone)
         hours = moments.astype("datetime64[h]").astype(np.intp)
         if self.part == "hour":
@@ -257,7 +259,9 @@ class Recipe(BaseModel):
     def looked_up(self, values: pa.Array) -> pa.Array:
         if self.lookup is None:
             return values
-        return pa.array([self.lookup.get(key, "") for key in to_numpy(clean(values))], TEXT)
+        keys = as_dictionary(values)
+        found = [self.lookup.get(key, "") for key in to_numpy(clean(keys.dictionary))]
+        return pa.array(found, TEXT).take(keys.indices)
 
 
 def fill_slots(*arguments: object) -> NDArray[np.int64]:

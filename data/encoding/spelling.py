@@ -6,6 +6,7 @@ import string
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from data.reading.cells import TEXT, as_text, bytes_of, matches, to_numpy
 
@@ -20,12 +21,19 @@ NULLS = ("NULL", "null", "\\N", "NaN", "nan", "None", "<NA>")
 _FLAGS = (("true", "false"), ("1", "0"), ("yes", "no"))
 
 
-def plain_spelling(tokens: pa.Array) -> pa.Array:
+def holds_whole_numbers(vocabulary: list[str]) -> bool:
+    """Whether leading zeros are mere padding, which in hexadecimal ids they are not."""
+    commonest = vocabulary[:100]
+    return 4 * sum(map(str.isdigit, commonest)) >= len(commonest)
+
+
+def plain_spelling(tokens: pa.Array, whole_numbers: bool) -> pa.Array:
     """Returns lower case, a space for `_` and `-`, and each number in its shortest form."""
     unusual = bytes_of(tokens).translate(None, _PLAIN)
     if unusual.translate(None, b" _-"):
         tokens = pc.ascii_lower(tokens) if unusual.isascii() else pc.utf8_lower(tokens)
-    if pc.any(padded := pc.and_(pc.starts_with(tokens, "0"), pc.ascii_is_decimal(tokens))).as_py():
+    if whole_numbers and pc.any(zeros := pc.starts_with(tokens, "0")).as_py():
+        padded = pc.and_(zeros, pc.ascii_is_decimal(tokens))
         digits = pc.ascii_lpad(pc.ascii_ltrim(tokens.filter(padded), "0"), 1, "0")
         tokens = pc.replace_with_mask(tokens, padded, digits)
     has_fractions = b"." in unusual or b"+" in unusual or b"E-" in unusual
@@ -44,9 +52,9 @@ def _shortest(numbers: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(singles, doubles), as_text(singles), as_text(doubles))
 
 
-def spelling_matters(tokens: pa.Array) -> bool:
+def spelling_matters(tokens: pa.Array, vocabulary: list[str]) -> bool:
     """Whether two of these distinct tokens differ in their spelling alone, as Sale and sale do."""
-    plain = plain_spelling(tokens)
+    plain = plain_spelling(tokens, holds_whole_numbers(vocabulary))
     if plain is tokens:
         return False
     changed = to_numpy(pc.not_equal(plain, tokens))
@@ -57,20 +65,36 @@ def spelling_matters(tokens: pa.Array) -> bool:
     return bool(pc.any(pc.is_in(others, respelt)).as_py()) if others else False
 
 
-def ids_by_plain_spelling(vocabulary: list[str]) -> dict[str, int] | None:
-    """Returns the ids of the tokens that are not plain already, or None if two would merge."""
-    tokens = pa.array(vocabulary, TEXT)
-    if spelling_matters(tokens):
-        return None
-    plain = plain_spelling(tokens)
-    changed = np.flatnonzero(to_numpy(pc.not_equal(plain, tokens)))
-    ids = dict(zip(plain.take(changed).to_pylist(), (changed + 1).tolist(), strict=True))
-    few = plain.to_pylist() if len(plain) <= 3 else []  # a flag may have a value for "unknown"
-    for true, false in _FLAGS:
-        if true in few and false in few:
-            for words in _FLAGS:
-                ids |= dict(zip(words, (few.index(true) + 1, few.index(false) + 1), strict=True))
-    return ids
+class Respellings:
+    """Finds the ids of tokens that differ from a vocabulary's in their spelling alone."""
+
+    def __init__(self, vocabulary: list[str], ids: dict[str, int]) -> None:
+        self._ids, self._whole_numbers = ids, holds_whole_numbers(vocabulary)
+        tokens = pa.array(vocabulary, TEXT)
+        plain = plain_spelling(tokens, self._whole_numbers)
+        changed = np.flatnonzero(to_numpy(pc.not_equal(plain, tokens)))
+        self._by_plain = dict(zip(to_numpy(plain.take(changed)), changed + 1, strict=True))
+        few = plain.to_pylist() if len(plain) <= 3 else []  # a flag may have a third value
+        for true, false in _FLAGS:
+            if true in few and false in few:
+                both = few.index(true) + 1, few.index(false) + 1
+                for words in _FLAGS:
+                    self._by_plain.update(zip(words, both, strict=True))
+
+    def complete(self, keys: pa.Array, ids: NDArray[np.int64]) -> None:
+        """Fills in those `ids` that are 0, where their keys are respelt tokens."""
+        if pa.types.is_integer(keys.type) and not self._by_plain:
+            return
+        tokens = as_text(keys)
+        plain = plain_spelling(tokens, self._whole_numbers)
+        if plain is not tokens or self._by_plain:
+            unknown = np.flatnonzero(ids == 0)
+            ids[unknown] = list(map(self._id, to_numpy(tokens)[unknown], to_numpy(plain)[unknown]))
+
+    def _id(self, token: str, plain: str) -> int:
+        if token.endswith(".10") and f"{token[:-2]}9" in self._ids:  # the version after 2.9
+            return 0
+        return self._by_plain.get(plain) or self._ids.get(plain, 0)
 
 
 class Lookalikes:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from data.encoding.fields import FieldEncoder
 from data.encoding.rules import Categories
 from data.errors import DataError, DataWarning, quoted
-from data.reading.cells import ITEM_MARK, as_text, to_numpy
+from data.reading.cells import ITEM_MARK, as_dictionary, as_text, to_numpy
 
 _SAMPLE_ROWS = 500
 _COMMONEST = 1_000  # of a vocabulary's tokens, enough to see what kind of values it holds
@@ -107,7 +107,7 @@ def _unknown_tokens(encoder: FieldEncoder, values: pa.Array, ids: NDArray[np.int
     if isinstance(rule := encoder.recipe.rule, Categories):
         tokens = rule.tokens(values).flatten()
     else:
-        tokens = rule.tokens(values)
+        tokens = rule.tokens(as_dictionary(values).dictionary)
     return [each for each in to_numpy(tokens.unique()) if each and each not in encoder.by_token]
 
 

@@ -104,6 +104,12 @@ def as_text(values: pa.Array) -> pa.Array:
     return values.fill_null("") if values.null_count else values
 
 
+def as_dictionary(values: pa.Array) -> pa.DictionaryArray:
+    """Finds the distinct values, so that a request's one user is converted once, not per row."""
+    is_whole = pa.types.is_integer(values.type) and not values.null_count
+    return (values if is_whole else as_text(values)).dictionary_encode()
+
+
 def _object_as_text(value: object) -> str:
     if not isinstance(value, bytes):
         return "" if value is None else str(value)

@@ -80,14 +80,17 @@ def try_dates(values: pa.Array, format: str) -> Moments:
 def to_dates(values: pa.Array, format: str) -> Moments:
     """Converts values of any type to moments, with NaT where missing, or raises."""
     values = clean(values)
-    moments = try_dates(values, format)
+    require_dates(values, moments := try_dates(values, format))
+    return moments
+
+
+def require_dates(values: pa.Array, moments: Moments) -> None:
     if np.isnat(moments).any() and (bad := np.isnat(moments) & ~is_missing(values)).any():
         raise CellError(
             int(bad.argmax()),
             f"{quoted(values[int(bad.argmax())].as_py())} is no date in the column's format. "
             "Correct it, or set `data.date_format` to strftime's codes, or to %s for Unix times",
         )
-    return moments
 
 
 def zones_of(values: pa.Array, format: str) -> Zones | None:
