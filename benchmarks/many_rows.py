@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.workloads import PAPER_DCAP, PAPER_TRAINING
 from study.store.folder import RunFolder
 
 EPOCHS = 2
@@ -20,8 +21,8 @@ EPOCHS = 2
 def measure(rows: int, folder: Path) -> None:
     study = {
         "data": {"kind": "synthetic", "rows": rows, "users": 6000, "items": 4000},
-        "models": {"dcap": {}},
-        "training": {"max_epochs": EPOCHS},
+        "models": {"dcap": PAPER_DCAP},
+        "training": PAPER_TRAINING | {"max_epochs": EPOCHS},
         "confirm": {"seeds": 1},
         "resources": {"cpus_per_trial": 1},
     }

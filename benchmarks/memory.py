@@ -21,23 +21,24 @@ import psutil
 from benchmarks.peak_memory import resident_peak
 from benchmarks.scratch_cluster import wait_for
 from benchmarks.timing import MarkdownTable
+from benchmarks.workloads import BATCH, PAPER_DCAP, PAPER_TRAINING
 
 GIB = 2**30
 FIELDS = 20
 
 
 def many_ids(folder: Path, ids: int, **training: object) -> dict:
-    """A default DCAP on a table in which each value occurs once or twice."""
+    """The paper's DCAP on a table in which each value occurs once or twice."""
     random, values, path = np.random.default_rng(0), round(1.1 * ids / FIELDS), folder / "t.parquet"
     rows = round(1.5 * values)
     table = {f"c{index}": random.permutation(rows) % values for index in range(FIELDS)}
     pd.DataFrame(table | {"click": random.integers(2, size=rows)}).to_parquet(path)
-    three_steps = 3 * 4096 / rows
+    three_steps = 3 * BATCH / rows
     schedule = {"validate_every": three_steps, "max_epochs": 3 * three_steps}
     return {
         "data": {"kind": "table", "path": str(path), "label": "click", "categorical": list(table)},
-        "models": {"dcap": {}},
-        "training": schedule | training,
+        "models": {"dcap": PAPER_DCAP},
+        "training": PAPER_TRAINING | schedule | training,
     }
 
 

@@ -21,10 +21,9 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.timing import MarkdownTable, describe_machine, timed
-from benchmarks.workloads import BATCH, trainer_steps
+from benchmarks.workloads import BATCH, plain_adam, trainer_steps
 from data.options import MovieLensOptions
 from data.prepare import prepare
-from models.training import Training
 
 TURNS = 14  # each side's epoch is cut into this many, and the sides take turns
 SIZE, DENSE, DROPOUT, MAPS, HEADS = 16, (100, 100), 0.5, (16, 16), 4
@@ -111,7 +110,7 @@ def deepctr(sizes: Sequence[int], name: str, params: dict[str, Any]) -> Epoch:
         columns, columns, **dense, **params
     )
     model.regularization_weight.clear()
-    model.compile(_adam(model), "binary_crossentropy")
+    model.compile(plain_adam(model), "binary_crossentropy")
 
     def train(ids: np.ndarray, labels: np.ndarray) -> None:
         with contextlib.redirect_stdout(io.StringIO()):
@@ -139,7 +138,7 @@ def torchfm(sizes: Sequence[int], path: str, params: dict[str, Any]) -> Epoch:
     model = getattr(import_module(f"torchfm.model.{file}"), name)(
         sizes, embed_dim=SIZE, mlp_dims=DENSE, **params
     )
-    optimizer = _adam(model)
+    optimizer = plain_adam(model)
 
     def train(ids: np.ndarray, labels: np.ndarray) -> None:
         for fields, targets in DataLoader(_TorchfmDataset(ids, labels), BATCH, shuffle=True):
@@ -149,13 +148,6 @@ def torchfm(sizes: Sequence[int], path: str, params: dict[str, Any]) -> Epoch:
             optimizer.step()
 
     return train
-
-
-def _adam(model: torch.nn.Module) -> torch.optim.Adam:
-    options = Training()
-    return torch.optim.Adam(
-        model.parameters(), options.learning_rate, weight_decay=options.weight_decay
-    )
 
 
 if __name__ == "__main__":

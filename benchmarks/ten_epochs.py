@@ -7,6 +7,7 @@ plain model takes its steps while the command runs, so that both run under the s
 """
 
 import argparse
+import json
 import os
 import resource
 import subprocess
@@ -18,7 +19,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import MarkdownTable, describe_machine, timed
-from benchmarks.workloads import BATCH, Steps, Workload
+from benchmarks.workloads import BATCH, PAPER_DCAP, PAPER_TRAINING, Steps, Workload
 from data.options import MovieLensOptions
 from data.prepare import prepare
 from models.fast.allocator import keep_freed_memory
@@ -28,12 +29,16 @@ EPOCHS = 10
 TARGETS = {16: 2.3, 64: 1.5}  # by embedding size
 _STEPS_IN_A_TURN = 5
 
-_STUDY = """
-data: {{kind: movielens}}
-models:
-  dcap: {{embedding_size: {size}}}
-training: {{max_epochs: {epochs}, patience: {epochs}}}
-"""
+
+def study_file(size: int) -> str:
+    return json.dumps(
+        {
+            "data": {"kind": "movielens"},
+            "models": {"dcap": PAPER_DCAP | {"embedding_size": size}},
+            "training": PAPER_TRAINING | {"max_epochs": EPOCHS, "patience": EPOCHS},
+            "confirm": {"seeds": 1},
+        }
+    )
 
 
 def main() -> None:
@@ -51,7 +56,7 @@ def main() -> None:
     )
     for size, target in TARGETS.items():
         workload = Workload([field.size for field in dataset.fields], {"embedding_size": size})
-        ours, turns = race(_STUDY.format(size=size, epochs=EPOCHS), path, workload.plain("cpu"))
+        ours, turns = race(study_file(size), path, workload.plain("cpu"))
         taken = len(turns) * _STEPS_IN_A_TURN
         plain = steps * sum(turns) / taken
         figures = (f"{plain:.0f}", f"{taken}", f"{ours:.0f}", f"{plain / ours:.1f}×", f"{target}×")

@@ -9,13 +9,15 @@ import json
 import sys
 from collections import Counter
 from functools import cache
+from pathlib import Path
 
 import torch
 
-import study
 from benchmarks.timing import interleaved
 from benchmarks.workloads import MOVIELENS, Workload
 from models.training import Training
+from study.results.stored_run import StoredRun
+from study.store.folder import RunFolder
 
 TRAINING_ROWS = 800_167
 
@@ -33,7 +35,7 @@ def main(runs: list[str]) -> None:
     torch.set_num_threads(1)
     for run in runs:
         minutes, epochs = Counter(), 0.0
-        records = study.load_run(run)._plan.ledger.records
+        records = StoredRun(RunFolder(Path(run))).plan.ledger.records
         for record in records:
             per_epoch = TRAINING_ROWS * seconds_per_row(json.dumps(record.params))
             minutes[record.stage] += record.epochs * per_epoch / 60

@@ -27,9 +27,8 @@ def cache(tmp_path, monkeypatch):
 
 def gradients():
     torch.manual_seed(0)
-    model = scramble(
-        small("dcap", MIXED, embedding_size=20, product="kernel", dense_layers=[21]), 0.3
-    )
+    options = {"product": "kernel", "attention_dropout": 0.3, "dense_layers": [21]}
+    model = scramble(small("dcap", MIXED, embedding_size=20, **options), 0.3)
     model(random_batch(MIXED, 40)).backward(torch.randn(40))
     return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
 

@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks.plain_dcap import PlainDCAP
+from benchmarks.workloads import PAPER_DCAP
 from models.inputs import Batch, Field
 from models.networks.dcap import DCAP
 from models.networks.options import DCAPOptions
@@ -131,7 +132,9 @@ def test_the_released_variant_gives_the_authors_numbers(dtype, tolerance, either
 @pytest.mark.parametrize("product", ["inner", "outer", "kernel"])
 def test_the_benchmarks_baseline_is_the_same_model(product):
     fields = plain_fields(6)
-    ours = scramble(DCAP(fields, DCAPOptions(product=product, dropout=0)), 0.3)
+    ours = scramble(
+        DCAP(fields, DCAPOptions(**PAPER_DCAP | {"product": product, "dropout": 0})), 0.3
+    )
     plain = PlainDCAP([field.size for field in fields], product=product, dropout=0)
     with torch.no_grad():
         for our_layer, layer in zip(ours.layers, plain.layers, strict=True):

@@ -70,7 +70,7 @@ def test_dcap(rows, fields, size, heads, layers, product, rate, project_values, 
         heads=heads,
         layers=layers,
         product=product,
-        dropout=rate,
+        attention_dropout=rate,
         project_values=project_values or size % heads != 0,
         triangular_mask=triangular,
         outer_mean=heads % 2 == 0,
@@ -163,7 +163,9 @@ def test_embedding(rows, size, kinds):
 @pytest.mark.parametrize("threads", [2, 3])
 def test_threads_share_out_the_rows(threads):
     fields = plain_fields(5)
-    model = dcap.DCAP(fields, dcap.DCAPOptions(product="kernel", dense_layers=[24, 8]))
+    model = dcap.DCAP(
+        fields, dcap.DCAPOptions(product="kernel", attention_dropout=0.3, dense_layers=[24, 8])
+    )
     batch = random_batch(fields, 300)
     torch.set_num_threads(threads)
     assert_paths_agree(scramble(model, 0.3), batch)

@@ -32,5 +32,6 @@ class RareIdDropout:
         self._offsets = torch.tensor(offsets, device=train.device)
 
     def __call__(self, batch: Batch) -> Batch:
-        chances = self._chances[batch.ids + self._offsets]
-        return Batch(batch.ids.masked_fill(torch.rand_like(chances) < chances, 0), batch.values)
+        chances = self._chances.index_select(0, (batch.ids + self._offsets).flatten())
+        is_kept = torch.rand_like(chances) >= chances
+        return Batch(batch.ids * is_kept.view(batch.ids.shape), batch.values)
