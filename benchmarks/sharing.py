@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.timing import MarkdownTable, describe_machine
 from benchmarks.workloads import BATCH, MOVIELENS, Workload
-from study.training.gpus import find_cards
+from study.training.gpus import find_gpus
 
 TRIALS = (1, 2, 4, 8)
 SIZE, SECONDS = 16, 2.0
@@ -65,6 +65,6 @@ if __name__ == "__main__":
     parser.add_argument("--size", type=int, default=SIZE)
     parser.add_argument("--seconds", type=float, default=SECONDS)
     arguments = parser.parse_args()
-    if problem := find_cards(1).problem:
+    if problem := find_gpus(1).problem:
         parser.error(problem)
     print_rates("cuda", **vars(arguments))

@@ -14,7 +14,7 @@ from benchmarks.peak_memory import peak_bytes
 from benchmarks.timing import MarkdownTable, describe_machine, interleaved, timed
 from benchmarks.workloads import BATCH, CRITEO, CRITEO_OPTIONS, MOVIELENS, Steps, Workload
 from reports.wording.phrases import counted
-from study.training.gpus import find_cards
+from study.training.gpus import find_gpus
 
 PRODUCTS = ("inner", "outer", "kernel")
 TURN_SECONDS = 0.25
@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--precision", default="float32", choices=["float32", "tf32", "bfloat16"])
     arguments = parser.parse_args()
-    if arguments.device == "cuda" and (problem := find_cards(1).problem):
+    if arguments.device == "cuda" and (problem := find_gpus(1).problem):
         parser.error(problem)
     torch.set_num_threads(1)
 
