@@ -1,5 +1,6 @@
 """A study as a report takes it: its records, and what its study file asked for."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,13 @@ class Searched:
     can_go_lower: bool = True
     can_go_higher: bool = True
 
+    @property
+    def count(self) -> float:
+        """How many values there are; infinite in a continuous range."""
+        if isinstance(self.low, int) and isinstance(self.high, int):
+            return self.high - self.low + 1
+        return len(self.choices) if self.choices else math.inf
+
 
 @dataclass(frozen=True)
 class GridLayout:
@@ -26,13 +34,11 @@ class GridLayout:
     columns: str
     row_values: list[Any]
     column_values: list[Any]
-    seeds: int  # 0: the grid is read off the search trials
+    seeds: int  # rounds, a cell's r-th smallest seed being its round r; 0: only the search's trials
     # The controlled grid's configuration per cell, rows × columns. Empty until the search has a
     # winner. Grid trials of other configurations belong to an earlier winner.
     configurations: list[list[str]] = field(default_factory=list)
-    # True for `grid.seeds: auto`, where `seeds` is the most rounds. In every grid, a cell's r-th
-    # smallest seed is its round r.
-    sequential: bool = False
+    sequential: bool = False  # for `grid.seeds: auto`, where `seeds` is the most rounds
 
     @property
     def axes(self) -> list[tuple[str, list[Any]]]:
@@ -47,7 +53,7 @@ class Study:
     margin: float  # differences in the objective below this don't matter
     trials: list[TrialRecord]  # in the order of their numbers
     searched: dict[str, dict[str, Searched]]  # every label, in the file's order
-    rungs: dict[str, list[float]]  # label -> ASHA's rungs in epochs; empty when it is off
+    first_rung: dict[str, float]  # label -> the epoch from which it is pruned, where it is
     reduction_factor: float
     grid: GridLayout | None
     # label -> the current top configurations, best first. Confirm trials of other configurations
@@ -56,7 +62,7 @@ class Study:
     winner: str | None  # a finalist, chosen by validation; it may have no confirm trial yet
     planned: dict[str, int]  # trials by stage
     done: dict[str, int]
-    dataset: dict[str, Any]  # rows, positives, fields (column -> size), fingerprint
+    dataset: dict[str, Any]  # as under `dataset` in summary.json
     environment: dict[str, dict[str, str]]  # "versions" and "hardware"
     study_yaml: str
     command: str

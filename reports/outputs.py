@@ -1,10 +1,10 @@
 """Every result file of a run folder, as text."""
 
 from reports import tables
+from reports.analysis.findings import findings
 from reports.exports.listing import latex, markdown
 from reports.exports.results import results
 from reports.exports.summary import summary_json
-from reports.findings.overview import findings
 from reports.inputs import Study
 from reports.page.document import report_html
 from reports.status import Status

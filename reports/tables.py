@@ -6,15 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from reports.analysis.cells import cells
+from reports.analysis.comparisons import Blended, blended, saved
 from reports.analysis.finalists import Finalist, finalists
+from reports.analysis.findings import Findings
+from reports.analysis.grid.cells import cells
 from reports.analysis.paired import Estimate
-from reports.findings.overview import Findings
-from reports.findings.runs import RunComparison
-from reports.findings.saved import Blended, blended, saved
+from reports.analysis.runs import RunComparison
 from reports.inputs import Study
 from reports.records import Objective, TrialRecord
 from reports.wording import phrases
+from reports.wording.runs import why_unpaired
 
 TRIAL_COLUMNS = {
     "trial": "int64",
@@ -124,7 +125,7 @@ def run_pairs(compared: RunComparison) -> pd.DataFrame:
     """A row per pair of runs. Those that don't share their test rows have no figures."""
     rows = (
         _pair_row(pair.family, pair.first.name, pair.second.name, pair.outcome, pair.differences)
-        | {"why_unpaired": pair.obstacle}
+        | {"why_unpaired": why_unpaired(pair)}
         for pair in compared.pairs
     )
     return _frame(rows, PAIR_COLUMNS | {"why_unpaired": "str"}, compared.metrics)

@@ -25,11 +25,12 @@ def execute(arguments: argparse.Namespace) -> None:
         print_result(report(RunFolder(arguments.runs[0], Console().warn)))
         return
 
+    from reports.wording.runs import pair_sentence
     from study.results.comparing import compare_folders
 
     compared = compare_folders(arguments.runs, arguments.out, Console().warn)
     for pair in compared.pairs:
-        print(compared.sentence(pair))
+        print(pair_sentence(compared, pair))
     if arguments.out:
         print(f"Report:  {Path(arguments.out).expanduser().resolve()}")
 

@@ -8,7 +8,7 @@ Exits with status 1 if a rate misses its target.
 import argparse
 import sys
 
-from benchmarks.statistics import Check, axes, cells, finalists
+from benchmarks.statistics import Check, axes, finalists
 
 
 def run_scenario(scenario: axes.Scenario, runs: int) -> bool:
@@ -33,7 +33,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=4000, help="simulated studies per check")
     parser.add_argument("--only", default="", help="run the checks whose name holds this text")
-    parser.add_argument("--part", choices=["axes", "cells", "finalists"], help="run this part only")
+    parser.add_argument("--part", choices=["axes", "finalists"], help="run this part only")
     options = parser.parse_args()
     met = []
     if options.part in (None, "axes"):
@@ -41,12 +41,10 @@ def main() -> int:
         print(f"\n| {' | '.join(headers)} |\n{'|---' * len(headers)}|")
         chosen = (scenario for scenario in axes.scenarios() if options.only in scenario.name)
         met += [run_scenario(scenario, max(1, options.runs // 2)) for scenario in chosen]
-    for part, checks in (("cells", cells.checks()), ("finalists", finalists.checks())):
-        if options.part in (None, part):
-            print("\n| check | runs | rate | target |\n|---|---|---|---|")
-            met += [
-                run_check(check, options.runs) for check in checks if options.only in check.name
-            ]
+    if options.part in (None, "finalists"):
+        print("\n| check | runs | rate | target |\n|---|---|---|---|")
+        checks = (check for check in finalists.checks() if options.only in check.name)
+        met += [run_check(check, options.runs) for check in checks]
     return 0 if all(met) else 1
 
 

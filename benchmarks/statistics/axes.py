@@ -1,22 +1,23 @@
-"""The verdict on each axis of a grid, with `grid.seeds: auto` and with shared seeds."""
+"""The verdicts of a grid that runs in rounds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.statistics import MARGIN, PAPER_NOISE, TUNED_NOISE, Random, seeded
-from reports.analysis import factorial
+from reports.analysis.grid import factorial
 from reports.analysis.intervals import ALPHA, ROUNDING, Floats
 
 MOST_MISSED = 0.07
+REPLICATES = 200
 
 
 class Rates(NamedTuple):
     """The errors count at any look, and are those of the axis that has more."""
 
-    false_differs: float
+    false_differs: float  # where all cells are alike, of any axis or of the cells
     false_equivalent: float
     missed: float  # by the interval, at the last look
     decided: float  # on every axis
@@ -25,14 +26,34 @@ class Rates(NamedTuple):
     rounds: float
 
 
+class RowNoise(NamedTuple):
+    """What other validation rows would do to a score, as standard deviations."""
+
+    trial: float = 0.0  # to each trial in its own way
+    cell: float = 0.0  # to all seeds of a cell alike
+    value: float = 0.0  # to all cells with one value of an axis alike
+
+    def draws(self, random: Random, shape: tuple[int, ...], count: int) -> Floats:
+        rows, columns, _ = shape
+        parts = (
+            (self.trial, shape),
+            (self.cell, (rows, columns, 1)),
+            (self.value, (rows, 1, 1)),
+            (self.value, (1, columns, 1)),
+        )
+        return np.asarray(sum(random.normal(0, sd, (*own, count)) for sd, own in parts))
+
+
 @dataclass(frozen=True)
 class Scenario:
     name: str
     truth: Floats  # rows × columns
-    noise: float | Floats
+    noise: float | Floats  # between seeds
     rounds: int = 4
-    row_noise: float | None = None  # if set, the seeds are shared, and a row's cells share this
+    rows: RowNoise = field(default_factory=RowNoise)
+    shared: float | None = None  # if set, a round has one seed, and a row's cells share this noise
     ruined: bool = False  # whether one trial of the first round scores 0.5
+    margin: float = MARGIN
     least_decided: float = 0.0
     most_rounds: float = np.inf
 
@@ -48,34 +69,46 @@ class Scenario:
             and rates.rounds <= self.most_rounds
         )
 
+    def _looks(self, random: Random) -> Iterator[factorial.Analysis]:
+        shape, is_shared = (*self.truth.shape, self.rounds), self.shared is not None
+        scores = 0.81 + self.truth[..., None] + random.normal(0, np.atleast_3d(self.noise), shape)
+        scores += random.normal(0, self.shared or 0, (shape[0], 1, self.rounds))
+        if self.ruined:
+            scores[(*random.integers(self.truth.shape), 0)] = 0.5
+        scores += self.rows.draws(random, shape, 1)[..., 0]
+        replicates = REPLICATES if any(self.rows) else 2
+        resampled = scores[..., None] + self.rows.draws(random, shape, replicates)
+        for look in range(self.rounds if is_shared else 1, self.rounds + 1):
+            so_far = None if is_shared else resampled[:, :, :look]
+            yield factorial.analyse(scores[..., :look], self.margin, so_far, is_shared)
+
     def _run(self, random: Random) -> list[Rates]:
         """One simulated grid. Returns what happened to each axis."""
-        shape, independent = self.truth.shape, self.row_noise is None
-        scores = 0.81 + self.truth + self.noise * random.standard_normal((self.rounds, *shape))
-        scores += random.normal(0, self.row_noise or 0, (self.rounds, shape[0], 1))
-        if self.ruined:
-            scores[0].flat[random.integers(self.truth.size)] = 0.5
-        axes = [axis for axis in (0, 1) if shape[axis] > 1]
+        axes = [axis for axis, count in enumerate(self.truth.shape) if count > 1]
         seen: list[list[str]] = []
-        for look in range(1 if independent else self.rounds, self.rounds + 1):
-            so_far = np.moveaxis(scores[:look], 0, 2)
-            found = factorial.analyse(so_far, MARGIN, independent, look == self.rounds)
+        any_differs = False
+        for found in self._looks(random):
             effects = [found.effects[axis] for axis in axes]
+            if found.ruined and not seen and self.shared is None:
+                effects = [None if e and e.verdict == "equivalent" else e for e in effects]
             seen.append([effect.verdict if effect else "inconclusive" for effect in effects])
-            if "inconclusive" not in seen[-1]:
+            any_differs |= any(e and e.verdict == "differs" for e in (*effects, found.of_cells))
+            if all(e and (e.verdict != "inconclusive" or not e.seeds_may_decide) for e in effects):
                 break
         warned = bool(found.ruined or found.outlying or found.interacts)
-        is_due = self.ruined or np.ptp(self.truth[:, None] - self.truth, axis=2).max() > MARGIN
+        interaction = np.ptp(self.truth[:, None] - self.truth, axis=2).max()
+        is_due = self.ruined or interaction > self.margin
         sizes = [float(np.ptp(self.truth.mean(axis=1 - axis))) for axis in axes]
         return [
             Rates(
-                false_differs=size < ROUNDING and "differs" in verdicts,
-                false_equivalent=size > MARGIN - ROUNDING and "equivalent" in verdicts,
+                false_differs=(size < ROUNDING and "differs" in verdicts)
+                or (not self.truth.any() and any_differs),
+                false_equivalent=size > self.margin - ROUNDING and "equivalent" in verdicts,
                 missed=effect is not None and not effect.low <= size <= effect.high,
                 decided="inconclusive" not in seen[-1],
                 warned=warned,
                 hidden=verdicts[-1] == "equivalent" and is_due and not warned,
-                rounds=look,
+                rounds=len(seen) if self.shared is None else self.rounds,
             )
             for size, effect, verdicts in zip(sizes, effects, zip(*seen, strict=True), strict=True)
         ]
@@ -103,6 +136,7 @@ def scenarios() -> Iterator[Scenario]:
         yield Scenario(
             f"{name}: a margin apart, noise 0.0001, noisy cell", MARGIN * grid.ends, 1e-4 * uneven
         )
+    yield from _with_rows(Shapes(5, 5), Shapes(2, 2))
     yield from _shared(Shapes(5, 5))
 
 
@@ -143,13 +177,34 @@ def _errors(grid: Shapes) -> Iterator[Scenario]:
     yield Scenario("a margin apart, 12 rounds", MARGIN * grid.ends, TUNED_NOISE, rounds=12)
 
 
+def _with_rows(grid: Shapes, small: Shapes) -> Iterator[Scenario]:
+    """A network's seeds differ mostly by row. Boosted trees may be the same on every seed."""
+    large, few = RowNoise(0.00025, 0.00005, 0.00005), RowNoise(0.001, 0.0002, 0.0002)
+    name = "100,000 rows: alike"
+    yield Scenario(name, grid.flat, 0.00015, rows=large, least_decided=0.95, most_rounds=1.8)
+    for name, truth in (("alike", grid.flat), ("rows 0.01 apart", 0.01 * grid.slope)):
+        name = f"10,000 rows, margin 0.005: {name}"
+        yield Scenario(name, truth, 0.001, rows=few, margin=0.005, least_decided=0.95)
+    for name, own, noise, rows in (
+        ("values move by 0.001", grid, TUNED_NOISE, RowNoise(0.0003, 0.0003, 0.001)),
+        ("cells move by 0.002", grid, TUNED_NOISE, RowNoise(0.0003, 0.002)),
+        ("no seed noise, values move by 0.001", grid, 0.0, RowNoise(0, 0.0005, 0.001)),
+        ("2 × 2, no seed noise, values move by 0.001", small, 0.0, RowNoise(0, 0.0005, 0.001)),
+    ):
+        yield Scenario(f"{name}: alike", own.flat, noise, rows=rows)
+        tenth = RowNoise(*(sd / 10 for sd in rows))
+        yield Scenario(
+            f"{name}, all noise a tenth: a margin apart", MARGIN * own.ends, noise / 10, rows=tenth
+        )
+
+
 def _shared(grid: Shapes) -> Iterator[Scenario]:
+    """As formats 1 and 2 stored them."""
     uneven = 1 + 3 * grid.cell
-    for name, truth, noise, row_noise in (
+    for name, truth, noise, shared in (
         ("alike, rows share 0.0006", grid.flat, TUNED_NOISE, 0.0006),
         ("rows 0.004 apart, rows share 0.0006", 0.004 * grid.slope, TUNED_NOISE, 0.0006),
         ("alike, noise 0.0012, noisy cell", grid.flat, PAPER_NOISE * uneven, 0.0),
         ("a margin apart, noise 0.0001, rows share 0.0002", MARGIN * grid.ends, 1e-4, 0.0002),
-        ("a margin apart, noise 0.0001, noisy cell", MARGIN * grid.ends, 1e-4 * uneven, 0.0),
     ):
-        yield Scenario(f"3 shared seeds: {name}", truth, noise, rounds=3, row_noise=row_noise)
+        yield Scenario(f"3 shared seeds: {name}", truth, noise, rounds=3, shared=shared)

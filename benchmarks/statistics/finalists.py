@@ -1,6 +1,6 @@
 """Finalists: which of them get more seeds, and their intervals on the test split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -10,9 +10,9 @@ from scipy import special
 from benchmarks.statistics import MARGIN, PAPER_NOISE, TUNED_NOISE, Check, Event, Random
 from reports.analysis import paired
 from reports.analysis.bootstrap import evaluate
+from reports.analysis.finalists import still_in_doubt
 from reports.analysis.intervals import Floats
 from reports.analysis.metrics import auc, logloss
-from reports.analysis.more_seeds import still_in_doubt
 from reports.analysis.ranking import rank_key
 from reports.records import Objective, TrialRecord, Validation
 
@@ -20,18 +20,24 @@ REPLICATES = 1000
 MAX_SEEDS = 5
 
 
-def contest(random: Random, truth: Floats, noise: Floats, max_seeds: int) -> tuple[bool, int]:
+def confirm(
+    random: Random, truth: Floats, noise: Floats, max_seeds: int, rows: float = 0.0
+) -> tuple[bool, int]:
     """Runs `confirm.seeds: auto`. Returns whether it ever stopped the seeds of the true best while
-    the leader was truly a margin worse, and how many trials it took."""
+    the leader was truly a margin worse, and how many trials it took. `rows` is how far other
+    validation rows move a finalist, and again each of its seeds."""
+    by_rows = random.normal(0, rows, (len(truth), 1 + REPLICATES // 5))
     trials: dict[str, list[TrialRecord]] = {str(k): [] for k in range(len(truth))}
     wanted, wrong = [*trials, *trials], False
     while wanted:
         for name in wanted:
-            score = random.normal(0.81 + truth[int(name)], noise[int(name)])
+            moves = by_rows[int(name)] + random.normal(0, rows, by_rows.shape[1])
+            score = random.normal(0.81 + truth[int(name)], noise[int(name)]) + moves[0]
             best = Validation(epoch=1, train_loss=0.5, auc=score, logloss=0.5)
             known = {"stage": "confirm", "state": "complete", "model": name, "params": {}}
             known |= {"architecture": "dcap", "objective": "auc"}
             own = {"trial": 0, "seed": len(trials[name]), "configuration": name, "best": best}
+            own["validation_replicates"] = (score + moves[1:]).tolist() if rows else []
             trials[name].append(TrialRecord.model_validate(known | own))
         in_doubt = still_in_doubt(trials, "auc", MARGIN, max_seeds)
         leader = max(trials, key=lambda name: rank_key(trials[name], "auc"))
@@ -40,23 +46,26 @@ def contest(random: Random, truth: Floats, noise: Floats, max_seeds: int) -> tup
     return bool(wrong), sum(map(len, trials.values()))
 
 
-def drops_the_best(noise: Floats, max_seeds: int = MAX_SEEDS) -> Event:
+def drops_the_best(noise: Floats, max_seeds: int = MAX_SEEDS, rows: float = 0.0) -> Event:
     truth = MARGIN * (np.arange(len(noise)) == 0)
-    return lambda random: contest(random, truth, noise, max_seeds)[0]
+    return lambda random: confirm(random, truth, noise, max_seeds, rows)[0]
 
 
 def stops_early(truth: Floats, most: int) -> Event:
     noise = np.full(len(truth), TUNED_NOISE)
-    return lambda random: contest(random, truth, noise, MAX_SEEDS)[1] <= most
+    return lambda random: confirm(random, truth, noise, MAX_SEEDS)[1] <= most
 
 
-def contest_checks() -> Iterator[Check]:
+def seed_checks() -> Iterator[Check]:
     for name, happens in {
         "2 finalists, noise 0.0012": drops_the_best(np.full(2, PAPER_NOISE)),
         "2 finalists, noise 0.01": drops_the_best(np.full(2, 0.01)),
         "2 finalists, noise 0.01, 10 seeds": drops_the_best(np.full(2, 0.01), max_seeds=10),
         "6 finalists, noise 0.01": drops_the_best(np.full(6, 0.01)),
         "6 finalists, the best 4 times as noisy": drops_the_best(PAPER_NOISE * np.r_[4, [1] * 5]),
+        "3 finalists, noise 0.0003, rows 0.0002": drops_the_best(
+            np.full(3, TUNED_NOISE), rows=2e-4
+        ),
     }.items():
         yield Check(f"the best is dropped: {name}", happens, high=0.05, cost=2)
     name = "6 finalists 0.002 apart, noise 0.0003, take at most 18 of 30 trials"
@@ -115,11 +124,11 @@ def blend_covers(seed_noise: float, test_noise: float, both: float, seeds: int) 
     return happens
 
 
-def winners_cover(seeds: tuple[int, ...]) -> Event:
+def winners_cover(seeds: tuple[int, ...], seed_noise: Sequence[float]) -> Event:
     """The winners of several runs, which have seeds and noises of their own."""
 
     def happens(random: Random) -> bool:
-        alike = [contender(random, 1 + k, 1, 1, count) for k, count in enumerate(seeds)]
+        alike = [contender(random, sd, 1, 1, n) for sd, n in zip(seed_noise, seeds, strict=True)]
         gaps = paired.unmatched_differences([list(runs.values()) for runs in alike])
         return all(gap.low <= 0 <= gap.high for gap in gaps.values())
 
@@ -216,9 +225,13 @@ def blend_and_run_checks() -> Iterator[Check]:
         "3 seeds, mostly test-set noise": blend_covers(0.2, 1, 0.2, seeds=3),
     }.items():
         yield Check(f"the blend's interval covers: {name}", happens, 0.93, 0.99)
-    yield Check("two runs' winners' interval covers: 3 and 5 seeds", winners_cover((3, 5)), 0.93)
+    for name, happens in {
+        "3 and 5 seeds": winners_cover((3, 5), (1, 2)),
+        "2 noisy seeds and 5 quiet ones": winners_cover((2, 5), (8, 1)),
+    }.items():
+        yield Check(f"two runs' winners' interval covers: {name}", happens, 0.93)
     name = "three runs' winners' intervals all cover: 2, 3 and 5 seeds"
-    yield Check(name, winners_cover((2, 3, 5)), 0.93)
+    yield Check(name, winners_cover((2, 3, 5), (1, 2, 3)), 0.93)
     yield Check("two saved models' interval covers", saved_models_cover, 0.93, 0.97)
 
 
@@ -232,4 +245,4 @@ def prediction_checks() -> Iterator[Check]:
 
 
 def checks() -> list[Check]:
-    return [*contest_checks(), *pair_checks(), *blend_and_run_checks(), *prediction_checks()]
+    return [*seed_checks(), *pair_checks(), *blend_and_run_checks(), *prediction_checks()]

@@ -1,12 +1,17 @@
-"""The finalists, each with its confirm trials and its calibration."""
+"""The finalists with their confirm trials, and which of them need another seed."""
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import mode
+from statistics import fmean, mode
 from typing import Any
 
-from reports.analysis.intervals import OverSeeds, over_seeds
+import numpy as np
+
+from reports.analysis import paired
+from reports.analysis.calibration import Calibration, calibration
+from reports.analysis.intervals import ALPHA, OverSeeds, critical, over_seeds
 from reports.analysis.ranking import by_seed, merit, rank_key, scored, validation
-from reports.findings.calibration import Calibration, calibration
 from reports.inputs import Study
 from reports.records import Evaluation, Objective, TrialRecord
 
@@ -21,9 +26,7 @@ class Finalist:
     is_winner: bool
     confirmed: list[TrialRecord]  # one per seed
     lost: list[TrialRecord]  # confirm trials that diverged or failed
-    chosen_on: list[
-        TrialRecord
-    ]  # the search trial, or else the grid trials, that made it a finalist
+    chosen_on: list[TrialRecord]  # its search trial, or else its grid trials
 
     @property
     def evaluations(self) -> dict[int, Evaluation]:
@@ -120,3 +123,52 @@ def _finalist(study: Study, model: str, configuration: str, name: str) -> Finali
         chosen_on=scored(t for t in own if t.stage == "search")
         or scored(t for t in own if t.stage == "grid"),
     )
+
+
+def still_in_doubt(
+    trials_by_configuration: Mapping[str, Sequence[TrialRecord]],
+    objective: Objective,
+    margin: float,
+    max_seeds: int,
+) -> set[str]:
+    """The finalists that deserve another seed under `confirm.seeds: auto`; none once it is settled.
+
+    A rival is settled when it is shown not to beat the leader by the margin, whatever the seeds
+    and the validation rows, or when only more rows could show that. The leader stays while any
+    rival does. `max_seeds` only sets how many looks share the error rate; the caller enforces it.
+    """
+    ranks = {name: rank_key(own, objective) for name, own in trials_by_configuration.items()}
+    best = max(ranks.values(), default=None)
+    # No number of seeds lifts a finalist that diverged above one that didn't.
+    names = [name for name, rank in ranks.items() if best and rank[0] and rank[:2] == best[:2]]
+    if len(names) < 2:
+        return set()
+    names.sort(key=ranks.__getitem__, reverse=True)
+    runs = [{t.seed: t for t in scored(trials_by_configuration[name])} for name in names]
+    merits = [{seed: merit(trial, objective) for seed, trial in own.items()} for own in runs]
+    # The true best could be wrongly dropped against any other finalist, at any look.
+    tail = ALPHA / (len(names) - 1) / max(1, max_seeds - 1)
+    noise = paired.SeedNoise(merits)
+
+    def is_open(rival: int) -> bool:
+        seeds = [seed for seed in runs[0] if seed in runs[rival]]
+        if len(seeds) < 2:
+            return True
+        room = margin - fmean(merits[rival][seed] - merits[0][seed] for seed in seeds)
+        variance, degrees = noise.of_pair(0, rival)
+        from_seeds = critical(degrees, tail) * (variance / len(seeds)) ** 0.5
+        from_rows = _row_slack([(runs[rival][seed], runs[0][seed]) for seed in seeds], tail)
+        # Where the rows alone leave it open, seeds matter only while they may change the winner.
+        return bool((math.hypot(from_seeds, from_rows) if from_rows < room else from_seeds) >= room)
+
+    rivals = {names[rival] for rival in range(1, len(names)) if is_open(rival)}
+    return rivals | {names[0]} if rivals else set()
+
+
+def _row_slack(pairs: list[tuple[TrialRecord, TrialRecord]], tail: float) -> float:
+    """How far other validation rows could move the pairs' mean gap. Zero without replicates."""
+    counts = {len(trial.validation_replicates) for pair in pairs for trial in pair}
+    if len(counts) != 1 or 0 in counts:
+        return 0.0
+    gaps = [np.subtract(one.validation_replicates, two.validation_replicates) for one, two in pairs]
+    return critical(counts.pop() - 1, tail) * math.sqrt(paired.shared_variance(gaps))

@@ -7,17 +7,16 @@ would count it twice. The covariance of different seeds' replicates is the test 
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import special
 
-from reports.analysis import blocks
-from reports.analysis.intervals import ALPHA, Floats, Interval, t_quantile
+from reports.analysis.intervals import ALPHA, ROUNDING, Floats, Interval, critical, critical_of_sum
 from reports.records import Evaluation, Objective
 
-TOLERANCE = 1.1  # an interval's error rate may reach this times its nominal one
 ERRATIC_LEVEL = 0.01
 
 
@@ -55,8 +54,8 @@ def bootstrapped(test: Evaluation, metric: Objective) -> Bootstrapped:
 
 def estimate(runs: Sequence[Bootstrapped], units: int | None = None) -> Estimate:
     """The 95% interval of a mean over seeds. `units` is how many rows or groups were resampled."""
-    variance = float(np.var([run.value for run in runs], ddof=1)) if runs[1:] else 0.0
-    return _estimate(runs, units, ALPHA, variance, degrees=len(runs) - 1)
+    parts = _of_mean(runs, _variance(runs), len(runs) - 1)
+    return _estimate(_mean(runs), len(runs), parts, units, ALPHA)
 
 
 def differences(
@@ -73,21 +72,39 @@ def differences(
         one, other = contenders[i], contenders[j]
         gaps = [one[seed] - other[seed] for seed in sorted(one.keys() & other.keys())]
         if gaps:
-            variance, degrees = noise.of_pair(i, j) if gaps[1:] else (0.0, 0)
-            found[i, j] = _estimate(gaps, units, ALPHA / len(pairs), variance, degrees)
+            parts = _of_mean(gaps, *(noise.of_pair(i, j) if gaps[1:] else (0.0, 0)))
+            found[i, j] = _estimate(_mean(gaps), len(gaps), parts, units, ALPHA / len(pairs))
     return found
 
 
 def unmatched_differences(
     contenders: Sequence[Sequence[Bootstrapped]], units: int | None = None
 ) -> dict[tuple[int, int], Estimate]:
-    """As `differences`, for contenders with seeds of their own, which pair in their order.
+    """As `differences`, for contenders with seeds of their own, each with its own noise.
 
-    The estimate uses all seeds. Those without a partner only steady it, so the width still holds.
+    The degrees of freedom are those of the one with fewer seeds. Welch's would miss too often.
     """
-    means = [float(np.mean([run.value for run in runs])) for runs in contenders]
-    found = differences([dict(enumerate(runs)) for runs in contenders], units)
-    return {(i, j): replace(gap, estimate=means[i] - means[j]) for (i, j), gap in found.items()}
+    pairs, found = list(itertools.combinations(range(len(contenders)), 2)), {}
+    for i, j in pairs:
+        sides = contenders[i], contenders[j]
+        seeds = min(map(len, sides))
+        one, other = (np.mean([run.replicates for run in runs], axis=0) for runs in sides)
+        test_variance, seed_variance = float(np.var(one - other, ddof=1)), 0.0
+        for runs, mean in zip(sides, (one, other), strict=True) if seeds > 1 else ():
+            seed_variance += _variance(runs) / len(runs)
+            shared = shared_variance([run.replicates for run in runs])
+            test_variance -= float(np.var(mean, ddof=1)) - shared
+        gap = _mean(sides[0]) - _mean(sides[1])
+        parts = _Variances(seed_variance, seeds - 1, max(0.0, test_variance), len(one))
+        found[i, j] = _estimate(gap, seeds, parts, units, ALPHA / len(pairs))
+    return found
+
+
+def shared_variance(replicates: Sequence[Floats]) -> float:
+    """The variance over resamples that several seeds have in common. Of one seed, all of it."""
+    covariance = np.atleast_2d(np.cov(replicates))
+    shared = covariance[~np.eye(len(replicates), dtype=bool)] if replicates[1:] else covariance
+    return max(0.0, float(shared.mean()))
 
 
 class SeedNoise:
@@ -114,11 +131,21 @@ class SeedNoise:
         whole = [i for i, own in enumerate(self._scores) if own.keys() >= set(seeds)]
         scores = np.array([[self._scores[i][seed] for seed in seeds] for i in whole])
         steady = _steady(scores)
-        variance, degrees = (
-            2 * blocks.noise(scores[steady]) ** 2,
-            blocks.noise_degrees(scores[steady]),
-        )
-        return {whole[i] for i in steady}, variance, degrees
+        return {whole[i] for i in steady}, *_pooled_variance(scores[steady])
+
+
+def _pooled_variance(scores: Floats) -> tuple[float, int]:
+    """Of the difference between two of contenders × seeds, without what a seed does to all alike.
+
+    The degrees of freedom are Satterthwaite's: fewer where a few contenders make most of it.
+    """
+    contenders, seeds = scores.shape
+    variances = (scores - scores.mean(axis=0)).var(axis=1, ddof=1)
+    evenness = 1.0
+    if variances.sum() >= ROUNDING**2:
+        evenness = float(variances.mean() ** 2 / (variances**2).mean())
+    degrees = max(seeds - 1, round(evenness * (contenders - 1) * (seeds - 1)))
+    return float(2 * variances.sum() / (contenders - 1)), degrees
 
 
 def _steady(scores: Floats) -> list[int]:
@@ -137,58 +164,43 @@ def _steady(scores: Floats) -> list[int]:
     return order
 
 
+class _Variances(NamedTuple):
+    """Of an estimate."""
+
+    seeds: float
+    seed_degrees: int
+    test: float
+    replicates: int
+
+
+def _mean(runs: Sequence[Bootstrapped]) -> float:
+    return float(np.mean([run.value for run in runs]))
+
+
+def _variance(runs: Sequence[Bootstrapped]) -> float:
+    return float(np.var([run.value for run in runs], ddof=1)) if runs[1:] else 0.0
+
+
+def _of_mean(runs: Sequence[Bootstrapped], between_seeds: float, degrees: int) -> _Variances:
+    of_test = shared_variance([run.replicates for run in runs])
+    return _Variances(between_seeds / len(runs), degrees, of_test, len(runs[0].replicates))
+
+
 def _estimate(
-    runs: Sequence[Bootstrapped],
-    units: int | None,
-    alpha: float,
-    variance_between_seeds: float,
-    degrees: int,
+    value: float, seeds: int, parts: _Variances, units: int | None, alpha: float
 ) -> Estimate:
-    values, seeds = np.array([run.value for run in runs]), len(runs)
-    covariance = np.atleast_2d(np.cov([run.replicates for run in runs]))
-    shared = covariance[~np.eye(seeds, dtype=bool)] if seeds > 1 else covariance
     # The bootstrap's variance is a plug-in one, too small by this factor where units are few.
-    test_variance = max(0.0, float(shared.mean())) * (units / (units - 1) if units else 1)
-    replicates = len(runs[0].replicates)
-    test_critical = t_quantile(1 - alpha / 2, min(units or replicates, replicates) - 1)
-
-    seed_error, variance, critical = None, test_variance, test_critical
-    if seeds > 1:
-        seed_variance = variance_between_seeds / seeds
-        seed_error, variance = seed_variance**0.5, seed_variance + test_variance
-        share = seed_variance / variance if variance else 0.0
-        seed_critical = t_quantile(1 - alpha / 2, degrees)
-        critical += (seed_critical - test_critical) * share ** _exponent(degrees, alpha)
+    of_test = parts.test * (units / (units - 1) if units else 1)
+    test_degrees = min(units or parts.replicates, parts.replicates) - 1
+    variance, reach = parts.seeds + of_test, critical(test_degrees, alpha / 2)
+    test_half_width = reach * of_test**0.5
+    if parts.seeds:
+        reach = critical_of_sum(parts.seeds / variance, parts.seed_degrees, test_degrees, alpha / 2)
     return Estimate(
-        estimate=float(values.mean()),
-        half_width=critical * variance**0.5,
+        estimate=value,
+        half_width=reach * variance**0.5,
         seeds=seeds,
-        seed_error=seed_error,
-        test_error=test_variance**0.5,
-        test_half_width=test_critical * test_variance**0.5,
+        seed_error=parts.seeds**0.5 if seeds > 1 else None,
+        test_error=of_test**0.5,
+        test_half_width=test_half_width,
     )
-
-
-@cache
-def _exponent(degrees: int, alpha: float) -> float:
-    """The power of the seeds' share of the variance by which the critical value moves from the test
-    set's t quantile to the seeds'.
-
-    Welch's degrees of freedom miss up to 8% of the time with three seeds, and far more often than
-    they should at a corrected level. This takes the narrowest interval that keeps its error rate
-    whatever the true share is, by integrating over the distribution of the seeds' variance.
-    """
-    edges = special.expit(np.linspace(-20, 10, 600))  # fine in the tail, where the misses are
-    weights = np.diff(edges)
-    ratio = stats.chi2.ppf(edges[:-1] + weights / 2, degrees) / degrees
-    true_share = special.expit(np.linspace(-4, 12, 50))[:, None]
-    variance = true_share * ratio + 1 - true_share
-    normal, student = special.ndtri(1 - alpha / 2), t_quantile(1 - alpha / 2, degrees)
-
-    def excess(exponent: float) -> float:
-        critical = normal + (student - normal) * (true_share * ratio / variance) ** exponent
-        error_rates = 2 * special.ndtr(-critical * np.sqrt(variance)) @ weights
-        return float(error_rates.max() - TOLERANCE * alpha)
-
-    # 2 is the limit for many seeds, where this agrees with Welch.
-    return 2.0 if excess(2.0) <= 0 else float(optimize.brentq(excess, 0.1, 2.0, xtol=1e-3))

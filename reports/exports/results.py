@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from reports.analysis.cells import Cells
-from reports.analysis.factorial import Position
+from reports.analysis.comparisons import Blended, Comparison, Outcome
 from reports.analysis.finalists import Finalist
+from reports.analysis.findings import Findings
+from reports.analysis.grid.cells import Cells
+from reports.analysis.grid.departures import Position
+from reports.analysis.grid.verdicts import GridVerdict
 from reports.analysis.intervals import Interval, OverSeeds
 from reports.analysis.paired import Estimate
 from reports.exports.listing import Entry, Listing, figure, listing
-from reports.findings.comparisons import Comparison, Outcome
-from reports.findings.overview import Findings
-from reports.findings.saved import Blended
 from reports.inputs import Study
 from reports.records import Objective
 from reports.wording import phrases
+from reports.wording.answer import blend_members
+from reports.wording.grid import axis_span, cell_losses
 
 MOST_PAIRS = 36  # more don't fit on a printed page; comparisons.csv has them all
 
@@ -28,10 +30,10 @@ def results(found: Findings) -> list[Listing]:
         tables.append(pairs("against_reference", found.against_reference, objective))
     if len(found.against_reference) < len(found.comparisons) <= MOST_PAIRS:
         tables.append(pairs("pairs", found.comparisons, objective))
-    if any(axis.effect is not None for axis in found.axes):
-        tables.append(axes(found))
-    if found.cells and found.cells.compared:
-        tables += [grid(found.cells, metric) for metric in found.study.metrics]
+    if found.grid and any(axis.evidence for axis in found.axes):
+        tables.append(axes(found.grid))
+    if found.grid and found.grid.cells.compared:
+        tables += [grid(found.grid, metric) for metric in found.study.metrics]
     return tables
 
 
@@ -50,6 +52,8 @@ def leaderboard(found: Findings) -> Listing:
         caption += " Times are from the seeds that ran on the device named."
         for row, device in zip(rows, devices, strict=True):
             row["Device"] = Entry(device or phrases.MISSING)
+    if all(sizes := [phrases.split_size(study.dataset, each) for each in ("validation", "test")]):
+        caption += " Validation has {}, and test {}.".format(*sizes)
     if basis := phrases.weighting(study.dataset):
         caption += f" Figures are {basis}."
     return listing("leaderboard", caption, rows)
@@ -71,7 +75,7 @@ def _standing(study: Study, finalist: Finalist) -> dict[str, Entry]:
 
 def _blend_standing(study: Study, blend: Blended) -> dict[str, Entry]:
     return {
-        "Model": Entry(blend.name, note=blend.members + "; saved" * blend.record.is_saved),
+        "Model": Entry(blend.name, note=blend_members(blend) + "; saved" * blend.record.is_saved),
         **scores(blend, study.objective, study.metrics),
         "Rows scored/s": figure(blend.record.scored_rows_per_second, phrases.whole),
     }
@@ -142,19 +146,19 @@ def _difference(gap: Interval) -> Entry:
     return Entry(f"{phrases.signed(gap.estimate)} ({phrases.span(gap)})", gap.estimate)
 
 
-def axes(found: Findings) -> Listing:
-    metric = phrases.METRICS[found.study.objective]
+def axes(found: GridVerdict) -> Listing:
+    metric = phrases.METRICS[found.objective]
     rows = (
         {
             "Axis": Entry(axis.name),
             "Verdict": Entry(
-                axis.verdict + " (with exceptions)" * axis.has_exceptions,
+                axis.verdict + " (with exceptions)" * found.has_exceptions,
                 strong=axis.verdict != "inconclusive",
             ),
             "Best": Entry(phrases.short(axis.best)),
             "Worst": Entry(phrases.short(axis.worst)),
             f"Gap in {metric}": figure(axis.effect, phrases.gap),
-            "95% interval": Entry(axis.span, axis.high),
+            "95% interval": Entry(axis_span(axis), axis.high),
             "Cheapest as good": Entry(phrases.short(axis.cheapest)),
         }
         for axis in found.axes
@@ -162,9 +166,10 @@ def axes(found: Findings) -> Listing:
     )
     caption = (
         f"The effect of each axis on validation {metric}, averaged over the other axis, against a "
-        f"margin of {found.study.margin:g}."
+        f"margin of {found.margin:g}. The intervals cover other seeds"
+        + (" and other validation rows." if found.covers_rows else " alone.")
     )
-    if any(axis.has_exceptions for axis in found.axes):
+    if found.has_exceptions:
         caption += " The exceptions are an interaction, an outlying cell or a trial left out."
     return listing("axes", caption, rows)
 
@@ -173,22 +178,21 @@ def spread(seeds: OverSeeds) -> Entry:
     return Entry(phrases.mean_and_sd(seeds), seeds.mean)
 
 
-def grid(cells: Cells, metric: Objective) -> Listing:
-    layout, tied = cells.layout, cells.tied_with_best(metric)
-    best = cells.best(metric)
+def grid(found: GridVerdict, metric: Objective) -> Listing:
+    cells, tied = found.cells, found.tied if metric == found.objective else []
+    layout, best = cells.layout, cells.best(metric)
     marked = [] if len(tied) == len(cells.compared) else [at for at in tied if at != best]
     holds = "the best search trial († if it was pruned) and the number of trials. Uncontrolled."
-    if tied:
-        holds = f"mean ± 95% interval over {cells.seeds} seeds."
-    elif cells.controlled:
-        holds = f"{phrases.counted(cells.seeds, 'seed')} per cell, too few to compare single cells."
+    if cells.controlled:
+        holds = f"mean ± 95% interval over {cells.rounds} seeds."
+        holds = holds if cells.rounds > 1 else "one seed per cell."
     holds += " The best is in bold"
     if marked:
-        holds += ", and * marks the cells that can't be told from it"
+        holds += ", and * marks the cells that it is not shown to beat by the margin"
+    elif tied == [best]:
+        holds += ", and beats every other"
     elif tied:
-        holds += (
-            ", and beats every other" if tied == [best] else ", but no cell can be told from it"
-        )
+        holds += ", but is not shown to beat any other by the margin"
     return Listing(
         f"grid_{metric}",
         f"Validation {phrases.METRICS[metric]} of {layout.model} by {layout.rows} (rows) and "
@@ -209,7 +213,7 @@ def _cell(
 ) -> Entry:
     cell, seeds = cells.at[position], cells.figure(position, metric)
     if seeds.mean is None:
-        return Entry(cell.losses or phrases.MISSING)
+        return Entry(cell_losses(cell) or phrases.MISSING)
     text = phrases.mean_and_interval(seeds.mean, cells.interval(position, metric))
     if not cells.controlled:
         text += f"{'†' * cells.is_from_pruned(position, metric)} ({len(cell.trials)})"

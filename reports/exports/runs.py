@@ -1,9 +1,11 @@
 """The tables of a comparison of runs."""
 
+from reports.analysis.runs import Family, Run, RunComparison, differing_settings
 from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import pair_row, scores, seeds_column, settings_note
-from reports.findings.runs import Family, Run, RunComparison, differing_settings
 from reports.wording import phrases
+from reports.wording.answer import blend_members
+from reports.wording.runs import why_unpaired
 
 _COVERS: dict[Family, str] = {
     "winners": "another test set and other seeds; with one seed, a pair stays undecided",
@@ -32,7 +34,7 @@ def _winners(compared: RunComparison) -> Listing:
         seeds = {"Seeds": figure(len(winner.confirmed), phrases.whole)}
         rows.append(names | scores(winner, *figures) | seeds)
         if blend and blend.record.is_saved:
-            names = {"Run": Entry(run.name), "Model": Entry(blend.name, note=blend.members)}
+            names = {"Run": Entry(run.name), "Model": Entry(blend.name, note=blend_members(blend))}
             rows.append(names | scores(blend, *figures))
     caption = (
         "Each run's winner, as mean ± sd over seeds, and its blend where that is the saved model. "
@@ -58,7 +60,11 @@ def _pairs(compared: RunComparison, family: Family) -> Listing:
 
 def _unpaired(compared: RunComparison) -> Listing:
     rows = (
-        {"First": Entry(p.first.name), "Second": Entry(p.second.name), "Why": Entry(p.obstacle)}
+        {
+            "First": Entry(p.first.name),
+            "Second": Entry(p.second.name),
+            "Why": Entry(why_unpaired(p)),
+        }
         for p in compared.pairs
         if p.outcome == "unpaired"
     )
@@ -71,5 +77,9 @@ def _settings(runs: list[Run]) -> Listing:
         "settings",
         "The settings in which the study files, or their winners, differ.",
         ["Setting", *(run.name for run in runs)],
-        [list(map(Entry, [key, *values])) for key, values in differing_settings(runs).items()],
+        [
+            [Entry(key)]
+            + [Entry(phrases.short(own.get(run.name, phrases.MISSING))) for run in runs]
+            for key, own in differing_settings(runs).items()
+        ],
     )

@@ -4,17 +4,18 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from reports.analysis.axes import AxisVerdict
-from reports.analysis.cells import Cells
+from reports.analysis.comparisons import Blended, Comparison, Saved
 from reports.analysis.finalists import Finalist
+from reports.analysis.findings import Findings
+from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict
 from reports.analysis.intervals import Interval
 from reports.analysis.paired import Estimate
-from reports.findings import answer as sentences
-from reports.findings.comparisons import Comparison
-from reports.findings.overview import Findings
-from reports.findings.saved import Blended, Saved
-from reports.findings.verdict import GridVerdict
-from reports.records import Objective
+from reports.analysis.search import PruningAudit
+from reports.inputs import Study
+from reports.records import Objective, direction
+from reports.wording import answer as sentences
+from reports.wording.grid import axis_sentence, grid_sentence
+from reports.wording.warnings import eagerness, warnings
 
 FORMAT = 1
 
@@ -28,7 +29,7 @@ def summary_json(found: Findings) -> str:
         "margin": study.margin,
         "answer": sentences.answer(found),
         "decisions": study.decisions,
-        "warnings": found.warnings,
+        "warnings": warnings(found),
         "progress": {
             stage: {"done": study.done.get(stage, 0), "planned": planned}
             for stage, planned in study.planned.items()
@@ -38,7 +39,7 @@ def summary_json(found: Findings) -> str:
         "lead": _lead(found),
         "blend": _blend(found, found.blend) if found.blend else None,
         "saved_model": _saved(found, found.saved) if found.saved else None,
-        "grid": _grid(found.cells, found.grid, found.axes) if found.cells and found.grid else None,
+        "grid": _grid(study, found.grid) if found.grid else None,
         "leaderboard": [
             *(_finalist(finalist, study.metrics) for finalist in found.finalists),
             *([_blend_row(found.blend, study.metrics)] if found.blend else []),
@@ -48,7 +49,7 @@ def summary_json(found: Findings) -> str:
         "comparisons": [_comparison(comparison) for comparison in found.comparisons],
         "configurations_scored_on_test": study.configurations_scored_on_test,
         "importance": {model: asdict(shares) for model, shares in found.importances.items()},
-        "pruning": [asdict(audit) for audit in found.audits],
+        "pruning": [_audit(audit) for audit in found.audits],
         "versions": study.environment.get("versions", {}),
         "hardware": study.environment.get("hardware", {}),
     }
@@ -95,7 +96,9 @@ def _blend(found: Findings, blend: Blended) -> dict[str, Any]:
         "name": blend.name,
         "sentence": sentences.blend(found),
         "members": [asdict(share) for share in blend.shares],
-        **blend.record.model_dump(include={"gain", "flattery", "is_saved"}),
+        "gain": blend.record.gain,
+        "flattery": blend.record.overfit,
+        "is_saved": blend.record.is_saved,
         "rows_per_second": blend.record.scored_rows_per_second,
         "against_winner": {"outcome": blend.outcome, **_differences(blend.differences)},
     }
@@ -112,31 +115,57 @@ def _saved(found: Findings, saved: Saved) -> dict[str, Any]:
     }
 
 
-def _grid(cells: Cells, grid: GridVerdict, axes: list[AxisVerdict]) -> dict[str, Any]:
-    judgement = grid.judgement
+def _grid(study: Study, grid: GridVerdict) -> dict[str, Any]:
+    at, layout = grid.cells.at, grid.cells.layout
     return {
-        "axes": {axis.name: asdict(axis) for axis in axes},
-        "rounds": cells.rounds,
+        "model": layout.model,
+        "rows": layout.rows,
+        "columns": layout.columns,
+        "rounds": grid.cells.rounds,
+        "covers_rows": grid.covers_rows,
+        "axes": {axis.name: _axis(study, grid, axis) for axis in grid.axes},
         "verdict": grid.verdict,
-        "p_value": judgement.p_value if judgement else None,
-        "sentence": grid.sentence,
-        "model": cells.layout.model,
-        "rows": cells.layout.rows,
-        "columns": cells.layout.columns,
-        "seeds": cells.seeds,
-        "difference": judgement.difference if judgement else None,
-        "largest_difference": judgement.largest_difference if judgement else None,
-        "noise": judgement.noise if judgement else None,
+        "sentence": grid_sentence(study, grid),
+        "p_value": grid.p_value,
+        "largest_difference": grid.largest_difference,
+        "noise": grid.analysis.noise,
         "seeds_needed": grid.seeds_needed,
-        "best": cells.at[grid.best].params if grid.best else None,
-        "tied_with_best": [cells.at[position].params for position in grid.tied],
-        "recommended": cells.at[grid.recommended].params if grid.recommended else None,
+        "best": at[grid.best].params if grid.best else None,
+        "tied_with_best": [at[position].params for position in grid.tied],
+        "recommended": at[grid.recommended].params if grid.recommended else None,
         "effects": {
-            e.name: {"best": e.best, "worst": e.worst, **_interval(e.size), "p_value": e.p_value}
-            for e in grid.effects
+            axis.name: _attributes(axis, "best", "worst", "low", "high")
+            | {"difference": axis.effect, "too_wide": axis.is_too_wide}
+            | {"p_value": axis.evidence.p_value}
+            for axis in grid.axes
+            if axis.evidence
         },
-        "interaction_p_value": grid.interaction_p_value,
     }
+
+
+def _axis(study: Study, grid: GridVerdict, axis: AxisVerdict) -> dict[str, Any]:
+    at, sign = grid.cells.at, direction(grid.objective)
+    return {
+        **_attributes(axis, "name", "verdict", "needs_seeds", "effect", "low", "high"),
+        **_attributes(axis, "best", "worst", "cheapest", "as_good"),
+        "sentence": axis_sentence(study, grid, axis),
+        "interaction": grid.analysis.interacts,
+        "outlying_cells": [
+            {"cell": at[position].params, "difference": sign * gap}
+            for position, gap in grid.analysis.outlying.items()
+        ],
+        "unstable_cells": [at[position].params for position in grid.unstable],
+    }
+
+
+def _attributes(axis: AxisVerdict, *names: str) -> dict[str, Any]:
+    return {name: getattr(axis, name) for name in names}
+
+
+def _audit(audit: PruningAudit) -> dict[str, Any]:
+    document = asdict(audit)
+    rung = document.pop("rung") | {"pruned": audit.pruned}
+    return document | {"rungs": [rung], "too_eager": eagerness(audit)}
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:

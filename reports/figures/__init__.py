@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from plotly import graph_objects
 
+from reports.analysis.findings import Findings, findings
 from reports.figures import curves, finalists, grid, learnt, parameters, search, timeline
 from reports.figures.chart import Chart, Exhibit, plain
-from reports.findings.overview import Findings, findings
 from reports.inputs import Study
 
 TITLE_HEIGHT = 60
@@ -41,19 +41,19 @@ class Gallery:
 
 def gallery(found: Findings) -> Gallery:
     study = found.study
-    cells = found.cells if found.cells and found.cells.compared else None
+    judged = found.grid if found.grid and found.grid.cells.compared else None
     sections = {
         "leaderboard": _present(finalists.scores_on_test(found)),
-        "grid": [grid.heat_maps(study, cells, found.grid)] if cells and found.grid else [],
-        "profiles": grid.profiles(study, cells) if cells else [],
+        "grid": [grid.heat_maps(study, judged)] if judged else [],
+        "profiles": grid.profiles(study, judged) if judged else [],
         "differences": _present(finalists.differences(found)),
         "curse": _present(finalists.winners_curse(found)),
         "search": _present(search.progress(found), search.cost(found)),
         "timeline": _present(timeline.timeline(study)),
     }
-    insides = {finalist.name: learnt.exhibits(study, finalist) for finalist in found.confirmed}
+    learnt_by = {finalist.name: learnt.exhibits(study, finalist) for finalist in found.confirmed}
     if found.blend:
-        insides[found.blend.name] = _present(
+        learnt_by[found.blend.name] = _present(
             learnt.calibration("the blend", found.blend.record.test)
         )
     searched_first = sorted(found.models, key=lambda model: not study.of_stage("search", model))
@@ -61,7 +61,7 @@ def gallery(found: Findings) -> Gallery:
     models = {model: _of_model(found, model, most_points) for model in searched_first}
     return Gallery(
         sections,
-        _with_unique_names(insides),
+        _with_unique_names(learnt_by),
         {model: exhibits for model, exhibits in models.items() if exhibits},
     )
 

@@ -84,11 +84,11 @@ def curves(study: Study, model: str, most_points: int) -> Exhibit | None:
         groups.append((f"best (trial {best.trial})", {"color": INK, "width": 2.5}, [best]))
     kept = {trial.trial: _thinned(trial, most_points) for trial in trials}
     last = max(trial.epochs for trial in trials)
-    rungs = [rung for rung in study.rungs.get(model, []) if rung <= last]
+    rung = study.first_rung.get(model, math.inf)
     noun = trials[0].unit
     layout = {
         "xaxis": axis(noun, **({"dtick": 1} if 2 <= last < 10 else {})),
-        "shapes": [upright(rung, "" if i else " rung") for i, rung in enumerate(rungs)],
+        "shapes": [upright(rung, " first rung")] if rung <= last else [],
         "showlegend": True,
     }
     charts = []
@@ -106,7 +106,7 @@ def curves(study: Study, model: str, most_points: int) -> Exhibit | None:
     reading = "A line is one trial, and its score is its best point"
     return Exhibit(
         f"Learning curves of {model}",
-        reading + ("; pruning starts at the first dotted rung." if rungs else "."),
+        reading + ("; pruning starts at the dotted line." if rung <= last else "."),
         charts,
         menu=MENU,
     )

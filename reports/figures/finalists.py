@@ -2,6 +2,8 @@
 
 from itertools import count
 
+from reports.analysis.comparisons import Comparison, interval_on_test
+from reports.analysis.findings import Findings
 from reports.analysis.ranking import CEILING
 from reports.figures.chart import (
     FULL_HEIGHT,
@@ -23,8 +25,6 @@ from reports.figures.scales import (
     usual,
     with_intervals,
 )
-from reports.findings.comparisons import Comparison, interval_on_test
-from reports.findings.overview import Findings
 from reports.records import Objective, direction
 from reports.wording import phrases
 

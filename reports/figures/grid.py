@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from reports.analysis import blocks
-from reports.analysis.axes import value_means
-from reports.analysis.cells import Cell, Cells
-from reports.analysis.factorial import Position, level_weights
-from reports.analysis.intervals import ROUNDING, over_seeds
+from reports.analysis.grid.cells import Cell, Cells
+from reports.analysis.grid.departures import Position
+from reports.analysis.grid.factorial import level_weights
+from reports.analysis.grid.verdicts import GridVerdict
+from reports.analysis.intervals import ROUNDING, Interval, over_seeds
 from reports.analysis.ranking import rank_key
 from reports.figures.chart import (
     Chart,
@@ -32,39 +32,42 @@ from reports.figures.scales import (
     usual,
     with_intervals,
 )
-from reports.findings.verdict import GridVerdict, rectangle
 from reports.inputs import Study
 from reports.records import Objective, direction
 from reports.wording import phrases
+from reports.wording.grid import cell_losses, cell_name
 
 SPAN_OF_UNKNOWN_NOISE = 0.01
+ERRORS_IN_SPAN = 15  # noise alone spreads the cells over about five standard errors
 CELL_WIDTH, CELL_HEIGHT = 58, 54
 MOST_COLUMNS_SIDE_BY_SIDE = 6
 
 
-def heat_maps(study: Study, cells: Cells, verdict: GridVerdict) -> Exhibit:
-    grid = cells.layout
+def heat_maps(study: Study, verdict: GridVerdict) -> Exhibit:
+    cells, grid = verdict.cells, verdict.cells.layout
+    reading = "Each cell gives one seed's score."
     if not cells.controlled:
         reading = (
             "Each cell gives its best search trial, in grey with † if that was pruned, and its "
-            "number of trials; more trials alone also flatter a cell."
+            "number of trials; more trials alone also raise a cell's figure."
         )
-    elif cells.can_compare:
-        reading = (
-            f"Each cell gives its mean over {cells.seeds} seeds ± a 95% interval; bold cells with "
-            f"a dot can't be told from the best, and by {phrases.METRICS[study.objective]} the "
-            "framed one is the cheapest of those."
+        if cells.trials_left_out:
+            others = phrases.counted(cells.trials_left_out, "trial")
+            reading += f" The map leaves out {others} at other values, which may be better."
+    elif cells.rounds > 1:
+        reading = f"Each cell gives its mean ± a 95% interval over {cells.rounds} seeds."
+    if verdict.tied:
+        reading += (
+            f" By {phrases.METRICS[study.objective]}, the bold cells with a dot are not shown to "
+            "trail the best by the margin, and the framed one is the cheapest good choice."
         )
-    else:
-        reading = "The seeds are too few to tell single cells apart."
     reading += " Stronger blue is better, and ★ marks the best cell."
     if any(_off_scale(cells, metric) for metric in study.metrics):
         reading += " A cell with ▼ is far worse than the colours reach."
-    framed = {study.objective: verdict.recommended}
     return Exhibit(
         f"Validation figures of {grid.model} by {grid.rows} and {grid.columns}",
         reading,
-        [_heat_map(cells, metric, framed.get(metric)) for metric in study.metrics],
+        [_heat_map(verdict, metric) for metric in study.metrics],
         columns=2 if cells.shape[1] <= MOST_COLUMNS_SIDE_BY_SIDE else 1,
     )
 
@@ -79,9 +82,8 @@ def _coloured(cells: Cells, metric: Objective) -> dict[Position, float]:
 def colour_range(cells: Cells, metric: Objective) -> list[float]:
     """A range so wide that differences within the noise take up at most a third of it."""
     least = SPAN_OF_UNKNOWN_NOISE
-    if cells.can_compare:
-        noise = float(np.median(blocks.simultaneous_half_widths(cells.scores(metric))))
-        least = max(LEAST_SPAN, 3 * noise)
+    if (error := cells.cell_error(metric)) is not None:
+        least = max(LEAST_SPAN, ERRORS_IN_SPAN * error)
     return span(usual(list(_coloured(cells, metric).values()), direction(metric)), least)
 
 
@@ -92,7 +94,9 @@ def _off_scale(cells: Cells, metric: Objective) -> set[Position]:
     return {at for at in beyond if not cells.is_from_pruned(at, metric)}
 
 
-def _heat_map(cells: Cells, metric: Objective, framed: Position | None) -> Chart:
+def _heat_map(verdict: GridVerdict, metric: Objective) -> Chart:
+    cells, is_judged = verdict.cells, metric == verdict.objective
+    tied, framed = (verdict.tied, verdict.recommended) if is_judged else ([], None)
     grid, (height, width) = cells.layout, cells.shape
     label, (low, high) = phrases.METRICS[metric], colour_range(cells, metric)
     means = {at: cells.figure(at, metric).mean for at in cells.at}
@@ -125,7 +129,7 @@ def _heat_map(cells: Cells, metric: Objective, framed: Position | None) -> Chart
         "colorscale": [(0, RULE), (1, RULE)],
         "showscale": False,
     }
-    signs = dict.fromkeys(cells.tied_with_best(metric), "•")
+    signs = dict.fromkeys(tied, "•")
     signs |= dict.fromkeys(_off_scale(cells, metric), "▼") | {cells.best(metric): "★"}
     labels = {
         "type": "scatter",
@@ -161,7 +165,7 @@ def _numbers(cell: Cell, metric: Objective) -> list[int]:
 def _label(cells: Cells, position: Position, metric: Objective, sign: str) -> str:
     cell, figure = cells.at[position], cells.figure(position, metric)
     if figure.mean is None:
-        return _small(cell.losses.replace(", ", "<br>") or "no trial")
+        return _small(cell_losses(cell).replace(", ", "<br>") or "no trial")
     gap = "\N{THIN SPACE}" * (sign == "•")  # or the dot would read as a minus
     mean = sign + gap + phrases.score(figure.mean) + "†" * cells.is_from_pruned(position, metric)
     if sign in ("★", "•"):
@@ -184,10 +188,10 @@ def _hover(cells: Cells, position: Position, metric: Objective) -> str:
     score = phrases.mean_and_interval(figure.mean, cells.interval(position, metric))
     cost = over_seeds(trial.seconds for trial in cell.counted).mean
     return lines(
-        cell.name,
+        cell_name(cell),
         f"{phrases.METRICS[metric]} {score}",
         phrases.counted(len(cell.trials), "trial") + (", all pruned" if cell.all_pruned else ""),
-        cell.losses,
+        cell_losses(cell),
         f"{phrases.duration(cost)} a trial" if cost else "",
     )
 
@@ -198,13 +202,11 @@ def _frame(position: Position) -> Spec:
     return {"type": "rect", "line": {"color": INK, "width": 2}, **corners}
 
 
-def profiles(study: Study, cells: Cells) -> list[Exhibit]:
+def profiles(study: Study, verdict: GridVerdict) -> list[Exhibit]:
     """Each metric against each axis, unless pruned trials would decide the lines' shape."""
-    compared = cells.is_compared
-    if not cells.controlled:
-        # A search leaves too many holes to fill from the other cells.
-        compared = np.zeros_like(compared)
-        compared[np.ix_(*rectangle(cells))] = True
+    cells, judged = verdict.cells, {axis.name: axis.means for axis in verdict.axes}
+    # A search leaves too many holes to fill from the other cells.
+    compared = cells.is_compared if cells.controlled else cells.rectangle()
     if any(cells.is_from_pruned(at, study.objective) for at in cells.at if compared[at]):
         return []
     exhibits = []
@@ -213,13 +215,15 @@ def profiles(study: Study, cells: Cells) -> list[Exhibit]:
         if compared.any(axis=1 - along).sum() < 2:
             continue
         doubt = "it has no intervals, as the noise can't be measured"
-        if value_means(cells, along, study.objective, study.margin):
-            doubt = "its bars are 95% intervals, from the noise of the whole grid"
+        bars = {study.objective: judged.get(name, {})}
+        if judged.get(name):
+            label = phrases.METRICS[study.objective]
+            doubt = f"its bars for {label} are 95% intervals, from the noise of the whole grid"
         exhibits.append(
             Exhibit(
                 f"Validation figures against {name}",
                 f"Grey dots are cells, and the line is their mean over {other}; {doubt}.",
-                [_profile(study, cells, compared, along, metric) for metric in study.metrics],
+                [_profile(cells, compared, along, m, bars.get(m, {})) for m in study.metrics],
                 columns=2,
             )
         )
@@ -227,11 +231,14 @@ def profiles(study: Study, cells: Cells) -> list[Exhibit]:
 
 
 def _profile(
-    study: Study, cells: Cells, compared: NDArray[np.bool_], along: int, metric: Objective
+    cells: Cells,
+    compared: NDArray[np.bool_],
+    along: int,
+    metric: Objective,
+    intervals: dict[int, Interval],
 ) -> Chart:
     name, values = cells.layout.axes[along]
     label, of_cell = phrases.METRICS[metric], cells.means(metric)
-    intervals = value_means(cells, along, metric, study.margin)
     means = {level: interval.estimate for level, interval in intervals.items()}
     if not means:
         levels = np.flatnonzero(compared.any(axis=1 - along)).tolist()

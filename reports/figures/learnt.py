@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from reports.analysis.finalists import Finalist
-from reports.analysis.intervals import Interval, over_seeds
+from reports.analysis.intervals import Interval, critical, over_seeds
 from reports.figures.chart import (
     Chart,
     Exhibit,
@@ -55,7 +55,7 @@ def calibration(name: str, test: Evaluation | None) -> Exhibit | None:
     gaps = [
         Interval(
             b.observed - b.predicted,
-            1.96 * math.sqrt(b.predicted * (1 - b.predicted) / (b.effective_rows or b.rows)),
+            critical() * math.sqrt(b.predicted * (1 - b.predicted) / (b.effective_rows or b.rows)),
             limits=(-b.predicted, 1 - b.predicted),
         )
         for b in bins

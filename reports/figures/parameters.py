@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from reports.analysis.ranking import is_number, merit, scored, validation
+from reports.analysis.search import Importance, varying
 from reports.figures.chart import (
     Chart,
     Exhibit,
@@ -25,7 +26,6 @@ from reports.figures.scales import (
     off_scale,
 )
 from reports.figures.search import by_state, mark_of, trials_axis
-from reports.findings.search import Importance, varying
 from reports.inputs import Searched, Study
 from reports.records import TrialRecord, direction
 from reports.wording import phrases

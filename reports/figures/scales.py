@@ -83,10 +83,10 @@ def off_scale(marks: Iterable[Mark], shown: list[float], along: Along = "y") -> 
 
     Its `meta` keeps their true values.
     """
-    low, high = shown
+    low, high = map(float, shown)  # NumPy's numbers give booleans that are no index
     edges = (low + INSET * (high - low), high - INSET * (high - low))
     beyond = [mark for mark in marks if not low <= getattr(mark, along) <= high]
-    values = [getattr(mark, along) for mark in beyond]
+    values = [float(getattr(mark, along)) for mark in beyond]
     symbols = [ARROWS[along][value > high] for value in values]
     trace = points(beyond, name=OFF_SCALE, meta=values, cliponaxis=False)
     trace["marker"] = {"symbol": symbols, "color": VERMILION, "size": 9}
@@ -109,7 +109,7 @@ def with_intervals(
     **look: object,
 ) -> list[Spec]:
     """Dots with their intervals. A bar that runs off the scale ends in an arrow."""
-    low, high = shown
+    low, high = map(float, shown)
     dots = points(marks, **{"marker": {"color": BLUE, "size": 9}} | look)
     dots[f"error_{along}"] = error_bars(intervals, bar_colour)
     cut = [

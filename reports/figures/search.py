@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from functools import partial
 
+from reports.analysis.findings import Findings
 from reports.analysis.ranking import merit, scored, validation
 from reports.figures.chart import (
     Chart,
@@ -21,7 +22,6 @@ from reports.figures.scales import (
     off_scale,
     validation_axis,
 )
-from reports.findings.overview import Findings
 from reports.inputs import Study
 from reports.records import Objective, TrialRecord
 from reports.wording import phrases

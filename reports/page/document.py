@@ -9,18 +9,20 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from reports.analysis.findings import Findings
 from reports.exports.listing import latex, markdown
 from reports.exports.results import pairs, results
 from reports.figures import curves, gallery
 from reports.figures.chart import Spec
 from reports.figures.colours import DARK
-from reports.findings import answer as sentences
-from reports.findings.overview import Findings
 from reports.page import listings
-from reports.page.picked_trial import cards
+from reports.page.picked_trial import trial_details
 from reports.page.status import panel
 from reports.status import Status
-from reports.wording import phrases
+from reports.wording import answer as sentences
+from reports.wording import grid, phrases
+from reports.wording.runs import pair_sentence
+from reports.wording.warnings import warnings
 
 # The scripts share one scope, and run in this order.
 HEAD_SCRIPTS = ("choices", "theme")
@@ -36,13 +38,14 @@ def report_html(found: Findings, status: Status | None = None) -> str:
         status_panel=panel(status) if status else "",
         is_live=bool(status and status.is_running),
         study=found.study,
+        warnings=warnings(found),
         metric=phrases.METRICS[found.study.objective],
         exhibits=shown.sections,
         exhibits_by_finalist=shown.finalists,
         exhibits_by_model=shown.models,
         charts={chart.name: chart.spec for _, chart in shown.charts()},
         own_script=_source("scripts/picking.js"),
-        cards=cards(found.study),
+        trial_details=trial_details(found.study),
         curve_labels=[figure.label for figure in curves.plotted(found.study)],
         results={table.name: table for table in results(found)},
     )
@@ -86,6 +89,8 @@ def template(name: str) -> jinja2.Template:
     environment.globals.update(
         wording=phrases,
         sentences=sentences,
+        grid_sentences=grid,
+        pair_sentence=pair_sentence,
         listings=listings,
         pairs=pairs,
         latex=latex,

@@ -4,18 +4,19 @@ import re
 from collections import defaultdict
 from typing import Any
 
+from reports.analysis.comparisons import Blended
 from reports.analysis.finalists import Finalist
+from reports.analysis.findings import Findings
 from reports.analysis.ranking import is_number
+from reports.analysis.search import PruningAudit, RankCorrelation
 from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import spread
-from reports.findings.overview import Findings
-from reports.findings.saved import Blended
-from reports.findings.search import PruningAudit, RankCorrelation
 from reports.inputs import Study
 from reports.records import TrialRecord
 from reports.tables import parameter_column
 from reports.wording import phrases
 
+SPLITS = ("train", "validation", "test")
 MOST_CROSSES = 20
 CELL_PADDING = 2  # characters
 
@@ -88,18 +89,16 @@ def rungs(audits: list[PruningAudit]) -> Listing:
     rows = (
         {
             "Model": Entry(audit.model),
-            "Rung (epoch)": figure(rung.epochs, phrases.epochs),
-            "Reached it": figure(rung.reached, phrases.whole),
-            "Pruned before the next": figure(rung.pruned, phrases.whole),
-            "Correlation, survivors": _rank_correlation(rung.survivors),
-            "Correlation, audited": _rank_correlation(rung.audited),
+            "First rung (epoch)": figure(audit.rung.epochs, phrases.epochs),
+            "Reached it": figure(audit.rung.reached, phrases.whole),
+            "Correlation, survivors": _rank_correlation(audit.rung.survivors),
+            "Correlation, audited": _rank_correlation(audit.rung.audited),
         }
         for audit in audits
-        for rung in audit.rungs
     )
     caption = (
-        "How well the ranking at a rung predicted the final one (Spearman; 1 is perfect). The "
-        "survivors' correlation is biased, as it can't show a slow starter that was pruned. "
+        "How well the ranking at the first rung predicted the final one (Spearman; 1 is perfect). "
+        "The survivors' correlation is biased, as it can't show a slow starter that was pruned. "
         "search.asha.audit exempts a random share of trials from pruning, whose correlation is not."
     )
     return listing("rungs", caption, rows)
@@ -179,6 +178,8 @@ def dataset(study: Study) -> dict[str, str]:
     known = {
         "rows": phrases.whole(study.dataset.get("rows")),
         "positives": phrases.whole(study.dataset.get("positives")),
+        **{split: phrases.split_size(study.dataset, split) for split in SPLITS},
+        "copies left out": phrases.whole(study.dataset.get("copies")),
         "fields": sizes and f"{sizes}; each size includes the id for unknown values",
         "fingerprint": study.dataset.get("fingerprint", ""),
         "scored on test": phrases.counted(study.configurations_scored_on_test, "configuration"),

@@ -3,14 +3,14 @@
 from typing import Any
 
 from reports.analysis.ranking import validation
+from reports.analysis.search import EPOCH_ROUNDING, merit_at
 from reports.figures import curves
-from reports.findings.search import EPOCH_ROUNDING, merit_at
 from reports.inputs import Study
 from reports.records import TrialRecord, direction
 from reports.wording import phrases
 
 
-def cards(study: Study) -> dict[str, Any]:
+def trial_details(study: Study) -> dict[str, Any]:
     """The data of scripts/picking.js. What many trials share is stored once."""
     models = dict.fromkeys(trial.model for trial in study.trials)
     fixed = {model: _fixed(study, model) for model in models}
@@ -100,12 +100,7 @@ def _derived_ending(study: Study, trial: TrialRecord) -> str:
 
 
 def _pruning(study: Study, trial: TrialRecord) -> str:
-    passed = [r for r in study.rungs.get(trial.model, []) if r <= trial.epochs + EPOCH_ROUNDING]
     sentence = f"It was pruned at {_epoch(trial, trial.epochs)}"
-    if passed and passed[-1] < trial.epochs - EPOCH_ROUNDING:
-        sentence += f", past the rung at {curves.brief(passed[-1]):,}"
-    elif passed:
-        sentence += ", a rung"
     if (own := merit_at(trial, trial.epochs, study.objective)) is not None:
         score = phrases.score(direction(study.objective) * own)
         sentence += f", with {phrases.METRICS[study.objective]} {score} so far"

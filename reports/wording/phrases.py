@@ -111,6 +111,13 @@ def weighting(dataset: Mapping[str, Any]) -> str:
     return " and ".join(parts)
 
 
+def split_size(dataset: Mapping[str, Any], split: str) -> str:
+    """Such as "9,000 rows with 312 positives". Formats 1 and 2 kept no such counts."""
+    if not (size := dataset.get("splits", {}).get(split)):
+        return ""
+    return f"{counted(size['rows'], 'row')} with {counted(size['positives'], 'positive')}"
+
+
 def listed(items: Iterable[str], most: int = 4) -> str:
     names = list(items)
     if len(names) > most:

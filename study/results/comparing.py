@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from reports import tables
+from reports.analysis.findings import findings
+from reports.analysis.runs import Run, RunComparison, compare
 from reports.exports.listing import latex, markdown
 from reports.exports.runs import run_tables
-from reports.findings.overview import findings
-from reports.findings.runs import Run, RunComparison, compare
 from reports.page.document import template
 from study.errors import InputError
 from study.results.stored_run import StoredRun

@@ -59,8 +59,8 @@ class StudyResult:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What summary.json holds."""
+        from reports.analysis.findings import findings
         from reports.exports.summary import summary_json
-        from reports.findings.overview import findings
 
         summary: dict[str, Any] = json.loads(summary_json(findings(self._study)))
         return summary
@@ -83,7 +83,7 @@ class StudyResult:
     def comparisons(self) -> "pd.DataFrame":
         """A row per pair of finalists, with their difference on test, as in comparisons.csv."""
         from reports import tables
-        from reports.findings.overview import findings
+        from reports.analysis.findings import findings
 
         return tables.comparisons(findings(self._study))
 
@@ -132,7 +132,7 @@ def one_writer(folder: RunFolder) -> Iterator[None]:
 
 
 def write_page(result: StudyResult, status: Status) -> None:
-    from reports.findings.overview import findings
+    from reports.analysis.findings import findings
     from reports.page.document import report_html
 
     write_file(result.report, report_html(findings(result._study), status))

@@ -69,7 +69,7 @@ def _report_input(
             label: {name: _searched(space, name) for name in space.searched}
             for label, space in spec.spaces.items()
         },
-        rungs={label: [rung] if rung else [] for label, rung in first_rungs.items()},
+        first_rung={label: rung for label, rung in first_rungs.items() if rung},
         reduction_factor=settings.search.asha.reduction_factor if settings.search.asha else 1,
         grid=plan[GridStage].layout(spec.grid_space) if spec.grid_space else None,
         finalists={

@@ -1,5 +1,6 @@
 """A simulated study with everything that can spoil a chart."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,7 @@ TRACEBACK = 'File "mine.py", line 3, in <module>\n  </script><img src=x>\nKeyErr
 CUT = "It was pruned at the rung of epoch 2, as 0.8000 was below the cut of 0.8050."
 
 
+@functools.cache
 def _scores(blur: float, seed: int) -> Any:
     world = np.random.default_rng(0)
     truth = 1.5 * world.standard_normal(2000)
@@ -78,7 +80,7 @@ def awkward_study() -> Study:
         trials,
         objective="gauc",
         searched={model: {} for model in finalists} | {"dcap": space},
-        rungs={"dcap": [2.0]},
+        first_rung={"dcap": 2.0},
         grid=GridLayout("dcap", "layers", "heads", [1, 2, 3], [1, 2, 4], seeds=0),
         finalists=finalists,
         winner=finalists["trees"][0],
@@ -93,7 +95,7 @@ def awkward_study() -> Study:
         candidates=[t.trial for t in members],
         correction=None,
         gain=0.002,
-        flattery=0.0001,
+        overfit=0.0001,
         is_saved=True,
         test=_scores(0.05, 0),
         scored_rows_per_second=1e5,

@@ -1,5 +1,6 @@
 """Simulated studies with a known truth, for the tests and the benchmarks."""
 
+import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Sequence
@@ -27,7 +28,7 @@ SPACE = {
     "product": Searched(choices=["inner", "outer", "kernel"]),
     "learning_rate": Searched(low=1e-4, high=1e-2, log=True),
 }
-RUNGS = [2.0, 6.0]
+RUNGS = [2.0, 6.0]  # at which the simulated search prunes
 EVERY_MODEL = (
     *("dcap", "wide_deep", "fm", "lr", "afm", "hofm", "nfm", "ipnn", "opnn"),
     *("dcn", "deepfm", "xdeepfm", "autoint", "afn", "mlp", "dcnv2", "masknet", "finalmlp"),
@@ -67,7 +68,7 @@ def study(trials: Sequence[TrialRecord] = (), **fields: Any) -> Study:
         margin=0.001,
         trials=[t.model_copy(update={"trial": number}) for number, t in enumerate(trials)],
         searched={"dcap": {}},
-        rungs={},
+        first_rung={},
         reduction_factor=3,
         grid=None,
         finalists={},
@@ -86,19 +87,26 @@ def grid_study(
     aucs: np.ndarray,
     fixed: dict[str, Any] | None = None,
     max_seeds: int | None = None,
+    by_rows: np.ndarray | float | None = 0.0,
+    shared_seeds: bool = False,
     **fields: Any,
 ) -> Study:
     """A controlled grid of rows × columns × seeds, sequential if it has `max_seeds`.
 
-    A NaN is a trial that diverged.
+    A NaN is a trial that diverged. `by_rows` is what each resample of the validation rows adds,
+    along a further axis; with None there are no replicates, as in formats 1 and 2.
     """
     rows, columns, seeds = aucs.shape
+    resampled = aucs[..., None] + (np.zeros(0) if by_rows is None else by_rows + np.zeros(200))
+    if fields.get("objective") == "logloss":
+        resampled = 1.33 - resampled
     trials = {
         (s, i, j): trial(
             None if np.isnan(aucs[i, j, s]) else float(aucs[i, j, s]),
             state="diverged" if np.isnan(aucs[i, j, s]) else "complete",
             stage="grid",
-            seed=100 + ((s * rows + i) * columns + j if max_seeds else s),
+            seed=100 + (s if shared_seeds else (s * rows + i) * columns + j),
+            validation_replicates=[] if np.isnan(aucs[i, j, s]) else resampled[i, j, s].tolist(),
             params=(fixed or {}) | {"layers": LAYERS[i], "heads": HEADS[j]},
             parameters=40000 + 2000 * i,
             seconds=10.0 + 4 * i + j,
@@ -114,6 +122,7 @@ def grid_study(
     return study(list(trials.values()), grid=axes, **fields)
 
 
+@functools.cache
 def evaluation(
     blur: float, seed: int, rows: int = 600, shift: float = 0.0, gauc: bool = False
 ) -> Evaluation:
@@ -220,7 +229,7 @@ def full_study(
     return study(
         _scheduled(trials),
         searched=dict.fromkeys(models, SPACE),
-        rungs=dict.fromkeys(models, RUNGS),
+        first_rung=dict.fromkeys(models, RUNGS[0]),
         grid=replace(controlled.grid, model=first),
         finalists={model: [best.configuration] for model, best in top.items()},
         winner=top[first].configuration,
@@ -233,7 +242,7 @@ def blended(plain: Study, test: Evaluation | None = None, **fields: Any) -> Stud
         BlendMember(trial=t.trial, model=t.model, configuration=t.configuration, weight=0.25)
         for t in plain.of_stage("confirm")[:4]
     ]
-    usual = {"gain": 0.004, "flattery": 0.0005, "is_saved": True, "scored_rows_per_second": 9e4}
+    usual = {"gain": 0.004, "overfit": 0.0005, "is_saved": True, "scored_rows_per_second": 9e4}
     validation = Validation(epoch=0, train_loss=0, auc=0.816, logloss=0.514, gauc=0.75)
     usual |= {"candidates": [each.trial for each in members], "correction": None}
     test = test or evaluation(0.0, 0)
@@ -248,7 +257,7 @@ def running_study() -> Study:
     return study(
         _scheduled(trials),
         searched={"dcap": SPACE},
-        rungs={"dcap": RUNGS},
+        first_rung={"dcap": RUNGS[0]},
         grid=GridLayout("dcap", "layers", "heads", LAYERS, HEADS, seeds=0),
         finalists={"dcap": [leader]},
         winner=leader,
@@ -286,7 +295,7 @@ def named_study(name: str) -> Study:
             random.normal(0.81, 0.001),
             stage="grid",
             model=name,
-            seed=seed,
+            seed=10 * seed + 3 * options.index(option) + heads,
             params={name: option, "rate": rates[-1], "heads": heads},
         )
         for seed, option, heads in itertools.product(range(3), options, (1, 2))

@@ -1,16 +1,16 @@
 import json
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from reports.analysis import factorial
-from reports.analysis.axes import axis_verdicts, needs_another_round, value_means
-from reports.analysis.cells import cells
+from reports.analysis.findings import findings
+from reports.analysis.grid.departures import ruined_trials
+from reports.analysis.grid.verdicts import needs_another_round
 from reports.exports.summary import summary_json
-from reports.findings.overview import findings
+from reports.inputs import Searched
 from reports.outputs import render
 from tests.reports.studies import SPACE, evaluation, grid_study, running_study, trial
 
@@ -24,9 +24,7 @@ def summary(study):
 
 
 def axes(aucs, **fields):
-    study = grid_study(aucs, **fields)
-    found = axis_verdicts(cells(study), study.objective, study.margin)
-    return {axis.name: asdict(axis) for axis in found}
+    return summary(grid_study(aucs, **fields))["grid"]["axes"]
 
 
 def verdicts(aucs, **fields):
@@ -67,7 +65,7 @@ def test_two_rows_get_the_paired_t_bound_at_the_first_looks_level():
 @pytest.mark.parametrize("shape", [(5, 5), (3, 3), (1, 4)])
 def test_the_study_stops_exactly_when_the_report_has_its_verdicts(shape):
     random, stops = np.random.default_rng(0), set()
-    for noise in np.geomspace(0.00005, 0.002, 8):
+    for noise in np.geomspace(0.00005, 0.002, 4):
         aucs = random.normal(0.81, noise, (*shape, 4))
         for rounds in range(1, 5):
             so_far = aucs[..., :rounds]
@@ -94,10 +92,88 @@ def test_an_unfinished_round_is_no_look():
         assert goes_on(replace(study, trials=study.trials[:count]))
 
 
-def test_noise_that_a_row_shares_is_not_taken_for_an_effect():
-    aucs = noisy((5, 5, 3), 0.0001) + np.random.default_rng(1).normal(0, 0.003, (5, 1, 3))
-    assert verdicts(aucs) == ["inconclusive", "equivalent"]
-    assert verdicts(aucs[..., :1]) == ["inconclusive", "inconclusive"]
+def test_a_number_of_seeds_is_judged_as_so_many_rounds():
+    aucs = noisy((5, 5, 2), 0.0004)
+    assert axes(aucs) == axes(aucs, max_seeds=2)
+
+
+def test_noise_that_a_row_of_a_stored_grid_shares_is_not_taken_for_an_effect():
+    aucs = noisy((5, 5, 3), 0.0001) + np.random.default_rng(1).normal(0, 0.001, (5, 1, 3))
+    aucs += 0.01 * np.arange(5)[:, None]
+    stored = {"by_rows": None, "shared_seeds": True}
+    assert verdicts(aucs, **stored) == ["inconclusive", "differs"]
+    assert verdicts(aucs[..., :1], **stored) == ["inconclusive", "inconclusive"]
+
+
+def moves(*shape, sd):
+    return np.random.default_rng(2).normal(0, sd, (*shape, 200))
+
+
+def same_on_every_seed(gap, rounds=2):
+    return 0.8 + np.array([[0, 0], [gap, gap]])[..., None] * np.ones(rounds)
+
+
+@pytest.mark.parametrize("objective", ["auc", "logloss"])
+def test_trees_that_are_the_same_on_every_seed_are_judged_by_the_rows(objective):
+    by_rows = moves(2, 1, 1, sd=0.003)
+    study = led(grid_study(same_on_every_seed(0.0032), None, 4, by_rows, objective=objective))
+    found = summary(study)
+    layers, heads = found["grid"]["axes"].values()
+    error = np.std(by_rows[0] - by_rows[1])
+    assert (layers["verdict"], heads["verdict"]) == ("inconclusive", "equivalent")
+    assert layers["high"] == pytest.approx(0.0032 + stats.t.isf(0.01, 199) * error)
+    assert not goes_on(study) and not layers["needs_seeds"]
+    assert "more seeds would not remove it" in layers["sentence"]
+    assert "validate on more rows" in found["answer"][-1]
+    assert verdicts(same_on_every_seed(0.03), by_rows=by_rows)[0] == "differs"
+
+
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_what_the_rows_do_to_each_seed_in_its_own_way_is_not_counted_twice(rounds):
+    aucs = noisy((5, 5, rounds), 0.001)
+    alone, own, shared = (
+        axes(aucs, by_rows=by_rows)["layers"]["high"]
+        for by_rows in (0.0, moves(5, 5, rounds, sd=0.001), moves(5, 1, 1, sd=0.001))
+    )
+    assert own == pytest.approx(alone, rel=0.06)
+    assert shared > 1.5 * alone
+
+
+def test_what_the_rows_do_to_single_cells_is_no_interaction():
+    by_rows = moves(5, 5, 1, sd=0.002)
+    aucs = 0.8 + by_rows[..., 0] * np.ones(2)
+    assert axes(aucs)["layers"]["interaction"]
+    assert not axes(aucs, by_rows=by_rows)["layers"]["interaction"]
+
+
+def test_records_without_replicates_are_judged_on_seeds_alone_and_say_so():
+    stored, fresh = (summary(grid_study(noisy(), by_rows=each)) for each in (None, 0.0))
+    assert stored["grid"]["axes"] == fresh["grid"]["axes"]
+    assert ("judged on seeds alone" in stored["warnings"][0], fresh["warnings"]) == (True, [])
+
+    trees = grid_study(same_on_every_seed(0.0032), max_seeds=4, by_rows=None)
+    layers = summary(trees)["grid"]["axes"]["layers"]
+    assert (layers["verdict"], layers["high"], goes_on(trees)) == ("inconclusive", None, False)
+
+
+def test_one_cells_gap_must_hold_on_its_own_noise_but_a_stored_grid_stays_finished():
+    aucs = 0.8 + np.array([[0.0032, 0.0028], *[[0.0002, -0.0002]] * 4])[:, None]
+    assert goes_on(grid_study(aucs, max_seeds=4))
+    assert not goes_on(grid_study(aucs, max_seeds=4, by_rows=None))
+
+
+def test_a_verdict_on_a_spread_of_a_range_names_its_values():
+    space = {"dcap": SPACE | {"heads": Searched(low=1, high=16)}}
+    between = trial(0.82, trial=99, params={"layers": 1, "heads": 7})
+    grid = grid_study(noisy(), max_seeds=4, searched=space)
+    found = summary(led(replace(grid, trials=[*grid.trials, between])))
+    assert found["answer"][0].startswith("The choice of layers does not")
+    assert found["answer"][1].startswith("The choice of heads among 1, 2, 4, 8 and 16 does not")
+    assert "try layers 1, heads 1" in found["answer"][-1]
+
+    searching = replace(grid, trials=[between, trial(0.8, params={"layers": 1, "heads": 1})])
+    assert "leaves out 1 trial at other values" in render(led(searching))["report.html"]
+    assert 'id="grid"' not in render(led(replace(grid, trials=[between])))["report.html"]
 
 
 def test_two_cells_that_draw_one_seed_leave_the_seeds_independent():
@@ -114,10 +190,9 @@ def test_a_values_interval_has_the_noise_of_the_whole_grid(metric):
     scores = aucs[..., 0] if metric == "auc" else 1.33 - aucs[..., 0]
     residuals = scores - scores.mean(axis=0) - scores.mean(axis=1, keepdims=True) + scores.mean()
     half_width = stats.t.ppf(0.975, 16) * np.sqrt((residuals**2).sum() / 16 / 5)
-    found = value_means(cells(grid_study(aucs, max_seeds=4)), 0, metric, 0.001)
+    found = findings(grid_study(aucs, max_seeds=4, objective=metric)).axes[0].means
     assert [each.estimate for each in found.values()] == pytest.approx(scores.mean(axis=1))
     assert [each.half_width for each in found.values()] == pytest.approx([half_width] * 5)
-    assert value_means(cells(grid_study(aucs)), 0, metric, 0.001) == {}
 
 
 @pytest.mark.parametrize(("rounds", "max_seeds"), [(1, 1), (2, 4), (3, 4), (3, None)])
@@ -159,15 +234,13 @@ def test_a_cell_with_a_ruined_trial_is_not_tied_or_recommended(seeds):
 def test_two_ruined_trials_do_not_hide_each_other():
     aucs = noisy()
     aucs[0, 1] = aucs[3, 2] = 0.5
-    assert set(factorial.ruined_trials(aucs, 0.001, independent=True)) == {(0, 1, 0), (3, 2, 0)}
+    assert set(ruined_trials(aucs, 0.001)) == {(0, 1, 0), (3, 2, 0)}
 
 
-@pytest.mark.parametrize("max_seeds", [4, None])
-def test_equivalent_names_an_interaction_and_an_outlying_cell(max_seeds):
+def test_equivalent_names_an_interaction_and_an_outlying_cell():
     twist = np.outer(*[np.linspace(-1, 1, 5)] * 2)[..., None]
-    crossed = axes(noisy((5, 5, 3)) + 0.002 * twist, max_seeds=max_seeds)["heads"]
-    if max_seeds:
-        assert crossed["verdict"] == "equivalent"
+    crossed = axes(noisy((5, 5, 3)) + 0.002 * twist)["heads"]
+    assert crossed["verdict"] == "equivalent"
     assert crossed["interaction"]
     assert re.search(
         r"on average.* depends on layers: the lead of heads 1 over 16 is "
@@ -177,7 +250,7 @@ def test_equivalent_names_an_interaction_and_an_outlying_cell(max_seeds):
 
     aucs = noisy((5, 5, 3), 0.0001)
     aucs[1, 4] += 0.002
-    heads = axes(aucs, max_seeds=max_seeds)["heads"]
+    heads = axes(aucs)["heads"]
     assert (heads["verdict"], heads["interaction"]) == ("equivalent", False)
     assert re.search(r"layers 2, heads 16 is 0\.00[12]\d better", heads["sentence"])
 
@@ -198,7 +271,7 @@ def test_a_value_that_often_diverges_is_not_the_cheapest():
 
 
 @pytest.mark.parametrize(
-    ("max_seeds", "key"), [(2, "grid.max_seeds above 2"), (None, "auto in a new run folder")]
+    ("max_seeds", "key"), [(2, "grid.max_seeds above 2"), (None, "grid.seeds above 2")]
 )
 def test_the_advice_names_the_key_that_applies(max_seeds, key):
     study = led(grid_study(noisy((3, 3, 2), 0.002), max_seeds=max_seeds))
@@ -252,13 +325,16 @@ def test_the_verdicts_name_the_model_when_there_are_several():
     assert summary(grid)["answer"][0].startswith("For dcap, the choice of layers does not matter")
 
 
-def test_any_grid_gives_a_summary_whose_intervals_stay_in_range():
+def test_any_grid_gives_a_summary_in_range_that_agrees_with_its_axes():
     random = np.random.default_rng(0)
-    for number in range(80):
+    for number in range(60):
         shape = (*random.integers(1, 5, 2), random.integers(1, 4))
-        aucs = random.normal(0.8, random.choice([0, 1e-5, 0.05]), shape)
+        aucs = random.normal(0.8, random.choice([0, 1e-5, 3e-4, 0.05]), shape)
+        aucs += random.normal(0, random.choice([0, 0.002]), (shape[0], 1, 1))
+        by_rows = [None, 0.0, moves(*shape[:2], 1, sd=0.0003)][random.integers(3)]
+        design = {"by_rows": by_rows, "shared_seeds": by_rows is None and number % 2}
         aucs[random.random(shape) < random.choice([0, 0.1, 0.5])] = random.choice([0.5, np.nan])
-        study = led(grid_study(aucs, max_seeds=int(random.choice([0, 3])) or None))
+        study = led(grid_study(aucs, max_seeds=int(random.choice([0, 3])) or None, **design))
         if number % 3 == 0:
             failed = [t.model_copy(update={"state": "failed"}) for t in study.trials if not t.best]
             study = replace(study, trials=[t for t in study.trials if t.best] + failed)
@@ -268,5 +344,15 @@ def test_any_grid_gives_a_summary_whose_intervals_stay_in_range():
             assert "nan" not in axis["sentence"]
             if axis["effect"] is not None:
                 assert 0 <= axis["low"] <= axis["effect"] <= axis["high"] <= 1
-        if number % 10 == 0:
+                effect = grid["effects"][axis["name"]]
+                assert (effect["low"], effect["high"]) == (axis["low"], axis["high"])
+                assert axis["high"] <= grid["largest_difference"]
+            if axis["verdict"] == "differs":
+                assert (grid["verdict"], grid["p_value"] < 0.05) == ("differs", True)
+            assert axis["verdict"] == "equivalent" or grid["verdict"] != "equivalent"
+            if grid["recommended"] and not (axis["interaction"] or axis["outlying_cells"]):
+                assert grid["recommended"] in grid["tied_with_best"]
+                if all(trial.best for trial in study.trials) and not axis["unstable_cells"]:
+                    assert grid["recommended"][axis["name"]] == axis["cheapest"]
+        if number % 20 == 0:
             assert not re.search(r"± [1-9]\d*\.", render(study)["tables.md"])

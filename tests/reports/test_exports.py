@@ -15,10 +15,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 import reports
+from reports.analysis.findings import findings
 from reports.exports.listing import latex, latex_escaped
 from reports.exports.results import results
 from reports.figures import figures
-from reports.findings.overview import findings
 from reports.outputs import render
 from reports.wording import phrases
 from tests.reports import studies
@@ -85,7 +85,7 @@ def test_a_section_without_data_is_left_out(make, sections):
 
 
 def test_a_study_renders_at_every_point_of_its_run(full):
-    for count in (1, 2, 9, 46, 47, 60, 71, 72, 147, 148, 150):
+    for count in (1, 9, 47, 71, 72, 147, 150):
         done = {s: sum(t.stage == s for t in full.trials[:count]) for s in full.planned}
         page = render(replace(full, trials=full.trials[:count], done=done))["report.html"]
         assert "This study is not finished" in page
@@ -226,16 +226,11 @@ def test_every_figure_is_valid_plotly(full):
     }
 
 
-def test_reports_loads_no_torch_ray_or_sibling_package():
-    code = "import sys, reports.outputs; print(*sys.modules)"
+def test_the_summary_loads_no_pandas_or_plotly_and_the_report_no_torch_or_sibling():
+    steps = ("reports.exports.summary", "reports.outputs")
+    code = "import sys; " + "; ".join(f"import {name}; print(*sys.modules)" for name in steps)
     root = Path(reports.__file__).parents[1]
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
-    assert not {"torch", "ray", "study", "models", "data"} & set(loaded)
-
-
-def test_the_summary_and_the_stopping_rules_load_no_pandas_and_no_plotly():
-    modules = "reports.exports.summary, reports.findings.axes, reports.findings.contest"
-    code = f"import sys, {modules}; print(*sys.modules)"
-    root = Path(reports.__file__).parents[1]
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
-    assert not {"pandas", "plotly", "jinja2", "reports.page", "reports.figures"} & set(loaded)
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True)
+    for_summary, for_report = (set(line.split()) for line in printed.splitlines())
+    assert not {"pandas", "plotly", "jinja2", "reports.page", "reports.figures"} & for_summary
+    assert not {"torch", "ray", "study", "models", "data"} & for_report

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reports.analysis.intervals import Interval
 from reports.figures import curves, figures
-from reports.figures.scales import OFF_SCALE, usual
+from reports.figures.chart import Mark
+from reports.figures.scales import OFF_SCALE, usual, with_intervals
 from reports.figures.timeline import lanes
 from reports.page.picked_trial import ending
 from tests.reports import awkward
@@ -38,6 +40,23 @@ def rows(figure, trace):
 )
 def test_only_a_far_worse_value_is_left_off_a_scale(values, better, kept):
     assert usual(values, better) == kept
+
+
+@pytest.mark.parametrize("number", [float, np.float64, np.float32])
+@pytest.mark.parametrize("along", ["x", "y"])
+def test_a_mark_off_the_scale_may_be_any_kind_of_number(number, along):
+    marks = [Mark(number(value), number(value)) for value in (0.25, 0.5, 0.75)]
+    intervals = [None, Interval(number(0.5), number(0.3)), None]
+    _, arrows, strays = with_intervals(marks, intervals, [number(0.4), number(0.6)], along)
+    assert strays[along] == arrows[along] == pytest.approx([0.403, 0.597])
+    assert strays["text"] == ["0.2500", "0.7500"]
+
+
+def test_a_cell_off_the_scale_is_marked_in_the_lines_against_an_axis():
+    aucs = np.random.default_rng(0).normal(0.81, 0.0001, (3, 3, 2))
+    aucs[1, 1] -= 0.2
+    strays = figures(grid_study(aucs))["auc_against/layers"].data[-1]
+    assert (strays.name, strays.meta) == (OFF_SCALE, pytest.approx([aucs[1, 1].mean()]))
 
 
 def test_a_wide_interval_and_a_poor_rival_leave_the_differences_readable(drawn):
@@ -123,8 +142,7 @@ def test_the_timeline_has_a_row_for_each_trial_that_ran_at_once(drawn):
         ({"params": {"max_epochs": 9, "patience": 2}}, "It ended after epoch 3."),
         (
             {"state": "pruned"},
-            "It was pruned at epoch 3, past the rung at 2, with AUC 0.8000 so far. "
-            "Its record does not hold the cut.",
+            "It was pruned at epoch 3, with AUC 0.8000 so far. Its record does not hold the cut.",
         ),
         (
             {"state": "diverged", "error": "no finite loss"},
@@ -138,4 +156,4 @@ def test_the_timeline_has_a_row_for_each_trial_that_ran_at_once(drawn):
     ],
 )
 def test_a_trial_says_why_it_ended_even_if_its_record_does_not(fields, sentence):
-    assert ending(study(rungs={"dcap": [2.0, 6.0]}), trial(**fields)) == sentence
+    assert ending(study(), trial(**fields)) == sentence

@@ -1,15 +1,18 @@
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from reports import tables
-from reports.analysis.cells import ranked_cells
+from reports.analysis.findings import findings
+from reports.analysis.grid.cells import ranked_cells
 from reports.analysis.ranking import rank_key
 from reports.figures import figures
-from reports.findings.overview import findings
 from reports.inputs import GridLayout
-from reports.wording.phrases import METRICS
+from reports.wording.grid import grid_sentence
+from reports.wording.warnings import warnings
 from tests.reports.studies import grid_study, study, trial
 
 
@@ -32,38 +35,47 @@ def test_a_better_row_differs_and_its_cheapest_cell_is_recommended(objective):
     assert grid.verdict == "differs"
     assert grid.tied == [(1, 0), (1, 1), (1, 2)]
     assert (grid.best, grid.recommended) == ((1, 2), (1, 0))
-    layers, heads = grid.effects
-    assert layers.best == 2
-    assert layers.size.low < 0.004 < layers.size.high
-    assert heads.size.low < 0
-    assert grid.sentence.endswith(
-        f"are {grid.judgement.difference:.4f} {METRICS[objective]} apart."
-    )
+    assert grid_sentence(study(), grid).endswith("differ, by the choice of layers.")
 
 
 def test_alike_cells_with_little_noise_are_equivalent():
     grid = findings(grid_study(noisy(0.0001))).grid
-    assert (grid.verdict, grid.recommended) == ("equivalent", (0, 0))
+    assert (grid.verdict, grid.recommended, len(grid.tied)) == ("equivalent", (0, 0), 9)
 
 
-def test_an_inconclusive_grid_gives_its_bound_and_the_seeds_needed():
-    grid = findings(grid_study(noisy(0.001))).grid
-    assert grid.verdict == "inconclusive"
-    assert f"up to {grid.judgement.largest_difference:.4f}" in grid.sentence
-    assert f"About {grid.seeds_needed} seeds per cell" in grid.sentence
+def test_two_values_get_the_p_value_of_the_paired_t_test():
+    aucs = np.random.default_rng(0).normal(0.81, 0.001, (2, 5, 1))
+    layers, _ = findings(grid_study(aucs)).axes
+    assert layers.evidence.p_value == pytest.approx(stats.ttest_rel(*aucs[..., 0]).pvalue, 1e-4)
 
 
-def test_a_bound_on_cells_that_says_nothing_is_put_in_words():
-    assert findings(grid_study(noisy(0.003, seeds=2), max_seeds=4)).grid.sentence == (
-        "It is not known whether any two cells of the layers × heads grid differ by more than the "
-        "margin of 0.001 AUC: with 2 seeds per cell, the means of single cells are too noisy to "
-        "compare."
+def test_the_seeds_needed_would_decide_a_grid_whose_gaps_hold():
+    aucs = noisy(0.001)
+    grid = findings(grid_study(aucs)).grid
+    assert (grid.verdict, grid.largest_difference > 0.001) == ("inconclusive", True)
+    assert f"about {grid.seeds_needed} seeds per cell" in grid_sentence(study(), grid)
+    fewer, enough = (
+        findings(grid_study(np.tile(aucs, times))).grid
+        for times in (grid.seeds_needed // 12, math.ceil(grid.seeds_needed / 4))
     )
+    assert (fewer.verdict, enough.verdict) == ("inconclusive", "differs")
 
 
-def test_one_seed_is_never_a_verdict():
-    grid = findings(grid_study(noisy(0.05, seeds=1))).grid
-    assert (grid.verdict, grid.judgement, grid.tied) == ("inconclusive", None, [])
+def test_axes_that_cross_leave_the_cells_different_and_a_good_cell_recommended():
+    aucs = noisy(0.0001) + 0.004 * np.outer([1, 0, -1], [-1, 0, 1])[..., None]
+    grid = findings(grid_study(aucs)).grid
+    assert [axis.verdict for axis in grid.axes] == ["equivalent", "equivalent"]
+    assert (grid.verdict, grid.tied, grid.recommended) == ("differs", [(0, 2), (2, 0)], (0, 2))
+
+
+def test_a_grid_with_no_measure_of_its_noise_recommends_nothing():
+    grid = findings(grid_study(noisy(0.05, seeds=1)[:1])).grid
+    assert (grid.verdict, grid.p_value, grid.tied, grid.recommended) == (
+        "inconclusive",
+        None,
+        [],
+        None,
+    )
 
 
 def test_the_table_holds_each_cells_mean():
@@ -78,19 +90,31 @@ def test_an_unfinished_round_is_set_aside():
     whole = grid_study(aucs)
     cut = replace(whole, trials=whole.trials[:-4])
     assert tables.grid(cut).to_numpy() == pytest.approx(aucs[..., :3].mean(axis=2))
-    assert any("leaves out 5 trials" in warning for warning in findings(cut).warnings)
+    assert any("leaves out 5 trials" in warning for warning in warnings(findings(cut)))
 
 
-def test_a_failure_takes_its_seed_out_of_every_cell():
+def test_a_failure_costs_its_cell_that_trial_alone():
     aucs = noisy(0.001)
     table = tables.grid(with_lost(grid_study(aucs), 0, "failed"))
-    assert table.to_numpy() == pytest.approx(aucs[..., 1:].mean(axis=2))
+    aucs[0, 0, 0] = np.nan
+    assert table.to_numpy() == pytest.approx(np.nanmean(aucs, axis=2))
+
+
+@pytest.mark.parametrize(("by_rows", "best"), [(0.0, (1, 1)), (None, (2, 2))])
+def test_a_stored_grid_with_a_failure_keeps_the_ranking_that_chose_its_finalists(by_rows, best):
+    aucs = noisy(0.00001)
+    aucs[1, 1, 0] += 0.01
+    aucs[2, 2] += 0.001
+    grid = with_lost(grid_study(aucs, by_rows=by_rows), 0, "failed")
+    assert (
+        ranked_cells(grid.trials, grid.grid, "auc")[0] == grid.grid.configurations[best[0]][best[1]]
+    )
 
 
 def test_a_cell_that_diverged_is_left_out_and_bars_equivalence():
     found = findings(with_lost(grid_study(noisy(0.0001)), 0, "diverged"))
-    assert (0, 0) not in found.cells.compared
-    assert found.cells.seeds == 4
+    assert (0, 0) not in found.grid.cells.compared
+    assert found.grid.cells.rounds == 4
     assert found.grid.verdict == "inconclusive"
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 from markdown_it import MarkdownIt
 
+from reports.analysis.runs import compare
 from reports.exports.runs import run_tables
-from reports.findings.runs import compare
 from reports.outputs import render
 from reports.page.document import template
 from tests.reports import studies

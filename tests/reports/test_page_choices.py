@@ -68,7 +68,7 @@ def test_choices_and_place_survive_a_reload_of_a_page_that_has_grown(show, full,
             "theme": page.get_by_label("Theme").input_value(),
             "paper": page.evaluate("getComputedStyle(document.body).backgroundColor"),
             "open": page.locator(".model[open] > summary").all_text_contents(),
-            "inside": page.locator("#winner h4:visible").all_text_contents(),
+            "learnt": page.locator("#winner h4:visible").all_text_contents(),
             "picked": page.locator("#picked h3:visible").all_text_contents(),
             "curves": page.locator(".model .plot:visible").last.get_attribute("data-chart"),
             "rows": table(page, "trials"),
@@ -79,7 +79,7 @@ def test_choices_and_place_survive_a_reload_of_a_page_that_has_grown(show, full,
     before = state()
     assert (before["paper"], before["open"], before["table"]) == (DARK, ["fm"], 200)
     assert (len(before["picked"]), before["curves"]) == (1, "curves_logloss/fm")
-    assert "of fm" in before["inside"][0]
+    assert "of fm" in before["learnt"][0]
     grown = replace(full, notes=["A note that moves the rest of the page down."] * 9)
     shown.report.write_text(render(grown)["report.html"], encoding="utf-8")
     page.reload()

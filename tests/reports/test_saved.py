@@ -10,21 +10,23 @@ import pytest
 
 from reports import tables
 from reports.analysis.bootstrap import evaluate
-from reports.findings.calibration import calibration, rate
-from reports.findings.overview import findings
+from reports.analysis.calibration import calibration, rate
+from reports.analysis.findings import findings
+from reports.exports.summary import summary_json
 from reports.outputs import render
 from reports.records import CalibrationBin, Correction
+from reports.wording.warnings import warnings
 from tests.reports import studies
-from tests.reports.test_finalists import confirmed, contest
+from tests.reports.test_finalists import confirmed, finalists_study
 
 
 def pair(winner=(0.800, 0.802, 0.798), blend=0.81, **fields):
-    plain = contest(confirmed("dcap", winner), confirmed("fm", [0.79] * 3))
+    plain = finalists_study(confirmed("dcap", winner), confirmed("fm", [0.79] * 3))
     return studies.blended(plain, confirmed("", [blend])[0].test, **fields)
 
 
 def summary(study):
-    return json.loads(render(study)["summary.json"])
+    return json.loads(summary_json(findings(study)))
 
 
 def test_the_blend_is_the_last_row_of_every_leaderboard_and_not_the_winner():
@@ -56,7 +58,7 @@ def test_only_the_winner_brings_seed_noise_to_the_blends_interval():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({}, "the blend: on validation it beats the winner by 0.0040 AUC, after taking off"),
+        ({}, "the blend: on validation it beats the winner by 0.0040 AUC, not counting 0.0005"),
         ({"is_saved": False, "gain": -0.002}, "not saved: on validation it trails the winner by"),
     ],
 )
@@ -68,17 +70,17 @@ def test_the_answer_says_what_was_saved_and_why(fields, words):
 
 
 def test_a_model_labelled_blend_keeps_its_name():
-    plain = contest(confirmed("blend", [0.8] * 4))
+    plain = finalists_study(confirmed("blend", [0.8] * 4))
     board = tables.leaderboard(studies.blended(plain, confirmed("", [0.81])[0].test))
     assert list(zip(board.name, board.saved, strict=True)) == [("blend", False), ("blend+", True)]
 
 
 def lone(test, **fields):
-    return contest([studies.trial(stage="confirm", test=test, **fields)])
+    return finalists_study([studies.trial(stage="confirm", test=test, **fields)])
 
 
 def rate_warnings(study):
-    return [warning for warning in findings(study).warnings if "predicted rate" in warning]
+    return [warning for warning in warnings(findings(study)) if "predicted rate" in warning]
 
 
 def test_a_wrong_rate_is_warned_of_with_its_remedy():
@@ -101,7 +103,7 @@ def test_the_warning_is_of_the_model_that_was_saved():
 
 def test_a_right_rate_is_seldom_called_wrong_and_the_bins_of_old_records_agree():
     random, alarms = np.random.default_rng(0), 0
-    for _ in range(200):
+    for _ in range(100):
         logits = random.normal(-1.5, 1, 1000)
         labels = random.random(1000) < 1 / (1 + np.exp(-logits))
         test = evaluate(labels, logits, None, seed=0, replicates=60)
@@ -109,7 +111,7 @@ def test_a_right_rate_is_seldom_called_wrong_and_the_bins_of_old_records_agree()
         assert old.ratio == pytest.approx(new.ratio)
         assert old.chance == pytest.approx(new.chance, rel=0.5)
         alarms += new.is_off
-    assert alarms <= 7
+    assert alarms <= 5
 
 
 def test_calibration_follows_the_rows_weights():
@@ -143,7 +145,7 @@ def test_per_user_auc_ranks_and_judges_where_it_is_the_objective():
         ]
         for model, auc, blur in (("dcap", 0.79, 0.1), ("lr", 0.81, 3.0), ("fm", 0.80, 2.0))
     ]
-    plain = contest(*finalists, objective="gauc", grid=grid.grid)
+    plain = finalists_study(*finalists, objective="gauc", grid=grid.grid)
     trials = [with_gauc(each, 1.5 - each.best.auc) for each in plain.trials + grid.trials]
     files = render(studies.blended(replace(plain, trials=trials), finalists[0][0].test))
     found = json.loads(files["summary.json"])

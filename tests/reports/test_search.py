@@ -1,10 +1,11 @@
 import pytest
 
+from reports.analysis.findings import findings
+from reports.analysis.search import importance
 from reports.figures.timeline import LONGEST_PAUSE, without_pauses
-from reports.findings.answer import answer, pruning_summary
-from reports.findings.overview import findings
-from reports.findings.search import importance
 from reports.inputs import Searched
+from reports.wording.answer import answer, pruning_summary
+from reports.wording.warnings import eagerness, warnings
 from tests.reports.studies import (
     SPACE,
     evaluation,
@@ -18,7 +19,7 @@ from tests.reports.studies import (
 
 
 def pruned_at_two(trials):
-    return findings(study(trials, rungs={"dcap": [2.0]}))
+    return findings(study(trials, first_rung={"dcap": 2.0}))
 
 
 def led_by(winner, *others, **fields):
@@ -32,32 +33,32 @@ def test_the_audit_counts_epochs_and_correlates_the_survivors():
     found = pruned_at_two(survivors + stopped)
     (audit,) = found.audits
     assert (audit.epochs_run, audit.epochs_saved, audit.epochs_saved_at_most) == (46, 9, 84)
-    (rung,) = audit.rungs
-    assert (rung.reached, rung.pruned, rung.survivors.trials, rung.audited.trials) == (11, 3, 8, 0)
+    rung = audit.rung
+    assert (rung.reached, audit.pruned, rung.survivors.trials, rung.audited.trials) == (11, 3, 8, 0)
     assert rung.survivors.correlation == pytest.approx(1)
-    assert not found.warnings
+    assert not warnings(found)
     assert "no sign" in pruning_summary(found)[-1]
 
 
 def test_a_best_trial_that_started_last_shows_eager_pruning():
     others = [trial([0.79, 0.80 + i / 1000], state="pruned") for i in range(5)]
     found = pruned_at_two([trial([0.70, 0.75, 0.82, 0.81]), *others])
-    assert "place 6 of 6 at epoch 2" in found.warnings[0]
+    assert "place 6 of 6 at epoch 2" in warnings(found)[0]
 
 
 def test_a_search_that_pruned_nothing_was_not_too_eager():
     others = [trial([0.79, 0.80 + i / 1000, 0.8]) for i in range(5)]
     found = pruned_at_two([trial([0.70, 0.75, 0.82, 0.81]), *others])
-    assert found.audits[0].rungs[0].best_trial_place == 6
-    assert not found.warnings
+    assert found.audits[0].rung.best_trial_place == 6
+    assert not warnings(found)
 
 
 def test_audited_trials_reveal_what_the_survivors_hide():
     survivors = [trial([0.7, 0.78 + i / 1000, 0.82 + i / 1000, 0.8]) for i in range(20)]
     audited = [trial([0.6, 0.77 - i / 1000, 0.80 + i / 1000, 0.8], audited=True) for i in range(8)]
     (audit,) = pruned_at_two([*survivors, *audited, trial([0.6, 0.6], state="pruned")]).audits
-    assert audit.rungs[0].survivors.correlation > 0.9
-    assert "correlation -1.00 over 8 trials" in audit.too_eager
+    assert audit.rung.survivors.correlation > 0.9
+    assert "correlation -1.00 over 8 trials" in eagerness(audit)
 
 
 def test_few_survivors_do_not_clear_the_pruning():
@@ -70,7 +71,7 @@ def edge_warnings(searched, values, truth):
     trials = [trial(truth(x, k), params={"x": x, "idle": k}) for k in range(6) for x in values]
     trials.sort(key=lambda each: -each.best.auc)
     space = {"x": searched, "idle": Searched(choices=list(range(6)), can_go_lower=False)}
-    return led_by(*trials, searched={"dcap": space}).warnings
+    return warnings(led_by(*trials, searched={"dcap": space}))
 
 
 RATES = Searched(low=1e-4, high=1e-1, log=True)
@@ -92,8 +93,8 @@ RATES = Searched(low=1e-4, high=1e-1, log=True)
 )
 def test_an_edge_that_the_scores_improve_towards_is_warned_of(searched, values, end):
     """`values` are in order, the best first."""
-    warnings = edge_warnings(searched, values, lambda x, k: 0.8 - values.index(x) / 100 - k / 1e5)
-    assert [end in warning for warning in warnings] == ([True] if end else [])
+    found = edge_warnings(searched, values, lambda x, k: 0.8 - values.index(x) / 100 - k / 1e5)
+    assert [end in warning for warning in found] == ([True] if end else [])
 
 
 def test_the_edge_of_a_parameter_without_importance_is_no_reason_to_widen():
@@ -122,15 +123,15 @@ def test_a_controlled_grid_is_advised_only_if_an_axis_seems_to_matter(effect):
 
 def test_a_winner_that_was_still_improving_is_warned_of():
     found = led_by(trial([0.78, 0.79, 0.80]))
-    assert "still improving at its last epoch (3)" in found.warnings[0]
+    assert "still improving at its last epoch (3)" in warnings(found)[0]
     assert "raise max_epochs" in answer(found)[-1]
-    assert not led_by(trial([0.78, 0.80, 0.79])).warnings
+    assert not warnings(led_by(trial([0.78, 0.80, 0.79])))
 
 
-@pytest.mark.parametrize(("lost", "warnings"), [(1, []), (4, ["4 of 14 trials of dcap diverged."])])
-def test_many_diverged_trials_are_warned_of(lost, warnings):
+@pytest.mark.parametrize(("lost", "expected"), [(1, []), (4, ["4 of 14 trials of dcap diverged."])])
+def test_many_diverged_trials_are_warned_of(lost, expected):
     found = led_by(*[trial()] * 10, *[trial(None, state="diverged")] * lost)
-    assert found.warnings == warnings
+    assert warnings(found) == expected
 
 
 def test_with_failures_only_the_next_step_is_the_error():
@@ -154,10 +155,10 @@ def test_the_timeline_cuts_a_pause_short():
     assert spans == [(0, 10), (10 + LONGEST_PAUSE, 30 + LONGEST_PAUSE)]
 
 
-def test_a_trial_pruned_between_rungs_counts_towards_the_last_that_it_passed():
+def test_a_trial_may_be_pruned_at_any_validation():
     stopped = [trial([0.7] * epochs, state="pruned") for epochs in (1, 2, 3, 4, 5, 7)]
-    (audit,) = findings(study([trial([0.8] * 9), *stopped], rungs={"dcap": [2.0, 4.0]})).audits
-    assert [(rung.reached, rung.pruned) for rung in audit.rungs] == [(6, 3), (4, 3)]
+    (audit,) = findings(study([trial([0.8] * 9), *stopped], first_rung={"dcap": 2.0})).audits
+    assert (audit.rung.reached, audit.pruned) == (6, 6)
     assert audit.epochs_saved == 6 * 9 - 22
 
 
@@ -167,5 +168,5 @@ def test_the_savings_count_trees_and_epochs_apart():
         for model, length in (("dcap", 4), ("lightgbm", 12))
         for aucs, state in (([0.8] * length, "complete"), ([0.7] * 2, "pruned"))
     ]
-    found = findings(study(trials, rungs={"dcap": [2.0], "lightgbm": [2.0]}))
+    found = findings(study(trials, first_rung={"dcap": 2.0, "lightgbm": 2.0}))
     assert "2 epochs (25% of what would have run) and 10 trees (42% " in pruning_summary(found)[0]

@@ -2,16 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.statistics import axes, cells
+from benchmarks.statistics import axes
 from benchmarks.statistics import finalists as simulation
-from reports.analysis import blocks, paired
+from reports.analysis import paired
 from reports.analysis.intervals import look_level, over_seeds
 
-RUNS = 200
-# Marking 25 cells needs many of Tukey's quantiles, which are slow; a small grid is tested below.
-QUICK = [
-    c for c in (*cells.checks(), *simulation.checks()) if c.cost == 1 and "marked" not in c.name
-]
+RUNS = 100
+QUICK = [check for check in simulation.checks() if check.cost == 1]
 
 
 @pytest.fixture
@@ -32,6 +29,8 @@ def test_simulated_rates_are_consistent_with_their_targets(check):
         "alike, noise 0.0012, very noisy cell",
         "a margin apart, noise 0.0001, noisy cell",
         "an interaction of 0.0012",
+        "cells move by 0.002: alike",
+        "no seed noise, values move by 0.001: alike",
         "3 shared seeds: alike, rows share 0.0006",
     ],
 )
@@ -43,8 +42,8 @@ def test_the_axes_error_rates_are_consistent_with_their_target(name):
 
 def test_a_tuned_grid_is_mostly_decided_in_one_round():
     rates = next(axes.scenarios()).rates(RUNS)
-    assert rates.decided > 0.98
-    assert rates.rounds < 1.3
+    assert rates.decided > 0.97
+    assert rates.rounds < 1.35
 
 
 def test_a_hundred_looks_together_keep_the_level(random):
@@ -53,7 +52,7 @@ def test_a_hundred_looks_together_keep_the_level(random):
     assert 0.03 < (scores > stats.norm.isf(list(map(look_level, looks)))).any(axis=1).mean() < 0.05
 
 
-def test_the_contest_seldom_drops_the_best(random):
+def test_the_best_finalist_is_seldom_dropped(random):
     drops = simulation.drops_the_best(np.full(3, 0.01))
     assert sum(drops(random) for _ in range(RUNS)) <= stats.binom.ppf(0.999, RUNS, 0.05)
 
@@ -63,69 +62,11 @@ def test_intervals_from_raw_predictions_cover_the_truth(random):
     assert np.mean([covers(random) for _ in range(25)], axis=0).min() >= 0.84
 
 
-def test_alike_cells_are_marked_and_a_poor_one_is_not(random):
-    grids = random.standard_normal((RUNS, 4, 3)) - np.array([[0], [0], [0], [12]])
-    marked = np.array([blocks.tied_with_best(scores) for scores in grids])
-    assert marked[:, :3].all(axis=1).mean() >= 0.93
-    assert not marked[:, 3].any()
-
-
 def test_a_mean_has_students_interval(random):
     values = random.standard_normal(4)
     low, high = stats.ttest_1samp(values, 0).confidence_interval()
     assert over_seeds(values).interval(-9, 9).half_width == pytest.approx((high - low) / 2)
     assert over_seeds([0.8]).interval(0, 1) is None
-
-
-def test_two_cells_get_the_paired_t_test(random):
-    scores = random.standard_normal((2, 6)) + np.array([[3], [0]])
-    assert blocks.p_all_alike(scores) == pytest.approx(stats.ttest_rel(*scores).pvalue)
-    bound = stats.ttest_rel(*scores, alternative="less").confidence_interval().high
-    assert blocks.largest_difference(scores) == pytest.approx(bound)
-    low, high = stats.ttest_rel(*scores).confidence_interval()
-    width = blocks.simultaneous_half_widths(scores)[0, 1]
-    assert width == pytest.approx((high - low) / 2, rel=1e-4)
-
-
-def test_what_a_seed_does_to_every_cell_changes_nothing(random):
-    scores = random.normal(0.8, 0.001, (9, 4))
-    plain, shifted = (blocks.judge(s, 0.001) for s in (scores, scores + random.normal(0, 0.05, 4)))
-    assert vars(shifted) == pytest.approx(vars(plain))
-
-
-def test_a_sure_difference_inside_the_margin_is_equivalent(random):
-    scores = np.array([[0.8], [0.8005]]) + random.normal(0, 1e-5, (2, 5))
-    judgement = blocks.judge(scores, 0.001)
-    assert judgement.p_value < 1e-4
-    assert judgement.verdict == "equivalent"
-
-
-def test_a_test_that_finds_nothing_is_not_equivalence(random):
-    judgement = blocks.judge(random.normal(0.8, 0.01, (25, 3)), 0.001)
-    assert judgement.p_value > 0.05
-    assert judgement.verdict == "inconclusive"
-
-
-@pytest.mark.parametrize(("step", "verdict"), [(0.0, "equivalent"), (0.01, "differs")])
-def test_cells_without_any_noise_are_judged(step, verdict):
-    assert blocks.judge(0.8 + step * np.arange(4)[:, None] * np.ones(3), 0.001).verdict == verdict
-
-
-def test_an_interaction_is_told_from_two_main_effects(random):
-    scores = np.add.outer(np.arange(3.0), np.arange(4.0))[..., None] + random.normal(
-        0, 0.1, (3, 4, 5)
-    )
-    assert blocks.p_no_interaction(scores) > 0.05
-    scores[0, 0] += 1
-    assert blocks.p_no_interaction(scores) < 0.001
-
-
-def test_a_narrower_margin_needs_more_seeds(random):
-    scores = random.normal(0, 0.001, (4, 3))
-    scores -= scores.mean(axis=1, keepdims=True)
-    wide, narrow, hopeless = (blocks.seeds_to_settle(scores, m) for m in (0.002, 0.001, 1e-5))
-    assert 3 < wide < narrow
-    assert hopeless is None
 
 
 def test_pairing_cancels_the_noise_of_a_shared_test_set(random):

@@ -1,6 +1,6 @@
 // Shows the trial that the reader picks in the table, in a chart or in a cell of the grid.
 
-const cards = embedded("cards");
+const details = embedded("trial-details");
 const panel = document.getElementById("picked");
 const inPanel = (selector) => panel.querySelector(selector);
 const numberOf = (row) => Number(row.cells[0].textContent);
@@ -13,19 +13,19 @@ function element(tag, textContent, properties = {}) {
 }
 
 function pick(number, cell = null) {
-  const card = cards.trials[number];
-  if (!card) return;
+  const trial = details.trials[number];
+  if (!trial) return;
   picked = { number, cell };
   panel.hidden = false;
-  inPanel("h3").replaceChildren(`Trial ${number}: ${card.model} `, element("small", card.kind));
-  inPanel(".ending").textContent = card.ending;
-  inPanel(".best").textContent = card.best;
-  inPanel(".code pre").textContent = cards.tracebacks[card.traceback];
-  inPanel(".code").hidden = !cards.tracebacks[card.traceback];
+  inPanel("h3").replaceChildren(`Trial ${number}: ${trial.model} `, element("small", trial.kind));
+  inPanel(".ending").textContent = trial.ending;
+  inPanel(".best").textContent = trial.best;
+  inPanel(".code pre").textContent = details.tracebacks[trial.traceback];
+  inPanel(".code").hidden = !details.tracebacks[trial.traceback];
   const list = (settings) => settings.flatMap(([k, v]) => [element("dt", k), element("dd", v)]);
-  inPanel(".own").replaceChildren(...list(card.settings));
-  inPanel(".fixed").replaceChildren(...list(cards.models[card.model].settings));
-  showRelatives(card);
+  inPanel(".own").replaceChildren(...list(trial.settings));
+  inPanel(".fixed").replaceChildren(...list(details.models[trial.model].settings));
+  showRelatives(trial);
   showCurve();
   markRow();
 }
@@ -40,11 +40,11 @@ function unpick() {
 }
 
 function showRelatives({ configuration }) {
-  const alike = (number) => cards.trials[number]?.configuration === configuration;
-  const numbers = (picked.cell ?? [...rowOf.keys()].filter(alike)).filter((n) => cards.trials[n]);
+  const alike = (number) => details.trials[number]?.configuration === configuration;
+  const numbers = (picked.cell ?? [...rowOf.keys()].filter(alike)).filter((n) => details.trials[n]);
   const buttons = numbers.map((value) => {
     const ariaPressed = value === picked.number;
-    return element("button", `${value}: ${cards.trials[value].score}`, { value, ariaPressed });
+    return element("button", `${value}: ${details.trials[value].score}`, { value, ariaPressed });
   });
   const relatives = inPanel(".relatives");
   const hadFocus = relatives.contains(document.activeElement);
@@ -55,8 +55,8 @@ function showRelatives({ configuration }) {
 
 /** Redraws the model's learning curves with the picked one on top, and the whole of it in view. */
 function showCurve() {
-  const { model, bestEpoch } = cards.trials[picked.number];
-  const source = charts[cards.models[model].curves[chosen("curves")]];
+  const { model, bestEpoch } = details.trials[picked.number];
+  const source = charts[details.models[model].curves[chosen("curves")]];
   const others = source?.data.filter((trace) => trace.line) ?? [];
   const holder = others.find((trace) => trace.customdata.includes(picked.number));
   inPanel("figure").hidden = !holder;
@@ -82,12 +82,12 @@ function showCurve() {
   Object.assign(plot.dataset, { chart: `trial ${picked.number}`, title: `trial ${picked.number}` });
   charts[plot.dataset.chart] = {
     data: [
-      ...others.map((trace, i) => ({ ...trace, ...cards.look.others, showlegend: i === 0 })),
+      ...others.map((trace, i) => ({ ...trace, ...details.look.others, showlegend: i === 0 })),
       ...beyond,
-      { ...own, ...cards.look.own, name: `trial ${picked.number}` },
-      { ...best, ...cards.look.best },
+      { ...own, ...details.look.own, name: `trial ${picked.number}` },
+      { ...best, ...details.look.best },
     ],
-    layout: { ...source.layout, height: cards.look.height, yaxis },
+    layout: { ...source.layout, height: details.look.height, yaxis },
   };
   redraw([plot]);
 }

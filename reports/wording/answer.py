@@ -1,22 +1,24 @@
 """The report's sentences: the answer that opens it, and those that open its sections."""
 
+from reports.analysis.comparisons import Blended, Outcome
 from reports.analysis.finalists import Finalist, unconfirmed_runner_up
+from reports.analysis.findings import Findings
 from reports.analysis.intervals import Interval
 from reports.analysis.ranking import scored
-from reports.findings.advice import advice
-from reports.findings.comparisons import Outcome
-from reports.findings.overview import Findings
-from reports.findings.search import FEWEST_TO_WARN
-from reports.inputs import Study
+from reports.analysis.search import FEWEST_TO_WARN
 from reports.records import Objective, direction
 from reports.wording import phrases
+from reports.wording.advice import advice
+from reports.wording.grid import axis_sentence, grid_sentence
+from reports.wording.warnings import eagerness
 
 ONE_SEED = "One seed can't measure seed noise, so any difference from this result may be luck."
 
 
 def answer(found: Findings) -> list[str]:
     """The verdict on each axis of the grid, and then the rest of the answer."""
-    return [axis.sentence for axis in found.axes] + outcome(found)
+    axes = [axis_sentence(found.study, grid, a) for a in grid.axes] if (grid := found.grid) else []
+    return axes + outcome(found)
 
 
 def outcome(found: Findings) -> list[str]:
@@ -33,7 +35,9 @@ def outcome(found: Findings) -> list[str]:
         _result(found, winner),
         lead(found),
         against_rivals(found) if says_more and len(winner.confirmed) != 1 else None,
-        grid.sentence if grid and is_news and not found.grid_is_beside_the_point else None,
+        grid_sentence(found.study, grid)
+        if grid and is_news and not found.grid_is_beside_the_point
+        else None,
         blend(found),
         saved_model(found),
         advice(found),
@@ -58,7 +62,7 @@ def _result(found: Findings, winner: Finalist) -> str:
         figure = winner.validation(study.objective).mean
         so_far = "" if figure is None else f" with a validation {metric} of {phrases.score(figure)}"
         return f"{name} leads{so_far}, but has not been scored on test."
-    tried = _candidates(study)
+    tried = found.candidates
     won = f"won on validation {metric} among {tried:,} configurations, and " if tried > 1 else ""
     figures = phrases.listed(
         f"a test {phrases.METRICS[each]} of {phrases.mean_and_sd(winner.test(each))}"
@@ -66,14 +70,8 @@ def _result(found: Findings, winner: Finalist) -> str:
     )
     seeds = len(winner.confirmed)
     over = f"(mean ± sd over {seeds} seeds)" if seeds > 1 else "on one seed"
-    return f"{name} {won}has {figures} {over}."
-
-
-def _candidates(study: Study) -> int:
-    """How many configurations competed. Grid cells count only if their model had no search."""
-    searched = {trial.model for trial in study.trials if trial.stage == "search"}
-    rivals = (t for t in study.trials if t.stage != "grid" or t.model not in searched)
-    return len({trial.configuration for trial in rivals})
+    rows = phrases.split_size(study.dataset, "test")
+    return f"{name} {won}has {figures} {over}" + (f", from {rows}." if rows else ".")
 
 
 def lead(found: Findings) -> str | None:
@@ -129,13 +127,18 @@ def standing(gap: Interval, verdict: Outcome, metric: Objective, margin: float) 
     )
 
 
+def blend_members(blended: Blended) -> str:
+    return ", ".join(f"{share.name} {phrases.percent(share.weight)}" for share in blended.shares)
+
+
 def blend(found: Findings) -> str | None:
     study, blended = found.study, found.blend
     if blended is None:
         return None
-    gap, trials = blended.differences[study.objective], len(blended.record.members)
+    gap = blended.differences[study.objective]
+    trials = phrases.counted(len(blended.record.members), "confirm trial")
     return (
-        f"The blend of {phrases.counted(trials, 'confirm trial')} ({blended.members}) has a test "
+        f"The blend of {trials} ({blend_members(blended)}) has a test "
         f"{phrases.METRICS[study.objective]} of {phrases.score(blended.test(study.objective).mean)}"
         f". Against the winner, it {standing(gap, blended.outcome, study.objective, study.margin)}."
     )
@@ -159,10 +162,9 @@ def saved_model(found: Findings) -> str | None:
         f"on validation it {'beats' if record.gain > 0 else 'trails'} the winner by "
         f"{phrases.gap(abs(record.gain))} {metric}"
     )
-    if record.flattery > 0:
-        reason += (
-            f", after taking off the {phrases.gap(record.flattery)} by which its fit flatters it"
-        )
+    if record.overfit > 0:
+        reason += f", not counting {phrases.gap(record.overfit)} that it gains only on the rows "
+        reason += "that its weights were fitted to"
     if record.is_saved:
         return f"{holds} the blend: {reason}."
     if len(record.members) == 1:
@@ -177,7 +179,7 @@ def against_rivals(found: Findings) -> str:
         return "Until it is retrained on fresh seeds, its lead may be luck."
     if len(first.confirmed) == 1:
         return ONE_SEED
-    if _candidates(found.study) == 1 and not rivals:
+    if found.candidates == 1 and not rivals:
         return "It is the only configuration in the study, so there is no lead to judge."
     if not rivals:
         return (
@@ -202,20 +204,6 @@ def against_rivals(found: Findings) -> str:
         size = f" ({phrases.signed(gap.estimate)} {metric}, {interval})"
     who = "the winner" if first.is_winner else f"the reference, {first.name},"
     return f"Allowing for seed and test-set noise, {who} {', and '.join(parts)}{size}."
-
-
-def recommendation(found: Findings) -> str | None:
-    grid, cells = found.grid, found.cells
-    if not (cells and grid and grid.best and grid.recommended):
-        return None
-    best, cheapest = cells.at[grid.best].name, cells.at[grid.recommended].name
-    if len(grid.tied) == 1:
-        return f"The cell at {best} is shown to beat every other."
-    others = phrases.counted(len(grid.tied) - 1, "other cell")
-    choice = "it is also the cheapest good choice among them"
-    if grid.best != grid.recommended:
-        choice = f"the cheapest that comes close to it is {cheapest}"
-    return f"The best cell ({best}) can't be told from {others}, and {choice}."
 
 
 def winners_curse(found: Findings) -> str | None:
@@ -252,10 +240,9 @@ def pruning_summary(found: Findings) -> list[str]:
         f"Pruning stopped {phrases.counted(pruned, 'trial')} and saved about "
         f"{phrases.listed(amounts)}."
     )
-    eager = [f"It looks too eager for {a.model}: {a.too_eager}." for a in audits if a.too_eager]
+    eager = [f"It looks too eager for {a.model}: {eagerness(a)}." for a in audits if a.too_eager]
     if eager:
         return [savings, *eager]
-    seen = max((rung.survivors.trials for audit in audits for rung in audit.rungs), default=0)
-    if seen < FEWEST_TO_WARN:
+    if max(audit.rung.survivors.trials for audit in audits) < FEWEST_TO_WARN:
         return [savings, "Too few trials ran to their end to tell whether it was too eager."]
     return [savings, "The trials that ran to their end give no sign that it was too eager."]

@@ -1,7 +1,7 @@
 """What the search shows: which parameters matter, what pruning saved, and whether it was sound."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import stats
@@ -10,7 +10,6 @@ from reports.analysis.intervals import Floats
 from reports.analysis.ranking import is_number, merit, scored
 from reports.inputs import Study
 from reports.records import Objective, TrialRecord, direction
-from reports.wording import phrases
 
 FEWEST_TRIALS = 8
 PENALTIES = (0.1, 1.0, 10.0)
@@ -20,6 +19,8 @@ FEWEST_TO_CORRELATE = 4
 FEWEST_TO_WARN = 8
 WEAK_CORRELATION = 0.3
 EPOCH_ROUNDING = 1e-6
+
+Eagerness = Literal["best trial was behind", "weak correlation"]
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def varying(study: Study, model: str, trials: list[TrialRecord]) -> list[str]:
     return [
         name
         for name in study.searched.get(model, {})
-        if len({phrases.exact(trial.params.get(name)) for trial in trials}) > 1
+        if len({repr(trial.params.get(name)) for trial in trials}) > 1
     ]
 
 
@@ -82,7 +83,7 @@ def _terms(values: list[Any]) -> Floats:
         position = 2 * level / (len(levels) - 1) - 1
         powers = np.polynomial.legendre.legvander(position, min(DEGREE, len(levels) - 1))
         return powers[:, 1:].astype(np.float64)
-    levels, level = np.unique([phrases.exact(value) for value in values], return_inverse=True)
+    levels, level = np.unique([repr(value) for value in values], return_inverse=True)
     indicators: Floats = np.eye(len(levels))[level]
     return indicators
 
@@ -113,12 +114,18 @@ class RankCorrelation:
 
 @dataclass(frozen=True)
 class Rung:
+    """The first rung. Every later validation is a rung too, and is better informed."""
+
     epochs: float
     reached: int
-    pruned: int
     survivors: RankCorrelation
     audited: RankCorrelation
     best_trial_place: int | None  # the best trial's place here, if low enough to risk pruning
+
+    @property
+    def fairest(self) -> RankCorrelation:
+        """The audited trials are an unbiased sample, where there are enough."""
+        return self.audited if self.audited.trials >= FEWEST_TO_WARN else self.survivors
 
 
 @dataclass(frozen=True)
@@ -129,13 +136,13 @@ class PruningAudit:
     epochs_run: float
     epochs_saved: float  # estimated from the lengths of the complete trials
     epochs_saved_at_most: float | None  # had they all run to `max_epochs`
-    rungs: list[Rung]
-    too_eager: str | None  # the evidence that pruning was too aggressive, if any
+    rung: Rung
+    too_eager: Eagerness | None
 
 
 def audits(study: Study) -> list[PruningAudit]:
-    searches = {model: scored(study.of_stage("search", model)) for model in study.rungs}
-    return [_audit(study, m, trials) for m, trials in searches.items() if trials and study.rungs[m]]
+    searches = {model: scored(study.of_stage("search", model)) for model in study.first_rung}
+    return [_audit(study, model, trials) for model, trials in searches.items() if trials]
 
 
 def merit_at(trial: TrialRecord, epochs: float, objective: Objective) -> float | None:
@@ -151,15 +158,7 @@ def _audit(study: Study, model: str, trials: list[TrialRecord]) -> PruningAudit:
     lengths = np.array([trial.epochs for trial in trials if trial.state == "complete"])
     left = (lengths[lengths >= trial.epochs] - trial.epochs for trial in pruned)
     caps = [trial.params.get("max_epochs") for trial in pruned]
-    starts = study.rungs[model]
-    # A trial may be pruned at any validation, and counts towards the last rung that it passed.
-    # The first rung also takes those pruned before it, as it may have been moved since.
-    passed = np.searchsorted(starts[1:], [trial.epochs + EPOCH_ROUNDING for trial in pruned])
-    counts = np.bincount(passed, minlength=len(starts))
-    rungs = [
-        _rung(study, trials, start, int(count)) for start, count in zip(starts, counts, strict=True)
-    ]
-    evidence = (_eagerness(study, rung, trials[0].unit) for rung in rungs)
+    rung = _rung(study, trials, study.first_rung[model])
     return PruningAudit(
         model=model,
         unit=trials[0].unit,
@@ -169,12 +168,12 @@ def _audit(study: Study, model: str, trials: list[TrialRecord]) -> PruningAudit:
         epochs_saved_at_most=None
         if None in caps
         else sum(trial.params["max_epochs"] - trial.epochs for trial in pruned),
-        rungs=[rung for rung in rungs if rung.reached or rung.pruned],
-        too_eager=next(filter(None, evidence), None) if pruned else None,
+        rung=rung,
+        too_eager=_eagerness(rung, study.margin) if pruned else None,
     )
 
 
-def _rung(study: Study, trials: list[TrialRecord], epochs: float, pruned: int) -> Rung:
+def _rung(study: Study, trials: list[TrialRecord], epochs: float) -> Rung:
     standings = ((trial, merit_at(trial, epochs, study.objective)) for trial in trials)
     reached = [(trial, early) for trial, early in standings if early is not None]
     # A trial that ended at the rung would inflate the correlation, so it is left out.
@@ -190,7 +189,6 @@ def _rung(study: Study, trials: list[TrialRecord], epochs: float, pruned: int) -
     return Rung(
         epochs=epochs,
         reached=len(reached),
-        pruned=pruned,
         survivors=_rank_correlation(went_on, study.objective),
         audited=_rank_correlation([pair for pair in went_on if pair[0].audited], study.objective),
         best_trial_place=place,
@@ -208,19 +206,11 @@ def _rank_correlation(
     return RankCorrelation(correlation, len(early), float(np.ptp(final)) if final else 0.0)
 
 
-def _eagerness(study: Study, rung: Rung, unit: str) -> str | None:
-    when = f"{unit} {phrases.epochs(rung.epochs)}"
+def _eagerness(rung: Rung, margin: float) -> Eagerness | None:
     if rung.best_trial_place:
-        return (
-            f"its best trial was only in place {rung.best_trial_place} of {rung.reached} at "
-            f"{when}, low enough to be pruned"
-        )
-    seen = rung.audited if rung.audited.trials >= FEWEST_TO_WARN else rung.survivors
+        return "best trial was behind"
+    seen = rung.fairest
     # A low correlation does no harm among trials that all end with about the same score.
-    matters = rung.pruned and seen.trials >= FEWEST_TO_WARN and seen.final_spread > 3 * study.margin
-    if matters and seen.correlation is not None and seen.correlation < WEAK_CORRELATION:
-        return (
-            f"the ranking at {when} hardly predicts the final one (correlation "
-            f"{seen.correlation:.2f} over {seen.trials} trials)"
-        )
-    return None
+    matters = seen.trials >= FEWEST_TO_WARN and seen.final_spread > 3 * margin
+    is_weak = seen.correlation is not None and seen.correlation < WEAK_CORRELATION
+    return "weak correlation" if matters and is_weak else None

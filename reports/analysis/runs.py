@@ -8,15 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from reports.analysis import paired
+from reports.analysis.comparisons import Outcome, outcome_of, seeds_may_decide
 from reports.analysis.finalists import Finalist
+from reports.analysis.findings import Findings
 from reports.analysis.ranking import CEILING
-from reports.findings.answer import standing
-from reports.findings.comparisons import Outcome, outcome_of, seeds_may_decide
-from reports.findings.overview import Findings
 from reports.records import Evaluation, Objective
-from reports.wording import phrases
 
 Family = Literal["winners", "saved models"]
+Obstacle = Literal["no winner", "rows", "labels", "resamples", "data"]  # what differs, or lacks
 
 # Replicates of unrelated resamples correlate by about 1 / √count. Shared ones exceed this many.
 LEAST_CORRELATION = 5
@@ -33,6 +32,10 @@ class Run:
         """None until it has been scored on test."""
         return next((finalist for finalist in self.found.confirmed if finalist.is_winner), None)
 
+    @property
+    def test_rows(self) -> float:
+        return _counts(self.found.saved.test)[0] if self.found.saved else 0
+
 
 @dataclass(frozen=True)
 class RunPair:
@@ -41,7 +44,7 @@ class RunPair:
     second: Run
     outcome: Outcome | Literal["unpaired"]
     differences: dict[Objective, paired.Estimate] = field(default_factory=dict)
-    obstacle: str = ""  # why it is unpaired
+    obstacle: Obstacle | None = None  # why it is unpaired
 
 
 @dataclass(frozen=True)
@@ -52,19 +55,9 @@ class RunComparison:
     margin: float
     pairs: list[RunPair]
 
-    def sentence(self, pair: RunPair) -> str:
-        first, second = pair.first.name, pair.second.name
-        if pair.outcome == "unpaired":
-            return f"{first} and {second} can't be compared: {pair.obstacle}."
-        gap = pair.differences[self.objective]
-        what = "winner" if pair.family == "winners" else "saved model"
-        found = standing(gap, pair.outcome, self.objective, self.margin)
-        sentence = f"The {what} of {first}, set against that of {second}, {found}."
+    def seeds_may_decide(self, pair: RunPair) -> bool:
         is_open = pair.family == "winners" and pair.outcome == "inconclusive"
-        if is_open and seeds_may_decide(gap, self.margin):
-            seeds = phrases.counted(gap.seeds, "seed")
-            sentence += f" The interval rests on {seeds}, and a higher confirm.seeds may decide it."
-        return sentence
+        return is_open and seeds_may_decide(pair.differences[self.objective], self.margin)
 
 
 def compare(runs: list[Run]) -> RunComparison:
@@ -84,12 +77,12 @@ def compare(runs: list[Run]) -> RunComparison:
         found.pairs.extend(_pairs(found, "saved models", group))
     for one, other in itertools.combinations(runs, 2):
         if not any(one in group and other in group for group in groups):
-            reason = obstacle(one, other) or "their test rows are not shown to be the same"
+            reason = obstacle(one, other) or "data"
             found.pairs.append(RunPair("winners", one, other, "unpaired", obstacle=reason))
     return found
 
 
-def obstacle(first: Run, second: Run) -> str | None:
+def obstacle(first: Run, second: Run) -> Obstacle | None:
     """Why two runs can't be paired; None if they share their test rows and resamples.
 
     Equal fingerprints settle it. Another encoding of the same rows has another fingerprint, so the
@@ -98,14 +91,14 @@ def obstacle(first: Run, second: Run) -> str | None:
     tests = []
     for run in (first, second):
         if run.found.saved is None:
-            return f"{run.name} has no winner with test figures yet"
+            return "no winner"
         tests.append(run.found.saved.test)
     one, other = tests
     counts = [_counts(test) for test in tests]
     if counts[0][0] != counts[1][0]:
-        return f"their test splits differ, with {counts[0][0]:,.0f} and {counts[1][0]:,.0f} rows"
+        return "rows"
     if not np.allclose(counts[0], counts[1], rtol=1e-9):
-        return "their test splits are equally long, but differ in their labels or weights"
+        return "labels"
     units = {test.resampled_units for test in tests} - {None}
     replicates = len(one.auc_replicates)
     if (
@@ -113,15 +106,13 @@ def obstacle(first: Run, second: Run) -> str | None:
         or len(units) > 1
         or replicates != len(other.auc_replicates)
     ):
-        return "their test rows were resampled in different ways, as with another data.group"
+        return "resamples"
     prints = [run.found.study.dataset.get("fingerprint") for run in (first, second)]
     if prints[0] and prints[0] == prints[1]:
         return None
     covariance = np.cov(one.auc_replicates, other.auc_replicates)
     least = LEAST_CORRELATION * math.sqrt(covariance[0, 0] * covariance[1, 1] / replicates)
-    if covariance[0, 1] > least:
-        return None
-    return "their data differs, and nothing shows that their test rows are the same"
+    return None if covariance[0, 1] > least else "data"
 
 
 def _counts(test: Evaluation) -> tuple[float, float, float]:
@@ -155,19 +146,19 @@ def _tests(run: Run, family: Family) -> list[Evaluation]:
     assert run.winner and run.found.saved
     if family == "saved models":
         return [run.found.saved.test]
-    return [test for _, test in sorted(run.winner.evaluations.items())]
+    return list(run.winner.evaluations.values())
 
 
-def differing_settings(runs: list[Run]) -> dict[str, list[str]]:
-    """Each run's value of the keys in which the study files, or the winners, differ."""
+def differing_settings(runs: list[Run]) -> dict[str, dict[str, Any]]:
+    """The keys in which the study files, or the winners, differ, with each run's value."""
     settings = [
         run.settings | {f"winner's {key}": value for key, value in run.winner.params.items()}
         if run.winner
         else run.settings
         for run in runs
     ]
-    return {
-        key: [phrases.short(own[key]) if key in own else phrases.MISSING for own in settings]
+    by_key = {
+        key: {run.name: own[key] for run, own in zip(runs, settings, strict=True) if key in own}
         for key in dict.fromkeys(key for own in settings for key in own)
-        if len({phrases.exact(own[key]) for own in settings if key in own}) > 1
     }
+    return {key: own for key, own in by_key.items() if len(set(map(repr, own.values()))) > 1}

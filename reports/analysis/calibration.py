@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
-from reports.analysis.intervals import Floats
+from reports.analysis.intervals import Floats, critical
 from reports.records import Correction, Evaluation
 
 FALSE_ALARMS = 0.01  # the share of models with the right rate that are said to be off
@@ -53,7 +52,7 @@ def rate(test: Evaluation, correction: Correction | None) -> Rate | None:
         ratio = float(rows @ predicted / (rows @ observed))
         error = float(np.sqrt(rows @ (observed * (1 - observed))) / (rows @ observed))
     of_fit = correction.rate_ratio_error if correction else 0.0
-    chance = float(special.ndtri(1 - FALSE_ALARMS / 2)) * math.hypot(error, of_fit)
+    chance = critical(tail=FALSE_ALARMS / 2) * math.hypot(error, of_fit)
     return Rate(ratio, chance, is_calibrated=of_fit > 0)
 
 

@@ -1,0 +1,139 @@
+"""All of a study's findings, computed once for every output."""
+
+from dataclasses import dataclass
+
+from reports.analysis import doubts
+from reports.analysis.comparisons import (
+    Blended,
+    Comparison,
+    Saved,
+    blended,
+    comparisons,
+    reference,
+    saved,
+    seeds_may_decide,
+)
+from reports.analysis.finalists import Finalist, finalists
+from reports.analysis.grid.cells import Cell, cells
+from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict, judge
+from reports.analysis.search import Importance, PruningAudit, audits, importance
+from reports.inputs import Study
+
+
+@dataclass(frozen=True)
+class Findings:
+    study: Study
+    finalists: list[Finalist]
+    comparisons: list[Comparison]  # every pair
+    reference: Finalist | None
+    against_reference: list[Comparison]
+    blend: Blended | None
+    saved: Saved | None
+    grid: GridVerdict | None
+    importances: dict[str, Importance]
+    audits: list[PruningAudit]
+
+    @property
+    def winner(self) -> Finalist | None:
+        return next((finalist for finalist in self.finalists if finalist.is_winner), None)
+
+    @property
+    def confirmed(self) -> list[Finalist]:
+        return [finalist for finalist in self.finalists if finalist.confirmed]
+
+    @property
+    def lead(self) -> Comparison | None:
+        """The winner against the next finalist by validation, as the tables give that pair."""
+        return next(iter(self._winners_pairs), None)
+
+    @property
+    def _winners_pairs(self) -> list[Comparison]:
+        pairs = (*self.against_reference, *self.comparisons)
+        return [pair for pair in pairs if pair.first.is_winner]
+
+    @property
+    def open_pairs(self) -> list[Comparison]:
+        """The reference's undecided pairs. One that diverged would stay so whatever its seeds."""
+        undecided = (pair for pair in self.against_reference if pair.outcome == "inconclusive")
+        return [pair for pair in undecided if not (pair.first.diverged or pair.second.diverged)]
+
+    @property
+    def pairs_for_more_seeds(self) -> list[Comparison]:
+        metric, margin = self.study.objective, self.study.margin
+        return [p for p in self.open_pairs if seeds_may_decide(p.differences[metric], margin)]
+
+    @property
+    def candidates(self) -> int:
+        """How many configurations competed. Grid cells count only if their model had no search."""
+        trials = self.study.trials
+        searched = {trial.model for trial in trials if trial.stage == "search"}
+        rivals = (t for t in trials if t.stage != "grid" or t.model not in searched)
+        return len({trial.configuration for trial in rivals})
+
+    @property
+    def axes(self) -> list[AxisVerdict]:
+        return self.grid.axes if self.grid else []
+
+    @property
+    def grid_is_beside_the_point(self) -> bool:
+        """Whether it is only read off the search of a model that has really lost."""
+        if not self.grid or self.grid.cells.controlled:
+            return False
+        beaten = [pair.second for pair in self._winners_pairs if pair.outcome == "better"]
+        own = [each for each in self.confirmed if each.model == self.grid.cells.layout.model]
+        return bool(own) and all(finalist in beaten for finalist in own)
+
+    @property
+    def grid_is_worth_running(self) -> bool:
+        """Whether it is only read off the search, which leaves open that an axis matters."""
+        if not self.grid or self.grid.cells.controlled or self.grid_is_beside_the_point:
+            return False
+        layout = self.grid.cells.layout
+        shown = self.importances.get(layout.model)
+        return not shown or any(shown.matters(name) for name, _ in layout.axes)
+
+    @property
+    def cell_to_try(self) -> Cell | None:
+        """The recommended cell of a decided grid, unless the winner has its values already."""
+        grid, winner = self.grid, self.winner
+        if not (grid and winner) or winner.model != grid.cells.layout.model:
+            return None
+        is_open = any(axis.obstacle for axis in grid.axes)
+        if is_open or (grid.departs and grid.verdict == "inconclusive") or not grid.recommended:
+            return None
+        cell = grid.cells.at[grid.recommended]
+        return None if cell.params.items() <= winner.params.items() else cell
+
+    @property
+    def promising_ends(self) -> dict[str, doubts.End]:
+        if (winner := self.winner) is None:
+            return {}
+        shown = self.importances.get(winner.model)
+        return doubts.promising_ends(self.study, winner, shown, self.axes)
+
+    @property
+    def models(self) -> list[str]:
+        """Every label, in the leaderboard's order."""
+        ranked = [finalist.model for finalist in self.finalists]
+        return list(dict.fromkeys([*ranked, *self.study.searched]))
+
+    @property
+    def unfinished(self) -> bool:
+        return any(self.study.done.get(stage, 0) < n for stage, n in self.study.planned.items())
+
+
+def findings(study: Study) -> Findings:
+    top, grid = finalists(study), cells(study)
+    first, blend = reference(study, top), blended(study, top)
+    return Findings(
+        study=study,
+        finalists=top,
+        comparisons=comparisons(study, top),
+        reference=first,
+        against_reference=comparisons(study, top, first) if first else [],
+        blend=blend,
+        saved=saved(study, top, blend),
+        grid=judge(grid, study.objective, study.margin) if grid else None,
+        importances={model: own for model in study.searched if (own := importance(study, model))},
+        audits=audits(study),
+    )

@@ -1,0 +1,1 @@
+"""The grid: its cells, the noise in their scores, and the verdicts."""

@@ -1,1 +1,0 @@
-"""What a study found, as numbers and sentences. Nothing here draws a figure."""

@@ -1,0 +1,61 @@
+"""What to run next. Each step follows from a finding."""
+
+from collections.abc import Iterator
+
+from reports.analysis.findings import Findings
+from reports.analysis.ranking import scored
+from reports.wording import phrases
+from reports.wording.grid import cell_name
+from reports.wording.warnings import cautions
+
+MOST_STEPS = 2
+
+
+def advice(found: Findings) -> str:
+    return f"Next, {'; then '.join(_steps(found)[:MOST_STEPS])}."
+
+
+def _steps(found: Findings) -> list[str]:
+    remedies = [caution.remedy for caution in cautions(found) if caution.remedy]
+    if found.study.trials and not scored(found.study.trials):
+        return remedies
+    if found.unfinished or found.winner is None:
+        return ["let the study finish, or run its command again if it has stopped"]
+
+    steps = []
+    if len(found.winner.confirmed) < 2:
+        steps.append("run the study with confirm.seeds at 3 or more, to measure seed noise")
+    # Only the first steps are shown, and remedies must not crowd out the grid's open question.
+    steps += [*remedies[:1], *_for_grid(found), *remedies[1:], *_for_rivals(found)]
+    return steps or ["put the saved model to use"]
+
+
+def _for_grid(found: Findings) -> Iterator[str]:
+    if found.grid is None:
+        return
+    cells = found.grid.cells
+    if found.grid_is_worth_running:
+        yield "set grid.seeds to auto for a controlled grid"
+    elif names := phrases.listed(axis.name for axis in found.axes if axis.needs_seeds):
+        key = "grid.max_seeds" if cells.layout.sequential else "grid.seeds"
+        yield f"raise {key} above {cells.rounds} to decide on {names}"
+    elif names := phrases.listed(a.name for a in found.axes if a.obstacle == "row noise"):
+        yield f"validate on more rows, or accept a wider margin, to decide on {names}"
+    elif cell := found.cell_to_try:
+        yield f"try {cell_name(cell)}, the cheapest choice that is as good as the best"
+
+
+def _for_rivals(found: Findings) -> Iterator[str]:
+    if pairs := found.pairs_for_more_seeds:
+        # Not confirm.max_seeds: the study stops adding seeds once validation has its answer.
+        most = max(pair.differences[found.study.objective].seeds for pair in pairs)
+        first, others = pairs[0].first.name, phrases.listed(pair.second.name for pair in pairs)
+        yield f"set confirm.seeds to a number above {most}, which may tell {first} from {others}"
+    elif pairs := found.open_pairs:
+        first, others = pairs[0].first.name, phrases.listed(pair.second.name for pair in pairs)
+        yield (
+            f"test on more rows to tell {first} from {others}, as the doubt comes from the test "
+            "split and not from the seeds, or else choose by cost"
+        )
+    elif len(found.finalists) == 1 and any(found.study.searched.values()):
+        yield "set confirm.top to 3 to test the winner against its runners-up"

@@ -1,0 +1,171 @@
+"""Sentences on the grid: on each axis, and on its cells."""
+
+from collections.abc import Iterator
+
+from reports.analysis.grid.cells import Cell
+from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict
+from reports.inputs import Study
+from reports.wording import phrases
+
+_UNMEASURED = {
+    "no round": "not every cell has run yet",
+    "few values": "fewer than two of its values have a result",
+    "few results": "there are too few results to measure the noise between seeds",
+    "seeds alike": "every seed gives the same score, and the records hold no resamples of the "
+    "validation rows to measure chance with",
+}
+
+
+def cell_name(cell: Cell) -> str:
+    return phrases.settings(cell.params)
+
+
+def cell_losses(cell: Cell) -> str:
+    """Such as "2 diverged"; empty if no trial was lost."""
+    states = [trial.state for trial in cell.trials]
+    return ", ".join(f"{states.count(s)} {s}" for s in ("diverged", "failed") if s in states)
+
+
+def axis_span(axis: AxisVerdict) -> str:
+    if axis.low is None or axis.high is None:
+        return phrases.MISSING
+    ends = f"{phrases.gap(axis.low)} to {phrases.gap(axis.high)}"
+    return phrases.TOO_WIDE if axis.is_too_wide else ends
+
+
+def axis_sentence(study: Study, grid: GridVerdict, axis: AxisVerdict) -> str:
+    """It names the model if there are several, as another may win."""
+    text = _finding(grid, axis, f"choice of {axis.name}{_among(study, grid, axis)}")
+    if axis.effect is not None:
+        text = " ".join([text, *_exceptions(grid, axis)])
+    if len(study.searched) < 2:
+        return text
+    return f"For {grid.cells.layout.model}, {text[0].lower()}{text[1:]}"
+
+
+def _among(study: Study, grid: GridVerdict, axis: AxisVerdict) -> str:
+    """A verdict on a spread of a range holds for those values alone."""
+    layout = grid.cells.layout
+    values = dict(layout.axes)[axis.name]
+    searched = study.searched.get(layout.model, {}).get(axis.name)
+    if searched is None or searched.count <= len(values):
+        return ""
+    return f" among {phrases.listed(map(phrases.short, values), len(values))}"
+
+
+def _finding(grid: GridVerdict, axis: AxisVerdict, choice: str) -> str:
+    if axis.effect is None or axis.high is None:
+        return f"It is not known whether the {choice} matters: {_UNMEASURED[str(axis.obstacle)]}."
+    metric, margin = phrases.METRICS[grid.objective], f"the margin of {grid.margin:g}"
+    size, interval = (
+        f"{phrases.gap(axis.effect)} {metric}",
+        phrases.interval_in_words(axis_span(axis)),
+    )
+    close = f"values are at most {phrases.gap(axis.high)} {metric} apart"
+    best, worst, cheapest = map(phrases.short, (axis.best, axis.worst, axis.cheapest))
+    missing = f"{axis.name} {phrases.listed(map(phrases.short, axis.absent))} gave no result"
+    ending = f"; {missing}." if axis.absent else "."
+    if axis.verdict == "equivalent":
+        return (
+            f"The {choice} does not matter{' on average' * grid.has_exceptions}: its {close}, "
+            f"within {margin}, and the cheapest is {cheapest}."
+        )
+    if axis.verdict == "differs":
+        advice = f"the cheapest value that is as good as the best is {cheapest}"
+        if axis.cheapest == axis.best:
+            advice = f"no cheaper value is shown to be as good as {best}"
+        return (
+            f"The {choice} matters: {axis.name} {best} beats {axis.name} {worst} by {size} "
+            f"({interval}), and {advice}{ending}"
+        )
+    if axis.obstacle == "absent values":
+        return f"The {choice} can't be judged in full: {missing}, though the other {close}."
+    if axis.obstacle == "ruined trial":
+        return (
+            f"The {choice} seems not to matter, as its {close}, but only a second round can show "
+            "whether a ruined trial was bad luck or a bad cell."
+        )
+    if axis.obstacle == "row noise":
+        ending += " The doubt comes from the validation rows, so more seeds would not remove it."
+    return (
+        f"It is not known whether the {choice} matters: after "
+        f"{phrases.counted(grid.cells.rounds, 'seed')} per cell, its values are {size} apart, but "
+        f"the true gap may lie on either side of {margin} ({interval}){ending}"
+    )
+
+
+def _exceptions(grid: GridVerdict, axis: AxisVerdict) -> Iterator[str]:
+    """Sentences on what an average over the other axis would hide."""
+    if grid.analysis.interacts:
+        crossing = grid.crossing(axis.name)
+        extremes = " but ".join(
+            f"{phrases.signed(lead)} at {crossing.other_axis} {phrases.short(value)}"
+            for value, lead in crossing.leads
+        )
+        yield (
+            f"Its effect depends on {crossing.other_axis}: the lead of {axis.name} "
+            f"{phrases.short(crossing.first)} over {phrases.short(crossing.second)} is {extremes}."
+        )
+    for position, gap in grid.analysis.outlying.items():
+        yield (
+            f"The cell at {cell_name(grid.cells.at[position])} is {phrases.gap(abs(gap))} "
+            f"{'better' if gap > 0 else 'worse'} than its row and column predict."
+        )
+    lost = [
+        "a trial that "
+        + (f"scored {phrases.gap(shortfall)} worse than expected" if shortfall else "diverged")
+        + f" ({cell_name(grid.cells.at[position])})"
+        for position, shortfalls in grid.unstable.items()
+        for shortfall in shortfalls
+    ]
+    if lost:
+        yield f"This leaves out {phrases.listed(lost)}."
+
+
+def grid_sentence(study: Study, grid: GridVerdict) -> str:
+    """What the verdicts on the axes mean for the grid as a whole."""
+    cells, layout = grid.cells, grid.cells.layout
+    whose = f" of {layout.model}" if len(study.searched) > 1 else ""
+    name = f"{layout.rows} × {layout.columns} grid{whose}"
+    if not cells.controlled and layout.seeds:
+        return (
+            f"The {name} has no verdict yet, because its first round of seeds has not finished; "
+            "until then its cells show search trials."
+        )
+    if not cells.controlled:
+        return (
+            f"The {name} is uncontrolled: it is read off search trials, which share one seed "
+            "and may differ in other settings, so it can't show that one cell beats another."
+        )
+    if grid.verdict == "equivalent":
+        return (
+            f"The cells of the {name} are equivalent: no axis matters by the margin of "
+            f"{grid.margin:g} {phrases.METRICS[grid.objective]}, and no cell stands out."
+        )
+    if grid.verdict == "differs":
+        names = phrases.listed(axis.name for axis in grid.axes if axis.verdict == "differs")
+        how = f"by the choice of {names}" if names else "though no axis is shown to on average"
+        return f"The cells of the {name} differ, {how}."
+    reason = "it has only one cell"
+    if names := phrases.listed(axis.name for axis in grid.axes if axis.obstacle):
+        reason = f"there is no verdict on {names}"
+    elif grid.departs:
+        reason = "no axis matters on average, but some cells depart from those averages"
+    elif missing := len(cells.at) - len(cells.compared):
+        reason = f"no axis matters, but {phrases.counted(missing, 'cell')} could not be compared"
+    needed = grid.seeds_needed
+    forecast = f" If the gaps hold, about {needed} seeds per cell would give one." if needed else ""
+    return f"It is not known whether the cells of the {name} differ: {reason}.{forecast}"
+
+
+def recommendation(grid: GridVerdict) -> str:
+    if not (grid.best and grid.recommended):
+        return ""
+    best, advised = (cell_name(grid.cells.at[each]) for each in (grid.best, grid.recommended))
+    if len(grid.tied) == 1:
+        return f"The cell at {best} is shown to beat every other."
+    others = phrases.counted(len(grid.tied) - 1, "other cell")
+    choice = "it is also the cheapest good choice"
+    if grid.best != grid.recommended:
+        choice = f"the cheapest good choice is {advised}"
+    return f"The best cell ({best}) is not shown to beat {others} by the margin, and {choice}."
