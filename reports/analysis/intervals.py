@@ -93,7 +93,8 @@ def critical(degrees: float = math.inf, tail: float = ALPHA / 2) -> float:
 
 def criticals(degrees: ArrayLike, tail: float) -> Floats:
     degrees = np.asarray(degrees, dtype=np.float64)
-    return np.where(np.isinf(degrees), -special.ndtri(tail), -special.stdtrit(degrees, tail))
+    quantiles = np.where(np.isinf(degrees), special.ndtri(tail), special.stdtrit(degrees, tail))
+    return -np.asarray(quantiles)
 
 
 def critical_of_sum(seeds_share: float, seed_degrees: int, row_degrees: int, tail: float) -> float:

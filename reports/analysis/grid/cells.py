@@ -95,7 +95,7 @@ class Cells:
             return None
         lost = [np.nan] * counts.pop()
         figures = [trial.validation_replicates if trial.best else lost for trial in trials]
-        return direction(objective) * np.reshape(figures, (*self.shape, self.rounds, -1))
+        return direction(objective) * np.array(figures).reshape(*self.shape, self.rounds, -1)
 
     def means(self, metric: Objective) -> Floats:
         """Rows × columns, NaN where a cell has no figure."""

@@ -55,21 +55,22 @@ class Effect:
     @property
     def is_as_good(self) -> NDArray[np.bool_]:
         """The best mean, and those shown to be within the margin of every other."""
-        return np.logical_or(self._most_behind < self.margin, self.means == self.means.max())
+        return np.asarray((self._most_behind < self.margin) | (self.means == self.means.max()))
 
     @property
     def is_beaten(self) -> NDArray[np.bool_]:
         """The means that make the verdict `differs`."""
         is_sure = (self._least_behind > 0) | (self.means == self.means.min())
         is_far = self.means.max() - self.means > self.margin
-        return np.logical_and(is_sure & is_far, self.verdict == "differs")
+        return np.asarray(is_sure & is_far & (self.verdict == "differs"))
 
     @property
     def half_widths(self) -> Floats:
         """Of each mean's 95% interval, without what moves all means alike."""
         noise, halves = self.noise, 2 * (len(self.means) - 1)  # a gap has two means' variance
         seeds = critical(noise.pooled_degrees) ** 2 * noise.pooled
-        return np.sqrt((seeds + critical(noise.row_degrees) ** 2 * noise.rows).sum(axis=1) / halves)
+        rows = critical(noise.row_degrees) ** 2 * noise.rows
+        return np.asarray(np.sqrt((seeds + rows).sum(axis=1) / halves))
 
     @property
     def p_value(self) -> float:

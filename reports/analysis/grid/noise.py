@@ -40,7 +40,7 @@ class GapNoise:
         pooled_t = critical(self.pooled_degrees, tail / pairs)
         own_t = np.maximum(criticals(self.own_degrees, tail), pooled_t)
         excess = EXCESS_WEIGHT * np.maximum(self.own - self.pooled, 0.0)
-        return np.sqrt(pooled_t**2 * self.pooled + own_t**2 * excess)
+        return np.asarray(np.sqrt(pooled_t**2 * self.pooled + own_t**2 * excess))
 
     def from_rows(self, tail: float, pairs: int = 1) -> Floats:
         return critical(self.row_degrees, tail / pairs) * np.sqrt(self.rows)
@@ -95,7 +95,7 @@ class Noise:
         """For the means that `weights`, means × cells, takes of the cells."""
 
         def of_pairs(by_cell: Floats, power: int = 2) -> Floats:
-            return cdist(weights, weights, "minkowski", p=power, w=by_cell) ** power
+            return np.asarray(cdist(weights, weights, "minkowski", p=power, w=by_cell)) ** power
 
         def pooled_and_own(squares: Floats) -> tuple[Floats, Floats]:
             pooled = squares.sum() / self.degrees
