@@ -7,7 +7,7 @@ them raises the format number in study/store/formats.py.
 import math
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict
 
 State = Literal["complete", "pruned", "diverged", "failed"]
 Objective = Literal["auc", "logloss", "gauc"]  # gauc is per-user AUC
@@ -158,15 +158,6 @@ class BlendRecord(Stored):
     is_saved: bool  # whether model/ holds the blend
     test: Evaluation
     scored_rows_per_second: float  # on the driver's CPU
-
-    @model_validator(mode="before")
-    @classmethod
-    def _renamed(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {"overfit" if key == "flattery" else key: each for key, each in given.items()}
-
-    @property
-    def flattery(self) -> float:
-        return self.overfit
 
 
 def direction(metric: Objective) -> int:

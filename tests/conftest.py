@@ -14,3 +14,11 @@ def shared_cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shared-cache")
     os.environ["DCAP_STUDY_CACHE"] = str(folder)
     return folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """Only a power cut could show whether a file was synced, and syncing takes much of the time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield

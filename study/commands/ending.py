@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reports.wording.phrases import METRICS, counted, gap, score
+from reports.wording.phrases import METRICS, counted, gap, score, split_size
 
 if TYPE_CHECKING:
     from study.results.result import StudyResult
@@ -20,24 +20,27 @@ def print_result(result: "StudyResult") -> None:
     for warning in summary["warnings"]:
         print(f"Warning: {warning}", file=sys.stderr)
     if not result.finished:
-        print(f"So far:  {counts_text(*result._plan.counts())}")
+        print(f"So far:  {counts_text(*result._run.plan.counts())}")
     if grid := summary["grid"]:
         for axis in grid["axes"].values():
             print(f"Axis:    {axis['verdict']}. {axis['sentence']}")
-        # Single cells need far more seeds than the axes, so that verdict is only news if it is in.
-        if grid["verdict"] in ("differs", "equivalent") or not grid["axes"]:
+        if not grid["axes"]:
             label = f"{grid['verdict']}. " if result.finished else ""
             print(f"Grid:    {label}{grid['sentence']}")
     for sentence in summary["decisions"]:
         print(f"Note:    {sentence}")
     if best := summary["best"]:
         title = "Winner" if result.finished or best["test_auc"]["n"] else "Leader"
-        print(f"{title}:  {configuration_text(result._plan.spec, best['model'], best['params'])}")
+        print(
+            f"{title}:  {configuration_text(result._run.plan.spec, best['model'], best['params'])}"
+        )
         split, title = ("test", "Test:") if best["test_auc"]["n"] else ("val", "Validation:")
         if seeds := best[f"{split}_auc"]["n"]:
-            metrics = result._study.metrics
+            metrics = result._run.study.metrics
             figures = (f"{METRICS[each]} {_figure(best[f'{split}_{each}'])}" for each in metrics)
-            print(f"{title:8} {', '.join(figures)} ({counted(seeds, 'seed')})")
+            size = split_size(summary["dataset"], "test" if split == "test" else "validation")
+            basis = "; ".join(filter(None, [counted(seeds, "seed"), size]))
+            print(f"{title:8} {', '.join(figures)} ({basis})")
     for title, key in (("Lead:", "lead"), ("Blend:", "blend"), ("Saved:", "saved_model")):
         if summary[key]:
             print(f"{title:9}{summary[key]['sentence']}")

@@ -174,6 +174,8 @@ def _with_checked_starts(
     written: StudyDocument, spec: StudySpec, mistakes: list[Mistake]
 ) -> StudySpec:
     search, key = spec.settings.search, ("search", "start")
+    if search.start == []:
+        return spec  # unchanged, so that a `start` that is left out stays left out
     if isinstance(search.start, str):
         return spec.with_start(absolute(search.start, _folder_for(written, key)))
     for index, entry in enumerate(search.start):

@@ -1,6 +1,6 @@
 """The confirm stage: each model's finalists are trained on fresh seeds, and the best one wins."""
 
-from reports.analysis.more_seeds import still_in_doubt
+from reports.analysis.finalists import still_in_doubt
 from reports.records import TrialRecord
 from study.spec.space import ModelSpace
 from study.stages.ledger import Candidate

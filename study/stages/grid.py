@@ -4,8 +4,8 @@ import math
 from itertools import chain
 from typing import Any
 
-from reports.analysis.axes import needs_another_round
-from reports.analysis.cells import ranked_cells
+from reports.analysis.grid.cells import ranked_cells
+from reports.analysis.grid.verdicts import needs_another_round
 from reports.inputs import GridLayout
 from reports.records import TrialRecord
 from study.spec.space import ModelSpace, Params, digest

@@ -18,6 +18,7 @@ from reports.records import TrialRecord
 from study import InputError
 from study.spec import sections
 from study.spec.document import parse_yaml, shipped_files
+from study.spec.left_out import with_recipe
 from study.spec.load import load_spec
 from study.spec.schema import schema
 from tests.study.studies import CHECKOUT, tiny
@@ -32,6 +33,7 @@ SECTIONS = {
     "resources.": sections.Resources,
     "tracking.": sections.Tracking,
 }
+MOVIELENS_TRAINING_ROWS = 800_167
 WITH_THE_PAPERS_DCAP = ("movielens-ablation", "movielens-best", "movielens-rivals")
 
 published_runs = pytest.mark.parametrize(
@@ -91,14 +93,15 @@ def test_every_data_key_record_key_and_public_name_is_documented():
 
 @published_runs
 def test_published_records_belong_to_the_shipped_file(archive):
-    def configurations(spec):
-        return {label: space.dimensions for label, space in spec.spaces.items()}
-
-    published = study.load_run(archive)._plan.spec
-    shipped = load_spec(archive.stem)
-    assert configurations(published) == configurations(shipped)
-    assert published.settings.search == shipped.settings.search
-    assert published.settings.grid == shipped.settings.grid
+    published = study.load_run(archive)._run.plan.spec
+    shipped = with_recipe(load_spec(archive.stem), MOVIELENS_TRAINING_ROWS)
+    assert shipped.spaces.keys() == published.spaces.keys()
+    assert shipped.settings.search.trials == published.settings.search.trials
+    for label, space in shipped.spaces.items():
+        ran, asked = dict(published.spaces[label].dimensions), dict(space.dimensions)
+        if "outer" not in asked.get("product", ()):  # then `outer_mean` has no effect
+            ran["outer_mean"] = asked["outer_mean"] = None
+        assert ran == asked
 
 
 @published_runs

@@ -155,7 +155,7 @@ class TestStarts:
         starts = [{"heads": 2, "layers": 1}, {"heads": 2}, {"model": None, "heads": 4}]
         trials = simulate(driver_for(study_of({"trials": 2, "start": starts}), tmp_path))
         assert [each.params["heads"] for each in trials[:2]] == [2, 4]
-        notes = load_run(tmp_path)._study.notes
+        notes = load_run(tmp_path)._run.study.notes
         assert any(each.startswith("search.start has more entries") for each in notes)
 
     @pytest.mark.parametrize("start", ["~nobody-at-all/run", "", 5, None, {"heads": 2}, ["run"]])
