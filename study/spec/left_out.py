@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from data.stored_options import with_stored
 from models.training import Training, scaled_recipe
 from study.spec.space import Choice, Dimension, ModelSpace
 from study.spec.study import StudySpec
@@ -76,7 +77,9 @@ def _section_like(section: _Section, stored: BaseModel) -> _Section:
         before = getattr(stored, name)
         if name in _NOT_KEPT:
             continue
-        if isinstance(own, BaseModel) and type(own) is type(before):
+        if name == "data":
+            values[name] = with_stored(own, before)
+        elif isinstance(own, BaseModel) and type(own) is type(before):
             values[name] = _section_like(own, before)
         elif name not in section.model_fields_set:
             values[name] = before

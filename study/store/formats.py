@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from data.stored_options import from_format_2
 from reports.records import Stored
 from study import __version__
 from study.errors import InputError
@@ -95,6 +96,7 @@ def _card_from_2(card: Document) -> Document:
 
 def _study_from_2(study: Document) -> Document:
     settings = _filled(study["settings"], {"calibrate": False, "ensemble": False})
+    settings["data"] = from_format_2(settings["data"], study["run"]["dataset"]["fields"])
     for section, left_out in _SECTIONS_IN_2.items():
         settings[section] = _filled(settings[section], left_out)
     for label, block in settings["models"].items():
