@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def print_result(result: "StudyResult") -> None:
-    from study.watching.console import configuration_text, counts_text
+    from study.watching.console import counts_text
 
     summary = result.summary
     for warning in summary["warnings"]:

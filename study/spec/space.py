@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from models import catalogue
+from reports.wording.phrases import short
 
 Params = dict[str, Any]
 
@@ -175,6 +176,10 @@ class ModelSpace:
         }
         rows = range(int(min(count, self.size)))
         return [self.params({name: each[row] for name, each in columns.items()}) for row in rows]
+
+    def described(self, params: Mapping[str, Any]) -> str:
+        """The label and the values of the searched parameters, as the console shows a trial."""
+        return " ".join([self.label, *(f"{name}={short(params[name])}" for name in self.searched)])
 
     def largest(self, name: str) -> Any:
         dimension = self.dimensions[name]

@@ -17,7 +17,7 @@ from rich.text import Text
 
 from data.progress import Progress
 from reports.records import TrialRecord, Validation, best_point
-from reports.wording.phrases import METRICS, counted, score, short
+from reports.wording.phrases import METRICS, counted, score
 from study.spec.study import StudySpec
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class Console:
         self.show(plan, clock)
         if self._live and record.best:
             return
-        name = configuration_text(plan.spec, record.model, record.params)
+        name = plan.spec.spaces[record.model].described(record.params)
         star = " Best so far." if record is plan.ledger.best_trial else ""
         self.note(
             f"Trial {record.trial} ({record.stage}, {name}): {_outcome(record)}.{star} "
@@ -129,7 +129,7 @@ def _table(plan: "Plan") -> Table:
         if best:
             progress = f"{trial.unit} {each.curve[-1].epoch:g}"
             figures = [progress, *(score(getattr(best, metric)) for metric in metrics)]
-        name = Text(configuration_text(plan.spec, trial.model, trial.params))
+        name = Text(plan.spec.spaces[trial.model].described(trial.params))
         table.add_row(str(trial.trial), trial.stage, name, *figures)
     if len(running) > MAX_ROWS:
         table.add_row("", "", f"and {len(running) - MAX_ROWS} more")
@@ -142,7 +142,7 @@ def _best_so_far(plan: "Plan") -> str:
         return "none yet"
     return (
         f"{_figures(leader.best, leader.objective)} in trial {leader.trial} "
-        f"({configuration_text(plan.spec, leader.model, leader.params)})"
+        f"({plan.spec.spaces[leader.model].described(leader.params)})"
     )
 
 
@@ -165,9 +165,7 @@ def duration(seconds: float) -> str:
 
 
 def configuration_text(spec: StudySpec, label: str, params: Mapping[str, Any]) -> str:
-    """A model's label and the values of its searched parameters."""
-    values = (f"{name}={short(params[name])}" for name in spec.spaces[label].searched)
-    return " ".join([label, *values])
+    return spec.spaces[label].described(params)
 
 
 def _outcome(record: TrialRecord) -> str:
