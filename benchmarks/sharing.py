@@ -19,7 +19,7 @@ from study.training.gpus import find_gpus
 
 TRIALS = (1, 2, 4, 8)
 SIZE, SECONDS = 16, 2.0
-_STEPS = {"cuda": 50, "cpu": 1}  # between two looks at the clock, each of which waits for the card
+_STEPS = {"cuda": 50, "cpu": 1}  # between two looks at the clock, each of which waits for the GPU
 
 
 def rates(

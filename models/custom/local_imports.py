@@ -57,9 +57,6 @@ def with_imported_files(source: str, folder: Path, others: Sequence[Path]) -> st
     return source + "".join(_HEADING.format(name) + files[name] for name in sorted(files))
 
 
-with_neighbours = with_imported_files
-
-
 def _imported_modules(source: str, package: str) -> Iterator[str]:
     """Yields the full name of all that may be a module among the imports."""
     try:

@@ -11,8 +11,8 @@ from study.spec.study import StudySpec
 from study.training.building import trial_bytes
 
 RESIDENT_SHARE = 0.25  # a split stays on the GPU if it takes at most this much of a trial's memory
-# Until a node has told of its cards, they are taken to be the smallest in common use.
-ASSUMED_CARD_BYTES = 16 * 2**30
+# Until a node has told of its GPUs, they are taken to be the smallest in common use.
+ASSUMED_GPU_BYTES = 16 * 2**30
 CUDA_CONTEXT_BYTES = 2**30
 _SAMPLES = 6
 
@@ -56,13 +56,16 @@ def working_bytes(dataset: Dataset) -> int:
     return 2 * 4 * len(dataset.train) + 12 * 8 * max(len(dataset.validation), len(dataset.test))
 
 
-def trials_per_card(spec: StudySpec, dataset: Dataset, card_bytes: int | None) -> int:
-    card_bytes = card_bytes or ASSUMED_CARD_BYTES
+def trials_per_gpu(spec: StudySpec, dataset: Dataset, gpu_bytes: int | None) -> int:
+    gpu_bytes = gpu_bytes or ASSUMED_GPU_BYTES
     networks = (space for space in spec.spaces.values() if space.family.uses_gpu)
     with library.disabled():  # the CPU kernels keep less than a GPU does
         trial = max((largest_trial_bytes(space, dataset) for space in networks), default=0)
     data = sum(map(resident_bytes, (dataset.train, dataset.validation, dataset.test)))
-    resident = data if data <= RESIDENT_SHARE * card_bytes else 0
+    resident = data if data <= RESIDENT_SHARE * gpu_bytes else 0
     # A CUDA graph reserves a step's memory. An epoch's shorter last batch runs outside the graph,
     # and needs as much again.
-    return card_bytes // (CUDA_CONTEXT_BYTES + 2 * trial + resident)
+    return gpu_bytes // (CUDA_CONTEXT_BYTES + 2 * trial + resident)
+
+
+trials_per_card = trials_per_gpu

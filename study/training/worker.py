@@ -64,7 +64,7 @@ class Worker:
             yield Update(record, ended=True, exhausted=exhausted)
 
     def on_the_cpu(self) -> "Worker":
-        """For trees, which would only copy the rows to a card and back."""
+        """For trees, which would only copy the rows to a GPU and back."""
         return Worker(self.name, self.fields, self.load_split, torch.device("cpu"))
 
     def free_memory(self) -> None:

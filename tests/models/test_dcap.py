@@ -75,8 +75,8 @@ def naive_features(model, embeddings, options):
         (5, {"heads": 16, "layers": 1}),
         (6, {"heads": 2, "project_values": False, "triangular_mask": True}),
         (4, {"attention": "afm", "layers": 3}),
-        (4, {"outer_mean": True}),
-        (4, {"outer_mean": True, "attention": "afm"}),
+        (4, {"outer_mean": False}),
+        (4, {"outer_mean": False, "attention": "afm"}),
     ],
 )
 @torch.no_grad()

@@ -118,7 +118,7 @@ def test_a_calibrated_model_scores_alike_on_the_cpu(tmp_path):
 
 
 @pytest.mark.parametrize("model", TREES)
-def test_trees_leave_the_card_alone(worker, model):
+def test_trees_leave_the_gpu_alone(worker, model):
     trial = trial_of(model, params={"max_epochs": 5})
     with patch.object(Rows, "__init__", autospec=True, side_effect=Rows.__init__) as made:
         record = updates(worker, trial, calibrate=True)[-1].record
@@ -159,7 +159,7 @@ def test_a_users_model_is_never_captured(replays, tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["float32", "tf32", "bfloat16"])
-def test_a_trial_leaves_only_the_data_on_the_card(worker, precision):
+def test_a_trial_leaves_only_the_data_on_the_gpu(worker, precision):
     held = []
     for _ in range(3):
         assert updates(worker, trial_of(precision=precision))[-1].record.state == "complete"

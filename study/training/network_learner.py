@@ -1,3 +1,0 @@
-from study.training.learners.network import NetworkLearner
-
-__all__ = ["NetworkLearner"]
