@@ -31,9 +31,7 @@ def print_result(result: "StudyResult") -> None:
         print(f"Note:    {sentence}")
     if best := summary["best"]:
         title = "Winner" if result.finished or best["test_auc"]["n"] else "Leader"
-        print(
-            f"{title}:  {configuration_text(result._run.plan.spec, best['model'], best['params'])}"
-        )
+        print(f"{title}:  {result._run.spec.spaces[best['model']].described(best['params'])}")
         split, title = ("test", "Test:") if best["test_auc"]["n"] else ("val", "Validation:")
         if seeds := best[f"{split}_auc"]["n"]:
             metrics = result._run.study.metrics
