@@ -3,7 +3,7 @@
 from reports.analysis.comparisons import Blended, Outcome
 from reports.analysis.finalists import Finalist, unconfirmed_runner_up
 from reports.analysis.findings import Findings
-from reports.analysis.intervals import Interval
+from reports.analysis.paired import Estimate
 from reports.analysis.ranking import scored
 from reports.analysis.search import FEWEST_TO_WARN
 from reports.records import Objective, direction
@@ -105,12 +105,18 @@ def _set_apart(rival: Finalist, winner: Finalist) -> str:
     return rival.name + (f" ({phrases.settings(own)})" if is_sibling else "")
 
 
-def as_lead(gap: Interval, metric: Objective) -> Interval:
+def as_lead(gap: Estimate, metric: Objective) -> Estimate:
     """A difference, signed so that it is positive where the first is better."""
     return gap if direction(metric) > 0 else -gap
 
 
-def standing(gap: Interval, verdict: Outcome, metric: Objective, margin: float) -> str:
+def interval_of(gap: Estimate) -> str:
+    """With one seed, it is no interval for the configuration, and says so."""
+    words = phrases.interval_in_words(phrases.span(gap))
+    return words + " from the test rows alone" * (gap.seed_error is None and not gap.is_too_wide)
+
+
+def standing(gap: Estimate, verdict: Outcome, metric: Objective, margin: float) -> str:
     """Completes "On test, the one ...", given its difference from the other."""
     ahead = as_lead(gap, metric).estimate >= 0
     size = gap if gap.estimate >= 0 else -gap
@@ -122,7 +128,7 @@ def standing(gap: Interval, verdict: Outcome, metric: Objective, margin: float) 
     }
     return (
         f"{'leads' if ahead else 'trails'} by {phrases.gap(size.estimate)} "
-        f"{phrases.METRICS[metric]} ({phrases.interval_in_words(phrases.span(size))}), "
+        f"{phrases.METRICS[metric]} ({interval_of(size)}), "
         f"{verdicts[verdict]}"
     )
 
@@ -200,8 +206,7 @@ def against_rivals(found: Findings) -> str:
     size = ""
     if len(rivals) == 1:
         gap, metric = rivals[0].differences[study.objective], phrases.METRICS[study.objective]
-        interval = phrases.interval_in_words(phrases.span(gap))
-        size = f" ({phrases.signed(gap.estimate)} {metric}, {interval})"
+        size = f" ({phrases.signed(gap.estimate)} {metric}, {interval_of(gap)})"
     who = "the winner" if first.is_winner else f"the reference, {first.name},"
     return f"Allowing for seed and test-set noise, {who} {', and '.join(parts)}{size}."
 

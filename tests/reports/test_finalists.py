@@ -127,7 +127,7 @@ def test_a_models_trees_are_sized_in_leaves():
 def test_one_seed_makes_no_difference_real():
     found = findings(finalists_study(confirmed("dcap", [0.9]), confirmed("fm", [0.7])))
     assert found.comparisons[0].outcome == "inconclusive"
-    assert "One seed can't measure seed noise" in answer(found)[1]
+    assert "from the test rows alone), which may be noise. One seed can't" in answer(found)[1]
     assert "confirm.seeds" in answer(found)[-1]
 
 
