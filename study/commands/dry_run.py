@@ -26,7 +26,7 @@ from study.store.resuming import comparable_records, facts_of
 from study.training.batches import SCORING_ROWS, Rows
 from study.training.building import build_learner, training_options
 from study.training.failures import describe
-from study.training.memory import largest_trial_bytes, mapped_bytes, trials_per_card, working_bytes
+from study.training.memory import largest_trial_bytes, mapped_bytes, trials_per_gpu, working_bytes
 from study.training.worker import Worker
 from study.watching.console import Console, duration
 
@@ -88,7 +88,7 @@ def _print_costs(plan: Plan, dataset: Dataset, trials: int, in_process: bool) ->
     if not gpus.usable:
         resources = resources.model_copy(update={"gpus_per_trial": 0})
     nodes = [Node(cores or 1, len(gpus.usable))]
-    fit_on_gpu = partial(trials_per_card, spec, dataset, gpus.least_memory)
+    fit_on_gpu = partial(trials_per_gpu, spec, dataset, gpus.least_memory)
     share = choose_share(resources, nodes, trials, fit_on_gpu)
     if not share.slots(nodes):
         print(f"Note:    This machine cannot give a trial {share}; the time is for one at a time.")
