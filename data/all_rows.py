@@ -8,47 +8,42 @@ from data.cache import Cache
 from data.encoding.encoder import Encoder
 from data.errors import DataError
 from data.options import ROLES, DataOptions, FileOptions, SplitOptions, TableOptions
-from data.reading.files import Files, expand, find_files
+from data.reading.files import Files, find_files
 from data.sources import DataSource
+from data.split_files import files_by_split
+
+_POOLED = SplitOptions(by="random")
 
 
 def with_roles_of(encoder: Encoder, options: DataOptions) -> DataOptions:
-    """States the roles that the study inferred, since more rows might suggest others."""
+    """States the roles that the model's columns had, and keeps of the split only what orders."""
     if not isinstance(options, TableOptions):
         return options
     recipes = [each.recipe for each in encoder.encoders]
     roles = {recipe.column: recipe.rule.role for recipe in recipes}
     stated = {str(role): [name for name in roles if roles[name] == role] for role in ROLES}
     split = options.split
+    kept = {"time": split, "files": split.model_copy(update={"column": None})}
     return options.model_copy(
         update={
             **stated,
             "keep_last": [r.column for r in recipes if getattr(r.rule, "keep_last", False)],
             "group": options.group or (split.column if split.by == "group" else None),
-            "split": split if split.by == "files" else SplitOptions(),
+            "split": kept.get(split.by, _POOLED),
         }
     )
 
 
 def all_files(options: FileOptions, cache: Cache) -> tuple[Files, list[str]]:
-    """With `by: files`, a folder of the three splits gives those, as in the study. Returns the
-    files, and a warning if the folder has others."""
+    """With `by: files`, a folder of splits gives those in order, as in the study. Also returns a
+    warning if the folder has other files."""
+    paths, warnings = None, list[str]()
     if options.split.by == "files" and options.path and Path(options.path).is_dir():
         with suppress(DataError):
-            paths = find_files(options, cache).paths
-            others = [each for each in expand(Path(options.path)) if each not in paths]
-            return _pooled(paths), [
-                f"{each.name} belongs to no split, so it is left out. To read every file of the "
-                "folder, give --data a glob such as 'FOLDER/*'."
-                for each in others[:1]
-            ]
-    return _pooled(
-        find_files(options.model_copy(update={"split": SplitOptions()}), cache).paths
-    ), []
-
-
-def _pooled(paths: list[Path]) -> Files:
-    return Files(paths, dict.fromkeys(paths, 0))
+            files, warnings = files_by_split(options, cache)
+            paths = files.paths
+    paths = paths or find_files(options.model_copy(update={"split": _POOLED}), cache).paths
+    return Files(paths, dict.fromkeys(paths, 0)), warnings
 
 
 def unsplit(source: DataSource, options: DataOptions, encoder: Encoder) -> DataSource:
@@ -58,6 +53,5 @@ def unsplit(source: DataSource, options: DataOptions, encoder: Encoder) -> DataS
         planners, first = dict(features), source.tables[0]
         names = (source.layout.require(name, first) for name in encoder.columns)
         features = [(name, planners[name]) for name in names]
-    return replace(
-        source, features=features, split=SplitOptions(), holds_out=False, screen_for_repeats=False
-    )
+    split = source.split if source.split.by == "time" else _POOLED
+    return replace(source, features=features, split=split, holds_out=False, screen_for_copies=False)

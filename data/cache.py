@@ -15,7 +15,7 @@ from data.atomic import SCRATCH_SUFFIX, remove, replacing
 from data.progress import Progress
 
 # Raise this number whenever the same files and options would give another entry.
-FORMAT = 7
+FORMAT = 8
 _CONTENTS = "contents.json"
 # Smaller files are hashed every time, which takes less than a tenth of a second.
 _REMEMBER_DIGEST_FROM = 64 << 20
@@ -76,6 +76,11 @@ class Cache:
         folder = cache_folder() / "datasets" / key
         if self._damaged_file(folder) is None:
             return folder
+        if other_key := _read_sealed(folder.with_suffix(".same"), key):
+            other = folder.with_name(other_key)
+            if (damaged := self._damaged_file(other)) is None:
+                return other
+            self._note_damage(damaged)
         folder.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder.with_suffix(".lock"))
         try:
@@ -85,14 +90,23 @@ class Cache:
             lock.acquire()
         try:
             if damaged := self._damaged_file(folder):
-                if folder.exists():
-                    self.repairs.append(
-                        f"The cache file {damaged} was damaged, so the data was encoded again."
-                    )
+                self._note_damage(damaged)
                 self._build(folder, build)
         finally:
             lock.release()
         return folder
+
+    def share(self, folder: Path, key: str) -> None:
+        """Notes that `key` gives the same data as this entry, so that it is not built again."""
+        note = folder.with_name(f"{key}.same")
+        if key != folder.name and _read_sealed(note, key) != folder.name:
+            _write_sealed(note, key, folder.name)
+
+    def _note_damage(self, file: Path) -> None:
+        if file.parent.exists():
+            self.repairs.append(
+                f"The cache file {file} was damaged, so the data was encoded again."
+            )
 
     def _build(self, folder: Path, build: Callable[[Path], None]) -> None:
         for abandoned in folder.parent.glob(f".*{SCRATCH_SUFFIX}/{folder.name}"):

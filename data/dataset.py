@@ -1,7 +1,7 @@
 """An encoded dataset, and how it is loaded from the cache."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.errors import MAX_EMBEDDING_BYTES, DataError
+from data.options import DataOptions
 
 # The encoder needs Arrow and pandas, which a trial never imports.
 if TYPE_CHECKING:
     from data.encoding.encoder import Encoder
-    from data.options import DataOptions
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
@@ -65,21 +65,38 @@ class SplitProfile:
         return self.positive_weight / (self.positive_weight + self.negative_weight or 1)
 
 
+def fewest_of_a_class(rows: int, min_positives: int) -> int:
+    """A toy table's split needs only a tenth of its rows in each class."""
+    return max(1, min(min_positives, rows // 10))
+
+
 @dataclass(frozen=True)
 class Profile:
     fields: list[FieldProfile]
     splits: list[SplitProfile]
     left_out: dict[str, str]  # column -> reason
+    min_positives: int = 0
+    copies: int = 0  # held-out rows that were left out
+    doubtful: list[str] = field(default_factory=list)  # columns whose guessed role is unsure
 
-    def one_class_problems(self) -> list[str]:
+    def class_problems(self) -> list[str]:
+        """Why no figure could be trusted on these splits."""
+        advice = "Check `data.positive`, use more rows, or change `data.split`."
+        if self.copies:
+            advice = f"Remove the table's duplicates: {self.copies:,} rows were left out as copies."
         problems = []
-        for split in (each for each in self.splits if each.rows):  # a refit has training only
-            if split.positives in (0, split.rows):
-                lacking = "positive" if split.positives == 0 else "negative"
+        # A refit has training rows only.
+        for split in (each for each in self.splits if each.rows or self.copies):
+            name = f"The {split.name} split ({split.rows:,} rows)"
+            fewest = fewest_of_a_class(split.rows, self.min_positives)
+            count = min(split.positives, split.rows - split.positives)
+            kind = "positive" if count == split.positives else "negative"
+            if not count:
+                problems.append(f"{name} has no {kind} label, and AUC needs both classes. {advice}")
+            elif count < fewest:
                 problems.append(
-                    f"The {split.name} split ({split.rows:,} rows) has no {lacking} label, and AUC "
-                    "needs both classes. Check `data.positive`, use more rows, or change "
-                    "`data.split` or `data.seed`."
+                    f"{name} has too few {kind}s to compare models on: {count}, where it needs "
+                    f"{fewest} (`data.split.min_positives`). {advice}"
                 )
             elif 0 in (split.positive_weight, split.negative_weight):
                 lacking = "positive" if split.positive_weight == 0 else "negative"
@@ -127,7 +144,8 @@ class Dataset:
     fingerprint: str
     profile: Profile
     warnings: list[str]
-    options: "DataOptions"  # with every guess written out; they give this dataset again
+    options: DataOptions  # with every guess written out; they give this dataset again
+    reasons: dict[str, str]  # for each option that was guessed
 
     @cached_property
     def encoder(self) -> "Encoder":
@@ -147,11 +165,12 @@ class Dataset:
             "fields": {field.name: field.size for field in self.fields},
             "fingerprint": self.fingerprint,
             **({} if self.train.weights is None else {"weighted": True}),
+            **({"copies": self.profile.copies} if self.profile.copies else {}),
             **({} if rate == 1 else {"negative_rate": rate}),
         }
 
     def require_both_classes(self) -> None:
-        if problems := self.profile.one_class_problems():
+        if problems := self.profile.class_problems():
             raise DataError(problems[0])
 
     def require_embeddings_fit(self, embedding_size: int) -> None:
@@ -188,23 +207,38 @@ def _manifest(folder: Path) -> Any:
     return json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
 
 
-def load_dataset(folder: Path, options: "DataOptions") -> Dataset:
+def load_dataset(folder: Path, options: DataOptions) -> Dataset:
+    """`options` are those that were asked for; the folder has the guesses that complete them."""
     manifest = _manifest(folder)
-    profile = manifest["profile"]
+    stored, guesses = manifest["profile"], manifest["guesses"]
+    stored["fields"] = [FieldProfile(**each) for each in stored["fields"]]
+    stored["splits"] = [SplitProfile(**each) for each in stored["splits"]]
+    profile, warnings = Profile(**stored), manifest["warnings"]
+    values = {key: value for key, (value, _) in guesses.items()}
+    completed = options.model_validate(options.model_dump() | values) if values else options
+    if profile.copies:
+        warnings.append(
+            f"The table holds copies: more held-out rows repeat a training row than chance "
+            f"explains. {profile.copies:,} such rows are left out of validation and test. It is "
+            "better to remove duplicates, and to oversample only after splitting."
+        )
+    if profile.doubtful and completed != options:
+        warnings.append(
+            f"The values don't settle the role of {', '.join(map(repr, profile.doubtful))}. Whole "
+            "numbers may be codes (`categorical`) or quantities (`numeric`). `study.init` writes "
+            "each guess down, and marks these with CHECK."
+        )
     return Dataset(
         folder=folder,
         fields=tuple(
-            EncodedField(**field | {"order": tuple(field["order"])}) for field in manifest["fields"]
+            EncodedField(**each | {"order": tuple(each["order"])}) for each in manifest["fields"]
         ),
         train=load_split(folder, "train"),
         validation=load_split(folder, "validation"),
         test=load_split(folder, "test"),
         fingerprint=manifest["fingerprint"],
-        profile=Profile(
-            fields=[FieldProfile(**field) for field in profile["fields"]],
-            splits=[SplitProfile(**split) for split in profile["splits"]],
-            left_out=profile["left_out"],
-        ),
-        warnings=manifest["warnings"],
-        options=options,
+        profile=profile,
+        warnings=warnings + profile.class_problems(),
+        options=completed,
+        reasons={key: reason for key, (_, reason) in guesses.items()},
     )

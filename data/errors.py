@@ -20,6 +20,14 @@ class EmptyFileError(DataError):
         super().__init__(f"{name} is empty. Export or download it again.")
 
 
+class LeakError(DataError):
+    """Some columns alone predict the label."""
+
+    def __init__(self, message: str, aucs: dict[str, float] | None = None) -> None:
+        super().__init__(message)
+        self.aucs = aucs or {}  # by column
+
+
 class DataWarning(UserWarning):
     """Rows were scored, but may not have been read as the training rows were."""
 

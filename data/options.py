@@ -168,6 +168,7 @@ class Target(_Options):
     group: ColumnName | None = None
     weight: ColumnName | None = None
     negative_rate: NegativeRate = 1.0
+    trusted: list[ColumnName] = []
 
 
 class EvaluationOptions(Target, ScoringOptions):
@@ -297,7 +298,7 @@ class TableOptions(_ClickLog):
     trusted: list[ColumnName] = Field(
         default=[],
         description="Columns that are right as they are: one that predicts the label but is known "
-        "beforehand, very uneven weights, or labels that look alike.",
+        "beforehand, uneven weights, labels that look alike, or a very common user.",
     )
     min_count: int = Field(
         default=1, ge=1, description="Categories seen fewer times in training become unknown."

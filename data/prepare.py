@@ -11,6 +11,7 @@ from data.cache import Cache, cache_folder, file_stamp, key_of
 from data.dataset import Dataset, load_dataset
 from data.errors import DataError
 from data.options import (
+    ROLES,
     AvazuOptions,
     CriteoOptions,
     DataOptions,
@@ -19,7 +20,8 @@ from data.options import (
     TableOptions,
 )
 from data.progress import Progress, silent
-from data.reading.files import Files, find_files, named_splits, partition_values
+from data.reading.files import Files, named_splits, partition_values
+from data.split_files import files_by_split
 
 # Arrow, pandas and DuckDB are imported only where the cache can't answer without them.
 if TYPE_CHECKING:
@@ -41,22 +43,27 @@ def prepare(
     With `like`, all rows are training rows, and the columns have the roles that they have in it.
     """
     cache, files, warnings = Cache(progress or silent), Files([]), list[str]()
-    with explaining_system_errors():
+    with _explaining_system_errors():
         if like:
             from data import all_rows
 
             options = all_rows.with_roles_of(like, options)
         if frame is None and not isinstance(options, SyntheticOptions):
-            if like:
-                files, warnings = all_rows.all_files(options, cache)
-            else:
-                files = find_files(options, cache)
-        dataset = load_dataset(_cache_entry(options, files, frame, like, cache), options)
+            files, warnings = (all_rows.all_files if like else files_by_split)(options, cache)
+        dataset = _cached(_with_usual_split(options, files), files, frame, like, cache)
     return replace(dataset, warnings=cache.repairs + warnings + dataset.warnings)
 
 
+def _with_usual_split(options: DataOptions, files: Files) -> DataOptions:
+    """The paper's data sets are split at random, as it did. A table's rows must be read first."""
+    if isinstance(options, SyntheticOptions | TableOptions) or options.split.by != "auto":
+        return options
+    by = "time" if options.split.at else "random" if files.parts is None else "files"
+    return options.model_copy(update={"split": options.split.model_copy(update={"by": by})})
+
+
 @contextmanager
-def explaining_system_errors() -> Iterator[None]:
+def _explaining_system_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -66,13 +73,13 @@ def explaining_system_errors() -> Iterator[None]:
         ) from error
 
 
-def _cache_entry(
+def _cached(
     options: DataOptions,
     files: Files,
     frame: "pd.DataFrame | None",
     like: "Encoder | None",
     cache: Cache,
-) -> Path:
+) -> Dataset:
     table = None
     if frame is not None:
         from data.reading.columnar import FrameReader
@@ -92,13 +99,18 @@ def _cache_entry(
             raise
         _require_unchanged(files.paths, stamps)
 
-    # Defaults are left out, so that an option added in a later release changes no key.
-    chosen = options.model_dump(exclude={"path"}, exclude_defaults=True)
     splits: list[object] = [list((files.parts or {}).values()), list(named_splits(files.paths))]
-    if like:
-        splits = ["none", like.columns]
-    key = key_of(options.kind, chosen, table.digest() if table else content, splits)
-    return cache.entry(key, build)
+    inputs = [table.digest() if table else content, ["none", like.columns] if like else splits]
+
+    def key(options: DataOptions) -> str:
+        # Defaults are left out, so that an option added in a later release changes no key.
+        chosen = options.model_dump(exclude={"path"}, exclude_defaults=True)
+        roles = {role: sorted(chosen[role]) for role in ROLES if role in chosen}
+        return key_of(options.kind, chosen | roles, inputs)
+
+    dataset = load_dataset(cache.entry(key(options), build), options)
+    cache.share(dataset.folder, key(dataset.options))
+    return dataset
 
 
 def _require_unchanged(paths: list[Path], stamps: list[tuple[int, ...]]) -> None:
@@ -119,7 +131,7 @@ def _build(
     folder: Path,
 ) -> None:
     from data.all_rows import unsplit
-    from data.build import read_source, write_dataset
+    from data.build import build
     from data.sources import advertising, movielens, synthetic, user_table
 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -136,5 +148,4 @@ def _build(
             case MovieLensOptions():
                 source = movielens.movielens_source(options, files.paths, Path(scratch))
         source = unsplit(source, options, like) if like else source
-        spool = read_source(source, Path(scratch), progress)
-        write_dataset(source, spool, Path(scratch), folder, progress)
+        build(options, source, Path(scratch), folder, progress)

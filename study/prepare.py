@@ -22,6 +22,10 @@ def execute(arguments: argparse.Namespace) -> None:
     with console.preparing() as progress:
         dataset = prepare(spec.settings.data, progress=progress)
     console.note("\n".join(profile_lines(dataset.profile)))
+    for key, reason in dataset.reasons.items():
+        if reason:
+            value = dataset.options.model_dump(exclude_defaults=True).get(key)
+            console.note(f"Guessed {key}: {json.dumps(value, ensure_ascii=False)} ({reason}).")
     for warning in dataset.warnings:
         console.note(f"Warning: {warning}")
     print(json.dumps(dataset.summary(), indent=2))

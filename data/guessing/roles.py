@@ -1,11 +1,8 @@
 """The role of a column that the study file gives none.
 
-Stored studies depend on these rules, so they may change only to correct a misreading. `guessing.py`
-has the better ones that `study.init` writes down. All rows decide whether a column holds numbers,
-dates or text, but only training rows are counted.
+All rows decide whether a column holds numbers, dates or text, but only training rows are counted.
 """
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,152 +10,231 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data.errors import quoted
+from data.errors import CellError, flag, quoted
+from data.guessing import names
+from data.guessing.notation import LEAST_SHARE_OF_LISTS, Guess, list_separator
+from data.guessing.times import (
+    all_match,
+    digit_date_format,
+    holds_raw_times,
+    holds_versions,
+    holds_written_dates,
+)
+from data.guessing.whole_numbers import code_or_quantity
 from data.options import Role, TableOptions, separator_of
 from data.reading.cells import (
+    BRACKETED,
     ITEM_MARK,
     PLAIN_NUMBER,
     UNCLEAR_COMMA,
+    clean,
+    holds_any,
     is_missing,
     matches,
+    split_items,
     to_numpy,
     try_numbers,
 )
-from data.reading.dates import DATE_SHAPE, date_readings
-from data.reading.spool import Column, SplitColumn
-from data.reading.table import folded
+from data.reading.dates import DATE_SHAPE, UNIX
+from data.reading.spool import SplitColumn
 
-# Below this many rows, any column may be unique by chance.
-_FEWEST_UNIQUE_ROWS = 50
-_MOSTLY = 0.9
-LEAST_SHARE_OF_LISTS = 0.05
+AS_STORED = "as in the stored run"
+_FEWEST_UNIQUE_ROWS = 50  # below this, any column may be unique by chance
 _CODE = r"[+-]?(0\d+|\d{16,})"  # as a number, it would lose digits
 # $12.50, 12 %, (12), 12- and 12.5 kg, in any script's digits
 _DRESSED_NUMBER = (
     r"[(+-]?\p{Sc}? ?-?\p{Nd}+([, .]\p{Nd}{3})*([.,\x{ff0e}]\p{Nd}+)?( ?[)%\p{Sc}-]| \pL{1,3})?"
 )
-_NAMES_A_THING = re.compile(
-    r".*(?<!pa)(?<!val)(?<![^a-z]b)(?<!^b)id|.*(code|zip|hash)|c\d+|(.*[^a-z])?"
-    r"(user|item|movie|ad|app|site|tag|shop|store|brand|product|customer|campaign|advertiser"
-    r"|publisher|category|device|city|region|country|sku|ip|key)"
-)
-_PER = re.compile(r"(.*[^a-z])?per[^a-z].*")  # clicks_per_user is a quantity
-_NAMES_A_VERSION = re.compile(r"vers|(?<![a-z])(ver|v|os|sdk|build|firmware|release$)(?![a-z])")
-DOTTED = r"\d+\.\d+\.\d\d?"  # a version, or a date without a clock
-FLOAT_LISTS = "lists of fractional numbers"
+_RECBOLE_TYPES: dict[str, Role] = {
+    "token_seq": "multi_valued",
+    "float": "numeric",
+    "float_seq": "ignore",
+}
 
 
 @dataclass(frozen=True)
-class Inferred:
-    role: Role
-    reason: str
+class RoleGuess(Guess[Role]):
+    separator: str | None = None  # of a list, where it is not the study file's
     warning: str | None = None  # what follows "Column 'name'" in a sentence
-    separator: str | None = None  # of a list, where it was guessed
+
+
+def guess_role(column: SplitColumn, options: TableOptions) -> RoleGuess:
+    guess = _by_values(column, options)
+    if guess.value != "categorical":
+        return guess
+    if is_unique_per_row(column):
+        return RoleGuess("ignore", "unique per row")
+    distinct = np.count_nonzero(column.counts)
+    if distinct >= 10 and _never_comes_again(column):
+        return RoleGuess("ignore", "its values don't come again after the training rows")
+    if distinct >= _FEWEST_UNIQUE_ROWS and names.names_a_request(column.name):
+        return RoleGuess("ignore", "named like a request's id, which never comes again", True)
+    return guess
+
+
+def role_in_stored_field(column: SplitColumn, size: int, options: TableOptions) -> RoleGuess:
+    """Finds the role that makes a field of this size, where a run stored only the size."""
+    role: Role = "categorical"
+    if _holds_lists(column, options):
+        role = "multi_valued"
+    elif size <= options.buckets + 1 and (numbers := _quantities(column)) is not None:
+        counts = column.counts[~is_missing(column.values)]
+        # Few whole numbers give one size in both roles, and those were categories.
+        as_categories = np.count_nonzero(counts >= options.min_count) + 1
+        are_codes = np.count_nonzero(counts) <= options.buckets or names.names_an_id(column.name)
+        if not _are_whole(numbers, column) or not (size == as_categories or are_codes):
+            role = "numeric"
+    return RoleGuess(role, AS_STORED)
 
 
 def is_unique_per_row(column: SplitColumn) -> bool:
     return bool(column.counts.sum() >= _FEWEST_UNIQUE_ROWS and column.counts.max() == 1)
 
 
-def named_as_id(column: Column) -> bool:
-    name = folded(column.name)
-    return bool(_NAMES_A_THING.fullmatch(name) and not _PER.fullmatch(name))
-
-
-def all_match(column: Column, pattern: str) -> bool:
-    """Whether the column has values, and all that are not missing match the pattern."""
-    present = column.values.filter(~is_missing(column.values))
-    return bool(
-        present and matches(present[:100], pattern).all() and matches(present, pattern).all()
-    )
-
-
-def holds_versions(column: Column) -> bool:
-    """Whether values such as 1.2.10 are named as versions, or are mostly impossible as dates."""
-    if not all_match(column, DOTTED):
-        return False
-    name = folded(column.name)
-    named = _NAMES_A_VERSION.search(name) and not re.search("date|day|time", name)
-    return bool(
-        named
-        or not (all_match(column, r"\d\d\.\d\d\.\d\d|\d{4}.*") or date_readings(column.values))
-    )
-
-
-def lists_of_floats(items: pa.Array) -> Inferred | None:
-    """Embeddings and maps of scores hold no categories."""
-    items = items.filter(~is_missing(items))
-    if (
-        matches(items, rf"(.*=)?{PLAIN_NUMBER}").all()
-        and pc.any(pc.match_substring(items, ".")).as_py()
-    ):
-        advice = "Give each number a column, or list it under `data.multi_valued` if they are ids."
-        return Inferred("ignore", FLOAT_LISTS, f"is left out: it holds {FLOAT_LISTS}. {advice}")
+def as_dates(column: SplitColumn) -> RoleGuess | None:
+    if holds_written_dates(column):
+        return RoleGuess("dates", "dates")
+    if format := digit_date_format(column):
+        return RoleGuess("dates", "Unix times" if format == UNIX else "dates made of digits")
     return None
 
 
-def infer_role(column: SplitColumn, options: TableOptions) -> Inferred:
+def as_lists(column: SplitColumn, options: TableOptions) -> RoleGuess | None:
+    values = _training_sample(column)
+    if holds_any(column.values, ITEM_MARK.encode()) and _holds_lists(column, options):
+        return _of_items(pc.split_pattern(values, ITEM_MARK).flatten(), "lists")
+    if holds_any(values, b"[{(") and matches(values, BRACKETED).mean() > 0.5:
+        items = clean(split_items(values, ITEM_MARK, brackets=True).flatten())
+        return _of_items(items, "lists in brackets")
+    if _holds_lists(column, options):
+        return RoleGuess("multi_valued", "several values per cell")
+    return None
+
+
+def as_joined_lists(column: SplitColumn) -> RoleGuess | None:
+    mark = list_separator(_training_sample(column))
+    return RoleGuess("multi_valued", mark.reason, mark.doubtful, mark.value) if mark else None
+
+
+def _by_values(column: SplitColumn, options: TableOptions) -> RoleGuess:
     if not column.counts[to_numpy(pc.binary_length(column.values)) > 0].any():
-        return Inferred("ignore", "empty")
-    if all_match(column, DATE_SHAPE):
+        return RoleGuess("ignore", "empty")
+    kind = column.name.rpartition(":")[2] if ":" in column.name else ""  # as in RecBole's headers
+    if kind == "token":
+        return RoleGuess("categorical", "its header says token")
+    if dates := as_dates(column):
+        return dates
+    if all_match(column.values, DATE_SHAPE):
         if holds_versions(column):
-            return Inferred("categorical", "version numbers")
-        return Inferred("dates", "dates")
-    values, several = column.values.filter(column.counts > 0), "several values per cell"
-    if pc.any(pc.match_substring(values, ITEM_MARK)).as_py():
-        items = pc.split_pattern(values[:10_000], ITEM_MARK).flatten()
-        return lists_of_floats(items) or Inferred("multi_valued", several)
-    separator = separator_of(column.name, options.value_separator)
-    if to_numpy(pc.match_substring(values, separator)).mean() >= LEAST_SHARE_OF_LISTS:
-        return Inferred("multi_valued", several)
-    inferred = _number_or_category(column, options.buckets)
-    if inferred.role == "categorical" and is_unique_per_row(column):
-        warning = (
-            "is unique per row, so it is left out. "
-            "To keep it, list it under `data.categorical` or `data.numeric`."
-        )
-        return Inferred(
-            "ignore",
-            "unique per row",
-            warning + (f" It {inferred.warning}" if inferred.warning else ""),
-        )
-    return inferred
-
-
-def _number_or_category(column: SplitColumn, buckets: int) -> Inferred:
-    present = ~is_missing(column.values)
+            return RoleGuess("categorical", "version numbers")
+        return RoleGuess("categorical", "version numbers, or else dates", doubtful=True)
+    if holds_raw_times(column):
+        return RoleGuess("ignore", "raw times, which never recur in new rows")
+    if kind in _RECBOLE_TYPES:
+        return RoleGuess(_RECBOLE_TYPES[kind], f"its header says {kind}", separator=" ")
+    if lists := as_lists(column, options):
+        return lists
     numbers = try_numbers(column.values)
-    is_text = present & np.isnan(numbers) & ~matches(column.values, UNCLEAR_COMMA)
-    if is_text.any() or not present.any():
-        warning = None if named_as_id(column) else _stray_text_warning(column, present, is_text)
-        return Inferred("categorical", "text", warning)
+    if (is_text := _is_text(column, numbers)).any() or is_missing(column.values).all():
+        return _of_text(column, is_text, options)
+    return _of_numbers(column, numbers, options.buckets)
+
+
+def _of_numbers(column: SplitColumn, numbers: NDArray[np.float64], buckets: int) -> RoleGuess:
+    name = column.name
     if matches(column.values, _CODE).any():
-        return Inferred("categorical", "codes with leading zeros or many digits")
-    whole = numbers[present] == np.trunc(numbers[present])
-    if not whole.all() or not np.isfinite(numbers[present]).all():
-        return Inferred("numeric", "numbers")
-    if named_as_id(column):
-        return Inferred("categorical", "whole numbers, named like an id")
-    if np.count_nonzero(column.counts[present]) <= buckets:
-        return Inferred("categorical", "few whole numbers")
-    if len(numbers) == len(column.codes) and (np.diff(np.sort(numbers)) == 1).all():
-        return Inferred("categorical", "row numbers")
-    return Inferred("numeric", "many whole numbers")
-
-
-def _stray_text_warning(
-    column: SplitColumn, present: NDArray[np.bool_], is_text: NDArray[np.bool_]
-) -> str | None:
-    like_numbers = present & (~is_text | matches(column.values, _DRESSED_NUMBER))
-    if (
-        not is_text.any()
-        or column.counts[like_numbers].sum() < _MOSTLY * column.counts[present].sum()
+        return RoleGuess("categorical", "codes with leading zeros or many digits")
+    if not _are_whole(numbers, column):
+        if names.has_word(name, "id") and names.names_an_id(name):  # such as 1234.1612345678
+            return RoleGuess("categorical", "numbers, named like an id")
+        return RoleGuess("numeric", "numbers")
+    if names.names_an_id(name):
+        return RoleGuess("categorical", "whole numbers, named like an id")
+    if np.count_nonzero(column.counts[~np.isnan(numbers)]) <= buckets:
+        is_quantity = names.has_word(name, names.SURE_QUANTITY_WORDS) and len(numbers) > 2
+        if is_quantity and not names.has_word(name, names.CODE_WORDS):
+            return RoleGuess("numeric", "whole numbers, named like a quantity")
+        return RoleGuess("categorical", "few whole numbers")
+    if len(numbers) == len(column.codes) and (
+        names.names_an_index(name) or (np.diff(np.sort(numbers)) == 1).all()
     ):
-        return None
+        return RoleGuess("categorical", "row numbers")
+    return RoleGuess(**vars(code_or_quantity(column, numbers)))
+
+
+def _of_text(column: SplitColumn, is_text: NDArray[np.bool_], options: TableOptions) -> RoleGuess:
+    if not is_text.any() or names.names_an_id(column.name) or not _mostly_numbers(column, is_text):
+        return as_joined_lists(column) or RoleGuess("categorical", "text")
     first = int(is_text.argmax())
-    value = column.values[first].as_py()
-    return (
+    value = quoted(column.values[first].as_py())
+    if np.count_nonzero(column.counts) > options.buckets:  # as categories, they would be lost
+        raise CellError(
+            first,
+            f"{value} is no plain number, though most of the column looks like numbers. If they "
+            "are quantities, leave bare numbers in it. If they are categories, pass "
+            + flag("categorical", [*options.categorical, column.name]),
+        )
+    warning = (
         "is read as text, though most of its values look like numbers: "
-        f"{column.place_of(first)} has {quoted(value)}. If they are quantities, leave bare "
-        "numbers in it and list it under `data.numeric`."
+        f"{column.place_of(first)} has {value}. If they are quantities, leave bare numbers in it."
     )
+    return RoleGuess("categorical", "text that looks like numbers", warning=warning)
+
+
+def _of_items(items: pa.Array, reason: str) -> RoleGuess:
+    """Embeddings and maps of scores hold no categories."""
+    if (
+        all_match(items, rf"(.*=)?{PLAIN_NUMBER}")
+        and pc.any(pc.match_substring(items, ".")).as_py()
+    ):
+        reason = "lists of fractional numbers"
+        advice = "Give each number a column, or list it under `data.multi_valued` if they are ids."
+        return RoleGuess("ignore", reason, warning=f"is left out: it holds {reason}. {advice}")
+    return RoleGuess("multi_valued", reason)
+
+
+def _training_sample(column: SplitColumn) -> pa.Array:
+    values = column.values.take(np.flatnonzero(column.counts)[:10_000])
+    return values.filter(~is_missing(values))
+
+
+def _holds_lists(column: SplitColumn, options: TableOptions) -> bool:
+    """Whether cells were lists in their file, or enough of them hold the value separator."""
+    separator = separator_of(column.name, options.value_separator)
+    if not holds_any(column.values, (ITEM_MARK + separator).encode()):
+        return False
+    values = column.values.filter(column.counts > 0)
+    marked, joined = (to_numpy(pc.match_substring(values, m)) for m in (ITEM_MARK, separator))
+    return bool(marked.any() or joined.mean() >= LEAST_SHARE_OF_LISTS)
+
+
+def _is_text(column: SplitColumn, numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+    is_text = np.isnan(numbers) & ~is_missing(column.values)
+    if holds_any(column.values, b","):
+        is_text &= ~matches(column.values, UNCLEAR_COMMA)
+    return np.asarray(is_text)
+
+
+def _quantities(column: SplitColumn) -> NDArray[np.float64] | None:
+    numbers = try_numbers(column.values)
+    return None if (_is_text(column, numbers) | matches(column.values, _CODE)).any() else numbers
+
+
+def _are_whole(numbers: NDArray[np.float64], column: SplitColumn) -> bool:
+    present = numbers[~is_missing(column.values)]
+    return bool(np.isfinite(present).all() and (present == np.trunc(present)).all())
+
+
+def _mostly_numbers(column: SplitColumn, is_text: NDArray[np.bool_]) -> bool:
+    present = ~is_missing(column.values)
+    like_numbers = present & (~is_text | matches(column.values, _DRESSED_NUMBER))
+    return bool(column.counts[like_numbers].sum() >= 0.9 * column.counts[present].sum() > 0)
+
+
+def _never_comes_again(column: SplitColumn) -> bool:
+    """Whether validation knows next to none of the values. One request may straddle the cut."""
+    rows = np.bincount(column.split_codes[1], minlength=len(column.values))
+    rows *= to_numpy(pc.binary_length(column.values)) > 0
+    known = rows[column.counts > 0]
+    few_values = np.count_nonzero(known) <= max(1, np.count_nonzero(rows) / 100)
+    return bool(rows.sum() >= _FEWEST_UNIQUE_ROWS and few_values and known.sum() < rows.sum() / 5)

@@ -1,7 +1,6 @@
 """Converts a column of labels, such as yes and no or ratings, to 0 and 1."""
 
 import difflib
-import math
 import operator
 import re
 from dataclasses import replace
@@ -11,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data.errors import CellError, flag, quoted
+from data.errors import CellError, DataError, flag, quoted
 from data.options import THRESHOLD, LabelValue, Positive
 from data.reading.cells import TEXT, clean, to_numpy, try_numbers
 from data.reading.spool import Column, Counts
+from data.shaping.weights import read_weights as read_weights
 
 # Negative, then positive.
 _PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"))
@@ -23,19 +23,23 @@ _FEWEST_TO_TOTAL = 20
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
-def read_labels(column: Column, positive: Positive) -> tuple[NDArray[np.uint8], list[str]]:
-    """Returns each row's label, and warnings."""
+def read_labels(
+    column: Column, positive: Positive, is_trusted: bool, may_lack: bool
+) -> NDArray[np.uint8]:
+    """With `may_lack`, some of the positive values may be absent, as in newer rows."""
     counts = np.bincount(column.codes, minlength=len(column.values))
     is_positive = _positive_values(column, positive, counts, is_whole=True)
-    warnings = _typo_warnings(column, positive, is_positive) if isinstance(positive, list) else []
-    return is_positive.astype(np.uint8)[column.codes], warnings
+    if isinstance(positive, list) and not is_trusted:
+        _refuse_typos(column, positive, is_positive, may_lack)
+        _refuse_twins(column, is_positive)
+    return is_positive.astype(np.uint8)[column.codes]
 
 
 class LabelStream:
     """Reads labels block by block, and refuses a third value in whichever block it comes."""
 
-    def __init__(self, positive: Positive) -> None:
-        self._positive = positive
+    def __init__(self, positive: Positive, is_trusted: bool = False) -> None:
+        self._positive, self._is_trusted = positive, is_trusted
         self._accepted = pa.array([], TEXT)
 
     def read(self, block: Column) -> NDArray[np.uint8]:
@@ -43,10 +47,12 @@ class LabelStream:
         merged = pa.concat_arrays([self._accepted, block.values]).dictionary_encode()
         codes = to_numpy(merged.indices)[known:][block.codes]
         counts = np.bincount(codes, minlength=len(merged.dictionary))
-        counts[:known] += len(codes)  # so that an error blames a new value
+        counts[:known] += len(codes)  # so that an error names a new value
         block = replace(block, values=merged.dictionary, codes=codes)
         is_positive = _positive_values(block, self._positive, counts, is_whole=False)
-        if not isinstance(self._positive, list) and not threshold_of(self._positive):
+        if isinstance(self._positive, list) and not self._is_trusted:
+            _refuse_twins(block, is_positive)
+        if not threshold_of(self._positive):
             self._accepted = block.values
         return np.asarray(is_positive[codes], np.uint8)
 
@@ -141,60 +147,31 @@ def _twins(column: Column, is_positive: NDArray[np.bool_]) -> list[str]:
     return [label for label in others.to_pylist()[:100] if any(alike(label, p) for p in positives)]
 
 
-def _typo_warnings(
-    column: Column, positive: list[LabelValue], is_positive: NDArray[np.bool_]
-) -> list[str]:
-    """Warns of listed values that never occur, and of labels that nearly match a listed one."""
-    labels, warnings = _spellings(column.values), []
-    occurring = column.values.filter(is_positive).to_pylist()
+def _refuse_typos(
+    column: Column, positive: list[LabelValue], is_positive: NDArray[np.bool_], may_lack: bool
+) -> None:
+    labels, occurring = _spellings(column.values), column.values.filter(is_positive).to_pylist()
+    others = column.values.filter(~is_positive).to_pylist()[:100]
     for value, spelling in zip(positive, _wanted(positive), strict=True):
         if spelling not in labels:
-            others = column.values.filter(~is_positive).to_pylist()[:100]
-            near = difflib.get_close_matches(str(value), others, n=1)
-            advice = (
-                f"Is it {near[0]!r}? Then pass {flag('positive', occurring + near)}."
-                if near
-                else "Check its spelling."
-            )
-            warnings.append(
-                f"The positive value {value!r} never occurs in {column.name!r}. {advice}"
-            )
+            absent = f"The positive value {value!r} never occurs in {column.name!r}."
+            if near := difflib.get_close_matches(str(value), others, n=1):
+                advice = f"Is it {near[0]!r}? Then pass {flag('positive', occurring + near)}."
+                raise DataError(f"{absent} {advice}")
+            if not may_lack:
+                raise DataError(f"{absent} Correct it, or remove it from `data.positive`.")
+
+
+def _refuse_twins(column: Column, is_positive: NDArray[np.bool_]) -> None:
     if twins := _twins(column, is_positive):
-        warnings.append(
-            f"The label {quoted(twins[0])} counts as negative, though it is nearly a positive "
-            f"one. To count it as positive, pass {flag('positive', occurring + twins)}."
+        occurring = column.values.filter(is_positive).to_pylist()
+        raise DataError(
+            f"The label {quoted(twins[0])} is nearly a positive one. To count it as positive, pass "
+            f"{flag('positive', occurring + twins)}. If it is negative, list {column.name!r} under "
+            "`data.trusted`."
         )
-    return warnings
 
 
 def _bad_label(column: Column, bad: NDArray[np.bool_], problem: str) -> CellError:
     index = int(bad.argmax())
     return CellError(index, f"the label {quoted(column.values[index].as_py())} {problem}")
-
-
-_LARGEST = 1e20  # sums of weights must fit into a float32
-
-
-def read_weights(column: Column) -> NDArray[np.float32]:
-    numbers = column.numbers("weight")
-    if (bad := (numbers < 0) | (numbers > _LARGEST)).any():
-        weight = numbers[bad.argmax()]
-        fault = "negative" if weight < 0 else f"above the limit of {_LARGEST:g}"
-        with column.naming_errors():
-            raise CellError(int(bad.argmax()), f"the weight {weight:g} is {fault}. Correct it")
-    return numbers.astype(np.float32)[column.codes]
-
-
-def double_correction_warning(
-    negatives_mean: float, positives_mean: float, negative_rate: float
-) -> list[str]:
-    """Warns where the mean weights of the two classes make up for the downsampling already."""
-    if negative_rate > 0.8 or not positives_mean:
-        return []
-    ratio = negatives_mean / positives_mean
-    warning = (
-        f"Negatives weigh {ratio:.3g} times as much as positives, and the negative rate "
-        f"{negative_rate:g} multiplies their weights again. If the weights already make up for the "
-        "downsampling, the negative rate should be 1."
-    )
-    return [warning] * math.isclose(ratio * negative_rate, 1, rel_tol=0.1)

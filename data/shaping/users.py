@@ -36,10 +36,12 @@ def is_shared(rows_per_id: NDArray[Any]) -> NDArray[np.bool_]:
     return shared
 
 
-def user_codes(users: Column) -> NDArray[np.int32]:
-    """Numbers the users. Each row without a real id is a user of its own."""
+def user_codes(users: Column, is_trusted: bool) -> NDArray[np.int32]:
+    """Numbers the users. Each row without a real id is a user of its own. In a trusted column, a
+    very common id is a real one."""
     nobody = is_no_user(users.values)
-    nobody |= is_shared(np.bincount(users.codes, minlength=len(nobody)) * ~nobody)
+    if not is_trusted:
+        nobody = nobody | is_shared(np.bincount(users.codes, minlength=len(nobody)) * ~nobody)
     rows = np.flatnonzero(nobody[users.codes])
     codes = users.codes.copy() if len(rows) else users.codes
     codes[rows] = len(users.values) + np.arange(len(rows))

@@ -8,6 +8,7 @@ import numpy as np
 
 from data.encoding.rules import Recipe
 from data.errors import flag
+from data.guessing.roles import RoleGuess
 from data.options import Positive, ReadingOptions, SplitOptions, Target
 from data.reading.files import Files, named_splits
 from data.reading.spool import Counts, SplitColumn
@@ -22,14 +23,20 @@ class ColumnPlan:
     reason: str = ""
     min_count: int = 1
     warnings: list[str] = field(default_factory=list)
+    guess: RoleGuess | None = None  # if the options gave the column no role
+    has_dates_as_text: bool = False  # a `date_format` could then change its field
 
 
 Planner = Callable[[SplitColumn], ColumnPlan]
 
 
+def planned(plan: ColumnPlan) -> Planner:
+    return lambda column: plan
+
+
 def fixed(*recipes: Recipe, min_count: int = 1) -> tuple[str, Planner]:
     """Returns a feature whose fields don't depend on what its column holds."""
-    return recipes[0].column, lambda column: ColumnPlan(list(recipes), min_count=min_count)
+    return recipes[0].column, planned(ColumnPlan(list(recipes), min_count=min_count))
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,14 @@ class DataSource:
     group: str | None = None
     weight: str | None = None
     negative_rate: float = 1.0
-    split: SplitOptions = field(default_factory=SplitOptions)  # with its column filled in
-    parts: list[int] | None = None  # each table's split, with `by: files`
+    trusted: list[str] = field(default_factory=list)
+    # With its column filled in. Only a user's table leaves it at `auto`.
+    split: SplitOptions = field(default_factory=lambda: SplitOptions(by="random"))
+    parts: list[int] | None = None  # each table's split, where the files are split already
+    has_validation_files: bool = True
+    time_columns: list[str] = field(default_factory=list)  # where `auto` looks for times
+    # Each replaces a feature's planner, if its column turns out to hold the split's times.
+    time_planners: dict[str, Planner] = field(default_factory=dict)
     holds_out: bool = True  # if not, every row is a training row
     sample: float = 1.0
     date_format: str | None = None
@@ -52,7 +65,7 @@ class DataSource:
     left_out: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     screen_for_leaks: bool = False
-    screen_for_repeats: bool = True
+    screen_for_copies: bool = True
 
     @property
     def target(self) -> Target:
@@ -68,10 +81,9 @@ def file_warnings(files: Files, tables: dict[Path, TableReader]) -> list[str]:
     if empty := [path for path in files.paths if path not in tables]:
         warnings.append(f"Empty files are left out: {len(empty):,}, such as {empty[0].name}.")
     if files.parts is None and (named := named_splits(files.paths)):
-        own = f"To keep your own split, pass {flag('split', {'by': 'files'})}."
         warnings.append(
-            f"The {' and '.join(named)} files are pooled and split again. "
-            + (own if len(named) == 3 else "To keep your own split, `by: files` needs all three.")
+            f"The {' and '.join(named)} files are pooled and split again, as `data.split` asks. "
+            f"To keep them apart, pass {flag('split', {'by': 'files'})}."
         )
     return warnings
 

@@ -56,5 +56,5 @@ def synthetic_source(options: SyntheticOptions) -> DataSource:
         features,
         options.seed,
         group="user",
-        screen_for_repeats=False,
+        screen_for_copies=False,
     )

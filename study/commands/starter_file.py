@@ -8,10 +8,12 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from data.dataset import SPLITS, Profile
-from data.options import ROLES
+from data.dataset import Dataset
+from data.errors import LeakError
+from data.options import ROLES, SplitOptions, TableOptions, checked
+from data.prepare import prepare
 from data.progress import Progress, silent
-from data.starter import guess_options
+from data.reading.table import folded
 from models import catalogue
 from study.errors import input_errors
 
@@ -39,29 +41,54 @@ _NO_TREES = "  # To compare with trees, run `pip install 'dcap-study[trees]'` an
 def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple[str, list[str]]:
     """Returns a study file that runs as it is, and its warnings. `given` holds data options."""
     path = Path(str(given["path"])).expanduser().absolute()  # the file may be saved in any folder
-    given = {**given, "path": str(path)}
     with input_errors():
-        starter = guess_options(given, progress)
-
-    rows = sum(split.rows for split in starter.profile.splits)
-    positives = sum(split.positives for split in starter.profile.splits)
-    options = {key: (value, "") for key, value in given.items() if key not in (*ROLES, "kind")}
-    options |= starter.guesses
+        options = checked(TableOptions, {**given, "path": str(path)})
+        dataset, leaks = _prepared_without_leaks(options, progress)
+    warnings = [f"Column {name!r} is under `ignore`: {why}." for name, why in leaks.items()]
+    warnings += dataset.warnings
+    summary = dataset.summary()
+    stated = dataset.options.model_dump(exclude_defaults=True, exclude=set[str](ROLES))
+    keys = [key for key in dict.fromkeys(["path", "label", *stated]) if key in stated]
     lines = [
-        f"# {rows:,} rows, {positives / rows:.1%} positive. Check each column's role, then:",
+        f"# {summary['rows']:,} rows, {summary['positives'] / summary['rows']:.1%} positive. "
+        "Check each column's role, then:",
         "#   python -m study.run --space THIS_FILE",
-        *(line for warning in starter.warnings for line in _comment(f"Warning: {warning}")),
+        *(line for warning in warnings for line in _comment(f"Warning: {warning}")),
         f"name: {_text(_name_of(path))}",
         "",
         "data:",
         "  kind: table",
-        *(_line(f"  {key}: {_text(value)}", reason) for key, (value, reason) in options.items()),
-        *_role_lines(starter.profile),
+        *(_line(f"  {key}: {_text(stated[key])}", dataset.reasons.get(key, "")) for key in keys),
+        *_role_lines(dataset, leaks),
     ]
     rest = _AFTER_THE_COLUMNS.substitute(trees=_tree_models()).splitlines(keepends=True)
-    written = tuple(f"  # {key}:" for key in options)
+    written = tuple(f"  # {key}:" for key in keys)
     ending = "".join(line for line in rest if not line.startswith(written))
-    return "\n".join([*lines, ending]), starter.warnings
+    return "\n".join([*lines, ending]), warnings
+
+
+def _prepared_without_leaks(
+    options: TableOptions, progress: Progress
+) -> tuple[Dataset, dict[str, str]]:
+    """Also returns the reason for each column that was moved to `ignore`."""
+    leaks: dict[str, str] = {}
+    while True:
+        try:
+            return prepare(options, progress=progress), leaks
+        except LeakError as error:
+            if leaks.keys() & error.aucs.keys():
+                raise
+            leaks |= {
+                name: f"it alone predicts the label (AUC {auc:.3f}), so it is taken for a leak. "
+                "If it is known before the click, give it a role and list it under `trusted`"
+                for name, auc in error.aucs.items()
+            }
+            moved = set(map(folded, error.aucs))
+            lists = {
+                key: [name for name in getattr(options, key) if folded(name) not in moved]
+                for key in (*ROLES, "keep_last")
+            }
+            options = options.model_copy(update=lists | {"ignore": [*options.ignore, *error.aucs]})
 
 
 def _tree_models() -> str:
@@ -74,27 +101,23 @@ def _line(text: str, comment: str) -> str:
     return f"{text:<24} # {comment}" if comment else text
 
 
-def _role_lines(profile: Profile) -> list[str]:
-    notes: dict[str, dict[str, str]] = {role: {} for role in ROLES}
+def _role_lines(dataset: Dataset, leaks: dict[str, str]) -> list[str]:
+    profile, lines = dataset.profile, []
+    notes = profile.left_out | leaks
     for field in profile.fields:
-        note = field.reason
-        if field.role in ("categorical", "multi_valued"):
-            note += f"; {field.size - 1:,} in training"
-        notes[field.role][field.column] = note
-    notes["ignore"] = profile.left_out
-    lines = []
-    for role, columns in notes.items():
-        if columns:
-            lines.append(f"  {role + ':':<22} # {_ROLE_NOTES[role]}")
-            lines += [f"    - {_text(name):<18} # {note}" for name, note in columns.items()]
+        is_counted = field.role in ("categorical", "multi_valued")
+        notes[field.column] = field.reason + f"; {field.size - 1:,} in training" * is_counted
+    notes |= {name: f"CHECK: {notes[name]}" for name in profile.doubtful}
+    for role in ROLES:
+        if names := getattr(dataset.options, role):
+            lines.append(_line(f"  {role}:", _ROLE_NOTES[role]))
+            lines += [_line(f"    - {_text(name)}", notes.get(name, "")) for name in names]
     return lines
 
 
 def _text(value: object) -> str:
     """Quotes all text, so that YAML makes no number of 007 and no boolean of `no`."""
-    if isinstance(value, dict) and all(
-        key in ("by", "column", "fractions", *SPLITS) for key in value
-    ):
+    if isinstance(value, dict) and value.keys() <= SplitOptions.model_fields.keys():
         return "{" + ", ".join(f"{key}: {_text(each)}" for key, each in value.items()) + "}"
     quoted = json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)

@@ -46,9 +46,10 @@ def prepared(path, content=None, **options):
 
 
 def of_columns(path, columns, **options):
-    """These columns, with alternating labels and the rows left in order."""
+    """These columns, with alternating labels that they may predict, and the rows left in order."""
     frame = pd.DataFrame(columns)
-    return prepared(path, frame.assign(click=frame.index % 2), **{"split": IN_ORDER} | options)
+    usual = {"split": IN_ORDER, "trusted": list(frame)}
+    return prepared(path, frame.assign(click=frame.index % 2), **usual | options)
 
 
 def refusal(function, *arguments, **options):

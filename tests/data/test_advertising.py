@@ -143,7 +143,7 @@ def test_avazu_ids_stay_text(csv):
 
 
 def test_avazu_by_time_holds_out_the_last_hours(csv):
-    hours = [f"141021{hour:02}" for hour in range(9, -1, -1)] * 10
+    hours = [f"141021{hour:02}" for hour in range(9, -1, -1) for _ in range(10)]
     dataset = avazu(csv, {"hour": hours}, split={"by": "time"})
     assert set(tokens(dataset, "hour", "train")) == {f"{hour:02}" for hour in range(8)}
 

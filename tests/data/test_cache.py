@@ -10,11 +10,10 @@ import pytest
 
 import data
 import data.cache
+from data.encoding import matrices
 from data.options import SyntheticOptions, TableOptions
 from data.prepare import prepare
-from data.progress import silent
 from data.reading import columnar, spool
-from data.starter import guess_options
 from tests.data.tables import clicks, of_columns, prepared, refusal, write
 
 # Prints each step, and stands still at "Writing" until its input is closed.
@@ -188,17 +187,21 @@ def test_a_cache_that_cannot_be_written_is_explained(options, csv, monkeypatch):
     assert "DCAP_STUDY_CACHE names another cache folder" in refusal(prepare, options)
 
 
-def test_guessing_the_options_leaves_nothing_in_the_cache(options, cache):
-    starter = guess_options({"path": options.path, "label": "click"}, silent)
-    assert sum(split.rows for split in starter.profile.splits) == 120
-    assert list(cache.iterdir()) == []
+def test_the_options_with_their_guesses_find_the_same_entry(options, cache):
+    dataset = prepare(options)
+    assert dataset.options != options
+    assert {step for step, _ in steps_of(dataset.options)} == {"Checking"}
+    (dataset.folder / "train.ids.npy").unlink()
+    again = prepare(dataset.options)
+    assert "train.ids.npy was damaged" in again.warnings[0]
+    assert (again.fingerprint, again.options) == (dataset.fingerprint, dataset.options)
 
 
 def test_the_size_of_chunks_changes_nothing(options, monkeypatch):
     whole = prepare(options)
     monkeypatch.setattr(columnar, "_BLOCK_ROWS", 7)
     monkeypatch.setattr(spool, "_CHUNK_BYTES", 2000)
-    monkeypatch.setattr(spool, "_BLOCK_CELLS", 100)
+    monkeypatch.setattr(matrices, "_BLOCK_CELLS", 100)
     assert prepare(TableOptions(label="click"), frame=clicks()).fingerprint == whole.fingerprint
 
 

@@ -1,4 +1,4 @@
-"""What `study.init` guesses, and that the advice in messages works as it is printed."""
+"""What is guessed for `study.init` and for a study file, and that advice works as printed."""
 
 import re
 import shlex
@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from data.prepare import prepare
+from study.commands.starter_file import starter_file
 from study.spec.load import load_spec
-from tests.data.tables import IN_ORDER, clicks, prepared, roles, sizes, tokens, write
+from tests.data.tables import IN_ORDER, clicks, prepared, refusal, roles, sizes, tokens, write
 from tests.data.test_starter_file import command, started
 
 
@@ -42,10 +43,21 @@ def test_the_values_tell_codes_from_quantities_and_doubts_are_marked(csv, number
     assert re.findall(r'"(x\d)" +# CHECK', text) == ["x2", "x6"]
 
 
-def test_a_study_file_without_roles_keeps_its_numbers_and_gets_a_warning(csv, numbers):
-    dataset = prepared(csv, numbers)
-    assert set(roles(dataset).values()) == {"numeric"}
-    assert [warning.split("'")[1] for warning in dataset.warnings] == ["x0", "x1", "x2"]
+def test_a_study_file_without_roles_or_a_split_gets_what_init_writes(csv, numbers, monkeypatch):
+    table = pd.concat([numbers[:400], clicks(400).drop(columns="click")], axis=1)
+    table = table.assign(
+        tags=table.tags.str.replace("|", "^"), price=table.price.str.replace(".", ",")
+    )
+    table["seen_at"] = pd.to_datetime(table.seen_at).dt.strftime("%d.%m.%Y %H:%M")
+    bare = prepared(csv, table.to_csv(sep=";", index=False))
+    assert (bare.options.split.by, bare.options.split.column) == ("time", "seen_at")
+    assert "The values don't settle the role of" in bare.warnings[0]
+    text, _ = starter_file({"path": str(csv), "label": "click"})
+    written = load_spec(write(csv.with_name("study.yaml"), text)).settings.data
+    assert written == bare.options
+    monkeypatch.setenv("DCAP_STUDY_CACHE", str(csv.with_name("empty")))
+    anew = prepare(written)
+    assert (anew.fingerprint, anew.options, anew.warnings) == (bare.fingerprint, written, [])
 
 
 def test_names_settle_what_few_rows_cannot(csv):
@@ -74,6 +86,8 @@ def test_lists_are_found_whatever_joins_them(csv):
         ("hour", lambda at: at.strftime("%y%m%d%H")),
         ("date", lambda at: at.timestamp() / 86_400 + 25_569),
         ("timestamp", lambda at: int(at.timestamp()) - 1_700_000_000),
+        ("date", lambda at: int(at.timestamp()) // 86_400),
+        ("event_day", lambda at: at.dayofyear),
     ],
 )
 def test_a_log_is_split_by_its_times_and_not_by_its_users_dates(csv, name, spell):
@@ -88,11 +102,58 @@ def test_a_log_is_split_by_its_times_and_not_by_its_users_dates(csv, name, spell
     assert name not in roles(dataset)
 
 
-def test_times_that_give_no_usable_split_get_a_warning(csv):
-    days = ["2024-01-01", "2024-01-02"] + ["2024-01-03"] * 118
-    text, dataset = started(write(csv, clicks().assign(seen_at=days)))
-    assert "The split is random, since a split by 'seen_at'" in text
-    assert len(dataset.train) == 96
+@pytest.mark.parametrize(
+    ("days", "cause"),
+    [
+        (["2024-01-01", "2024-01-02"] + ["2024-01-03"] * 118, "The train split (1 rows) has no"),
+        (["2024-01-01", "2024-01-02"] * 60, "has 2 distinct values"),
+        (["2024-01-01", "2024-01-02", "2024-01-03", ""] * 30, "the time is missing"),
+    ],
+)
+def test_times_that_give_no_usable_split_stop_until_a_random_one_is_asked_for(csv, days, cause):
+    message = refusal(prepared, csv, clicks().assign(seen_at=days))
+    assert cause in message and """data.split={"by": "random"}""" in message
+    assert len(prepared(csv, split={"by": "random"}).train) == 96
+
+
+def test_a_time_under_ignore_still_gives_the_split(csv):
+    dataset = prepared(csv, clicks(), ignore=["seen_at"])
+    assert dataset.options.split.column == "seen_at" and "seen_at.hour" not in roles(dataset)
+
+
+def test_durations_weekdays_and_rare_times_give_no_split(csv):
+    numbers = np.random.RandomState(0).randint(1, 29, 120)
+    columns = {"dwell_time": numbers, "tenure_days": numbers, "day_of_week": numbers % 7}
+    columns |= {
+        "month": "may",
+        "day": numbers,
+        "bought_at": clicks().seen_at.where(numbers < 9, ""),
+    }
+    dataset = prepared(csv, clicks()[["click"]].assign(**columns))
+    assert dataset.options.split.by == "random"
+
+
+@pytest.mark.parametrize("start", ["2023-12-25", "2024-01-25"])
+def test_folders_of_years_months_and_days_give_the_split(tmp_path, start):
+    for number, day in enumerate(pd.date_range(start, periods=10)):
+        folder = tmp_path / f"log/year={day.year}/month={day.month}/day={day.day}"
+        write(folder / "part.csv", {"age": number, "click": [0, 1] * 5})
+    text, dataset = started(tmp_path / "log")
+    assert 'split: {by: "time", column: ["year", "month", "day"]}' in text
+    assert list(roles(dataset)) == ["age"]
+    assert [split.rows for split in dataset.profile.splits] == [80, 10, 10]
+    assert dataset.encoder.encoders[0].recipe.rule.edges == list(range(1, 8))
+
+
+@pytest.mark.parametrize(
+    ("name", "split"), [("x", {}), ("x", IN_ORDER), ("request_id", {"by": "random"})]
+)
+def test_the_id_of_a_request_is_no_field(csv, name, split):
+    request = np.arange(1000) // 7
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(request, "h")
+    table = clicks(1000)[["user", "click"]].assign(seen=times, **{name: [f"r{n}" for n in request]})
+    dataset = prepared(csv, table, split=split)
+    assert dataset.options.ignore == [name] and "user" in roles(dataset)
 
 
 def test_days_in_folder_names_give_the_split(tmp_path):
@@ -114,7 +175,8 @@ def test_a_folders_own_splits_are_kept(tmp_path, names):
     rows = clicks()
     for name, part in zip(names, (rows[:60], rows[60:100], rows[100:]), strict=True):
         write(tmp_path / "log" / name, part)
-    _, dataset = started(tmp_path / "log")
+    dataset = prepared(tmp_path / "log")
+    assert dataset.options.split.by == "files"
     assert [split.rows for split in dataset.profile.splits] == [60, 40, 20]
     assert "split" not in roles(dataset)
 
@@ -157,6 +219,8 @@ ADVICE = {
         (table(click=["view", "cart", "view", "buy"] * 15)),
         ["--set", "data.positive=[buy, carts]"],
     ),
+    "times": (table(day=["2024-01-01"] * 30 + ["2024-01-02"] * 30), []),
+    "stray text": (table(x=["#DIV/0!", *(n // 2 + 0.5 for n in range(29)), *range(30)]), []),
     "words": ((table(click=["it's: no", "it's: #yes"] * 30)), []),
     "decimal mark": ((table(x=["2.380", "17"] * 30)), []),
     "date format": ((table(born=["01/02/2024", "03/04/2024"] * 30)), []),
@@ -182,7 +246,8 @@ def test_the_advice_of_init_works_as_printed(tmp_path, capfd, case):
 def test_the_advice_to_keep_a_folders_splits_works_as_printed(tmp_path):
     for number, name in enumerate(("x_train", "x_val", "x_test")):
         write(tmp_path / f"log/{name}.csv", clicks()[40 * number :][:40])
-    advice = re.search("`--set (.*?)`", prepared(tmp_path / "log").warnings[0])[1]
+    pooled = prepared(tmp_path / "log", split={"by": "random"})
+    advice = re.search("`--set (.*?)`", pooled.warnings[0])[1]
     space = {"data": {"kind": "table", "label": "click"}, "models": {"lr": {}}}
     spec = load_spec(space, tmp_path / "log", shlex.split(advice))
     assert len(prepare(spec.settings.data).test) == 40

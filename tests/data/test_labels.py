@@ -71,20 +71,26 @@ def test_a_split_with_one_class_is_a_warning_until_training(csv):
 
 
 @pytest.mark.parametrize(
-    ("values", "positive", "warning"),
+    ("values", "positive", "cause"),
     [
-        (
-            ["view", "buy", "cart"],
-            ["buy", "carts"],
-            "'carts' never occurs in 'click'. Is it 'cart'",
-        ),
-        (["no", "yes", "yes!"], ["yes"], "'yes!' counts as negative"),
-        (["view", "click", "clicks"], ["click"], "'clicks' counts as negative"),
-        (["<50K", ">50K", ">=50K"], [">50K"], ""),
-        (["clicked", "unclicked", "type1"], ["clicked"], ""),
+        (["view", "buy", "cart"], ["buy", "carts"], "never occurs in 'click'. Is it 'cart'"),
+        (["view", "buy", "cart"], ["buy", "basket"], "'basket' never occurs"),
+        (["no", "yes", "yes!"], ["yes"], "'yes!' is nearly a positive one"),
+        (["view", "click", "clicks"], ["click"], "'clicks' is nearly a positive one"),
     ],
 )
-def test_a_slip_in_a_list_of_positives_gets_a_warning(csv, values, positive, warning):
-    table = {"user": "a", "click": values * 10}
-    found = " ".join(prepared(csv, table, split=IN_ORDER, positive=positive).warnings)
-    assert warning in found if warning else found == ""
+def test_a_slip_in_a_list_of_positives_is_refused_unless_trusted(csv, values, positive, cause):
+    assert cause in refusal(labels, csv, values, positive=positive)
+    assert labels(csv, values, positive=positive, trusted=["click"]) == [0, 1, 0]
+
+
+@pytest.mark.parametrize("values", [["<50K", ">50K", ">=50K"], ["unclicked", "clicked", "type1"]])
+def test_labels_that_differ_in_meaning_are_no_slip(csv, values):
+    assert labels(csv, values, positive=[values[1]]) == [0, 1, 0]
+
+
+def test_too_few_positives_are_refused(csv):
+    table = {"user": "a", "click": [0, 1] * 800 + [0] * 191 + [1] * 9 + [0, 1] * 100}
+    message = refusal(prepared(csv, table, split=IN_ORDER).require_both_classes)
+    assert "validation split (200 rows) has too few positives to compare models on: 9" in message
+    assert prepared(csv, split=IN_ORDER | {"min_positives": 9}).warnings == []

@@ -12,7 +12,7 @@ import pytest
 from data.encoding.encoder import UNKNOWN
 from data.options import MovieLensOptions
 from data.prepare import prepare
-from data.reading import files
+from data.reading import downloads
 from tests.data.tables import IN_ORDER, refusal, sizes, stacked, tokens, write
 
 RATINGS = [(row % 2 + 1, row % 3 + 1, row % 5 + 1, 1000 - row) for row in range(30)]
@@ -90,7 +90,7 @@ def test_the_zip_its_folder_and_the_folder_above_give_the_papers_five_fields(tmp
 
 
 def test_a_split_by_time_uses_the_timestamp(tmp_path):
-    dataset = movielens(tmp_path, RELEASES["1m"], split={"by": "time"})
+    dataset = movielens(tmp_path, RELEASES["1m"], split={"by": "time", "min_positives": 0})
     assert tokens(dataset, "movie", "test") == ["1", "2", "3"]
     assert dataset.test.labels.tolist() == [0, 0, 0]
 
@@ -159,8 +159,8 @@ def publisher(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Publisher) as server:
         server.requests, server.answer = [], (200, ARCHIVE)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(files, "BASE_URL", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setitem(files.MD5_SUMS, "1m", hashlib.md5(ARCHIVE).hexdigest())
+        monkeypatch.setattr(downloads, "BASE_URL", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setitem(downloads.MD5_SUMS, "1m", hashlib.md5(ARCHIVE).hexdigest())
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

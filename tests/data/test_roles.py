@@ -14,7 +14,7 @@ from tests.data.tables import clicks, of_columns, prepared, refusal, roles, size
 ROWS = range(100)
 
 
-def test_roles_are_inferred(csv):
+def test_roles_are_guessed(csv):
     assert roles(prepared(csv, clicks())) == {
         "user": "categorical",
         "zip": "categorical",
@@ -29,7 +29,7 @@ def test_roles_are_inferred(csv):
 
 def test_whole_numbers_are_categories_if_few_or_named_like_an_id(csv):
     many = [row % 50 * 3 for row in ROWS]
-    names = ["item_id", "userId", "zip", "paid", "bid", "clicks_per_user", "age"]
+    names = ["item_id", "userId", "zip", "price_paid", "bid", "clicks_per_user", "age"]
     dataset = of_columns(csv, {"stars": [row % 5 for row in ROWS]} | dict.fromkeys(names, many))
     categorical = [name for name, role in roles(dataset).items() if role == "categorical"]
     assert categorical == ["stars", "item_id", "userId", "zip"]
@@ -154,22 +154,16 @@ def test_an_impossible_date_is_named(csv):
 
 
 @pytest.mark.parametrize("values", [[f"r{row}" for row in ROWS], list(ROWS)])
-def test_a_column_that_is_unique_per_row_gets_a_warning(csv, values):
+def test_a_column_that_is_unique_per_row_is_left_out_or_gets_a_warning(csv, values):
     columns = {"row": values, "kind": "a"}
-    inferred, given = of_columns(csv, columns), of_columns(csv, columns, categorical=["row"])
-    assert inferred.profile.left_out == {"row": "unique per row"}
-    assert "row" in sizes(given)
-    assert all("'row' is unique per row" in dataset.warnings[0] for dataset in (inferred, given))
+    guessed, given = of_columns(csv, columns), of_columns(csv, columns, categorical=["row"])
+    assert guessed.profile.left_out == {"row": "unique per row"}
+    assert "row" in sizes(given) and "'row' is unique per row" in given.warnings[0]
 
 
-def test_a_column_that_alone_predicts_the_label_gets_a_warning(csv):
-    rows = np.arange(200)
-    columns = {"page": np.where(rows % 2, "thanks", "home"), "paid": rows % 2 * (rows + 0.5)}
-    warnings = of_columns(csv, columns | {"kind": rows % 3}).warnings
-    assert [warning.split(" alone predicts")[0] for warning in warnings] == [
-        "Column 'page'",
-        "Column 'paid'",
-    ]
+def test_many_numbers_are_not_made_categories_by_a_stray_cell(csv):
+    columns = {"amount": [*(row % 50 + 0.5 for row in range(99)), "#DIV/0!"]}
+    assert "line 101, column 'amount': '#DIV/0!'" in refusal(of_columns, csv, columns)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +176,7 @@ def test_a_column_that_alone_predicts_the_label_gets_a_warning(csv):
         ["12.5 kg", "3 kg"] * 50,
     ],
 )
-def test_numbers_that_are_read_as_text_get_a_warning(csv, values):
+def test_a_few_numbers_that_are_read_as_text_get_a_warning(csv, values):
     dataset = of_columns(csv, {"amount": values})
     assert f"look like numbers: line 2 has {values[0]!r}" in dataset.warnings[0]
 

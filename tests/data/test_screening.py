@@ -1,4 +1,4 @@
-"""Warnings about scores that would be too good, and silence where they would not be."""
+"""Copies are left out and leaks are refused, while what only looks like them stays."""
 
 import numpy as np
 import pandas as pd
@@ -6,8 +6,9 @@ import pytest
 
 from data.options import TableOptions
 from data.prepare import prepare
-from data.shaping import screening
-from tests.data.tables import prepared, write
+from data.shaping import copies
+from tests.data.tables import prepared, refusal, write
+from tests.data.test_starter_file import started
 
 
 def drawn(rows, *values, strength=0.0, rate=0.0):
@@ -22,12 +23,12 @@ def drawn(rows, *values, strength=0.0, rate=0.0):
     return table.assign(click=random.logistic(size=rows) < logit)
 
 
-def warnings_of(frame, **options):
-    return prepare(TableOptions(label="click", **options), frame=frame).warnings
+def of_frame(frame, **options):
+    return prepare(TableOptions(label="click", **options), frame=frame)
 
 
-def repeats(warnings):
-    return [warning for warning in warnings if "repeat a training row" in warning]
+def rows_of(split):
+    return set(map(bytes, split.ids))
 
 
 ROWS = drawn(3000, 300, 300, 100, rate=-1)
@@ -45,30 +46,46 @@ COPIES = {
 
 
 @pytest.mark.parametrize("case", COPIES)
-def test_copied_rows_get_a_warning(case):
-    assert repeats(warnings_of(COPIES[case]))
+def test_no_copy_of_a_training_row_counts_in_validation_or_test(case):
+    dataset = of_frame(COPIES[case])
+    train, validation, test = map(rows_of, (dataset.train, dataset.validation, dataset.test))
+    assert not train & (validation | test) and not validation & test
+    left_out = len(COPIES[case]) - dataset.summary()["rows"]
+    assert dataset.summary()["copies"] == left_out > 0
+    assert f"{left_out:,} such rows are left out" in dataset.warnings[0]
+    assert len(dataset.train) == 0.8 * len(COPIES[case])
 
 
 def test_copies_are_found_in_a_thinned_table(monkeypatch):
-    monkeypatch.setattr(screening, "_MOST_ROWS_TO_COMPARE", 1000)
-    assert repeats(warnings_of(COPIES["all twice"]))[0].startswith("About ")
-    assert not repeats(warnings_of(ROWS))
+    monkeypatch.setattr(copies, "_MOST_ROWS_TO_COMPARE", 1000)
+    dataset = of_frame(COPIES["all twice"])
+    assert not rows_of(dataset.train) & rows_of(dataset.test)
+    assert not of_frame(ROWS).profile.copies
+
+
+def test_rows_that_repeat_at_later_times_are_no_copies():
+    assert not of_frame(COPIES["all twice"].assign(timestamp=range(6000))).profile.copies
+
+
+def test_an_id_that_was_copied_with_its_row_is_no_leak():
+    table = pd.concat([ROWS.assign(id=range(3000))] * 3)
+    assert of_frame(table).profile.copies
 
 
 @pytest.mark.parametrize("values", [(2, 3), (20, 15), (30, 30, 5), (100, 100), (300, 300, 100)])
 @pytest.mark.parametrize(("strength", "rate"), [(0, 0), (1, -4), (1.5, 0)])
-def test_rows_that_are_alike_by_chance_get_none(values, strength, rate):
-    assert not repeats(warnings_of(drawn(5000, *values, strength=strength, rate=rate)))
+def test_rows_that_are_alike_by_chance_stay(values, strength, rate):
+    assert of_frame(drawn(5000, *values, strength=strength, rate=rate)).summary()["rows"] == 5000
 
 
 @pytest.mark.parametrize("rows", [drawn(240, 20, 15), ROWS])
-def test_a_test_file_that_is_part_of_the_training_file_gets_a_warning(tmp_path, rows):
+def test_a_test_file_that_is_part_of_the_training_file_is_refused(tmp_path, rows):
     write(tmp_path / "train.csv", rows[80:])
     write(tmp_path / "valid.csv", rows[:40])
     write(tmp_path / "test.csv", rows[40:80])
-    assert not repeats(prepared(tmp_path, split={"by": "files"}).warnings)
+    assert not prepared(tmp_path).profile.copies
     write(tmp_path / "test.csv", rows[-40:])
-    assert "100% of the test rows" in repeats(prepared(tmp_path, split={"by": "files"}).warnings)[0]
+    assert "Remove the table's duplicates" in refusal(prepared(tmp_path).require_both_classes)
 
 
 NOISE = ROWS.c2.astype(str)
@@ -86,11 +103,16 @@ NOISE = ROWS.c2.astype(str)
         ("dates", np.where(ROWS.click, "2024-01-01 10:30", "")),
     ],
 )
-def test_a_leak_gets_one_warning_in_any_role(role, leak):
-    shuffled = np.random.RandomState(0).permutation(np.asarray(leak))
-    warnings = warnings_of(
-        ROWS.assign(leak=leak, harmless=shuffled), **{role: ["leak", "harmless"]}
-    )
-    assert [warning.split("'")[1] for warning in warnings if "alone predicts" in warning] == [
-        "leak"
-    ]
+def test_a_leak_is_refused_in_any_role(role, leak):
+    table = ROWS.assign(leak=leak, harmless=np.random.RandomState(0).permutation(np.asarray(leak)))
+    message = refusal(of_frame, table, **{role: ["leak", "harmless"]}, split={"by": "random"})
+    assert message.startswith("Column 'leak' alone predicts") and "harmless" not in message
+
+
+def test_init_ignores_leaks_unless_they_are_trusted(csv):
+    write(csv, ROWS.assign(dwell=ROWS.click * (ROWS.c0 + 0.5), page=np.where(ROWS.click, "a", "b")))
+    assert """data.trusted=["dwell", "page"]""" in refusal(prepared, csv)
+    text, dataset = started(csv, numeric=["Dwell"])
+    assert dataset.options.ignore == ["dwell", "page"]
+    assert '- "dwell"            # it alone predicts the label (AUC 1.000)' in text
+    assert started(csv, trusted=["page"])[1].options.ignore == ["dwell"]

@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from data.dataset import SPLITS
 from data.options import SplitOptions, TableOptions
-from tests.data.tables import clicks, of_columns, prepared, refusal, sizes, tokens, write
+from data.prepare import prepare
+from tests.data.tables import clicks, of_columns, prepared, refusal, sizes, stacked, tokens, write
 
 RANDOM = {"by": "random"}
 START = pd.Timestamp("2023-12-20")
@@ -86,13 +87,62 @@ def test_a_split_by_group_has_no_user_on_two_sides(csv):
     assert lengths(dataset) == pytest.approx([800, 100, 100], abs=20)
 
 
-@pytest.mark.parametrize("nobody", ["", "NULL"])
-def test_each_row_without_a_group_is_a_group_of_its_own(csv, nobody):
-    users = [nobody if row % 2 else f"u{row % 200}" for row in range(1000)]
-    dataset = numbered(csv, columns={"user": users}, split={"by": "group", "column": "user"})
-    assert lengths(dataset) == pytest.approx([800, 100, 100], abs=5)
-    assert np.bincount(dataset.train.groups).max() == 5
-    assert "500 rows have no 'user'" in dataset.warnings[0]
+@pytest.mark.parametrize("nobody", ["", "NULL", "-1", "Unknown", "0", "a99f214a"])
+def test_each_row_without_a_real_id_is_a_user_of_its_own(csv, nobody):
+    columns = {"user": [nobody if row % 2 else f"u{row % 200}" for row in range(1000)]}
+    columns["user"][1::4], columns["user"][2::4] = columns["user"][2::4], columns["user"][1::4]
+    by_group = numbered(csv, columns=columns, split={"by": "group", "column": "user"}, trusted=[])
+    assert lengths(by_group) == pytest.approx([800, 100, 100], abs=5)
+    for dataset in (by_group, numbered(csv, columns=columns, group="user", trusted=[])):
+        assert np.bincount(stacked(dataset, "groups")).max() == 5
+        assert "500 rows have no 'user'" in dataset.warnings[0]
+
+
+def test_the_user_0_and_a_trusted_busy_user_are_real(csv):
+    users = np.arange(1000) // 20
+    dataset = numbered(csv, columns={"user": users}, group="user", trusted=[])
+    assert stacked(dataset, "groups").tolist() == users.tolist()
+    busy = numbered(csv, columns={"user": users.clip(20)}, group="user", trusted=["user"])
+    assert np.bincount(stacked(busy, "groups")).max() == 420
+
+
+def daily(path, positives, **options):
+    """A day of 200 rows for each number of positives."""
+    rows = np.arange(200 * len(positives))
+    click = rows % 200 < np.repeat(positives, 200)
+    table = {"day": rows // 200, "kind": rows % 3, "click": click * 1}
+    return prepared(path, table, **{"split": {"by": "time", "column": "day"}} | options)
+
+
+def counts(dataset):
+    return [tuple(each.values()) for each in dataset.summary()["splits"].values()]
+
+
+@pytest.mark.parametrize(
+    ("positives", "expected"),
+    [
+        ([40] * 10, [(1600, 320), (200, 40), (200, 40)]),
+        ([40] * 7 + [12, 5, 40], [(1400, 280), (400, 17), (200, 40)]),
+        ([40] * 8 + [20, 2], [(1400, 280), (200, 40), (400, 22)]),
+        ([2] * 4 + [3] * 4 + [30, 12], [(1600, 20), (200, 30), (200, 12)]),
+    ],
+)
+def test_cuts_by_time_move_until_each_split_has_enough_positives(csv, positives, expected):
+    dataset = daily(csv, positives)
+    assert counts(dataset) == expected
+    assert any("were moved" in each for each in dataset.warnings) == (expected[0][0] < 1600)
+    dataset.require_both_classes()
+
+
+def test_cuts_stay_at_the_fractions_without_min_positives(csv):
+    split = {"by": "time", "column": "day", "min_positives": 0}
+    assert counts(daily(csv, [40] * 8 + [20, 2], split=split))[2] == (200, 2)
+
+
+def test_positives_that_end_early_are_refused(csv):
+    positives = [40] * 3 + [1] * 7
+    assert "too few positives" in refusal(daily(csv, positives).require_both_classes)
+    assert "too few positives" in refusal(daily, csv, positives, split={})
 
 
 @pytest.mark.parametrize("by", ["time", "group"])
@@ -136,12 +186,28 @@ def test_three_files_as_bars_ships_them(tmp_path):
     assert lengths(prepared(tmp_path, split=swapped)) == [4, 2, 3]
 
 
-def test_three_files_are_three(tmp_path):
-    write(tmp_path / "train.csv", clicks())
-    write(tmp_path / "test.csv", clicks())
-    assert "`data.split.validation`" in refusal(prepared, tmp_path, split={"by": "files"})
+def test_two_files_are_never_pooled_and_validation_comes_from_training(tmp_path):
+    rows = clicks(240).sort_values("seen_at").assign(n=range(240))
+    write(tmp_path / "train.csv", rows[:200][::-1])
+    write(tmp_path / "test.csv", rows[200:])
+    write(tmp_path / "sample_submission.csv", {"id": [1]})
+    options = {"scaled": ["n"], "ignore": ["user", "zip", "city", "price", "views", "tags"]}
+    options["ignore"].append("seen_at")
+    dataset = prepared(tmp_path, **options)
+    assert sorted(numbers(dataset, "validation")) == list(range(180, 200))
+    assert numbers(dataset, "test") == list(range(200, 240))
+    assert "sample_submission.csv belongs to no split" in dataset.warnings[1]
+    assert (dataset.options.split.by, dataset.options.split.column) == ("files", "seen_at")
+    at_random = prepared(tmp_path, split={"by": "files"}, **options)
+    assert lengths(at_random) == [180, 20, 40] and min(numbers(at_random, "validation")) < 180
     twice = {"by": "files", "validation": "test.csv"}
     assert "test.csv is in two splits" in refusal(prepared, tmp_path, split=twice)
+
+
+def test_a_refits_rows_are_in_the_order_of_the_studys_times(csv):
+    days = np.random.RandomState(0).permutation(100)
+    study = numbered(csv, 100, {"day": days}, split={"by": "time", "column": "day"})
+    assert numbers(prepare(study.options, like=study.encoder), "train") == days.argsort().tolist()
 
 
 def test_a_sample_is_a_seeded_fraction_from_all_over_the_file(csv):
@@ -191,15 +257,9 @@ TEN_DAYS = pd.date_range("2024-01-11", periods=20, freq="12h")[::-1]
     ],
     ids=["ISO", "day first", "digits", "digits, day first", "Unix", "milliseconds", "zoned"],
 )
-@pytest.mark.parametrize(
-    "at",
-    [
-        ["2024-01-17", "2024-01-20"],
-        [date(2024, 1, 17), datetime(2024, 1, 20, 2, tzinfo=timezone(timedelta(hours=2)))],
-    ],
-    ids=["text", "as YAML reads them"],
-)
-def test_validation_and_test_begin_at_the_given_dates(csv, times, at):
+def test_validation_and_test_begin_at_the_given_dates(csv, times):
+    # YAML reads a bare date as one, and the second cut is midnight in UTC.
+    at = [date(2024, 1, 17), datetime(2024, 1, 20, 2, tzinfo=timezone(timedelta(hours=2)))]
     dataset = cut(csv, times, at)
     assert lengths(dataset) == [12, 6, 2]
     assert not any("fractions" in warning for warning in dataset.warnings)
@@ -233,7 +293,7 @@ def test_cuts_that_give_no_split_are_refused(csv, times, at, problem):
     assert problem in refusal(cut, csv, times, at)
 
 
-@pytest.mark.parametrize("others", [{}, {"by": "time", "fractions": [0.6, 0.2, 0.2]}])
+@pytest.mark.parametrize("others", [{"by": "random"}, {"by": "time", "fractions": [0.6, 0.2, 0.2]}])
 def test_cuts_need_a_split_by_time_without_fractions(others):
     with pytest.raises(ValidationError, match="`at`"):
         SplitOptions(at=[1, 2], **others)

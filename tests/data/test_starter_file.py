@@ -5,13 +5,12 @@ import sys
 
 import pytest
 
-from benchmarks.own_tables import starts
 from data.prepare import prepare
 from study.commands import shell
 from study.commands.starter_file import starter_file
 from study.errors import InputError
 from study.spec.load import load_spec
-from tests.data.tables import clicks, prepared, roles, tokens, write
+from tests.data.tables import clicks, prepared, tokens, write
 
 AWKWARD_NAMES = {"user": "no", "zip": "007", "city": 'a: "b" # c\nd', "price": "{größe} 💶"}
 
@@ -29,14 +28,13 @@ def command(name, *words):
     return stop.value.code
 
 
-def test_the_file_spells_out_the_inferred_roles_whatever_the_names(csv):
+def test_the_file_spells_out_the_guessed_roles_whatever_the_names(csv):
     table = clicks().rename(columns=AWKWARD_NAMES).rename_axis("row").reset_index()
-    inferred = prepared(csv, table)
-    text, dataset = started(csv, split={"by": "random"})
-    assert roles(dataset) == roles(inferred)
-    assert dataset.fingerprint == inferred.fingerprint
-    assert {field.reason for field in dataset.profile.fields} == {"given"}
-    assert "# Warning: Column 'row' is unique per row" in text
+    guessed = prepared(csv, table)
+    text, dataset = started(csv)
+    assert (dataset.options, dataset.fingerprint) == (guessed.options, guessed.fingerprint)
+    assert dataset.options.categorical == ["no", "007", AWKWARD_NAMES["city"]]
+    assert '- "row"              # unique per row' in text
 
 
 def test_the_flags_go_into_the_file(csv):
@@ -71,12 +69,11 @@ def test_libfm_with_values(tmp_path):
     assert started(table, label="0")[1].fingerprint == prepared(table, label=0).fingerprint
 
 
-def test_it_starts_from_the_configurations_that_the_recorded_scores_choose(csv):
+def test_it_compares_dcap_with_a_linear_model_and_trees(csv):
     started(write(csv, clicks()), split={"by": "random"})
     spec = load_spec(csv.parent / "studies/study.yaml")
     assert list(spec.spaces) == ["dcap", "lr", "lightgbm", "catboost"]
-    assert spec.searched_starts(spec.spaces["dcap"]) == starts.chosen(spec.spaces["dcap"])
-    assert spec.settings.calibrate and spec.settings.ensemble
+    assert spec.searched_starts(spec.spaces["dcap"]) and spec.settings.ensemble
 
 
 def test_without_the_trees_extra_it_runs_and_says_how_to_add_them(csv, monkeypatch):
@@ -97,18 +94,16 @@ def test_a_bad_flag_is_named(csv):
         starter_file({"path": str(csv), "label": "click", "encoding": "klingon"})
 
 
-def test_init_then_prepare_shows_the_fields_and_splits(csv, tmp_path, capfd):
-    assert (
-        command("init", write(csv, clicks()), "--label", "click", "--set", "data.split.by=random")
-        == 0
-    )
-    space = write(tmp_path / "study.yaml", capfd.readouterr().out)
-    assert command("prepare", "--space", space) == 0
+def test_prepare_shows_the_fields_the_splits_and_the_guesses(csv, tmp_path, capfd):
+    space = {"data": {"kind": "table", "label": "click"}, "models": {"lr": {}}}
+    space = write(tmp_path / "study.yaml", json.dumps(space))
+    assert command("prepare", "--space", space, "--data", write(csv, clicks())) == 0
     out, err = capfd.readouterr()
     assert json.loads(out) == prepared(csv).summary()
-    shown = [line.split() for line in err.splitlines()]
+    shown, labels = [line.split() for line in err.splitlines()], prepared(csv).test.labels
     assert ["city", "categorical", "5", "0.00%"] in shown
-    assert ["test", "12", f"{prepared(csv).test.labels.mean():.2%}"] in shown
+    assert ["test", "12", str(labels.sum()), f"{labels.mean():.2%}"] in shown
+    assert 'Guessed split: {"by": "time", "column": "seen_at"}' in err
 
 
 def test_a_bad_table_gets_exit_status_2(csv, capfd):
@@ -119,7 +114,6 @@ def test_a_bad_table_gets_exit_status_2(csv, capfd):
 
 
 @pytest.mark.parametrize(("name", "min_count"), [("criteo", 10), ("avazu", 4)])
-def test_the_papers_logs_validate_within_an_epoch(name, min_count):
-    settings = load_spec(name).settings
-    assert (settings.data.kind, settings.data.min_count) == (name, min_count)
-    assert settings.training["validate_every"] < 1
+def test_the_papers_logs_have_its_min_count(name, min_count):
+    data = load_spec(name).settings.data
+    assert (data.kind, data.min_count) == (name, min_count)

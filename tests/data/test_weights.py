@@ -1,6 +1,9 @@
 """Row weights, and logs that hold only some of their negatives."""
 
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 from pydantic import ValidationError
 
@@ -79,10 +82,30 @@ def test_a_class_without_weight_in_a_split_is_refused(csv):
     assert "has the weight 0" in refusal(weighted(csv, 0).require_both_classes)
 
 
-def test_weights_that_undo_the_downsampling_a_second_time_get_a_warning(csv):
+def test_weights_that_undo_the_downsampling_a_second_time_are_refused(csv):
     weights = np.where(clicks().click == "1", 1, 10)
-    assert "10 times as much" in weighted(csv, weights, negative_rate=0.1).warnings[0]
-    assert not any("times as much" in each for each in weighted(csv, weights).warnings)
+    assert "10 times as much" in refusal(weighted, csv, weights, negative_rate=0.1)
+    assert weighted(csv, weights).warnings == []
+    assert weighted(csv, weights, negative_rate=0.1, trusted=["w"]).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("heavy", "split"), [([5], "train"), (range(5, 25), "train"), ([3900], "test")]
+)
+def test_a_few_rows_that_outweigh_the_rest_are_refused_with_a_line(csv, heavy, split):
+    rows = np.arange(4000)
+    table = pd.DataFrame({"kind": rows % 3, "w": 1.0, "click": rows % 2})
+    table.loc[heavy, "w"] = 1e6
+    message = refusal(prepared, csv, table, weight="w", split=IN_ORDER)
+    assert "column 'w': the weight 1e+06 is so large" in message and f"{split} split" in message
+    assert int(re.search(r"line ([\d,]+)", message)[1].replace(",", "")) - 2 in heavy
+    assert prepared(csv, weight="w", split=IN_ORDER, trusted=["w"]).warnings == []
+
+
+def test_weights_with_a_long_tail_are_kept(csv):
+    weights = np.random.RandomState(0).lognormal(0, 1.5, 4000)
+    table = {"kind": "a", "w": weights, "click": [0, 1] * 2000}
+    assert prepared(csv, table, weight="w").warnings == []
 
 
 def test_the_column_of_weights_can_have_no_other_role(csv):

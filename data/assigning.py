@@ -1,0 +1,134 @@
+"""Carries out the split that a source asks for, or chooses one if it leaves that open."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data.dataset import SPLITS, Profile, SplitProfile
+from data.errors import DataError, flag
+from data.guessing.times import event_times
+from data.options import SplitOptions
+from data.reading.spool import Spool
+from data.shaping import splits
+from data.shaping.times import read_times, time_column
+from data.sources import DataSource
+
+Labels = NDArray[np.uint8]
+Groups = NDArray[np.int32] | None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    parts: splits.Parts
+    split: SplitOptions  # never `auto`
+    warnings: list[str] = field(default_factory=list)
+    reason: str = ""  # why this split was chosen, if it was
+    order: NDArray[np.intp] | None = None  # of the training rows, if it is not the file's
+
+    def rows(self) -> list[NDArray[np.uint32]]:
+        rows = [np.flatnonzero(self.parts == part) for part in range(len(SPLITS))]
+        first = rows[0] if self.order is None else self.order
+        return [each.astype(np.uint32) for each in (first, *rows[1:])]
+
+
+def assign_rows(source: DataSource, spool: Spool, labels: Labels, groups: Groups) -> Assignment:
+    if not source.holds_out:
+        return _all_for_training(source, spool)
+    if source.split.by == "auto":
+        return _chosen(source, spool, labels)
+    return _by(source.split, source, spool, labels, groups)
+
+
+def _all_for_training(source: DataSource, spool: Spool) -> Assignment:
+    """The newest rows come last, where a refit reads the current rate."""
+    order = None
+    if source.split.by == "time":
+        column = time_column(spool, source.split.columns)
+        order = np.argsort(read_times(column, source.date_format)[0][column.codes], kind="stable")
+    return Assignment(np.zeros(spool.rows, np.uint8), source.split, order=order)
+
+
+def _by(
+    split: SplitOptions, source: DataSource, spool: Spool, labels: Labels, groups: Groups = None
+) -> Assignment:
+    warnings: list[str] = []
+    if source.parts is not None:
+        parts = _by_files(split, source, spool, labels)
+    elif split.by == "time":
+        column = time_column(spool, split.columns)
+        parts, warnings = splits.by_time(column, labels, split, source.date_format)
+    elif split.by == "group":
+        assert groups is not None
+        parts, warnings = splits.by_group(groups, split.columns[0], split, source.seed)
+    elif split.by == "order":
+        parts = splits.in_order(spool.rows, split.fractions)
+    else:
+        parts = splits.at_random(spool.rows, split.fractions, source.seed)
+    return Assignment(parts, split, warnings)
+
+
+def _by_files(
+    split: SplitOptions, source: DataSource, spool: Spool, labels: Labels
+) -> splits.Parts:
+    assert source.parts is not None
+    parts = np.repeat(source.parts, np.diff([*spool.table_starts, spool.rows])).astype(np.uint8)
+    training = parts == 0
+    if not source.has_validation_files and training.any():
+        # The training files are split as a table would be, and both held-out parts validate.
+        halves = SplitOptions(fractions=[0.9, 0.05, 0.05], min_positives=split.min_positives)
+        if split.columns:
+            column = time_column(spool, split.columns)
+            used, codes = np.unique(column.codes[training], return_inverse=True)
+            read_times(column, source.date_format)  # an error names its line only in the whole
+            column = replace(column, values=column.values.take(used), codes=codes.astype(np.int32))
+            held_out = splits.by_time(column, labels[training], halves, source.date_format)[0]
+        else:
+            held_out = splits.at_random(int(training.sum()), halves.fractions, source.seed)
+        parts[training] = held_out > 0
+    if not (rows := np.bincount(parts, minlength=len(SPLITS))).all():
+        raise DataError(
+            f"The {SPLITS[rows.argmin()]} files give no rows. Check them, and `data.sample`."
+        )
+    return parts
+
+
+def _chosen(source: DataSource, spool: Spool, labels: Labels) -> Assignment:
+    """Splits by time wherever the rows have times. If that fails, the user must decide."""
+    by_files, given = source.parts is not None, source.split
+    named = "the files are named after splits"
+    candidates = [given.column] if given.column else event_times(spool, source.time_columns)
+    failures = []
+    for column in candidates:
+        split = given.model_copy(update={"by": "files" if by_files else "time", "column": column})
+        try:
+            assignment = _by(split, source, spool, labels)
+            _require_usable(assignment, labels)
+        except DataError as error:
+            failures.append(f"The rows have times in {column!r}, but no split by them: {error}")
+        else:
+            reason = "the rows have times, and a random split would score too well"
+            latest = f"{named}, and training's latest rows validate"
+            return replace(assignment, reason=latest if by_files else reason)
+    by = "files" if by_files else "random"
+    if failures:
+        raise DataError(
+            f"{failures[0]} A random split lets a model see the future. If that is harmless here, "
+            f"pass {flag('split', {'by': by})}."
+        )
+    if given.at:
+        raise DataError(
+            "`data.split.at` needs a column of times, and none was found. Name it, as in "
+            f"{flag('split.column', 'day')}."
+        )
+    assignment = _by(given.model_copy(update={"by": by}), source, spool, labels)
+    return replace(assignment, reason=named if by_files else "no column holds the rows' times")
+
+
+def _require_usable(assignment: Assignment, labels: Labels) -> None:
+    counts = np.bincount(2 * assignment.parts + labels, minlength=6).reshape(-1, 2).tolist()
+    sizes = [SplitProfile(name, sum(n), n[1]) for name, n in zip(SPLITS, counts, strict=True)]
+    if problems := Profile([], sizes, {}, assignment.split.min_positives).class_problems():
+        raise DataError(problems[0])
+    if not assignment.split.at and sizes[0].rows < assignment.split.fractions[0] * len(labels) / 4:
+        raise DataError(f"Only {sizes[0].rows:,} rows would be left for training.")
