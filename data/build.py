@@ -8,11 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from data.assigning import Assignment, assign_rows
 from data.dataset import MANIFEST, SPLITS, Profile, SplitProfile, full_log_weights
 from data.encoding.encoder import Encoder
 from data.errors import DataError
-from data.guessed import guessed_options
 from data.guessing import notation
 from data.options import DataOptions, ReadingOptions
 from data.progress import Progress
@@ -24,7 +22,9 @@ from data.shaping.leaks import refuse_leaks
 from data.shaping.users import user_codes
 from data.shaping.weights import read_weights, refuse_dominant_rows, refuse_double_correction
 from data.sources import ColumnPlan, DataSource, Planner, planned
-from data.writing import FieldWriter, Vectors, check_field_count
+from data.steps.assigning import Assignment, assign_rows
+from data.steps.guessed import guessed_options
+from data.steps.writing import FieldWriter, Vectors, check_field_count
 
 Labels = NDArray[np.uint8]
 _LEFT_OUT = len(SPLITS)  # the part of a row that belongs to no split

@@ -4,20 +4,19 @@ import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data.errors import MAX_EMBEDDING_BYTES, DataError
-from data.options import DataOptions
+from data.options import SPLITS as SPLITS
+from data.options import DataOptions, SplitName, fewest_of_a_class
 
 # The encoder needs Arrow and pandas, which a trial never imports.
 if TYPE_CHECKING:
     from data.encoding.encoder import Encoder
 
-SplitName = Literal["train", "validation", "test"]
-SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 MANIFEST = "dataset.json"
 
 
@@ -63,11 +62,6 @@ class SplitProfile:
         if self.positive_weight is None or self.negative_weight is None:
             return None
         return self.positive_weight / (self.positive_weight + self.negative_weight or 1)
-
-
-def fewest_of_a_class(rows: int, min_positives: int) -> int:
-    """A toy table's split needs only a tenth of its rows in each class."""
-    return max(1, min(min_positives, rows // 10))
 
 
 @dataclass(frozen=True)

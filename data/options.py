@@ -20,6 +20,8 @@ from pydantic import (
 from data.errors import DataError
 
 THRESHOLD = re.compile(r"\s*(>=|<=|>|<)\s*(-?\d+(?:\.\d+)?)\s*")
+SplitName = Literal["train", "validation", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 Role = Literal["categorical", "numeric", "scaled", "multi_valued", "dates", "ignore"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -130,6 +132,11 @@ class SplitOptions(_Options):
     @property
     def columns(self) -> list[str]:
         return [self.column] if isinstance(self.column, str) else self.column or []
+
+
+def fewest_of_a_class(rows: int, min_positives: int) -> int:
+    """A toy table's split needs only a tenth of its rows in each class."""
+    return max(1, min(min_positives, rows // 10))
 
 
 class ReadingOptions(_Options):

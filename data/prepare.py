@@ -21,7 +21,7 @@ from data.options import (
 )
 from data.progress import Progress, silent
 from data.reading.files import Files, named_splits, partition_values
-from data.split_files import files_by_split
+from data.steps.split_files import files_by_split
 
 # Arrow, pandas and DuckDB are imported only where the cache can't answer without them.
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def prepare(
     cache, files, warnings = Cache(progress or silent), Files([]), list[str]()
     with _explaining_system_errors():
         if like:
-            from data import all_rows
+            from data.steps import all_rows
 
             options = all_rows.with_roles_of(like, options)
         if frame is None and not isinstance(options, SyntheticOptions):
@@ -130,9 +130,9 @@ def _build(
     progress: Progress,
     folder: Path,
 ) -> None:
-    from data.all_rows import unsplit
     from data.build import build
     from data.sources import advertising, movielens, synthetic, user_table
+    from data.steps.all_rows import unsplit
 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         match options:

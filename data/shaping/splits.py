@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from data.dataset import SPLITS, fewest_of_a_class
 from data.errors import DataError
-from data.options import SplitOptions
+from data.options import SPLITS, SplitOptions, fewest_of_a_class
 from data.reading.spool import Column
 from data.shaping.times import extent, ranks_of, read_times, splits_at
 

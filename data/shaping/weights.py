@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from data.dataset import SPLITS
 from data.errors import CellError, DataError
+from data.options import SPLITS
 from data.reading.spool import Column
 
 _LARGEST = 1e20  # sums of weights must fit into a float32

@@ -87,7 +87,7 @@ def test_lists_are_found_whatever_joins_them(csv):
         ("date", lambda at: at.timestamp() / 86_400 + 25_569),
         ("timestamp", lambda at: int(at.timestamp()) - 1_700_000_000),
         ("date", lambda at: int(at.timestamp()) // 86_400),
-        ("event_day", lambda at: at.dayofyear),
+        ("event_day", lambda at: at.day_of_year),
     ],
 )
 def test_a_log_is_split_by_its_times_and_not_by_its_users_dates(csv, name, spell):

@@ -10,7 +10,7 @@ from data.errors import DataError
 from data.options import ROLES, DataOptions, FileOptions, SplitOptions, TableOptions
 from data.reading.files import Files, find_files
 from data.sources import DataSource
-from data.split_files import files_by_split
+from data.steps.split_files import files_by_split
 
 _POOLED = SplitOptions(by="random")
 

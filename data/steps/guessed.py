@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from data.assigning import Assignment
 from data.encoding.rules import Calendar, Categories, Category
 from data.guessing import notation
 from data.guessing.notation import Guess
 from data.options import ROLES, DataOptions, TableOptions
 from data.reading.dates import ISO, UNIX
 from data.sources import ColumnPlan, DataSource
+from data.steps.assigning import Assignment
 
 
 def guessed_options(
