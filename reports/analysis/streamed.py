@@ -78,10 +78,11 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
         for name, is_logit in gives_logits.items()
     }
 
-    positives, users = 0, np.zeros(BUNDLES, bool)
+    positives, users, weights = 0, np.zeros(BUNDLES, bool), np.zeros((2, 2))
     for block in read():
         positives += int(block["positive"].sum())
         users[block["user"] % BUNDLES] = True
+        weights += [np.bincount(block["positive"], block["weight"] ** n, 2) for n in (1, 2)]
         for scorer in scorers.values():
             scorer.add(block)
     by_user = bool(users.sum() >= FEWEST_GROUPS)
@@ -99,7 +100,9 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
                 variances.setdefault((name, figure), _Variance()).add(influence, bundle)
 
     # The rarer class carries most of the variance, so its size bounds the degrees of freedom.
-    count = min(positives, rows - positives, units)
+    # That is Kish's effective size, since a few heavy rows can stand for a whole class.
+    sizes = weights[0] ** 2 / np.where(weights[1] > 0, weights[1], 1)
+    count = min(round(sizes.min()), units)
     reach = intervals.critical(count - 1) if count >= FEWEST_PER_CLASS else None
     errors = {
         key: math.sqrt(each.total * units / max(1, units - 1)) for key, each in variances.items()

@@ -16,6 +16,7 @@ from data.options import EvaluationOptions
 from data.progress import Progress
 from data.row_sample import RowSample
 from data.scoring.labelled import LabelledRows
+from data.shaping.weights import refuse_double_correction
 from reports.analysis.streamed import Measured
 from reports.evaluation.findings import Evaluated, UnknownShare
 from reports.evaluation.text import as_text
@@ -79,13 +80,17 @@ def evaluate_rows(
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DataWarning)
         labelled = LabelledRows(model._encoder, input, given, baseline, by, progress)
-        scores, sample = SpooledScores(Path(scratch), baseline), RowSample()
+        target, sample = labelled.target, RowSample()
+        scores = SpooledScores(Path(scratch), baseline, trusts_users=target.group in target.trusted)
         for block in labelled:
             scores.add(block, model._score(*block.encoded))
             sample.add(*block.encoded, block.labels, block.weights)
         _refuse_training_rows(sample, model, name)
         overall = scores.measure(None)
         _require_both_classes(overall, name)
+        if target.weight not in target.trusted:
+            rate = target.negative_rate
+            refuse_double_correction(*_mean_weights(overall, rate), rate)
         segments: dict[str, Measured] = {}
         for value in sorted(labelled.segments, key=_natural_order):
             progress("Measuring", len(segments) / len(labelled.segments))
@@ -98,7 +103,7 @@ def evaluate_rows(
             path=str(input.expanduser().resolve()) if isinstance(input, Path) else None,
             baseline=baseline,
             by=by,
-            **labelled.target.model_dump(),
+            **target.model_dump(exclude={"trusted"}),
             overall=overall,
             segments=segments,
             unknown=[UnknownShare(*each) for each in labelled.unknown.shares()],
@@ -128,6 +133,12 @@ def _require_both_classes(overall: Measured, name: str) -> None:
             f"None of the {overall.rows:,} rows of {name} is {lacking}, and AUC needs both "
             "classes. Check the label's column, and `--positive`."
         )
+
+
+def _mean_weights(overall: Measured, negative_rate: float) -> tuple[float, float]:
+    """Of the negatives and of the positives, as the input gives them but for a common factor."""
+    rate, negatives = overall.rate or 0, overall.rows - overall.positives
+    return (1 - rate) * negative_rate / negatives, rate / overall.positives
 
 
 def _natural_order(value: str) -> list[Any]:

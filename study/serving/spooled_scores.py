@@ -28,8 +28,8 @@ def _logits(probabilities: Floats) -> Floats:
 class SpooledScores:
     """One file of all rows, under the key None, and one for each segment."""
 
-    def __init__(self, folder: Path, baseline: str | None) -> None:
-        self._folder, self._baseline = folder, baseline
+    def __init__(self, folder: Path, baseline: str | None, *, trusts_users: bool) -> None:
+        self._folder, self._baseline, self._trusts_users = folder, baseline, trusts_users
         self._outside: float | None = None  # a score of the baseline that is no probability
         self._sure_and_wrong = 0
         self._rows_per_user = np.zeros(_COUNTED_USERS, np.int64)
@@ -91,7 +91,7 @@ class SpooledScores:
 
     @cached_property
     def _is_placeholder(self) -> NDArray[np.bool_]:
-        return is_shared(self._rows_per_user)
+        return is_shared(self._rows_per_user) & (not self._trusts_users)
 
     def _part_anonymous_rows(self, rows: Rows, start: int) -> None:
         """Makes a user of its own of each row whose id is missing or a placeholder."""

@@ -94,6 +94,12 @@ def test_few_rows_give_no_interval_and_one_class_gives_no_auc():
     assert list(measured(rows[~rows["positive"]]).figures["model"]) == ["logloss"]
 
 
+def test_a_class_that_one_heavy_row_stands_for_gives_no_interval():
+    rows = log()
+    rows["weight"][0] = 1e6
+    assert [each.low for each in measured(rows).figures["difference"].values()] == [None, None]
+
+
 def test_a_segment_is_called_behind_only_after_allowing_for_their_number():
     random, segments = np.random.default_rng(0), {}
     for number in range(200):
