@@ -3,7 +3,7 @@
     python -m benchmarks.refit --data ml-100k
 
 Each study gets the ratings up to a point in time, and splits them 80/10/10 by time. The next
-10,000 ratings are the later file. The refit is also scored without the study's correction.
+10,000 ratings are the later file. The refit is also scored without its correction.
 """
 
 import argparse
@@ -22,9 +22,7 @@ from study.store.model_folder import read_card, read_saved
 from study.training.building import assemble
 
 ENDS, LATER_ROWS = (60_000, 70_000, 80_000, 90_000), 10_000
-DCAP = {"layers": 1, "heads": 1, "embedding_size": 16, "dropout": 0.1}
-TRAINING = {"learning_rate": 3e-3, "embedding_decay": 1e-4, "weight_average": 0.99}
-MODELS = {"dcap": DCAP | {"training": TRAINING | {"batch_size": 512}}, "lightgbm": {}}
+MODELS = {"dcap": {"layers": 1, "heads": 1}, "lightgbm": {}}
 TABLE = {
     "kind": "table",
     "label": "rating",
@@ -59,7 +57,7 @@ def compare(
 ) -> Iterator[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as scratch:
         run, out = Path(scratch, "run"), Path(scratch, "refit")
-        study.train_model(space | {"calibrate": True}, data=log, out=run, quiet=True)
+        study.train_model(space | {"confirm": {"seeds": 1}}, data=log, out=run, quiet=True)
         models = {
             "the study's": study.load_model(run),
             "refit": study.refit_model(run, data=log, out=out, quiet=True),

@@ -157,7 +157,7 @@ def evaluate_model(
 
     Args:
         model: A run folder, or a model from `load_model`.
-        data: Rows that the model has not seen: a file, a folder, a glob or a DataFrame.
+        data: A file, a folder, a glob or a DataFrame. The model's training rows are refused.
         baseline: A column with another model's scores, to compare with.
         by: A column for each of whose values the figures are also given.
         quiet: Whether to hide the progress bar.
@@ -201,6 +201,7 @@ def refit_model(
         out: A new folder for the model, or the folder of an earlier refit.
         data: A path or a DataFrame, in place of the study's data.
         overrides: Where this data differs from the study's, such as `{"data.negative_rate": 0.2}`.
+            New rows for a study with a `negative_rate` must state theirs.
         label: A finalist's name in the leaderboard, or "blend", to refit that model instead.
         trust_code: Whether to run a custom model's Python file although someone else trained it.
         quiet: Whether to hide the progress.

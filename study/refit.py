@@ -13,6 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", required=True, metavar="DIR", help="a new folder, or that of an earlier refit"
     )
+    parser.add_argument(
+        "--negative-rate",
+        type=float,
+        metavar="SHARE",
+        help="the share of the log's negatives that the rows hold; 1 means all",
+    )
     add_data_flags(parser)
 
 
@@ -30,8 +36,9 @@ def execute(arguments: argparse.Namespace) -> None:
         trust_code=arguments.trust_code,
     )
     assert model.refit is not None
+    name = arguments.model or model.label
     print(
-        f"Saved in {arguments.out}: {model.label} of the study {model.refit['study']!r}, refitted "
+        f"Saved in {arguments.out}: {name} of the study {model.refit['study']!r}, refitted "
         f"on {model.refit['rows']:,} rows.\nIt has no test figure. To measure it on later rows:\n"
         f"  python -m study.evaluate {shlex.quote(arguments.out)} --input FILE"
     )

@@ -1,6 +1,5 @@
 """Trains a run's saved model again on all rows, and saves it in a folder of its own."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,19 +10,23 @@ from data.encoding.encoder import Encoder
 from data.options import DataOptions, ScoringOptions, checked
 from data.prepare import prepare
 from data.reading.columnar import Rows, as_frame
+from data.row_sample import RowSample
 from models import catalogue
-from reports.records import Correction, TrialRecord
+from reports.analysis.finalists import finalists
+from reports.records import TrialRecord
 from reports.wording.phrases import counted
 from study.errors import InputError, StudyError, input_errors
+from study.results.stored_run import StoredRun
 from study.scheduling.in_process import callers_state_kept, local_worker
+from study.serving import recalibration
 from study.serving.loading import read_model
+from study.spec.sections import Resources
 from study.spec.space import digest
 from study.spec.study import absolute
 from study.store.folder import RunFolder
 from study.store.model_folder import (
     Mixture,
     Refit,
-    TrainedModel,
     find_model,
     mark_as_own,
     read_card,
@@ -39,6 +42,7 @@ from study.watching.console import Console
 
 # What newer rows may differ in, and still mean to the model what the study's rows meant.
 CHANGEABLE = [f"data.{key}" for key in (*ScoringOptions.model_fields, "negative_rate", "sample")]
+_FOUND_SEPARATORS = (",", ";", "\t", "|")
 
 
 def refit(
@@ -56,7 +60,8 @@ def refit(
         held = f"a refit of the study {card.refit.study!r}" if card.refit else "only a saved model"
         raise InputError(f"{path} is {held}. A refit needs the run folder, with its records.")
     folder.require_ours_or_empty(run)
-    spec, facts = run.read_study()
+    stored = StoredRun(run)
+    spec, facts = stored.spec, stored.facts
     mixture = read_model(source, card, label, trusted)
     records = _records_of(mixture, run)
     with input_errors():
@@ -67,34 +72,47 @@ def refit(
         with console.preparing() as progress:
             dataset = prepare(options, frame=frame, progress=progress, like=before)
         dataset.require_both_classes()
+        if "data.negative_rate" not in overrides:
+            _require_known_negative_rate(dataset, facts.dataset)
         for record in records:
             if "embedding_size" in record.params and ":" not in record.architecture:
                 dataset.require_embeddings_fit(record.params["embedding_size"])
     for warning in dataset.warnings + _differences(dataset, before, facts.dataset["rows"]):
         console.warn(warning)
 
-    # With fewer negatives, a model's logits are higher by the logarithm of that share.
-    shift = math.log(dataset.train.negative_rate / facts.dataset.get("negative_rate", 1.0))
     with folder.claimed(), callers_state_kept():
-        worker, members = local_worker(dataset, spec.settings.resources), []
+        worker, members = _worker(dataset, spec.settings.resources, records), []
         for member, record in zip(mixture.members, records, strict=True):
             key = digest(dataset.fingerprint, member.code, record.model_dump(mode="json"))
             if (weights := folder.member(key)) is None:
                 weights = _train(record, member.code, worker, console)
                 folder.keep_member(key, weights)
-            members.append(_refitted(member, weights, shift))
+            members.append(replace(member, weights=weights))
+        newest = recalibration.newest_rows(dataset.train, options)
+        mixture = recalibration.matched(replace(mixture, members=members), dataset.fields, newest)
+        members = list(mixture.members)
         origin = Refit(
             study=spec.settings.name,
             study_fingerprint=card.fingerprint,
             rows=len(dataset.train),
             epochs={each.trial: each.best.epoch for each in records if each.best},
+            finalists=_finalist_names(stored, records),
         )
         for code in filter(None, (each.code for each in members)):
             mark_as_own(code)
         single = next((each for each in members if each.facts.trial == card.trial), members[0])
-        blend = replace(mixture, members=members) if len(members) > 1 else None
+        blend = mixture if len(members) > 1 else None
         encoder = _with_unknown_shares(dataset.encoder, before)
-        save_model(folder.model, single, blend, encoder, dataset.fingerprint, console.warn, origin)
+        save_model(
+            folder.model,
+            single,
+            blend,
+            encoder,
+            dataset.fingerprint,
+            console.warn,
+            origin,
+            training_rows=RowSample.of(dataset.train).to_bytes(),
+        )
 
 
 def _records_of(mixture: Mixture, run: RunFolder) -> list[TrialRecord]:
@@ -112,9 +130,38 @@ def _options(options: DataOptions, data: object, overrides: Mapping[str, Any]) -
     if fixed := [key for key in overrides if key not in CHANGEABLE]:
         raise InputError(f"a refit can't change {fixed[0]}; it can change {', '.join(CHANGEABLE)}")
     changes = {key.removeprefix("data."): value for key, value in overrides.items()}
+    values = options.model_dump()
     if isinstance(data, str | Path):
         changes["path"] = absolute(str(data), Path.cwd())
-    return checked(type(options), options.model_dump() | changes)
+        # The study wrote down what its own files showed. Other files show it for themselves.
+        if "format" in values and Path(values["path"] or "").suffix != Path(data).suffix:
+            values["format"] = None
+        if values.get("separator") in _FOUND_SEPARATORS and changes["path"] != values["path"]:
+            values["separator"] = None
+    return checked(type(options), values | changes)
+
+
+def _require_known_negative_rate(dataset: Dataset, in_study: Mapping[str, Any]) -> None:
+    """Only the study's own rows are known to be downsampled as the study says."""
+    rate, own = dataset.train.negative_rate, dataset.summary()
+    if rate != 1 and any(own[count] != in_study[count] for count in ("rows", "positives")):
+        raise InputError(
+            f"The study's data held {100 * rate:g}% of a log's negatives, and other rows don't "
+            "show whether they were downsampled too. Pass `--negative-rate 1` if these hold all "
+            f"negatives, or `--negative-rate {rate:g}` if they were downsampled alike (in Python, "
+            '`overrides={"data.negative_rate": ...}`).'
+        )
+
+
+def _finalist_names(stored: StoredRun, records: list[TrialRecord]) -> dict[str, int]:
+    """The members' names in the leaderboard. A name stands for its best seed among them."""
+    names: dict[str, int] = {}
+    for finalist in finalists(stored.study):  # the best first, which also gets the bare label
+        if own := [each for each in records if each.configuration == finalist.configuration]:
+            best = replace(finalist, confirmed=own).best_run(stored.study.objective)
+            for name in (finalist.model, finalist.name):
+                names.setdefault(name, best.trial)
+    return names
 
 
 def _differences(dataset: Dataset, before: Encoder, study_rows: int) -> list[str]:
@@ -129,6 +176,12 @@ def _differences(dataset: Dataset, before: Encoder, study_rows: int) -> list[str
             f"Only the study or only the refit has these fields: {', '.join(sorted(odd))}."
         )
     return found
+
+
+def _worker(dataset: Dataset, resources: Resources, records: list[TrialRecord]) -> Worker:
+    if not any(catalogue.family_of(each.architecture).uses_gpu for each in records):
+        resources = resources.model_copy(update={"gpus_per_trial": 0})
+    return local_worker(dataset, resources)
 
 
 def _train(record: TrialRecord, code: str | None, worker: Worker, console: Console) -> bytes:
@@ -146,16 +199,6 @@ def _train(record: TrialRecord, code: str | None, worker: Worker, console: Conso
         raise StudyError(f"{name} failed on these rows: {describe(error)}") from error
     finally:
         worker.free_memory()
-
-
-def _refitted(member: TrainedModel, weights: bytes, shift: float) -> TrainedModel:
-    """No rows are left to fit a correction on, so the study's is carried over."""
-    correction = member.facts.correction
-    if shift:
-        old = correction or Correction()
-        correction = old.model_copy(update={"intercept": old.intercept + old.slope * shift})
-    facts = member.facts.model_copy(update={"correction": correction})
-    return TrainedModel(facts, weights, member.code)
 
 
 def _with_unknown_shares(encoder: Encoder, before: Encoder) -> Encoder:

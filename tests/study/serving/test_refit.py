@@ -74,7 +74,7 @@ def test_on_the_trials_own_rows_it_learns_what_the_trial_learned(tmp_path, model
     rows = Rows(dataset.train, torch.device("cpu"))
     again = replay(record, None, dataset.fields, rows, lambda done: None)
     if model == "catboost":  # its file holds the time of day
-        saved = study.load_model(tmp_path)._module
+        saved = study.load_model(tmp_path)._module.members[0]
         assert torch.equal(again(batch := next(rows.in_order())), saved(batch))
     else:
         assert weights_file(again) == folder.weights(record.trial).read_bytes()
@@ -102,7 +102,9 @@ def test_the_command_gives_a_model_that_the_others_open_and_no_report(blended, t
     assert call("predict", out, "--input", log, "--output", tmp_path / "scored.csv") == 0
     from_frame = refit(blended, tmp_path / "other", label="fm").predict(LOG)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "scored.csv").probability, from_frame)
-    assert call("evaluate", out, "--input", log) == 0
+    LATER.to_csv(tmp_path / "later.csv", index=False)
+    assert call("evaluate", out, "--input", tmp_path / "later.csv") == 0
+    assert call("evaluate", out, "--input", log) == 2
     assert call("export", out) == 0 and (out / "onnx/model.onnx").is_file()
     assert call("report", out) == 2 and "It holds a refit" in capsys.readouterr().err
     assert call("refit", out, "--out", tmp_path / "again") == 2
@@ -143,6 +145,13 @@ def test_own_split_files_are_pooled_and_any_other_data_can_replace_them(tmp_path
     assert "1,000 rows, and the study had 3,000" in capsys.readouterr().err
 
 
+def test_new_data_may_have_another_separator_than_the_studys(tmp_path):
+    LOG.to_csv(tmp_path / "old.csv", sep=";", index=False)
+    CLICKS.to_csv(tmp_path / "all.csv", index=False)
+    source = run(tmp_path / "run", tmp_path / "old.csv", {"lr": {}})
+    assert refit(source, tmp_path / "out", tmp_path / "all.csv").refit["rows"] == len(CLICKS)
+
+
 def test_rows_that_all_lie_after_the_studys_cuts_can_be_refitted(blended, tmp_path):
     assert refit(blended, tmp_path, LATER, label="fm").refit["rows"] == len(LATER)
 
@@ -151,13 +160,42 @@ def thinned(rate):
     return LOG[(LOG.click == 1) | (np.random.default_rng(0).random(len(LOG)) < rate)]
 
 
-@pytest.mark.parametrize("calibrate", [False, True])
-def test_probabilities_are_those_of_the_full_log_at_any_negative_rate(tmp_path, calibrate):
-    table = {"negative_rate": 0.3, "ignore": ["day"], "split": {"fractions": [0.5, 0.4, 0.1]}}
-    source = run(tmp_path / "run", thinned(0.3), {"lr": {}}, table, calibrate=calibrate)
+def test_probabilities_are_those_of_the_full_log_at_any_negative_rate(tmp_path):
+    table = {"negative_rate": 0.3, "ignore": ["day"], "split": {"by": "random"}}
+    source = run(tmp_path / "run", thinned(0.3), {"lr": {}}, table)
     for rate, overrides in ((0.3, {}), (1.0, {"data.negative_rate": 1.0})):
         model = refit(source, tmp_path / "out", thinned(rate), overrides=overrides)
         assert model.predict(LATER).mean() == pytest.approx(LATER.click.mean(), rel=0.15)
+    with pytest.raises(study.InputError, match=r"--negative-rate 1.*--negative-rate 0\.3"):
+        refit(source, tmp_path / "out", LOG)
+    thinned(0.6).to_csv(log := tmp_path / "log.csv", index=False)
+    assert (
+        call("refit", source, "--data", log, "--negative-rate", 0.6, "--out", tmp_path / "out") == 0
+    )
+    predicted = study.load_model(tmp_path / "out").predict(LATER).mean()
+    assert predicted == pytest.approx(LATER.click.mean(), rel=0.15)
+
+
+def test_after_a_drift_the_rate_is_that_of_the_newest_rows(blended, tmp_path):
+    random = np.random.default_rng(0)
+    drifted = LOG.assign(click=LOG.click * ((LOG.day >= 14) | (random.random(len(LOG)) < 0.3)))
+    refit(blended, tmp_path, drifted.sort_values("click"))
+    for label in (None, study.load_run(blended).leaderboard.model.iloc[0]):
+        predicted = study.load_model(tmp_path, label=label).predict(LATER).mean()
+        assert predicted == pytest.approx(LATER.click.mean(), rel=0.1)
+
+
+def test_a_refit_answers_to_the_finalists_names(tmp_path):
+    models, confirm = {"fm": {"embedding_size": [2, 4]}}, {"seeds": 1, "top": 2}
+    source = run(tmp_path / "run", models=models, search={"trials": 2}, confirm=confirm)
+    winner, other = study.load_run(source).leaderboard.iloc[:, 0]
+    assert {winner, other} == {"fm #1", "fm #2"}
+    for label, name in ((None, winner), (other, other)):
+        refit(source, tmp_path / "out", label=label)
+        params = [study.load_model(each, label=name).params for each in (source, tmp_path / "out")]
+        assert params[0] == params[1]
+    with pytest.raises(study.InputError, match=other):
+        study.load_model(tmp_path / "out", label=winner)
 
 
 def test_row_weights_count(tmp_path):

@@ -1,0 +1,80 @@
+"""Corrects a refitted model, so that it predicts the rate of the newest rows.
+
+Only the intercept is fitted again. The slope undoes a model's overconfidence on unseen rows, and a
+refit has none to fit it on, so the study's slope stays.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import optimize, special
+
+from data.dataset import EncodedField, Split
+from data.options import DataOptions
+from reports.analysis.metrics import Floats
+from reports.records import Correction
+from study.store.model_folder import Mixture, TrainedModel
+from study.training.batches import Rows, logits_of
+from study.training.building import assemble
+
+NEWEST_SHARE = 0.1
+FEWEST_PER_CLASS = 200  # which gives the rate to about 7%
+MOST_SCORED_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class NewestRows:
+    rate: float  # in the full log
+    sample: Split  # of them, to score
+
+
+def newest_rows(rows: Split, options: DataOptions) -> NewestRows:
+    """A refit's rows are in the order of time if the study's split was. Otherwise all count."""
+    weights = np.ones(len(rows)) if rows.figure_weights is None else rows.figure_weights
+    start, split = 0, getattr(options, "split", None)
+    if split and split.by in ("time", "order"):
+        classes = (np.flatnonzero((rows.labels == label) & (weights > 0)) for label in (0, 1))
+        enough = min(each[-FEWEST_PER_CLASS:][0] for each in classes)
+        start = min(int(enough), int((1 - NEWEST_SHARE) * len(rows)))
+    chosen = start + np.flatnonzero(weights[start:])
+    if len(chosen) > MOST_SCORED_ROWS:
+        chosen = np.sort(np.random.default_rng(0).choice(chosen, MOST_SCORED_ROWS, replace=False))
+    ids, values, labels = rows.ids[chosen], rows.values[chosen], rows.labels[chosen]
+    return NewestRows(
+        float(np.average(rows.labels[start:], weights=weights[start:])),
+        Split(ids, values, labels, None, weights[chosen].astype(np.float32)),
+    )
+
+
+def matched(mixture: Mixture, fields: Sequence[EncodedField], newest: NewestRows) -> Mixture:
+    """Each member gets the rate too, since it may be used alone."""
+    members, blended = list[TrainedModel](), np.zeros(len(newest.sample))
+    for member, weight in zip(mixture.members, mixture.weights, strict=True):
+        batches = Rows(newest.sample, torch.device("cpu")).in_order()
+        logits = logits_of(assemble(Mixture.of(member), fields), batches).astype(np.float64)
+        shift = _shift(logits, newest)
+        correction = _shifted(member.facts.correction, shift)
+        facts = member.facts.model_copy(update={"correction": correction})
+        members.append(replace(member, facts=facts))
+        blended += weight * (logits + shift)
+    if len(members) == 1:
+        return Mixture.of(members[0])
+    slope = (mixture.correction or Correction()).slope
+    last = Correction(slope=slope, intercept=_shift(slope * blended, newest))
+    return Mixture(members, mixture.weights, last)
+
+
+def _shift(logits: Floats, newest: NewestRows) -> float:
+    def excess(shift: float) -> float:
+        predicted = np.average(special.expit(logits + shift), weights=newest.sample.weights)
+        return float(predicted - newest.rate)
+
+    odds = special.logit(newest.rate)
+    return float(optimize.brentq(excess, odds - logits.max() - 1, odds - logits.min() + 1))
+
+
+def _shifted(correction: Correction | None, shift: float) -> Correction:
+    old = correction or Correction()
+    return Correction(slope=old.slope, intercept=old.intercept + shift)
