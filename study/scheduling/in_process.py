@@ -26,9 +26,6 @@ def allowed_gpus(resources: Resources, most: int | None = None) -> Gpus:
     return gpus
 
 
-allowed_cards = allowed_gpus
-
-
 def local_worker(
     dataset: Dataset, resources: Resources, say: Callable[[str], None] = lambda text: None
 ) -> Worker:

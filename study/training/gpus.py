@@ -94,6 +94,3 @@ def _tried(index: int) -> Gpu:
         if not exhausted_memory(error):  # a GPU that is full now may be free for a trial
             raise RuntimeError(f"GPU {index}, {properties.name}: {error}") from error
     return Gpu(properties.name, properties.total_memory)
-
-
-find_cards = find_gpus
