@@ -28,7 +28,7 @@ class Own(torch.nn.Module):
         self.attention = FieldLinear(fields)  # a layer with the name of a method
 
     def fit(self, ids):
-        self.register_buffer("unused", None)
+        pass
 
     def forward(self, batch):
         self.latest = self.attention(batch)
@@ -82,7 +82,7 @@ def test_a_saved_model_gives_the_figures_of_its_record(finished, label):
 @pytest.mark.parametrize(
     "change",
     [
-        ('self.register_buffer("unused", None)', "self.shift = ids.mean()"),
+        ("pass", "self.shift = ids.mean()"),
         ("FieldLinear(fields)", "FieldLinear(fields); self.shift = torch.randn(())"),
     ],
     ids=["learnt", "drawn"],

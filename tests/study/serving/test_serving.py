@@ -14,7 +14,7 @@ import study
 from data.encoding.encoder import Encoder
 from data.options import SyntheticOptions
 from data.sources.synthetic import generate_clicks
-from tests.study.studies import CHECKOUT, TRAINING, call, run_here, tiny
+from tests.study.studies import CHECKOUT, TRAINING, call, records_of, run_here, tiny
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +163,6 @@ def test_a_dataframe_trains_and_a_run_loads_as_frames_and_figures(rows, tmp_path
 def test_the_report_lists_the_strongest_crosses_by_their_raw_values(tmp_path):
     models = {"wide_deep": {"crosses": [["device", "placement"]]}}
     result = run_here(tiny(models, training=TRAINING | {"max_epochs": 5}), tmp_path)
-    strongest = result._plan.ledger.records[0].crosses[0].values
+    strongest = records_of(tmp_path)[0].crosses[0].values
     assert strongest["device"] in {"phone", "tablet", "desktop", "tv"}
     assert strongest["placement"] in result.report.read_text()
