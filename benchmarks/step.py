@@ -39,14 +39,14 @@ CASES: Cases = {
         for product in PRODUCTS
     },
 }
-CARD_CASES = {
+GPU_CASES = {
     f"size {size}, {layers} layers, {counted(heads, 'head')}": Workload(
         MOVIELENS, {"embedding_size": size, "layers": layers, "heads": heads}
     )
     for size, layers, heads in ((16, 2, 4), (64, 2, 4), (64, 5, 1), (64, 5, 16))
 }
-CARD_HEADINGS = ("DCAP", "plain ms", "ours ms", "speed-up", "ours with TF32, ms")
-CARD_ROUNDS = 5
+GPU_HEADINGS = ("DCAP", "plain ms", "ours ms", "speed-up", "ours with TF32, ms")
+GPU_ROUNDS = 5
 
 
 def main() -> None:
@@ -79,14 +79,14 @@ def print_times(cases: Cases, rounds: int, device: str, precision: str) -> None:
         table.row(name, *times, ratio, goal, limit_ms, overhead)
 
 
-def print_card_table(device: str) -> None:
+def print_gpu_table(device: str) -> None:
     """The table that docs/performance.md gives for a GPU."""
-    first, *others = CARD_HEADINGS
-    table = MarkdownTable(first.ljust(max(map(len, CARD_CASES))), *others)
-    for name, workload in CARD_CASES.items():
+    first, *others = GPU_HEADINGS
+    table = MarkdownTable(first.ljust(max(map(len, GPU_CASES))), *others)
+    for name, workload in GPU_CASES.items():
         sides = [workload.plain(device), workload.ours(device)]
         sides.append(workload.ours(device, precision="tf32"))
-        plain, ours, tf32 = (1000 * each for each in _step_seconds(sides, CARD_ROUNDS, device))
+        plain, ours, tf32 = (1000 * each for each in _step_seconds(sides, GPU_ROUNDS, device))
         table.row(name, f"{plain:.2f}", f"{ours:.2f}", f"{plain / ours:.1f}×", f"{tf32:.2f}")
 
 

@@ -109,5 +109,5 @@ def score_on_the_cpu(device: str, folder: Path) -> list[str]:
 
 def _print_steps(device: str) -> None:
     print(f"{describe_machine(device)}\n")
-    step.print_card_table(device)
+    step.print_gpu_table(device)
     print()

@@ -176,9 +176,9 @@ class Placement:
         return self._fit_in(self.nodes.least_gpu_memory())
 
     def _trials_per_gpu(self, gpu_bytes: int | None) -> int:
-        from study.training.memory import trials_per_card
+        from study.training.memory import trials_per_gpu
 
-        return trials_per_card(self._trials.spec, self._trials.dataset, gpu_bytes)
+        return trials_per_gpu(self._trials.spec, self._trials.dataset, gpu_bytes)
 
     def _refuse(self, advice: str) -> None:
         raise InputError(

@@ -49,8 +49,8 @@ def test_every_other_step_passes_on_two_logical_gpus(monkeypatch, capfd):
     monkeypatch.setenv("DCAP_STUDY_LOGICAL_GPUS", "1")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(placement, "STUDY_SECONDS", 600)
-    monkeypatch.setattr(step, "CARD_CASES", {"tiny": Workload((9, 9), {"embedding_size": 4})})
-    monkeypatch.setattr(step, "CARD_ROUNDS", 1)
+    monkeypatch.setattr(step, "GPU_CASES", {"tiny": Workload((9, 9), {"embedding_size": 4})})
+    monkeypatch.setattr(step, "GPU_ROUNDS", 1)
     monkeypatch.setattr(step, "TURN_SECONDS", 0)
     monkeypatch.setattr(sharing, "TRIALS", (1, 2))
     monkeypatch.setattr(sharing, "print_rates", partial(sharing.print_rates, seconds=0))
@@ -64,8 +64,8 @@ def test_every_other_step_passes_on_two_logical_gpus(monkeypatch, capfd):
 
 def test_the_manual_holds_the_table_that_it_prints():
     manual = (CHECKOUT / "docs/performance.md").read_text()
-    table = manual[manual.index(f"| {' | '.join(step.CARD_HEADINGS)} |") :].partition("\n\n")[0]
-    assert [row.split("|")[1].strip() for row in table.splitlines()[2:]] == list(step.CARD_CASES)
+    table = manual[manual.index(f"| {' | '.join(step.GPU_HEADINGS)} |") :].partition("\n\n")[0]
+    assert [row.split("|")[1].strip() for row in table.splitlines()[2:]] == list(step.GPU_CASES)
 
 
 def test_a_failed_step_is_named_and_stops_no_other(capsys):

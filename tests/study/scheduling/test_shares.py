@@ -11,7 +11,7 @@ from study.scheduling.shares import Node, choose_share, spare_gpus
 from study.spec.load import load_spec
 from study.spec.sections import Resources
 from study.training.batches import Rows
-from study.training.memory import mapped_bytes, trials_per_card, working_bytes
+from study.training.memory import mapped_bytes, trials_per_gpu, working_bytes
 from tests.study.studies import tiny
 
 
@@ -73,7 +73,7 @@ def test_the_largest_trial_decides_how_many_share_a_gpu():
     def packed(gpu_bytes=None, others=None, **training):
         models = {"dcap": {"embedding_size": [8, 64]}, **(others or {})}
         spec = load_spec(tiny(models, training=training))
-        return trials_per_card(spec, prepare(spec.settings.data), gpu_bytes)
+        return trials_per_gpu(spec, prepare(spec.settings.data), gpu_bytes)
 
     assert packed(batch_size=4096) > 4 > packed(batch_size=[4096, 2**20])
     assert packed(4 * 2**30) < 4
