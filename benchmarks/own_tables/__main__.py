@@ -2,8 +2,7 @@
 
     tests/loopback-only python -m benchmarks.own_tables --data FOLDER --out FOLDER
 
-Each study is the file that `study.init` prints, run by `study.run`. Only its starting
-configurations differ: they are chosen without the table that they are judged on. The results are
+Each study is the file that `study.init` prints, run by `study.run`. The results are
 kept in `--out`, so the same command goes on where it was stopped.
 """
 
@@ -21,10 +20,8 @@ import psutil
 from sklearn.metrics import log_loss, roc_auc_score
 
 import study
-from benchmarks.own_tables import starts
 from benchmarks.own_tables.peers import PEERS, read_splits
 from benchmarks.own_tables.tables import LABEL, TABLES, Table
-from study.spec.load import load_spec
 
 SAVED, DCAP = "saved model", "DCAP alone"
 
@@ -50,10 +47,7 @@ def run_starter(name: str, table: Table, folder: Path) -> dict[str, dict]:
     run, test = folder.with_suffix(".run"), read_splits(table, folder)[2]
     if run.exists():
         sys.exit(f"{run} is from a stopped study, whose time is unknown. Remove it.")
-    starter = table.starter(folder)
-    chosen = starts.chosen(load_spec(starter).spaces["dcap"], without=name)
-    entries = json.dumps([{"model": "dcap"} | each for each in chosen])
-    flags = ["--space", starter, "--out", run, "--set", f"search.start={entries}"]
+    flags = ["--space", table.starter(folder), "--out", run]
     cpu = cpu_seconds([sys.executable, "-m", "study.run", *flags], folder.with_suffix(".log"))
     saved, dcap = study.load_model(run), study.load_model(run, label="dcap")
     warned = any("predicted" in each for each in study.load_run(run).summary["warnings"])

@@ -11,17 +11,10 @@ models:                  # a list is a choice, {min, max} a range, and a scalar 
     embedding_size: [8, 16, 32]
     dropout: {min: 0.1, max: 0.3}
     batch_norm: [true, false]
-    training:
-      learning_rate: {min: 4e-3, max: 2e-2, log: true}
-      embedding_decay: {min: 5e-5, max: 3e-3, log: true}
   lr:                    # logistic regression
 $trees
 
 search:
   trials: 8              # for each model, at most
-  start:                 # tried first; these did well on five public tables
-    - {embedding_size: 8, dropout: 0.24, batch_norm: false, learning_rate: 0.016, embedding_decay: 3e-4}
-    - {embedding_size: 16, dropout: 0.21, batch_norm: true, learning_rate: 0.011, embedding_decay: 8e-4}
-    - {embedding_size: 32, dropout: 0.16, batch_norm: false, learning_rate: 0.012, embedding_decay: 1e-4}
 
 ensemble: true           # blends the finalists, and saves the blend if it beats the winner
