@@ -1,7 +1,6 @@
 """Builds a dataset: reads the rows, splits and encodes them, and checks for copies and leaks."""
 
 import json
-import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -16,18 +15,17 @@ from data.options import DataOptions, ReadingOptions
 from data.progress import Progress
 from data.reading.files import FORMATS, format_suffix
 from data.reading.spool import Spool
-from data.shaping.copies import CopyTest, repeated_rows
 from data.shaping.labels import read_labels
 from data.shaping.leaks import refuse_leaks
 from data.shaping.users import user_codes
 from data.shaping.weights import read_weights, refuse_dominant_rows, refuse_double_correction
-from data.sources import ColumnPlan, DataSource, Planner, planned
+from data.sources import DataSource
 from data.steps.assigning import Assignment, assign_rows
+from data.steps.encoding import encode_fields
 from data.steps.guessed import guessed_options
 from data.steps.writing import FieldWriter, Vectors, check_field_count
 
 Labels = NDArray[np.uint8]
-_LEFT_OUT = len(SPLITS)  # the part of a row that belongs to no split
 
 
 def build(
@@ -40,7 +38,7 @@ def build(
     assignment = assign_rows(source, spool, labels, _groups_to_split(source, spool, users))
     weights = _weights(source, spool, labels, assignment)
 
-    writer, plans, copies = _encode(source, spool, labels, assignment, scratch, progress)
+    writer, plans, copies = encode_fields(source, spool, labels, assignment, scratch, progress)
     refuse_leaks(writer.leaks, source.trusted)
     left_out = source.left_out | {n: p.reason for n, p in plans if p.reason and not p.recipes}
     if not writer.encoders:
@@ -141,52 +139,6 @@ def _weights(
         refuse_double_correction(means[0], means[1], source.negative_rate)
         refuse_dominant_rows(column, weights, labels, assignment.parts)
     return weights
-
-
-def _encode(
-    source: DataSource,
-    spool: Spool,
-    labels: Labels,
-    assignment: Assignment,
-    scratch: Path,
-    progress: Progress,
-) -> tuple[FieldWriter, list[tuple[str, ColumnPlan]], int]:
-    """Returns the fields, each column's plan, and the number of copies that were left out."""
-
-    def encode(
-        features: list[tuple[str, Planner]], split: Assignment, test: CopyTest | None
-    ) -> tuple[FieldWriter, list[tuple[str, ColumnPlan]]]:
-        writer, plans = FieldWriter(Path(tempfile.mkdtemp(dir=scratch)), split.rows(), labels), []
-        for number, (name, planner) in enumerate(features):
-            progress("Encoding", number / len(features))
-            column = spool.column(name)
-            may_leak = source.screen_for_leaks and name not in source.trusted
-            plans.append((name, writer.add_column(column, planner, may_leak)))
-            if test and plans[-1][1].recipes:
-                test.add(column.codes)
-            del column  # or it would stay in memory while the next one is read
-        progress("Encoding", 1.0)
-        return writer, plans
-
-    times = assignment.split.columns if assignment.split.by != "group" else []
-    features = [
-        (n, source.time_planners.get(n, p) if n in times else p) for n, p in source.features
-    ]
-    test = CopyTest(assignment.parts, labels) if source.screen_for_copies else None
-    writer, plans = encode(features, assignment, test)
-    if test is None:
-        return writer, plans, 0
-    used = [name for name, plan in plans if plan.recipes]
-    # Rows of different moments or users are no copies, even where those columns give no field.
-    marks = [name for name in (*times, source.group) if name and name not in used]
-    for name in marks:
-        test.add(spool.column(name).codes)
-    if not test.finds_copies():
-        return writer, plans, 0
-    copies = repeated_rows((spool.column(name).codes for name in used + marks), assignment.parts)
-    without = replace(assignment, parts=np.where(copies, _LEFT_OUT, assignment.parts))
-    writer, plans = encode([(name, planned(plan)) for name, plan in plans], without, None)
-    return writer, plans, int(copies.sum())
 
 
 def _save_encoder(

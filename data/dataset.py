@@ -212,9 +212,9 @@ def load_dataset(folder: Path, options: DataOptions) -> Dataset:
     completed = options.model_validate(options.model_dump() | values) if values else options
     if profile.copies:
         warnings.append(
-            f"The table holds copies: more held-out rows repeat a training row than chance "
-            f"explains. {profile.copies:,} such rows are left out of validation and test. It is "
-            "better to remove duplicates, and to oversample only after splitting."
+            f"The table holds copies of rows. {profile.copies:,} rows are left out of validation "
+            "and test, so that none counts twice or repeats a training row. Training keeps its "
+            "copies: it is better to remove duplicates, and to oversample only after splitting."
         )
     if profile.doubtful and completed != options:
         warnings.append(

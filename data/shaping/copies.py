@@ -1,6 +1,6 @@
 """Finds held-out rows that are copies of training rows, from a hash of each row's values."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,22 +8,31 @@ from numpy.typing import NDArray
 _MOST_ROWS_TO_COMPARE = 200_000
 _FEWEST_DISTINCT_ROWS = 50
 _LEAST_SHARE_REPEATED = 0.02
+LEFT_OUT = 3  # the part of a row that belongs to no split
+Columns = Callable[[], Iterable[NDArray[np.int32]]]  # each call gives each column's codes again
 
 
-def repeated_rows(
-    columns: Iterable[NDArray[np.int32]], parts: NDArray[np.uint8]
-) -> NDArray[np.bool_]:
-    """Marks the rows whose values occur in an earlier split.
+def without_copies(
+    columns: Columns, parts: NDArray[np.uint8], labels: NDArray[np.uint8], is_random: bool
+) -> NDArray[np.uint8]:
+    """Leaves out each held-out row whose values an earlier split has, or that its own repeats.
 
-    Labels are not compared: to keep only the rows that contradict training would bias the scores.
+    Labels are not compared across splits: to keep just the rows that contradict training would
+    bias the scores.
     """
     hashes = np.ones(len(parts), np.uint64)
-    for codes in columns:
+    for codes in columns():
         _mix(hashes, codes)
-    repeated = np.zeros(len(parts), bool)
-    for part in (1, 2):
-        repeated[parts == part] = np.isin(hashes[parts == part], hashes[parts < part])
-    return repeated
+    first, kind = np.unique(hashes, return_index=True, return_inverse=True)[1:]
+    if is_random:  # or nearly every held-out row would have a copy in training, and be lost
+        parts = parts[first][kind]
+    earliest = np.full(len(first), LEFT_OUT, np.uint8)
+    np.minimum.at(earliest, kind, parts)
+    held_out = np.flatnonzero((parts > 0) & (parts == earliest[kind]))
+    kept = held_out[np.unique(2 * kind[held_out] + labels[held_out], return_index=True)[1]]
+    remaining = np.where(parts > 0, LEFT_OUT, 0).astype(np.uint8)
+    remaining[kept] = parts[kept]
+    return remaining
 
 
 def _mix(hashes: NDArray[np.uint64], codes: NDArray[np.int32]) -> None:
@@ -50,24 +59,28 @@ class CopyTest:
             self._hashes = self._hashes[kept]
             self._rows = kept if self._rows is None else self._rows[kept]
 
-    def finds_copies(self) -> bool:
+    def finds_copies(self, columns: Columns) -> bool:
         rows = slice(None) if self._rows is None else self._rows
         parts, labels = self._parts[rows], self._labels[rows]
         distinct, features = np.unique(self._hashes, return_inverse=True)
         keys = 2 * features + labels
+        if len(distinct) < _FEWEST_DISTINCT_ROWS:
+            return False
+        if _come_in_fixed_numbers(keys):
+            return True
         trained = np.bincount(keys[parts == 0], minlength=2 * len(distinct))
-        for held_out in (keys[parts == 1], keys[parts == 2]):
+        for part in (1, 2):
+            held_out = keys[parts == part]
             repeated = trained[held_out] > 0
-            if (
-                len(distinct) >= _FEWEST_DISTINCT_ROWS
-                and repeated.sum() >= max(5, _LEAST_SHARE_REPEATED * len(repeated))
-                and (
-                    _repeat_more_than_training_does(repeated, trained)
-                    or _come_in_fixed_numbers(keys)
-                    or _agree_on_their_labels(held_out, trained)
-                )
-            ):
+            if repeated.sum() < max(5, _LEAST_SHARE_REPEATED * len(repeated)):
+                continue
+            if _repeat_more_than_training_does(repeated, trained):
                 return True
+            # Some labels follow from the features, and then common rows agree on them too.
+            if _agree_on_their_labels(held_out, trained):
+                rare = _are_rare(columns)[rows][parts == part]
+                if _agree_on_their_labels(held_out[rare], trained):
+                    return True
         return False
 
 
@@ -102,3 +115,11 @@ def _agree_on_their_labels(held_out: NDArray[np.intp], trained: NDArray[np.intp]
         if confirmed > max(8 * odds * (contradicted.sum() + 1), _LEAST_SHARE_REPEATED * len(own)):
             return True
     return False
+
+
+def _are_rare(columns: Columns) -> NDArray[np.bool_]:
+    """Marks the rows that would seldom have a twin if the columns were independent."""
+    log_share = np.zeros(1)
+    for codes in columns():
+        log_share = log_share + np.log(np.bincount(codes).clip(1) / len(codes))[codes]
+    return log_share + np.log(len(log_share)) < np.log(0.1)

@@ -24,19 +24,16 @@ class ColumnPlan:
     min_count: int = 1
     warnings: list[str] = field(default_factory=list)
     guess: RoleGuess | None = None  # if the options gave the column no role
+    again: "Planner | None" = None  # plans with the same guess, for other training rows
     has_dates_as_text: bool = False  # a `date_format` could then change its field
 
 
 Planner = Callable[[SplitColumn], ColumnPlan]
 
 
-def planned(plan: ColumnPlan) -> Planner:
-    return lambda column: plan
-
-
 def fixed(*recipes: Recipe, min_count: int = 1) -> tuple[str, Planner]:
     """Returns a feature whose fields don't depend on what its column holds."""
-    return recipes[0].column, planned(ColumnPlan(list(recipes), min_count=min_count))
+    return recipes[0].column, lambda column: ColumnPlan(list(recipes), min_count=min_count)
 
 
 @dataclass(frozen=True)

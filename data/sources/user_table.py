@@ -157,7 +157,7 @@ def _plan_unstated(options: TableOptions, column: SplitColumn) -> ColumnPlan:
         guess = roles.role_in_stored_field(column, stored[name], options)
     else:
         guess = RoleGuess("dates" if f"{name}.weekday" in stored else "ignore", roles.AS_STORED)
-    return replace(_plan(options, guess, column), guess=guess)
+    return _plan_guessed(options, guess, column)
 
 
 def _plan_times(options: TableOptions, column: SplitColumn) -> ColumnPlan:
@@ -165,7 +165,7 @@ def _plan_times(options: TableOptions, column: SplitColumn) -> ColumnPlan:
     guess = roles.as_dates(column) or RoleGuess("ignore", "the split's times")
     if column.name.lower() == "hour" and all_match(column.values, DATE_PARTS["hour"]):
         guess = RoleGuess("categorical", "the hour of the day")
-    return replace(_plan(options, guess, column), guess=guess)
+    return _plan_guessed(options, guess, column)
 
 
 def _plan_libfm(options: TableOptions, is_index: bool, column: SplitColumn) -> ColumnPlan:
@@ -178,7 +178,7 @@ def _plan_libfm(options: TableOptions, is_index: bool, column: SplitColumn) -> C
         return ColumnPlan([], warnings=[warning] if is_lost else [])
     else:
         guess = RoleGuess("numeric", "libFM values")
-    return replace(_plan(options, guess, column), guess=guess)
+    return _plan_guessed(options, guess, column)
 
 
 def _further_columns(tables: list[TableReader], layout: Layout) -> list[str]:
@@ -196,6 +196,11 @@ def _further_columns(tables: list[TableReader], layout: Layout) -> list[str]:
             if layout.find(name, first.columns) is None
         ]
     return warnings
+
+
+def _plan_guessed(options: TableOptions, guess: RoleGuess, column: SplitColumn) -> ColumnPlan:
+    again = partial(_plan_guessed, options, guess)
+    return replace(_plan(options, guess, column), guess=guess, again=again)
 
 
 def _plan(options: TableOptions, role: RoleGuess, column: SplitColumn) -> ColumnPlan:

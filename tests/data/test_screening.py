@@ -52,8 +52,10 @@ def test_no_copy_of_a_training_row_counts_in_validation_or_test(case):
     assert not train & (validation | test) and not validation & test
     left_out = len(COPIES[case]) - dataset.summary()["rows"]
     assert dataset.summary()["copies"] == left_out > 0
-    assert f"{left_out:,} such rows are left out" in dataset.warnings[0]
-    assert len(dataset.train) == 0.8 * len(COPIES[case])
+    assert f"{left_out:,} rows are left out" in dataset.warnings[0]
+    distinct = COPIES[case].drop(columns="id", errors="ignore").drop_duplicates()
+    assert len(dataset.test) == pytest.approx(len(distinct) / 10, rel=0.2)
+    assert dataset.test.labels.mean() == pytest.approx(distinct.click.mean(), abs=0.08)
 
 
 def test_copies_are_found_in_a_thinned_table(monkeypatch):
@@ -61,6 +63,26 @@ def test_copies_are_found_in_a_thinned_table(monkeypatch):
     dataset = of_frame(COPIES["all twice"])
     assert not rows_of(dataset.train) & rows_of(dataset.test)
     assert not of_frame(ROWS).profile.copies
+
+
+def test_a_later_export_of_earlier_rows_is_left_out_of_a_split_in_order():
+    dataset = of_frame(pd.concat([ROWS, ROWS[:100]]), split={"by": "order"})
+    assert [split.rows for split in dataset.profile.splits] == pytest.approx(
+        [2480, 310, 210], abs=1
+    )
+
+
+def test_labels_that_follow_from_the_features_make_no_copies():
+    table = drawn(3000, 12, 20, 4)
+    assert not of_frame(table.assign(click=(table.c0 + table.c1 + table.c2) % 2)).profile.copies
+    dwell = table.assign(c2=table.click * np.arange(0.5, 3000))
+    assert "'c2' alone predicts" in refusal(of_frame, dwell)
+    assert not of_frame(dwell, trusted=["c2"]).profile.copies
+
+
+def test_copies_that_a_split_by_time_keeps_together_count_once():
+    dataset = of_frame(pd.concat([ROWS.assign(timestamp=range(3000))] * 2))
+    assert [split.rows for split in dataset.profile.splits] == [4800, 300, 300]
 
 
 def test_rows_that_repeat_at_later_times_are_no_copies():
