@@ -73,7 +73,8 @@ class Respellings:
         tokens = pa.array(vocabulary, TEXT)
         plain = plain_spelling(tokens, self._whole_numbers)
         changed = np.flatnonzero(to_numpy(pc.not_equal(plain, tokens)))
-        self._by_plain = dict(zip(to_numpy(plain.take(changed)), changed + 1, strict=True))
+        pairs = zip(to_numpy(plain.take(changed)), (changed + 1).tolist(), strict=True)
+        self._by_plain: dict[str, int] = dict(pairs)
         few = plain.to_pylist() if len(plain) <= 3 else []  # a flag may have a third value
         for true, false in _FLAGS:
             if true in few and false in few:

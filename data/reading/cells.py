@@ -184,6 +184,8 @@ def try_numbers(values: pa.Array) -> NDArray[np.float64]:
     with suppress(pa.ArrowInvalid):  # a query takes longer than casting a prediction's few rows
         if not bytes_of(values).translate(None, b"0123456789.-"):
             return to_numpy(pc.if_else(pc.equal(values, ""), None, values).cast(pa.float64()))
+    if not matches(values, r"[+−-]?[\d.].*").any():  # words, the commonest other case
+        return np.full(len(values), np.nan)
     sql = """SELECT CASE
         WHEN regexp_full_match(v, $plain) THEN v
         WHEN regexp_full_match(v, $unclear) THEN NULL

@@ -18,14 +18,20 @@ CLICKS = clicks()
 pytestmark = pytest.mark.filterwarnings("error::data.errors.DataWarning")
 
 
-@pytest.fixture
-def dataset(csv):
-    return prepared(csv, CLICKS, split=IN_ORDER, scaled=["views"], hash_buckets=8)
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shared")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DCAP_STUDY_CACHE", str(folder))
+        return prepared(
+            folder / "clicks.csv", CLICKS, split=IN_ORDER, scaled=["views"], hash_buckets=8
+        )
 
 
 def test_rows_get_their_training_ids_whatever_their_types(dataset, csv, tmp_path):
     dataset.encoder.save(tmp_path / "model")
     encoder = Encoder.load(tmp_path / "model")
+    write(csv, CLICKS)
     parsed = pd.read_csv(csv, dtype={"zip": str}, keep_default_na=False, parse_dates=["seen_at"])
     frames = {
         "text": CLICKS,
@@ -86,12 +92,12 @@ def test_the_rows_decide_how_dates_are_read_and_training_where_they_cannot(csv):
 
 
 @pytest.mark.parametrize("trained", [[True, False], [1, 0]])
-@pytest.mark.parametrize("scored", [[True, False], [1, 0], ["TRUE", "false"], ["1.0", "0"]])
 @pytest.mark.parametrize("role", ["categorical", "numeric"])
-def test_true_and_false_are_one_and_zero(csv, trained, scored, role):
+def test_true_and_false_are_one_and_zero(csv, trained, role):
     dataset = of_columns(csv, {"mobile": trained * 10}, **{role: ["mobile"]})
-    ids, _ = dataset.encoder.encode(pd.DataFrame({"mobile": scored}))
-    assert np.array_equal(ids, dataset.train.ids[:2])
+    for scored in ([True, False], [1, 0], ["TRUE", "false"], ["1.0", "0"]):
+        ids, _ = dataset.encoder.encode(pd.DataFrame({"mobile": scored}))
+        assert np.array_equal(ids, dataset.train.ids[:2]), scored
 
 
 def test_a_field_of_mostly_new_values_is_scored_with_a_warning(csv):

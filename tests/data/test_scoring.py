@@ -30,9 +30,12 @@ def read(path):
     return rows.astype({"probability": float})
 
 
-@pytest.fixture
-def dataset(csv):
-    return prepared(csv, CLICKS, split=IN_ORDER)
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shared")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DCAP_STUDY_CACHE", str(folder))
+        return prepared(folder / "clicks.csv", CLICKS, split=IN_ORDER)
 
 
 @pytest.fixture
