@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from data.atomic import replacing
 from data.dataset import EncodedField
-from data.encoding.fields import FieldEncoder as FieldEncoder
+from data.encoding.fields import FieldEncoder
 from data.encoding.rules import Calendar, Categories, Category, Recipe, Rule, Scaled
 from data.encoding.unknowns import UnknownTally
 from data.errors import CellError, DataError

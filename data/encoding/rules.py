@@ -262,9 +262,3 @@ class Recipe(BaseModel):
         keys = as_dictionary(values)
         found = [self.lookup.get(key, "") for key in to_numpy(clean(keys.dictionary))]
         return pa.array(found, TEXT).take(keys.indices)
-
-
-def fill_slots(*arguments: object) -> NDArray[np.int64]:
-    from data.encoding.fields import _fill_slots
-
-    return _fill_slots(*arguments)  # type: ignore[arg-type]

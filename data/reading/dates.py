@@ -160,15 +160,3 @@ def _converted(moments: Moments, time_zone: str, to_utc: bool) -> Moments:
             f"data.time_zone {time_zone!r}: no such zone. Give a name such as Europe/Berlin or UTC."
         ) from None
     return to_numpy(found.cast(pa.timestamp("us")))
-
-
-def date_readings(values: pa.Array, likely: str | None = None) -> dict[str, Moments]:
-    from data.guessing import notation
-
-    return notation.date_readings(values, likely)
-
-
-def find_date_format(values: pa.Array, given: str | None) -> str:
-    from data.guessing import notation
-
-    return notation.date_format(values, given).value

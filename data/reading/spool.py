@@ -121,11 +121,8 @@ class Spool:
         sample: float,
         seed: int,
         progress: Progress,
-        find_decimal_mark: DecimalFinder | None = None,
+        find_decimal_mark: DecimalFinder,
     ) -> None:
-        if find_decimal_mark is None:
-            from data.guessing.notation import decimal_mark_of_sample as find_decimal_mark
-        assert find_decimal_mark
         inputs = [[layout.require(name, table) for name in self._paths] for table in tables]
         random = np.random.PCG64([seed, 1])
         for number, (table, names) in enumerate(zip(tables, inputs, strict=True)):
@@ -212,8 +209,3 @@ class Spool:
         if self._sampled[number]:
             row = int(np.concatenate(self._sampled[number])[row])
         return self._tables[number], row
-
-
-from data.encoding.matrices import MatrixWriter as MatrixWriter  # noqa: E402
-from data.encoding.matrices import id_type as id_type  # noqa: E402
-from data.encoding.matrices import write_vector as write_vector  # noqa: E402

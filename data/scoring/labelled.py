@@ -22,8 +22,9 @@ from data.reading.columnar import FrameReader
 from data.reading.spool import Column
 from data.reading.table import Blocks, TableReader
 from data.scoring.files import open_input, with_blocks
-from data.shaping.labels import LabelStream, read_weights, threshold_of
+from data.shaping.labels import LabelStream, threshold_of
 from data.shaping.users import is_no_user
+from data.shaping.weights import read_weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +58,7 @@ class LabelledRows:
         self.unknown = UnknownTally(encoder.encoders)
         self.segments: dict[str, int] = {}  # the values of `by`, numbered as they appear
         self._encoder, self._given, self._progress = encoder, given, progress
-        self._labels = LabelStream(target.positive)
+        self._labels = LabelStream(target.positive, target.label in target.trusted)
         named = {"label": target.label, "weight": target.weight, "group": target.group}
         named |= {"baseline": baseline, "by": by}
         self._columns = {use: name for use, name in named.items() if name is not None}

@@ -14,7 +14,6 @@ from data.errors import CellError, DataError, flag, quoted
 from data.options import THRESHOLD, LabelValue, Positive
 from data.reading.cells import TEXT, clean, to_numpy, try_numbers
 from data.reading.spool import Column, Counts
-from data.shaping.weights import read_weights as read_weights
 
 # Negative, then positive.
 _PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"))

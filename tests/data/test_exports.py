@@ -109,16 +109,14 @@ def test_a_list_of_floats_is_left_out_unless_they_are_ids(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
-def test_folder_names_give_a_column_once_the_study_file_names_it(tmp_path, suffix):
+def test_folder_names_give_a_column(tmp_path, suffix):
     for day in ("3", "10", "a%20b"):
         rows = clicks(20)[["user", "click"]]
         write(
             tmp_path / f"log/day={day}/part.{suffix}",
             rows.to_parquet() if suffix == "parquet" else rows,
         )
-    unnamed = prepared(tmp_path / "log")
-    assert list(sizes(unnamed)) == ["user"]
-    assert "folder names hold a column 'day'" in unnamed.warnings[0]
+    assert list(sizes(prepared(tmp_path / "log"))) == ["user", "day"]
     dataset = prepared(tmp_path / "log", categorical=["day"], split=IN_ORDER)
     assert tokens(dataset, "day")[::20] == ["3", "10", "a b"]
     assert np.array_equal(scored_ids(dataset, tmp_path / "log", tmp_path), stacked(dataset, "ids"))
