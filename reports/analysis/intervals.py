@@ -82,10 +82,6 @@ def look_level(look: int) -> float:
     return 0.4 * ALPHA / look
 
 
-def t_quantile(probability: float, degrees: float) -> float:
-    return float(special.stdtrit(degrees, probability))
-
-
 def critical(degrees: float = math.inf, tail: float = ALPHA / 2) -> float:
     """The standard errors that an estimate exceeds with the chance `tail`, by Student's t."""
     return float(criticals(degrees, tail))

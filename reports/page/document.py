@@ -52,7 +52,7 @@ def report_html(found: Findings, status: Status | None = None) -> str:
 
 
 def _unbroken(text: str) -> str:
-    """Keeps a line from breaking inside "0.81 ± 0.01" or "p < 0.001"."""
+    """Keeps a line from breaking inside "0.81 ± 0.01"."""
     return re.sub(r" ([±<=×]) ", "\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", text)
 
 

@@ -68,10 +68,6 @@ def mean_and_interval(mean: float | None, interval: "Interval | None") -> str:
     return score(mean) + (f" {plus_minus(interval)}" if interval else "")
 
 
-def p_value(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
-
-
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return MISSING

@@ -43,8 +43,7 @@ class StudyResult:
 
     def __init__(self, run: StoredRun) -> None:
         self._run, self._study = run, run.study
-        self._plan, self._facts = run.plan, run.facts
-        self._source, self._blend = run.folder, run.blend
+        self._plan = run.plan
         self.folder: Path = run.path
         self.report: Path = _results_folder(run.path) / "report.html"
 

@@ -12,7 +12,6 @@ from study.stages.clock import Clock
 from study.stages.plan import Plan
 from study.store.folder import RunFolder
 from study.store.records import Unfinished
-from study.watching.console import configuration_text
 
 # These bound the cost of a heartbeat.
 MOST_TRIALS = 16
@@ -61,7 +60,7 @@ def trials_status(
         return Begun(
             trial=trial.trial,
             stage=trial.stage,
-            name=configuration_text(spec, trial.model, trial.params),
+            name=spec.spaces[trial.model].described(trial.params),
             unit=trial.unit,
             curve=thinned(each.curve),
             best=getattr(best, objective) if best else None,
@@ -73,7 +72,7 @@ def trials_status(
         first = scored[-1]
         best = (
             f"validation {metric} {phrases.score(getattr(first.best, objective))} in trial "
-            f"{first.trial} ({configuration_text(spec, first.model, first.params)})"
+            f"{first.trial} ({spec.spaces[first.model].described(first.params)})"
         )
     return Status(
         metric=metric,
