@@ -23,7 +23,9 @@ def _scores(blur: float, seed: int) -> Any:
     labels = world.random(2000) < 1 / (1 + np.exp(-truth))
     own = 0.02 * np.random.default_rng(seed).standard_normal(2000)
     logits = truth + blur * world.standard_normal(2000) + own
-    return evaluate(labels, logits, np.arange(2000) // 20, seed=0, resample_group_auc=True)
+    return evaluate(
+        labels, logits, np.arange(2000) // 20, seed=0, replicates=250, resample_group_auc=True
+    )
 
 
 def _network(auc: Any, layers: int, heads: int, **fields: Any) -> TrialRecord:

@@ -103,7 +103,7 @@ def test_trials_of_an_unknown_stage_are_listed_and_drawn():
 
 
 def test_eighteen_models_are_all_ranked_and_compared():
-    summary = json.loads(render(studies.full_study(2, studies.EVERY_MODEL))["summary.json"])
+    summary = json.loads(render(studies.full_study(1, studies.EVERY_MODEL, 3))["summary.json"])
     assert {row["model"] for row in summary["leaderboard"]} == set(studies.EVERY_MODEL)
     assert len(summary["comparisons"]) == 18 * 17 // 2
 

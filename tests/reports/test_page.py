@@ -142,7 +142,7 @@ def test_the_page_opens_with_the_verdict_on_each_axis(show):
     aucs[3, 3] = np.nan
     decisions = ["The search ended after 14 trials."]
     files = render(studies.grid_study(aucs, max_seeds=4, decisions=decisions))
-    summary, shown = json.loads(files["summary.json"]), show(files["report.html"], width=390)
+    summary, shown = json.loads(files["summary.json"]), show(files["report.html"], 390, drawn=False)
     page, axes = shown.page, summary["grid"]["axes"]
     assert [" ".join(text.split()) for text in page.locator(".axes h3").all_text_contents()] == [
         "layers differs with exceptions",

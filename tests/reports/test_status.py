@@ -9,7 +9,7 @@ from reports.outputs import render
 from reports.page.status import opening_page, read_status_script, status_script
 from reports.status import SCRIPT, Begun, Status
 from tests.reports.browser import PATIENCE
-from tests.reports.studies import running_study, study
+from tests.reports.studies import lone_study, study
 
 NOON = 1_800_014_400.0  # 15 January 2027, UTC
 TRIAL = Begun(trial=7, stage="search", name="fm", curve=[(1, 0.7), (2, 0.75)], best=0.75)
@@ -124,7 +124,7 @@ def test_the_time_is_in_the_readers_zone_and_names_it(show):
 
 def test_new_results_reload_the_page_in_place_and_the_last_page_ends_it(watch):
     first, second = running(edition="1"), running(edition="2", at=NOON)
-    html = render(running_study(), first)["report.html"]
+    html = render(lone_study(), first)["report.html"]
     shown = watch(first, html)
     page = shown.page
     page.select_option("[data-choice=theme]", "dark")
@@ -133,7 +133,7 @@ def test_new_results_reload_the_page_in_place_and_the_last_page_ends_it(watch):
     before = page.evaluate(top)
 
     with page.expect_event("load"):
-        shown.write(shown.report, render(running_study(), second)["report.html"])
+        shown.write(shown.report, render(lone_study(), second)["report.html"])
         shown.beat(second)
     assert shown.panel.get_attribute("data-edition") == "2"
     assert page.evaluate(top) == pytest.approx(before, abs=2)

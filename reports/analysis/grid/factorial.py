@@ -30,8 +30,8 @@ class Effect:
     noise: GapNoise
     margin: float
     rounds: int
-    # Where a mean is one cell's, a few seeds often fail to show that this cell is the noisy one. A
-    # gap must then also hold on its own cells' noise.
+    # Whether a gap must also hold on its own cells' noise. A few seeds often understate one noisy
+    # cell, whose luck would then pass for a difference.
     is_guarded: bool
 
     @property
@@ -185,7 +185,7 @@ def analyse(
         if len(weights) < 2 or own.degrees < 1:
             return None
         # The guard could reopen a finished grid of format 1 or 2, which has no replicates.
-        is_guarded = len(weights) == len(kept) and replicates is not None
+        is_guarded = replicates is not None
         return Effect(weights @ means[present], own.of_gaps(mixing), margin, rounds, is_guarded)
 
     effects = [effect(level_weights(present, axis)) for axis in range(present.ndim)]
