@@ -19,23 +19,24 @@ from scipy.special import expit, logit
 from sklearn.metrics import log_loss, roc_auc_score
 
 import study
-from benchmarks.own_tables import starts
 from benchmarks.own_tables.peers import read_splits
 from benchmarks.own_tables.tables import LABEL, TABLES
 from models.fast.allocator import keep_freed_memory
+from study.spec.left_out import with_recipe
 from study.spec.load import load_spec
 
 FOLDS, SPLITS = 4, 3
 
 
-def fixed_study(starter: Path, name: str) -> dict:
+def fixed_study(starter: Path, training_rows: int) -> dict:
     spec = load_spec(starter, overrides={"models.catboost": False, "search.trials": 0})
+    spec = with_recipe(spec, training_rows)
     chosen = {
-        "dcap": starts.chosen(spec.spaces["dcap"], without=name)[0],
-        "lr": {"embedding_decay": 3e-4, "rare_id_dropout": 2.0},
+        "dcap": {"embedding_size": 16},
+        "lr": {},
         "lightgbm": {"extra_trees": True, "feature_fraction": 0.4},
     }
-    document = spec.with_start([]).written(str) | {"grid": {}}
+    document = spec.written(str)
     for label, values in chosen.items():
         fixed = spec.fixed_at(label, spec.spaces[label].params(values))
         document["models"][label] = fixed.written(str)["models"][label]
@@ -48,7 +49,7 @@ def compare(name: str, data: Path, seed: int, folder: Path) -> dict[str, tuple[f
     table = TABLES[name](data)
     table.write_split(seed, folder)
     train, validation, test = read_splits(table, folder)
-    seen, document = pd.concat([train, validation]), fixed_study(table.starter(folder), name)
+    seen, document = pd.concat([train, validation]), fixed_study(table.starter(folder), len(train))
 
     def run(fold: int, seeds: int) -> Path:
         rolled = seen.iloc[np.roll(np.arange(len(seen)), fold * len(validation))]
