@@ -18,7 +18,7 @@ _PREFIX = re.compile(r"^\D+(?=\d+$)")
 _MOST_LOOKALIKES = 100_000
 # What databases and pandas write for no value. NA is left out, since it is also a region.
 NULLS = ("NULL", "null", "\\N", "NaN", "nan", "None", "<NA>")
-_FLAGS = (("true", "false"), ("1", "0"), ("yes", "no"))
+_FLAGS = (("true", "false"), ("1", "0"), ("yes", "no"), ("y", "n"))
 
 
 def holds_whole_numbers(vocabulary: list[str]) -> bool:

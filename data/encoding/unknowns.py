@@ -144,10 +144,19 @@ def _is_another_coding(suspect: _Suspect) -> bool:
     vocabulary, unknown = suspect.encoder.vocabulary, suspect.unknown
     if suspect.encoder.unknown_share != 0 or len(vocabulary) > _MOST_IN_A_FIXED_SET:
         return False
-    # Ids hold digits, so a set of words, or words in place of codes, is taken to be fixed.
-    are_words = all(map(_WORD.fullmatch, vocabulary)) or all(map(_WORD.fullmatch, unknown))
+    styles = {_style(vocabulary), _style(unknown)}
     is_replaced = 2 <= len(unknown) <= len(vocabulary) and suspect.share > 0.9
-    return are_words and is_replaced and _far_above(suspect.share, suspect.count, 0.0)
+    differs = len(styles) == 2 and None not in styles
+    return differs and is_replaced and _far_above(suspect.share, suspect.count, 0.0)
+
+
+def _style(tokens: list[str]) -> str | None:
+    """Tokens of letters with digits, as most ids are, have no style that new ones must share."""
+    if all(map(_NUMBER.fullmatch, tokens)):
+        return "numbers"
+    if all(map(_WORD.fullmatch, tokens)):
+        return "abbreviations" if max(map(len, tokens)) <= 3 else "words"
+    return None
 
 
 def _is_high(share: float, usual: float) -> bool:

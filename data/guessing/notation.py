@@ -58,7 +58,7 @@ def of_files(tables: Sequence[TableReader]) -> dict[str, Guess[str]]:
     delimited = [table for table in tables if table.separator]
     unnamed = any(format_suffix(Path(table.name)) not in FORMATS for table in tables)
     found = {
-        "format": ({table.format for table in tables if unnamed}, "as the first line shows"),
+        "format": ({table.format for table in tables if unnamed}, "as the content shows"),
         "separator": ({table.separator for table in delimited}, "as the first lines show"),
         "decimal": ({table.decimal for table in delimited} - {None}, "as the numbers show"),
     }

@@ -100,7 +100,8 @@ def test_ids_that_a_spreadsheet_rounded_are_refused(csv):
         (["1_23", "4_56", "7_89"], ["12_3", "45_6", "78_9"]),
         (["2.1", "2.8", "2.9"], ["2.10"]),
         (["00000000", "0a000000", "0b000000"], ["0e123456"]),
-        (["Oslo", "Rome", "Bern"], ["Lima"]),
+        (["Oslo", "Rome", "Bern"], ["Lima", "Quito"]),
+        (["jan", "feb", "mar"], ["apr", "may"]),
         (["M", "F", "X"], [0]),
     ],
 )
