@@ -66,6 +66,3 @@ def trials_per_gpu(spec: StudySpec, dataset: Dataset, gpu_bytes: int | None) -> 
     # A CUDA graph reserves a step's memory. An epoch's shorter last batch runs outside the graph,
     # and needs as much again.
     return gpu_bytes // (CUDA_CONTEXT_BYTES + 2 * trial + resident)
-
-
-trials_per_card = trials_per_gpu
