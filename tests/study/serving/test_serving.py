@@ -81,8 +81,8 @@ def test_predict_warns_of_a_field_that_is_mostly_unknown(trained, model, rows, t
 
 
 def test_predict_takes_the_notation_that_it_advises(trained, model, rows, tmp_path, capsys):
-    written = rows[:5].assign(price="1.234")
-    written.to_csv(tmp_path / "in.csv", sep=";", index=False)  # which hints at a decimal comma
+    written = rows[:5].assign(price="1.234", fee="7,5")  # the fee speaks for a decimal comma
+    written.to_csv(tmp_path / "in.csv", sep=";", index=False)
     files = ["--input", tmp_path / "in.csv", "--output", tmp_path / "out.csv"]
     assert call("predict", trained.folder, *files) == 2
     advice = shlex.split(re.search("`(--set .*?)`", capsys.readouterr().err)[1])
