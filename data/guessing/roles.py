@@ -45,6 +45,7 @@ _CODE = r"[+-]?(0\d+|\d{16,})"  # as a number, it would lose digits
 _DRESSED_NUMBER = (
     r"[(+-]?\p{Sc}? ?-?\p{Nd}+([, .]\p{Nd}{3})*([.,\x{ff0e}]\p{Nd}+)?( ?[)%\p{Sc}-]| \pL{1,3})?"
 )
+_STARTS_LIKE_A_NUMBER = r"[(+-]?\p{Sc}? ?-?[.\p{Nd}].*"
 _RECBOLE_TYPES: dict[str, Role] = {
     "token_seq": "multi_valued",
     "float": "numeric",
@@ -134,8 +135,10 @@ def _by_values(column: SplitColumn, options: TableOptions) -> RoleGuess:
         return RoleGuess(_RECBOLE_TYPES[kind], f"its header says {kind}", separator=" ")
     if lists := as_lists(column, options):
         return lists
+    if not _mostly(column, _STARTS_LIKE_A_NUMBER):  # converting text to numbers is slow
+        return as_joined_lists(column) or RoleGuess("categorical", "text")
     numbers = try_numbers(column.values)
-    if (is_text := _is_text(column, numbers)).any() or is_missing(column.values).all():
+    if (is_text := _is_text(column, numbers)).any():
         return _of_text(column, is_text, options)
     return _of_numbers(column, numbers, options.buckets)
 
@@ -163,7 +166,7 @@ def _of_numbers(column: SplitColumn, numbers: NDArray[np.float64], buckets: int)
 
 
 def _of_text(column: SplitColumn, is_text: NDArray[np.bool_], options: TableOptions) -> RoleGuess:
-    if not is_text.any() or names.names_an_id(column.name) or not _mostly_numbers(column, is_text):
+    if names.names_an_id(column.name) or not _mostly(column, _DRESSED_NUMBER, ~is_text):
         return as_joined_lists(column) or RoleGuess("categorical", "text")
     first = int(is_text.argmax())
     value = quoted(column.values[first].as_py())
@@ -225,10 +228,10 @@ def _are_whole(numbers: NDArray[np.float64], column: SplitColumn) -> bool:
     return bool(np.isfinite(present).all() and (present == np.trunc(present)).all())
 
 
-def _mostly_numbers(column: SplitColumn, is_text: NDArray[np.bool_]) -> bool:
-    present = ~is_missing(column.values)
-    like_numbers = present & (~is_text | matches(column.values, _DRESSED_NUMBER))
-    return bool(column.counts[like_numbers].sum() >= 0.9 * column.counts[present].sum() > 0)
+def _mostly(column: SplitColumn, pattern: str, also: NDArray[np.bool_] | bool = False) -> bool:
+    """Whether nine in ten training rows that have a value match the pattern, or are `also`."""
+    rows = column.counts * ~is_missing(column.values)
+    return bool(rows[matches(column.values, pattern) | also].sum() >= 0.9 * rows.sum() > 0)
 
 
 def _never_comes_again(column: SplitColumn) -> bool:

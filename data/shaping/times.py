@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from data.errors import CellError, DataError, flag
 from data.guessing import notation
-from data.reading.cells import TEXT, clean, is_missing, to_numbers, to_numpy, try_numbers
-from data.reading.dates import DIGIT_FORMATS, ISO, UNIX, to_dates, try_dates
+from data.reading.cells import TEXT, clean, is_missing, matches, to_numbers, to_numpy, try_numbers
+from data.reading.dates import DATE_SHAPE, DIGIT_FORMATS, ISO, UNIX, to_dates, try_dates
 from data.reading.spool import Column, Spool
 
 
@@ -45,9 +45,11 @@ def ranks_of(times: NDArray[Any]) -> NDArray[np.intp]:
 
 def _times(column: Column, date_format: str | None) -> tuple[NDArray[Any], list[str]]:
     values, given = column.values, date_format or ""
-    if any(
-        (np.isnan(try_numbers(some)) & ~is_missing(some)).any() for some in (values[:10], values)
-    ) or (given in DIGIT_FORMATS and not np.isnat(try_dates(values[:1], given)[0])):
+    if (
+        matches(values[:10], DATE_SHAPE).any()
+        or (np.isnan(try_numbers(values)) & ~is_missing(values)).any()
+        or (given in DIGIT_FORMATS and not np.isnat(try_dates(values[:1], given)[0]))
+    ):
         return to_dates(values, notation.date_format(values, date_format).value), []
     numbers, readings = to_numbers(values), notation.date_readings(values, date_format)
     if all(np.array_equal(ranks_of(each), ranks_of(numbers)) for each in readings.values()):
