@@ -122,7 +122,8 @@ def zeroed(content):
 
 
 @pytest.mark.parametrize(("damage", "large"), [(zeroed, False), (zeroed, True), (None, False)])
-def test_damage_to_any_file_of_an_entry_is_named_and_repaired(options, monkeypatch, damage, large):
+def test_damage_to_any_file_of_an_entry_is_named_and_repaired(monkeypatch, damage, large):
+    options = SyntheticOptions(rows=200)
     if large:
         monkeypatch.setattr(data.cache, "_REMEMBER_DIGEST_FROM", 0)
     folder = prepare(options).folder
