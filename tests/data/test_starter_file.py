@@ -73,7 +73,7 @@ def test_it_compares_dcap_with_a_linear_model_and_trees(csv):
     started(write(csv, clicks()), split={"by": "random"})
     spec = load_spec(csv.parent / "studies/study.yaml")
     assert list(spec.spaces) == ["dcap", "lr", "lightgbm", "catboost"]
-    assert spec.searched_starts(spec.spaces["dcap"]) and spec.settings.ensemble
+    assert spec.grid_space.name == "dcap" and spec.settings.ensemble
 
 
 def test_without_the_trees_extra_it_runs_and_says_how_to_add_them(csv, monkeypatch):
