@@ -6,9 +6,11 @@ refit has none to fit it on, so the study's slope stays.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import optimize, special
 
 from data.dataset import EncodedField, Split
@@ -22,6 +24,7 @@ from study.training.building import assemble
 NEWEST_SHARE = 0.1
 FEWEST_PER_CLASS = 200  # which gives the rate to about 7%
 MOST_SCORED_ROWS = 200_000
+FEWEST_NEW_IDS = 20  # fewer, such as a month or a campaign, may well last into the next period
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class NewestRows:
     sample: Split  # of them, to score
 
 
-def newest_rows(rows: Split, options: DataOptions) -> NewestRows:
+def newest_rows(rows: Split, fields: Sequence[EncodedField], options: DataOptions) -> NewestRows:
     """A refit's rows are in the order of time if the study's split was. Otherwise all count."""
     weights = np.ones(len(rows)) if rows.figure_weights is None else rows.figure_weights
     start, split = 0, getattr(options, "split", None)
@@ -42,10 +45,23 @@ def newest_rows(rows: Split, options: DataOptions) -> NewestRows:
     if len(chosen) > MOST_SCORED_ROWS:
         chosen = np.sort(np.random.default_rng(0).choice(chosen, MOST_SCORED_ROWS, replace=False))
     ids, values, labels = rows.ids[chosen], rows.values[chosen], rows.labels[chosen]
+    if start >= len(rows) / 2:
+        _hide_new_ids(ids, rows.ids[:start], fields)
     return NewestRows(
         float(np.average(rows.labels[start:], weights=weights[start:])),
         Split(ids, values, labels, None, weights[chosen].astype(np.float32)),
     )
+
+
+def _hide_new_ids(ids: NDArray[Any], older: NDArray[Any], fields: Sequence[EncodedField]) -> None:
+    """Where new ids keep coming, the next period's will be unknown, so these are scored as such."""
+    end = 0
+    for field in fields:
+        slots, end = slice(end, end + field.slots), end + field.slots
+        is_new = np.arange(field.size + 1) < field.size  # the last id fills unused slots
+        is_new[older[:, slots]] = False
+        if not field.order and is_new[1:].sum() >= FEWEST_NEW_IDS:
+            ids[:, slots][is_new[ids[:, slots]]] = 0
 
 
 def matched(mixture: Mixture, fields: Sequence[EncodedField], newest: NewestRows) -> Mixture:

@@ -88,7 +88,7 @@ def refit(
                 weights = _train(record, member.code, worker, console)
                 folder.keep_member(key, weights)
             members.append(replace(member, weights=weights))
-        newest = recalibration.newest_rows(dataset.train, options)
+        newest = recalibration.newest_rows(dataset.train, dataset.fields, options)
         mixture = recalibration.matched(replace(mixture, members=members), dataset.fields, newest)
         members = list(mixture.members)
         origin = Refit(

@@ -8,10 +8,11 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import study
-from data.options import SyntheticOptions
+from data.dataset import EncodedField, Split
+from data.options import SyntheticOptions, TableOptions
 from data.prepare import prepare
 from data.sources.synthetic import generate_clicks
-from study.serving import refitting
+from study.serving import recalibration, refitting
 from study.store.folder import RunFolder
 from study.training.batches import Rows
 from study.training.building import weights_file
@@ -183,6 +184,16 @@ def test_after_a_drift_the_rate_is_that_of_the_newest_rows(blended, tmp_path):
     for label in (None, study.load_run(blended).leaderboard.model.iloc[0]):
         predicted = study.load_model(tmp_path, label=label).predict(LATER).mean()
         assert predicted == pytest.approx(LATER.click.mean(), rel=0.1)
+
+
+def test_ids_that_keep_coming_are_unknown_when_the_rate_is_fitted_and_a_new_month_is_not():
+    row = np.arange(5000)
+    user, month = 1 + np.where(row % 2, row // 10, 0), 1 + (row >= 4600)
+    rows = Split(np.c_[month, user], np.empty((5000, 0)), np.uint8(row % 2), None)
+    fields = [EncodedField("month", 3), EncodedField("user", 501)]
+    options = TableOptions(label="click", split={"by": "order"})
+    newest = recalibration.newest_rows(rows, fields, options)
+    assert newest.sample.ids.tolist() == np.c_[month, 1 - row % 2][4500:].tolist()
 
 
 def test_a_refit_answers_to_the_finalists_names(tmp_path):
