@@ -43,7 +43,6 @@ class StudyResult:
 
     def __init__(self, run: StoredRun) -> None:
         self._run, self._study = run, run.study
-        self._plan = run.plan
         self.folder: Path = run.path
         self.report: Path = _results_folder(run.path) / "report.html"
 
