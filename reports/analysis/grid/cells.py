@@ -95,7 +95,8 @@ class Cells:
             return None
         lost = [np.nan] * counts.pop()
         figures = [trial.validation_replicates if trial.best else lost for trial in trials]
-        return direction(objective) * np.array(figures).reshape(*self.shape, self.rounds, -1)
+        merits: Floats = direction(objective) * np.array(figures)
+        return merits.reshape(*self.shape, self.rounds, -1)
 
     def means(self, metric: Objective) -> Floats:
         """Rows × columns, NaN where a cell has no figure."""

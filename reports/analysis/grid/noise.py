@@ -95,7 +95,7 @@ class Noise:
         """For the means that `weights`, means × cells, takes of the cells."""
 
         def of_pairs(by_cell: Floats, power: int = 2) -> Floats:
-            return np.asarray(cdist(weights, weights, "minkowski", p=power, w=by_cell)) ** power
+            return np.asarray(cdist(weights, weights, "minkowski", p=power, w=by_cell) ** power)
 
         def pooled_and_own(squares: Floats) -> tuple[Floats, Floats]:
             pooled = squares.sum() / self.degrees
