@@ -1,8 +1,8 @@
 """The format number of all stored files, and the migrations from each released format to the next.
 
 A stored study, trial or model holds every value that it ran with, and never takes a default. So any
-change to what is stored, a new option included, raises `FORMAT`, and its migration writes out the
-value that older files ran with. Never edit the migration of a released format.
+change to what a released format stores, a new option included, needs a higher `FORMAT` and a
+migration that writes out the value that older files ran with.
 """
 
 import json

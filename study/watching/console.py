@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import rich.console
 import rich.progress
@@ -18,7 +18,6 @@ from rich.text import Text
 from data.progress import Progress
 from reports.records import TrialRecord, Validation, best_point
 from reports.wording.phrases import METRICS, counted, score
-from study.spec.study import StudySpec
 
 if TYPE_CHECKING:
     from reports.records import Objective
@@ -162,10 +161,6 @@ def duration(seconds: float) -> str:
     if hours:
         return f"{hours} h {minutes:02d} min"
     return f"{minutes} min {seconds:02d} s" if minutes else f"{seconds} s"
-
-
-def configuration_text(spec: StudySpec, label: str, params: Mapping[str, Any]) -> str:
-    return spec.spaces[label].described(params)
 
 
 def _outcome(record: TrialRecord) -> str:
