@@ -72,7 +72,7 @@ def _filled(space: ModelSpace, dimensions: Mapping[str, Dimension]) -> ModelSpac
 
 
 def _section_like(section: _Section, stored: BaseModel) -> _Section:
-    values = {}
+    values: dict[str, Any] = {}
     for name, own in section:
         before = getattr(stored, name)
         if name in _NOT_KEPT:
