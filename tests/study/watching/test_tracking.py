@@ -171,10 +171,12 @@ def test_a_study_arrives_whole_and_once_however_it_is_resumed(server, tmp_path):
 def test_a_failed_upload_leaves_the_answer_and_the_trials(server, tmp_path):
     small_run = run_here(SMALL, tmp_path / "run")
     (tmp_path / "file").touch()
-    server.post("experiments/create", name="full", artifact_location=f"{tmp_path}/file/artifacts")
-    said = track(small_run.folder, "--mlflow", server.uri, "--experiment", "full", status=1)
+    server.post(
+        "experiments/create", name="it's full", artifact_location=f"{tmp_path}/file/artifacts"
+    )
+    said = track(small_run.folder, "--mlflow", server.uri, "--experiment", "it's full", status=1)
     assert "Not a directory" in said
-    parent, children = server.runs("full")
+    parent, children = server.runs("it's full")
     assert parent["status"] == "FINISHED" and len(children) == 1
     assert parent["metrics"]["test_auc"] == small_run.summary["best"]["test_auc"]["mean"]
 
@@ -183,7 +185,7 @@ def test_a_failed_upload_leaves_the_answer_and_the_trials(server, tmp_path):
 def test_an_old_run_and_its_zip_sent_at_once_arrive_once_in_a_folder(tmp_path):
     old, store = shutil.copytree(RELEASED / "format-1", tmp_path / "old"), tmp_path / "me@work"
     runs = old, shutil.make_archive(tmp_path / "zipped", "zip", old)
-    flags = "--mlflow", f"file://{store}", "--experiment", "it's old"
+    flags = "--mlflow", f"file://{store}", "--experiment", "old"
     senders = [start("track", run, *flags, cwd=CHECKOUT) for run in runs]
     assert sorted(finish(each).split()[-2] for each in senders) == ["0", "26"]
     assert len(list(store.rglob("dcap.record"))) == 26
