@@ -165,15 +165,15 @@ def save_model(
     fingerprint: str,
     warn: Callable[[str], None],
     refit: Refit | None = None,
-    training_rows: bytes = b"",
+    *,
+    training_rows: bytes,
 ) -> None:
     """Puts a model into `folder`, unless it is there already and undamaged."""
     finish_replacing(folder)
     with tempfile.TemporaryDirectory() as scratch:
         encoder.save(scratch)
         files = {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
-    if training_rows:
-        files[TRAINING_ROWS] = training_rows
+    files[TRAINING_ROWS] = training_rows
     for each in [single, *(blend.members if blend else [])]:
         weights, code = _file_names(each.facts.trial, single.facts.trial)
         files[weights] = each.weights
