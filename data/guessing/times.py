@@ -1,5 +1,6 @@
 """Which columns hold dates, and which of them tell when each row happened."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -84,20 +85,22 @@ def holds_raw_times(column: Column) -> bool:
 
 def event_times(spool: Spool, names: Sequence[str]) -> list[str | list[str]]:
     """Returns the columns that may tell when each row happened, the likeliest first."""
-    merits: dict[tuple[str, ...], tuple[bool, float]] = {}
     parts = _date_parts(spool, names)
-    if parts:
-        finest = np.prod([len(spool.column(name).values) for name in parts], dtype=float)
-        merits[tuple(parts)] = True, finest
     has_months = any(words_of(name) == ["month"] for name in names)
-    for name in names:
-        if name not in parts and _may_be_times(name, spool.head(name)):
-            column = spool.column(name)
-            if _holds_event_times(column, has_months):
-                merits[(name,)] = not has_word(name, _BOOKKEEPING_DATES), len(column.values)
-    varying = (each for each in merits if merits[each][1] > 1)
-    ranked = sorted(varying, key=merits.__getitem__, reverse=True)
-    return [list(each) if len(each) > 1 else each[0] for each in ranked]
+    found = [parts] if parts else []
+    found += [[n] for n in names if n not in parts and _holds_event_times(spool, n, has_months)]
+    found = [each for each in found if any(_varies(spool, name) for name in each)]
+
+    def merit(columns: list[str]) -> tuple[bool, int]:
+        moments = math.prod(len(spool.column(name).values) for name in columns)
+        return not has_word(columns[0], _BOOKKEEPING_DATES), moments
+
+    ranked = sorted(found, key=merit, reverse=True) if len(found) > 1 else found
+    return [each if len(each) > 1 else each[0] for each in ranked]
+
+
+def _varies(spool: Spool, name: str) -> bool:
+    return len(spool.head(name)) > 1 or len(spool.column(name).values) > 1  # the head is one file's
 
 
 def _date_parts(spool: Spool, names: Sequence[str]) -> list[str]:
@@ -109,14 +112,15 @@ def _date_parts(spool: Spool, names: Sequence[str]) -> list[str]:
     return parts if len(parts) > 1 else []
 
 
-def _may_be_times(name: str, first_values: pa.Array) -> bool:
-    """Spares loading the other columns."""
-    return not has_word(name, _OTHER_DATES) and (
-        has_word(name, TIME_WORDS) or all_match(first_values, f"{DATE_SHAPE}|{_DIGIT_DATE}")
-    )
-
-
-def _holds_event_times(column: Column, has_months: bool) -> bool:
+def _holds_event_times(spool: Spool, name: str, has_months: bool) -> bool:
+    head = spool.head(name)  # it spares loading most columns
+    if has_word(name, _OTHER_DATES) or not (
+        has_word(name, TIME_WORDS) or all_match(head, f"{DATE_SHAPE}|{_DIGIT_DATE}")
+    ):
+        return False
+    if matches(head, DATE_SHAPE).all() and not matches(head, DOTTED).any():
+        return True
+    column = spool.column(name)
     missing = is_missing(column.values)
     if missing.any() and missing[column.codes].mean() > 0.5:  # such as the time of a purchase
         return False

@@ -122,4 +122,4 @@ def _are_rare(columns: Columns) -> NDArray[np.bool_]:
     log_share = np.zeros(1)
     for codes in columns():
         log_share = log_share + np.log(np.bincount(codes).clip(1) / len(codes))[codes]
-    return log_share + np.log(len(log_share)) < np.log(0.1)
+    return np.asarray(log_share + np.log(len(log_share)) < np.log(0.1))
