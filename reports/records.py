@@ -1,7 +1,7 @@
 """The records of a study: one for each trial, and one for the blend.
 
 The run folder stores them as they are, and docs/run-folder.md describes their keys. So a change to
-them raises the format number in study/store/formats.py.
+them raises the format number in study/formats.py.
 """
 
 import math

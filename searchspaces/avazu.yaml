@@ -12,7 +12,7 @@ models:
   dcap:
     heads: [1, 2, 4, 8, 16]  # a list is a choice
     layers: {min: 1, max: 5} # a range
-    product: [inner, outer]
+    product: [inner, outer]  # unlike the paper's, our `outer` takes a mean, which keeps it stable
     dropout: 0.2             # this and the rest are the paper's; delete them to get our recipe
     attention_dropout: null
     dense_layers: [100, 100]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from study.serving.evaluating import EvaluationResult
     from study.serving.saved_model import SavedModel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "EvaluationResult",
     "InputError",

@@ -12,6 +12,7 @@ from models import catalogue
 from models.custom.local_imports import read_source, with_imported_files
 from models.errors import ModelError
 from models.training import Training
+from study import formats
 from study.errors import InputError
 from study.spec.document import Key, StudyDocument
 from study.spec.mistakes import Mistake, mistakes_in, unknown
@@ -19,9 +20,6 @@ from study.spec.options import clashes, read_options, with_defaults
 from study.spec.sections import BLEND, MAX_AXIS_VALUES, Confirm, Grid, StudyFile
 from study.spec.space import Dimension, ModelSpace, first_value, respell
 from study.spec.study import StudySpec, absolute, with_data_path
-
-# A run folder's study.yaml has these keys too. They are ignored, so that it works as a study file.
-RUN_FOLDER_KEYS = ("format", "run")
 
 
 def load_spec(
@@ -31,6 +29,8 @@ def load_spec(
     overrides: Mapping[str, Any] | None = None,
 ) -> StudySpec:
     written = StudyDocument.of(space) if isinstance(space, Mapping) else StudyDocument.read(space)
+    if written.content.keys() >= {"format", "run"}:
+        written.content = _stored_settings(written)
     for assignment in assignments:
         written.assign(assignment)
     for dotted, value in (overrides or {}).items():
@@ -45,10 +45,22 @@ def load_spec(
     return spec
 
 
+def _stored_settings(written: StudyDocument) -> dict[str, Any]:
+    """A run folder's study.yaml works as a study file, and means what it meant when it ran."""
+    settings = dict(written.content)
+    number, run = settings.pop("format"), settings.pop("run")
+    try:
+        study = formats.migrated("StoredStudy", {"settings": settings, "run": run}, number)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{written.origin} has the `format` and `run` of a stored study, but not all of its "
+            f"keys ({error}). Delete those two to use it with today's defaults."
+        ) from None
+    return dict(study["settings"])
+
+
 def _checked(written: StudyDocument, mistakes: list[Mistake]) -> StudySpec | None:
     document = written.content
-    if all(key in document for key in RUN_FOLDER_KEYS):
-        document = {key: value for key, value in document.items() if key not in RUN_FOLDER_KEYS}
     # A section whose lines have all been commented out reads as null.
     document = {
         key: value

@@ -96,9 +96,13 @@ class GridStage(Stage):
         """The cell's seed in a round. Cells with the same seed and depth share much of their noise,
         which blurs the effect of depth, so every cell has seeds of its own. They rise from round
         to round, which is how the analysis tells the rounds apart."""
-        finished = self.ledger.seeds(self.name, cell.configuration)
+        begun = (each.spec for each in self.ledger.unfinished.values())
+        seeds = {
+            t.seed for t in begun if (t.stage, t.configuration) == (self.name, cell.configuration)
+        }
+        seeds.update(self.ledger.seeds(self.name, cell.configuration))
         # Formats 1 and 2 could give all cells the same, lower seeds. Those are the first rounds.
-        if number < len(shared := sorted(seed for seed in finished if seed < FIRST_CELL_SEED)):
+        if number < len(shared := sorted(seed for seed in seeds if seed < FIRST_CELL_SEED)):
             return shared[number]
         offset = int(digest(self.settings.search.seed, cell.configuration), 16) % _SEEDS_PER_ROUND
         return FIRST_CELL_SEED + number * _SEEDS_PER_ROUND + offset

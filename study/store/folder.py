@@ -15,11 +15,11 @@ import filelock
 from data.atomic import SCRATCH_SUFFIX, remove, remove_abandoned_scratch, replacing
 from reports.records import BlendRecord, TrialRecord
 from reports.status import SCRIPT
+from study import formats
 from study.errors import InputError, StudyError
+from study.formats import FORMAT, Damaged, Document
 from study.spec.document import dump_yaml, parse_yaml
 from study.spec.study import StudySpec
-from study.store import formats
-from study.store.formats import FORMAT, Damaged, Document
 from study.store.records import RunFacts, StoredStudy, Unfinished
 
 MAX_UNZIPPED_BYTES = 2**30

@@ -7,12 +7,12 @@ from pathlib import Path
 import safetensors
 
 from reports.records import TrialRecord
+from study import formats
 from study.errors import InputError
+from study.formats import Damaged
 from study.spec.space import digest
 from study.spec.study import StudySpec
-from study.store import formats
 from study.store.folder import RunFolder, sha256, write_file
-from study.store.formats import Damaged
 from study.store.model_folder import (
     CARD,
     ModelCard,

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, Self
 from data.atomic import SCRATCH_SUFFIX
 from data.cache import cache_folder
 from reports.records import Correction, Stored
+from study import formats
 from study.errors import InputError
-from study.store import formats
+from study.formats import Damaged
 from study.store.folder import sha256, write_file, writing
-from study.store.formats import Damaged
 
 if TYPE_CHECKING:
     from data.encoding.encoder import Encoder

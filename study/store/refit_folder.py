@@ -5,10 +5,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from data.atomic import remove
+from study import formats
 from study.errors import InputError
-from study.store import formats
+from study.formats import Damaged
 from study.store.folder import RunFolder, is_leftover, write_file
-from study.store.formats import Damaged
 from study.store.kept_models import is_sound
 from study.store.model_folder import CARD, ModelCard, content_of
 

@@ -44,16 +44,22 @@ def first_start(facts: RunFacts, records: Iterable[TrialRecord]) -> float:
 
 
 def with_stored_values(spec: StudySpec, folder: RunFolder) -> StudySpec:
-    """Gives each key that the study file leaves out the value that the folder's trials ran with.
+    """Gives each key that the study file leaves out the value that the folder's study has.
 
-    Where no trial has got anywhere there is nothing to keep, and deleting a bad key must mend it.
+    Where trials have only failed there is nothing to keep, and deleting a bad key must mend it.
     """
     if not folder.study_file.exists():
         return spec
     quiet = RunFolder(folder.path)  # damaged records are reported when the study opens
-    begun = {each.model for each in quiet.records() if each.best}
+    records, (stored, facts) = quiet.records(), folder.read_study()
+    begun = {each.model for each in records if each.best}
     begun |= {each.spec.model for each in quiet.unfinished() if each.curve}
-    return with_values_of(spec, folder.read_study()[0], begun) if begun else spec
+    if not begun:
+        return spec
+    if facts.command == "train":  # which sets these two itself
+        stored = stored.with_settings(confirm=spec.settings.confirm, grid=spec.settings.grid)
+    only_failed = {each.model for each in records} - begun
+    return with_values_of(spec, stored, stored.spaces.keys() - only_failed)
 
 
 def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialRecord]:

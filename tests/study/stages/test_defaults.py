@@ -3,6 +3,7 @@
 import pytest
 
 from models.training import scaled_recipe
+from study import train_model
 from study.spec.left_out import with_recipe
 from study.spec.load import load_spec
 from study.store.folder import RunFolder
@@ -94,3 +95,15 @@ def test_a_model_that_is_added_gets_the_defaults_and_the_machines_keys_are_not_k
 def test_deleting_a_key_under_which_every_trial_failed_gives_its_default(tmp_path):
     simulate(driver_for(tiny({"mlp": {"dropout": 0.9}}), tmp_path), lambda trial: "broken")
     assert driver_for(tiny({"mlp": {}}), tmp_path).next_job().spec.params["dropout"] == 0.1
+
+
+def test_a_model_that_has_not_begun_keeps_the_folders_values_too(tmp_path):
+    models = {"mlp": {}, "dcn": {}}
+    simulate(driver_for(tiny(models, training={"learning_rate": 0.3}), tmp_path), trials=1)
+    later = simulate(driver_for(tiny(models, training={}), tmp_path))
+    assert {(t.model, t.params["learning_rate"]) for t in later} == {("mlp", 0.3), ("dcn", 0.3)}
+
+
+def test_a_study_in_the_folder_of_a_single_trial_gets_its_own_seeds(tmp_path):
+    train_model(tiny({"lr": {}}), out=tmp_path, quiet=True)
+    assert [each.seed for each in simulate(driver_for(tiny({"lr": {}}), tmp_path))] == [2]

@@ -16,6 +16,7 @@ from models import catalogue
 from reports.analysis import metrics
 from reports.records import Correction
 from study.spec.document import parse_yaml
+from study.spec.load import load_spec
 from study.store.folder import RunFolder
 from study.store.model_folder import read_card
 from study.training.batches import Rows, logits_of
@@ -85,6 +86,11 @@ def test_it_stays_finished_and_unchanged_when_its_own_file_is_run(run):
     before = stored_files(run)
     assert call("run", "--space", run / "study.yaml", "--out", run, "--in-process") == 0
     assert stored_files(run) == before
+
+
+def test_its_study_yaml_means_the_same_in_a_new_folder(run):
+    stored, loaded = RunFolder(run).read_study()[0], load_spec(run / "study.yaml")
+    assert loaded.written(str) == stored.written(str)
 
 
 def test_a_grid_whose_cells_shared_a_seed_goes_on_with_seeds_of_their_own(tmp_path, monkeypatch):

@@ -16,10 +16,10 @@ from benchmarks.scratch_cluster import is_isolated
 from data.options import SyntheticOptions
 from data.sources.synthetic import generate_clicks
 from study import InputError, StudyError
+from study.formats import FORMAT
 from study.spec.left_out import with_recipe
 from study.spec.load import load_spec
 from study.store.folder import RunFolder
-from study.store.formats import FORMAT
 from tests.programs import require, unavailable
 from tests.study.studies import (
     CHECKOUT,

@@ -41,11 +41,16 @@ def read(kind: type[_Kind], path: Path, parse: Callable[[bytes], Any] = json.loa
                 f"{path} has format {number}, and dcap-study {__version__} reads formats up to "
                 f"{FORMAT}. It needs dcap-study {version} or newer."
             )
-        for older in range(number, FORMAT):
-            document = _MIGRATIONS[older].get(kind.__name__, dict)(document)
-        return kind.model_validate(document)
+        return kind.model_validate(migrated(kind.__name__, document, number))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise Damaged(path) from error
+
+
+def migrated(kind: str, document: Document, number: int) -> Document:
+    """Takes a document of the stored type named `kind` from the format `number` to the present."""
+    for older in range(number, FORMAT):
+        document = _MIGRATIONS[older].get(kind, dict)(document)
+    return document
 
 
 def _card_from_1(card: Document) -> Document:
@@ -100,7 +105,9 @@ def _study_from_2(study: Document) -> Document:
     for section, left_out in _SECTIONS_IN_2.items():
         settings[section] = _filled(settings[section], left_out)
     for label, block in settings["models"].items():
-        if block["model"] not in _TREES_IN_2:
+        # A user may have added a model to the file, and that one takes the defaults.
+        is_stored = isinstance(block, dict) and block.keys() >= {"model", "training"}
+        if is_stored and block["model"] not in _TREES_IN_2:
             block = _filled(block, _MODELS_IN_2.get(block["model"], {}))
             training = _filled(block["training"], _TRAINING_IN_2)
             settings["models"][label] = block | {"training": training}
