@@ -3,7 +3,10 @@
 import glob
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -98,13 +101,28 @@ def partition_values(path: Path) -> dict[str, str]:
 def named_splits(paths: list[Path]) -> dict[str, list[Path]]:
     """Sorts files by the split that their names state, if they state more than one."""
     root = Path(os.path.commonpath(paths or [Path()]))
+    stated = {path: _splits_in(str(path.relative_to(root))) for path in paths}
+    # What all names share states no split, as the first "test" in ab_test_test.csv.
+    shared = reduce(and_, [each for each in stated.values() if each] or [Counter[str]()])
+    splits = {path: set(each - shared) for path, each in stated.items()}
+    if {"validation"} not in splits.values():  # train_val.csv beside test.csv
+        both = {"train", "validation"}
+        splits = {path: {"train"} if each == both else each for path, each in splits.items()}
     found: dict[str, list[Path]] = {}
     for path in paths:
-        name = "/".join(path.relative_to(root).parts).lower()
-        for split, word in _SPLIT_WORDS.items():
-            if re.search(rf"(?<![a-z])({word})(set|data)?(?![a-z])", name):
-                found.setdefault(split, []).append(path)
+        for split in sorted(splits[path]):
+            found.setdefault(split, []).append(path)
     return found if len(found) > 1 and sum(map(len, found.values())) <= len(paths) else {}
+
+
+def _splits_in(name: str) -> Counter[str]:
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    return Counter(
+        split
+        for word in words
+        for split, pattern in _SPLIT_WORDS.items()
+        if re.fullmatch(f"({pattern})(set|data)?", word)
+    )
 
 
 def _natural(path: Path) -> list[str]:
