@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from data.dataset import EncodedField
 from data.encoding.rules import Categories, Category, LogSquare, Quantiles, Recipe, Rule, Scaled
-from data.encoding.spelling import NULLS, Lookalikes, Respellings, spelling_matters
+from data.encoding.spelling import NULLS, Lookalikes, Numbering, Respellings, spelling_matters
 from data.guessing.notation import list_separator_to_score
 from data.reading.cells import (
     TEXT,
@@ -111,6 +111,10 @@ class FieldEncoder:
     @cached_property
     def lookalikes(self) -> Lookalikes:
         return Lookalikes(self.vocabulary)
+
+    @cached_property
+    def numbering(self) -> Numbering:
+        return Numbering(self.vocabulary, self.by_token)
 
     @cached_property
     def _respellings(self) -> Respellings | None:

@@ -2,6 +2,9 @@
 
 import re
 import string
+from collections import Counter
+from collections.abc import Container
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +18,9 @@ _PLAIN = (string.ascii_lowercase + string.digits).encode()
 _FRACTION = r"[+-]?(\d{0,15}\.\d+|\d{1,15}\.|\d(\.\d+)?e[+-]\d\d?)|\+\d{1,15}"
 _PUNCTUATION = re.compile(r"(?!^-)[\W_]")  # a minus sign is part of its number
 _PREFIX = re.compile(r"^\D+(?=\d+$)")
+_NUMBERED = re.compile(r"([^\W\d_]\D*|['#]?)([0-9]+)(?:\.0+)?")
+_SAYS_NEW = re.compile(r"new|guest|anon|unk|unseen|cold|fresh|visitor|test|te?mp", re.IGNORECASE)
+_UUID = re.compile(r"(-?[0-9a-fA-F]){32}")
 _MOST_LOOKALIKES = 100_000
 # What databases and pandas write for no value. NA is left out, since it is also a region.
 NULLS = ("NULL", "null", "\\N", "NaN", "nan", "None", "<NA>")
@@ -114,6 +120,45 @@ class Lookalikes:
             or token in self._bare
             or _PUNCTUATION.sub("", token) in self._whole
         )
+
+
+class Numbering:
+    """The one prefix, if any, that a field's ids have before their numbers, as u in u12."""
+
+    def __init__(self, vocabulary: list[str], known: Container[str]) -> None:
+        sample = vocabulary[:: len(vocabulary) // 500 + 1]
+        found = [match for token in sample if (match := _NUMBERED.fullmatch(token))]
+        self._known, self._prefixes = known, Counter(match[1] for match in found)
+        self._widths = {0} | {len(match[2]) for match in found if match[2].startswith("0")}
+        # Among several prefixes, as in a1 and b1, each tells ids apart, and c1 is a new one.
+        usual = (each for each, count in self._prefixes.items() if count >= 0.9 * len(sample))
+        self._prefix = next(usual, None)
+
+    def is_changed_in(self, tokens: list[str]) -> bool:
+        """Whether these unknown tokens are known numbers behind another prefix, or behind none."""
+        if (usual := self._prefix) is None:
+            return False
+        akin = others = 0
+        for match in filter(None, map(_NUMBERED.fullmatch, tokens)):
+            prefix, number = match[1], match[2].lstrip("0") or "0"
+            if prefix == usual == "" or (prefix != usual and self._prefixes[prefix] > 1):
+                continue
+            if any(usual + number.zfill(width) in self._known for width in self._widths):
+                if prefix != usual and _SAYS_NEW.search(prefix):
+                    continue
+                short, long = sorted(_PUNCTUATION.sub("", p).lower() for p in (prefix, usual))
+                akin += long.startswith(short)  # as u and user_ are
+                others += 1
+        return 4 * akin >= len(tokens) or (others >= 10 and 2 * others > len(tokens))
+
+
+def is_known_uuid(token: str, known: Container[str]) -> bool:
+    """Whether it is a known one with its dashes added or removed."""
+    if not _UUID.fullmatch(token):
+        return False
+    return any(
+        form in known or form.upper() in known for form in (UUID(token).hex, str(UUID(token)))
+    )
 
 
 def null_spelling(values: pa.Array) -> str:

@@ -13,14 +13,22 @@ from numpy.typing import NDArray
 
 from data.encoding.fields import FieldEncoder
 from data.encoding.rules import Categories
+from data.encoding.spelling import is_known_uuid
 from data.errors import DataError, DataWarning, quoted
 from data.reading.cells import ITEM_MARK, as_dictionary, as_text, to_numpy
 
 _SAMPLE_ROWS = 500
 _COMMONEST = 1_000  # of a vocabulary's tokens, enough to see what kind of values it holds
+_ENOUGH_TO_COMPARE = 100
 _MOST_IN_A_FIXED_SET = 30
 _NUMBER = re.compile(r"[-+.\d]+")
 _WORD = re.compile(r"\D+")
+_NO_VALUE = re.compile(r"unk.*|miss.*|other.*|no(ne|t\b.*)|null|n/?an?|undef.*", re.IGNORECASE)
+_DAY_OR_MONTH = re.compile(
+    r"(mon|tue(s)?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|(jan|febr?)(uary)?|mar(ch)?|apr(il)?"
+    r"|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -133,21 +141,38 @@ def _shares_values(encoder: FieldEncoder, other: FieldEncoder) -> bool:
 
 
 def _is_respelt(suspect: _Suspect) -> bool:
-    """Whether the values are known ones with other punctuation or case, or without their prefix."""
-    unknown = suspect.unknown
-    found = sum(map(suspect.encoder.lookalikes.resembles, unknown)) if len(unknown) > 1 else 0
+    """Whether the values are known ones with other punctuation, case or prefix."""
+    encoder, unknown = suspect.encoder, suspect.unknown[:_ENOUGH_TO_COMPARE]
+    if encoder.numbering.is_changed_in(unknown) or is_known_uuid(unknown[0], encoder.by_token):
+        return True
+    found = sum(map(encoder.lookalikes.resembles, unknown)) if len(unknown) > 1 else 0
     return found > 1 and 2 * found > len(unknown)
 
 
 def _is_another_coding(suspect: _Suspect) -> bool:
     """Whether a small, fixed set such as Mon to Sun has been replaced, as by Monday or by 0."""
     vocabulary, unknown = suspect.encoder.vocabulary, suspect.unknown
-    if suspect.encoder.unknown_share != 0 or len(vocabulary) > _MOST_IN_A_FIXED_SET:
+    if len(vocabulary) > _MOST_IN_A_FIXED_SET or not vocabulary:
         return False
     styles = {_style(vocabulary), _style(unknown)}
-    is_replaced = 2 <= len(unknown) <= len(vocabulary) and suspect.share > 0.9
     differs = len(styles) == 2 and None not in styles
-    return differs and is_replaced and _far_above(suspect.share, suspect.count, 0.0)
+    # Even one value shows these two, as in one day's file or in a request for one user.
+    has_names = [all(map(_DAY_OR_MONTH.fullmatch, each)) for each in (vocabulary, unknown)]
+    if any(has_names) and "numbers" in styles:
+        return True
+    if (all(has_names) or styles == {"abbreviations", "words"}) and all(
+        _is_longer_or_shorter(token, vocabulary) for token in unknown
+    ):
+        return True
+    is_replaced = 2 <= len(unknown) <= len(vocabulary) and suspect.share > 0.9
+    is_fixed = suspect.encoder.unknown_share == 0
+    return differs and is_fixed and is_replaced and _far_above(suspect.share, suspect.count, 0.0)
+
+
+def _is_longer_or_shorter(token: str, vocabulary: list[str]) -> bool:
+    """Whether it spells out a known word or cuts one short, as Female does F."""
+    pairs = (sorted((token.lower(), known.lower())) for known in vocabulary)
+    return not _NO_VALUE.fullmatch(token) and any(b.startswith(a) and a != b for a, b in pairs)
 
 
 def _style(tokens: list[str]) -> str | None:

@@ -86,6 +86,41 @@ def test_a_looser_likeness_is_refused(csv, training, scored):
     assert "column 'x': 100% of the values are unknown" in refusal(encode, scored * 5)
 
 
+UUIDS = [f"{n}23e4567-e89b-12d3-a456-426614174000" for n in range(3)]
+USERS = [f"u{n}" for n in range(10, 31)]
+
+
+@pytest.mark.parametrize(
+    ("training", "value"),
+    [
+        (["Mon", "Tue", "Wed"], "Monday"),
+        (["Monday", "Tuesday", "Thursday"], "Thurs"),
+        (["Mon", "Tue", "Wed"], 0),
+        (["0", "1", "2"], "Mon"),
+        (["M", "F", "X"], "Female"),
+        (USERS, 12),
+        (USERS, "12.0"),
+        (USERS, "user_12"),
+        (USERS, "u012"),
+        (["u012", "u013", "u014"], 12),
+        (["12", "13", "14"], "s12"),
+        (UUIDS, UUIDS[1].replace("-", "")),
+    ],
+)
+def test_one_respelt_value_is_refused(csv, training, value):
+    encode, _ = trained(csv, training)
+    for rows in (1, 500):
+        assert "seem spelt differently" in refusal(encode, [value] * rows)
+
+
+def test_an_unrelated_prefix_is_refused_only_before_many_known_numbers(csv):
+    encode, _ = trained(csv, USERS)
+    assert "spelt differently" in refusal(encode, [user.replace("u", "c") for user in USERS])
+    assert not encode(["c12"] * 50).any()
+    assert not encode([user.replace("u", "guest_") for user in USERS]).any()
+    assert not encode([user.replace("u", "c9") for user in USERS]).any()
+
+
 def test_ids_that_a_spreadsheet_rounded_are_refused(csv):
     encode, _ = trained(csv, ["123456789012345678", "12", "13"])
     assert "position 1, column 'x': as a float" in refusal(encode, ["12", "1.23457E+17"])
@@ -103,6 +138,15 @@ def test_ids_that_a_spreadsheet_rounded_are_refused(csv):
         (["Oslo", "Rome", "Bern"], ["Lima", "Quito"]),
         (["jan", "feb", "mar"], ["apr", "may"]),
         (["M", "F", "X"], [0]),
+        (["M", "F", "X"], ["missing"]),
+        (["Mon", "Tue", "Wed"], ["Thu"]),
+        (["Java", "Rust", "Ruby"], ["JavaScript"]),
+        (USERS, ["u9999"]),
+        (USERS, [1234]),
+        (["123", "12", "34"], [1234]),
+        (["123", "12", "1"], [-1]),
+        (["u12", "u13", "14", "15", "16"], [12]),
+        (["a1", "b1", "a2"], ["ab1"]),
     ],
 )
 def test_new_values_are_scored_as_unknown(csv, training, scored):
