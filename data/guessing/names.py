@@ -19,6 +19,11 @@ CODE_WORDS = (
     "category|genre|brand|seller|merchant|vendor|author|artist|occupation|job|province|district|"
     "area|geo|dma|zone|department|dept|network|exchange|page|topic|code)"
 )
+# Dates of the user or the item, not of the event.
+OTHER_DATES = (
+    "(birth.*|born|dob|sign.*|regist.*|join.*|since|release.*|launch.*|publish.*|expir.*|first|"
+    "last|prev.*|open.*|account|member.*|end|due)"
+)
 _NAMES_A_THING = re.compile(
     r".*(?<!pa)(?<!val)(?<![^a-z]b)(?<!^b)id|.*(code|zip|hash)|c\d+|(.*[^a-z])?"
     r"(user|item|movie|ad|app|site|tag|shop|store|brand|product|customer|campaign|advertiser"
@@ -26,8 +31,11 @@ _NAMES_A_THING = re.compile(
 )
 _PER = re.compile(r"(.*[^a-z])?per[^a-z].*")  # clicks_per_user is a quantity
 _NAMES_A_REQUEST = re.compile(
-    r"(.* )?(request|req|impression|imp|auction|session|page ?view|trace|srch) ?(id|uuid|key)"
+    r"(.* )?(request|req|impression|imp|auction|bid|session|page ?view|pv|trace|search|srch|serp"
+    r"|slate|correlation) ?(id|uuid|guid|key)"
 )
+# These may also stand for something that does come again, such as the text of a query.
+_MAY_NAME_A_REQUEST = re.compile(r"(.* )?(query|q|display|visit|ranking) ?(id|uuid|guid|key)")
 _NAMES_A_VERSION = re.compile(r"vers|(?<![a-z])(ver|v|os|sdk|build|firmware|release$)(?![a-z])")
 # What pandas, Spark and R call a saved row index. A nameless first column is called 0.
 _NAMES_AN_INDEX = re.compile(r"0|Unnamed: 0(\.\d)?|index|level_0|_c0|X|\.\.\.1")
@@ -49,6 +57,10 @@ def names_an_id(name: str) -> bool:
 
 def names_a_request(name: str) -> bool:
     return bool(_NAMES_A_REQUEST.fullmatch(" ".join(words_of(name))))
+
+
+def may_name_a_request(name: str) -> bool:
+    return bool(_MAY_NAME_A_REQUEST.fullmatch(" ".join(words_of(name))))
 
 
 def names_a_version(name: str) -> bool:

@@ -3,7 +3,7 @@
 All rows decide whether a column holds numbers, dates or text, but only training rows are counted.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +40,7 @@ from data.reading.spool import SplitColumn
 
 AS_STORED = "as in the stored run"
 _FEWEST_UNIQUE_ROWS = 50  # below this, any column may be unique by chance
+_MOST_ROWS_OF_A_REQUEST = 50  # on average
 _CODE = r"[+-]?(0\d+|\d{16,})"  # as a number, it would lose digits
 # $12.50, 12 %, (12), 12- and 12.5 kg, in any script's digits
 _DRESSED_NUMBER = (
@@ -68,8 +69,19 @@ def guess_role(column: SplitColumn, options: TableOptions) -> RoleGuess:
     distinct = np.count_nonzero(column.counts)
     if distinct >= 10 and _never_comes_again(column):
         return RoleGuess("ignore", "its values don't come again after the training rows")
-    if distinct >= _FEWEST_UNIQUE_ROWS and names.names_a_request(column.name):
+    if distinct < _FEWEST_UNIQUE_ROWS:
+        return guess
+    mean = column.counts.sum() / distinct
+    is_short = mean <= _MOST_ROWS_OF_A_REQUEST
+    in_runs = is_short and _forms_runs(column)
+    none_is_popular = is_short and column.counts.max() <= 5 * mean
+    if names.names_a_request(column.name) or (
+        names.may_name_a_request(column.name) and (in_runs or none_is_popular)
+    ):
         return RoleGuess("ignore", "named like a request's id, which never comes again", True)
+    if in_runs:  # it stays a field, since a table that is sorted by user looks the same
+        reason = "each value's rows are adjacent; if it is a request's id, ignore it"
+        return replace(guess, reason=reason, doubtful=True)
     return guess
 
 
@@ -232,6 +244,12 @@ def _mostly(column: SplitColumn, pattern: str, also: NDArray[np.bool_] | bool = 
     """Whether nine in ten training rows that have a value match the pattern, or are `also`."""
     rows = column.counts * ~is_missing(column.values)
     return bool(rows[matches(column.values, pattern) | also].sum() >= 0.9 * rows.sum() > 0)
+
+
+def _forms_runs(column: SplitColumn) -> bool:
+    """Whether nearly every value has all its rows next to each other."""
+    codes = column.codes
+    return bool(np.count_nonzero(codes[1:] != codes[:-1]) < 1.1 * len(column.values))
 
 
 def _never_comes_again(column: SplitColumn) -> bool:

@@ -7,8 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from data.errors import DataError, flag
+from data.guessing.date_parts import joined_parts, starts_again, subject_of
 from data.guessing.names import (
     CODE_WORDS,
+    OTHER_DATES,
     QUANTITY_WORDS,
     TIME_WORDS,
     has_word,
@@ -23,13 +26,6 @@ from data.reading.spool import Column, Spool
 
 DOTTED = r"\d+\.\d+\.\d\d?"  # a version, or a date without a clock
 _DIGIT_DATE = r"\d{5,19}(\.\d+)?|.*e\+\d+"
-# The columns that make one time together, each with the shape of its values.
-DATE_PARTS = {"year": r"(19|20)\d\d", "month": r"0?[1-9]|1[0-2]", "day": r"\d\d?", "hour": r"\d\d?"}
-# Dates of the user or the item, not of the event.
-_OTHER_DATES = (
-    "(birth.*|born|dob|sign.*|regist.*|join.*|since|release.*|launch.*|publish.*|expir.*|first|"
-    "last|prev.*|open.*|account|member.*|end|due)"
-)
 # Dates on which a row was stored. They stand in for the event's time only if there is no other.
 _BOOKKEEPING_DATES = "(update.*|modif.*|load.*|ingest.*|insert.*|export.*|process.*|sync.*|etl)"
 _NAMES_A_DAY_NUMBER = re.compile(
@@ -85,36 +81,36 @@ def holds_raw_times(column: Column) -> bool:
 
 def event_times(spool: Spool, names: Sequence[str]) -> list[str | list[str]]:
     """Returns the columns that may tell when each row happened, the likeliest first."""
-    parts = _date_parts(spool, names)
-    has_months = any(words_of(name) == ["month"] for name in names)
-    found = [parts] if parts else []
-    found += [[n] for n in names if n not in parts and _holds_event_times(spool, n, has_months)]
+    found, not_alone = joined_parts(spool, names)
+    found += [[n] for n in names if n not in not_alone and _holds_event_times(spool, n)]
     found = [each for each in found if any(_varies(spool, name) for name in each)]
 
-    def merit(columns: list[str]) -> tuple[bool, int]:
+    def merit(columns: list[str]) -> tuple[bool, bool, int]:
         moments = math.prod(len(spool.column(name).values) for name in columns)
-        return not has_word(columns[0], _BOOKKEEPING_DATES), moments
+        return not has_word(columns[0], _BOOKKEEPING_DATES), not subject_of(columns[0]), moments
 
     ranked = sorted(found, key=merit, reverse=True) if len(found) > 1 else found
-    return [each if len(each) > 1 else each[0] for each in ranked]
+    cyclic = [each for each in ranked if len(each) == 1 and _is_cyclic(spool, each[0])]
+    if cyclic and cyclic == ranked:
+        raise DataError(
+            f"Column {cyclic[0][0]!r} seems to start again at a new month or year, so it doesn't "
+            "put the rows in order. Add a column of the month or the year. If it does count on, "
+            f"pass {flag('split', {'by': 'time', 'column': cyclic[0][0]})}."
+        )
+    return [each if len(each) > 1 else each[0] for each in ranked if each not in cyclic]
+
+
+def _is_cyclic(spool: Spool, name: str) -> bool:
+    return has_word(name, "(day|week)") and starts_again(spool.column(name))
 
 
 def _varies(spool: Spool, name: str) -> bool:
     return len(spool.head(name)) > 1 or len(spool.column(name).values) > 1  # the head is one file's
 
 
-def _date_parts(spool: Spool, names: Sequence[str]) -> list[str]:
-    by_word, parts = {name.lower(): name for name in names}, []
-    for word, shape in DATE_PARTS.items():
-        if word not in by_word or not all_match(spool.head(by_word[word]), shape):
-            break
-        parts.append(by_word[word])
-    return parts if len(parts) > 1 else []
-
-
-def _holds_event_times(spool: Spool, name: str, has_months: bool) -> bool:
+def _holds_event_times(spool: Spool, name: str) -> bool:
     head = spool.head(name)  # it spares loading most columns
-    if has_word(name, _OTHER_DATES) or not (
+    if has_word(name, OTHER_DATES) or not (
         has_word(name, TIME_WORDS) or all_match(head, f"{DATE_SHAPE}|{_DIGIT_DATE}")
     ):
         return False
@@ -134,8 +130,8 @@ def _holds_event_times(spool: Spool, name: str, has_months: bool) -> bool:
     words = words_of(column.name)
     if words[-1] in ("date", "dt", "ds") or words in (["date", "id"], ["date", "key"]):
         return bool(np.nanmax(numbers) > 1)  # a flag such as has_date is none
-    # Up to 7 it may be a weekday, and up to 31 a day of the month beside it.
-    if _NAMES_A_DAY_NUMBER.fullmatch(" ".join(words)) and np.nanmax(numbers) > 7 + 24 * has_months:
+    # Up to 7 it may be a weekday.
+    if _NAMES_A_DAY_NUMBER.fullmatch(" ".join(words)) and np.nanmax(numbers) > 7:
         return True
     # A `time` may be a duration, unless the rows are in its order.
     return len(numbers) > 2 and bool((np.diff(numbers[column.codes]) >= 0).all())

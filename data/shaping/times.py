@@ -10,24 +10,68 @@ from numpy.typing import NDArray
 
 from data.errors import CellError, DataError, flag
 from data.guessing import notation
+from data.guessing.date_parts import part_of
 from data.reading.cells import TEXT, clean, is_missing, matches, to_numbers, to_numpy, try_numbers
 from data.reading.dates import DATE_SHAPE, DIGIT_FORMATS, ISO, UNIX, to_dates, try_dates
 from data.reading.spool import Column, Spool
 
+_Parts = dict[str, NDArray[np.int64]]  # the year, the month and so on, for each distinct time
+
 
 def time_column(spool: Spool, names: Sequence[str]) -> Column:
-    """Joins the columns of the year, the month, the day and the hour, if there are several."""
+    """Joins columns such as the year, the month and the day, if there are several."""
     first = spool.column(names[0])
     if len(names) == 1:
         return first
-    digits = np.zeros(spool.rows, np.int64)
-    for name, scale in zip(names, (10**6, 10**4, 100, 1), strict=False):
+    kinds = list(map(part_of, names))
+    if not all(kinds) or len(set(kinds)) < len(kinds):
+        kinds = ["year", "month", "day", "hour"]
+    keys, numbers = np.zeros(spool.rows, np.int64), {}
+    for name, kind in zip(names, kinds, strict=False):
         part = spool.column(name)
-        digits += part.numbers("time").astype(np.int64)[part.codes] * scale
-    encoded = pa.array(digits + 100 * (len(names) == 2)).dictionary_encode()
-    texts = (f"{number:010}" for number in encoded.dictionary.to_pylist())
-    dates = pa.array((f"{t[:-6]}-{t[-6:-4]}-{t[-4:-2]} {t[-2:]}:00" for t in texts), TEXT)
-    return replace(first, name=", ".join(names), values=dates, codes=to_numpy(encoded.indices))
+        numbers[kind] = part.numbers("time").astype(np.int64)
+        keys = keys * len(part.values) + part.codes
+    encoded = pa.array(keys).dictionary_encode()
+    codes = np.unravel_index(to_numpy(encoded.dictionary), tuple(map(len, numbers.values())))
+    parts = {kind: numbers[kind][each] for kind, each in zip(numbers, codes, strict=True)}
+    values = pa.array(_dates(parts) if "year" in parts else _days_without_year(parts), TEXT)
+    return replace(first, name=", ".join(names), values=values, codes=to_numpy(encoded.indices))
+
+
+def _dates(parts: _Parts) -> list[str]:
+    year = parts["year"]
+    ones = np.ones_like(year)
+    month, day, hour = parts.get("month", ones), parts.get("day", ones), parts.get("hour", ones - 1)
+    if "month" in parts and ("week" not in parts or "day" in parts) and day.max() <= 31:
+        days = [f"{y:04}-{m:02}-{d:02}" for y, m, d in zip(year, month, day, strict=True)]
+    elif "week" in parts:
+        week = parts["week"]
+        if "month" in parts:  # the days around New Year may lie in a week of the other year
+            year = year + ((month == 12) & (week == 1)) - ((month == 1) & (week >= 52))
+        mondays = np.busday_offset(_new_year(year) + 3, week - 1, "backward", weekmask="Mon")
+        days = list(map(str, mondays + day - 1))
+    else:
+        days = list(map(str, _new_year(year) + day - 1))
+    return [f"{d} {h:02}:00" for d, h in zip(days, hour, strict=True)]
+
+
+def _new_year(years: NDArray[np.int64]) -> NDArray[np.datetime64]:
+    return (years - 1970).astype("datetime64[Y]").astype("datetime64[D]")
+
+
+def _days_without_year(parts: _Parts) -> list[str]:
+    """Counts days. The log begins after its longest pause, so December may precede January."""
+    days = parts.get("day", 1) + parts.get("hour", 0) / 24
+    if "week" in parts:
+        days = days + 7 * (parts["week"] - 1)
+    elif "month" in parts and np.max(days) < 32:
+        days = days + 31 * (parts["month"] - 1)
+    days = np.asarray(days)
+    distinct = np.unique(days)
+    pauses = np.diff(distinct, prepend=distinct[-1] - 12 * 31)
+    if pauses.max() > max(14, pauses[0]):  # shorter ones occur within a log of a whole year
+        days = days + 12 * 31 * (days < distinct[pauses.argmax()])
+    return [f"{day:g}" for day in days]
 
 
 def read_times(column: Column, date_format: str | None) -> tuple[NDArray[Any], list[str]]:

@@ -7,9 +7,10 @@ from pathlib import Path
 from data.encoding.rules import Category, Recipe
 from data.errors import DataError
 from data.guessing import roles
+from data.guessing.date_parts import part_of
 from data.guessing.names import TIME_WORDS, has_word
 from data.guessing.roles import RoleGuess
-from data.guessing.times import DATE_PARTS, all_match
+from data.guessing.times import all_match
 from data.options import ROLES, Role, TableOptions
 from data.reading import open_tables
 from data.reading.cells import ITEM_MARK, holds_any
@@ -102,8 +103,8 @@ def _columns_in_folder_names(files: Files) -> list[str]:
     found = [partition_values(path) for path in training]
     names = [name for name in next(iter(found), ()) if all(name in each for each in found)]
     varying = [name for name in names if len({each[name] for each in found}) > 1]
-    has_dates = any(name.lower() in DATE_PARTS for name in varying)
-    return [name for name in names if name in varying or (has_dates and name.lower() in DATE_PARTS)]
+    has_dates = any(map(part_of, varying))
+    return [name for name in names if name in varying or (has_dates and part_of(name))]
 
 
 def _spelt_as_in(table: TableReader, layout: Layout, options: TableOptions) -> TableOptions:
@@ -163,7 +164,7 @@ def _plan_unstated(options: TableOptions, column: SplitColumn) -> ColumnPlan:
 def _plan_times(options: TableOptions, column: SplitColumn) -> ColumnPlan:
     """Uses only the weekday and hour of the split's times, since no time recurs in test."""
     guess = roles.as_dates(column) or RoleGuess("ignore", "the split's times")
-    if column.name.lower() == "hour" and all_match(column.values, DATE_PARTS["hour"]):
+    if part_of(column.name) == "hour" and all_match(column.values, r"\d\d?"):
         guess = RoleGuess("categorical", "the hour of the day")
     return _plan_guessed(options, guess, column)
 

@@ -156,6 +156,75 @@ def test_the_id_of_a_request_is_no_field(csv, name, split):
     assert dataset.options.ignore == [name] and "user" in roles(dataset)
 
 
+@pytest.mark.parametrize("name", ["query_id", "searchId", "bid_id", "slate_id", "qid"])
+def test_the_id_of_a_request_is_no_field_in_any_order_of_rows(csv, name):
+    table = clicks(400)[["user", "click"]].assign(**{name: np.arange(400) // 4})
+    for rows in (table, table.sample(frac=1, random_state=0)):
+        assert prepared(csv, rows).options.ignore == [name]
+
+
+def test_ids_that_may_come_again_stay_fields_and_adjacent_ones_are_doubted(csv):
+    runs = [f"x{row // 4}" for row in range(800)]
+    queries = np.random.RandomState(0).zipf(1.3, 800) % 500
+    table = {"user": runs, "x": runs, "query_id": queries, "click": clicks(800).click}
+    dataset = prepared(csv, table, group="user")
+    assert list(roles(dataset)) == ["user", "x", "query_id"]
+    assert dataset.profile.doubtful == ["x"]
+
+
+def log_in_parts(start, days, columns):
+    """Shuffled rows, whose `age` is the day's number. `columns` gives each one's date format."""
+    ages = np.random.RandomState(0).permutation(np.arange(days).repeat(6))
+    dates = pd.Timestamp(start) + pd.to_timedelta(ages, "D")
+    table = pd.DataFrame({name: dates.strftime(format) for name, format in columns.items()})
+    return table.assign(age=[f"d{age:03}" for age in ages], click=np.arange(len(ages)) % 2)
+
+
+@pytest.mark.parametrize(
+    ("start", "days", "columns"),
+    [
+        ("2023-11-06", 84, {"year": "%G", "week": "%V"}),
+        ("2024-11-04", 84, {"year": "%Y", "month": "%m", "week_of_year": "%V"}),
+        ("2023-12-04", 70, {"month": "%m", "week": "%V"}),
+        ("2024-01-01", 50, {"event_year": "%Y", "event_month": "%m", "event_day": "%d"}),
+        ("2023-12-10", 40, {"orderYear": "%Y", "orderMonth": "%m", "orderDayOfMonth": "%d"}),
+        ("2023-12-10", 40, {"year": "%Y", "day": "%j"}),
+        ("2024-01-20", 50, {"month": "%m", "day": "%d"}),
+        ("2023-12-10", 40, {"month": "%m", "day": "%d", "hour": "%H"}),
+    ],
+)
+def test_parts_of_a_date_are_joined_so_that_the_latest_rows_are_held_out(csv, start, days, columns):
+    table = log_in_parts(start, days, columns).assign(day_of_week=3, birth_year=1990)
+    dataset = prepared(csv, table, categorical=["age"], split={"min_positives": 0})
+    assert dataset.options.split.column == list(columns)
+    trained_on = sorted(set(tokens(dataset, "age", "train")))
+    assert trained_on == [f"d{age:03}" for age in range(len(dataset.train) // 6)]
+
+
+def test_folders_of_months_and_days_give_the_split(tmp_path):
+    for day in pd.date_range("2024-01-25", periods=10):
+        write(
+            tmp_path / f"log/month={day.month}/day={day.day}/a.csv", clicks(20)[["user", "click"]]
+        )
+    assert prepared(tmp_path / "log").options.split.column == ["month", "day"]
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "days"), [("week", "%V", 70), ("day", "%d", 14), ("day", "%d", 50)]
+)
+def test_a_lone_part_that_starts_again_is_refused(csv, name, format, days):
+    table = log_in_parts("2023-12-25", days, {name: format}).sort_values("age")
+    assert f"{name!r} seems to start again" in refusal(prepared, csv, table)
+
+
+def test_the_year_of_an_item_and_counts_per_month_are_no_parts_of_the_time(csv):
+    table = log_in_parts("2024-01-01", 31, {"day": "%d"})
+    numbers = np.arange(len(table)) // 2
+    counts = {"ads_per_month": 1 + numbers % 12, "ads_per_day": 1 + numbers % 20}
+    dataset = prepared(csv, table.assign(year=2015 + numbers % 9, **counts))
+    assert dataset.options.split.column == "day"
+
+
 def test_days_in_folder_names_give_the_split(tmp_path):
     for day in range(1, 11):
         write(tmp_path / f"log/day={day}/part.csv", clicks(20)[["user", "click"]])
@@ -167,6 +236,8 @@ def test_days_in_folder_names_give_the_split(tmp_path):
     [
         ["train.csv", "valid.csv", "test.csv"],
         ["ml.train.inter", "ml.dev.inter", "ml.test.inter"],
+        ["clicksTrain.csv", "clicksValid.csv", "CTRTest.csv"],
+        ["ab_test_train.csv", "ab_test_val.csv", "ab_test_test.csv"],
         ["train/part-0.csv", "validation/part-0.csv", "test/part-0.csv"],
         ["split=train/a.csv", "split=val/a.csv", "split=test/a.csv"],
     ],
@@ -179,6 +250,18 @@ def test_a_folders_own_splits_are_kept(tmp_path, names):
     assert dataset.options.split.by == "files"
     assert [split.rows for split in dataset.profile.splits] == [60, 40, 20]
     assert "split" not in roles(dataset)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("clicksTrain", "clicksTest"), ("ab_test_train", "ab_test_test"), ("train_val", "test")],
+)
+def test_two_files_that_are_named_after_splits_are_not_pooled(tmp_path, names):
+    rows = clicks(400)
+    for name, part in zip(names, (rows[:300], rows[300:]), strict=True):
+        write(tmp_path / f"log/{name}.csv", part)
+    dataset = prepared(tmp_path / "log")
+    assert (dataset.options.split.by, len(dataset.test)) == ("files", 100)
 
 
 def test_the_notation_that_was_found_is_written_down(csv):
