@@ -27,7 +27,10 @@ from data.reading.spool import Column, Spool
 DOTTED = r"\d+\.\d+\.\d\d?"  # a version, or a date without a clock
 _DIGIT_DATE = r"\d{5,19}(\.\d+)?|.*e\+\d+"
 # Dates on which a row was stored. They stand in for the event's time only if there is no other.
-_BOOKKEEPING_DATES = "(update.*|modif.*|load.*|ingest.*|insert.*|export.*|process.*|sync.*|etl)"
+BOOKKEEPING_DATES = (
+    "(update.*|modif.*|load.*|ingest.*|insert.*|export.*|process.*|sync.*|etl|snapshot.*|dump.*|"
+    "extract.*)"
+)
 _NAMES_A_DAY_NUMBER = re.compile(
     r"((event|log|click|impression|unix|epoch) )?(day|week)( (id|no|nr|num|number|index|idx|key))?"
 )
@@ -87,7 +90,7 @@ def event_times(spool: Spool, names: Sequence[str]) -> list[str | list[str]]:
 
     def merit(columns: list[str]) -> tuple[bool, bool, int]:
         moments = math.prod(len(spool.column(name).values) for name in columns)
-        return not has_word(columns[0], _BOOKKEEPING_DATES), not subject_of(columns[0]), moments
+        return not has_word(columns[0], BOOKKEEPING_DATES), not subject_of(columns[0]), moments
 
     ranked = sorted(found, key=merit, reverse=True) if len(found) > 1 else found
     cyclic = [each for each in ranked if len(each) == 1 and _is_cyclic(spool, each[0])]
