@@ -46,7 +46,11 @@ def build(
             f"{source.tables[0].name} has no column to learn from (left out: "
             f"{left_out or 'none'}). List some under `data.categorical` or `data.numeric`."
         )
+    vectors: dict[str, NDArray[np.generic] | None]
     vectors = {"labels": labels, "groups": users, "weights": weights}
+    if not source.holds_out:
+        vectors, copies = vectors | {"moments": assignment.moments, "copies": copies}, None
+    dropped = labels[:0] if copies is None else labels[copies]
     present: Vectors = {name: each for name, each in vectors.items() if each is not None}
     fingerprint = writer.write(folder, present, hashed_as, source.negative_rate, progress)
 
@@ -57,8 +61,9 @@ def build(
         _split_profiles(writer, weights, source.negative_rate),
         left_out,
         assignment.split.min_positives * source.holds_out,
-        copies,
+        len(dropped),
         [name for name, plan in plans if plan.guess and plan.guess.doubtful],
+        int(dropped.sum()),
     )
     warnings = [*source.warnings, *warnings, *assignment.warnings, *writer.warnings]
     manifest = {

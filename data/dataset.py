@@ -70,8 +70,9 @@ class Profile:
     splits: list[SplitProfile]
     left_out: dict[str, str]  # column -> reason
     min_positives: int = 0
-    copies: int = 0  # held-out rows that were left out
+    copies: int = 0  # rows that were left out
     doubtful: list[str] = field(default_factory=list)  # columns whose guessed role is unsure
+    positive_copies: int = 0
 
     def class_problems(self) -> list[str]:
         """Why no figure could be trusted on these splits."""
@@ -109,6 +110,9 @@ class Split:
     groups: NDArray[np.int32] | None  # one code per user, the same in every split
     weights: NDArray[np.float32] | None = None  # the column that `data.weight` names
     negative_rate: float = 1.0  # the share of the log's negatives that these rows hold
+    # Only a refit's rows have these, and only if they have an order, or hold copies.
+    moments: NDArray[np.int32] | None = None  # higher for newer rows
+    copies: NDArray[np.bool_] | None = None  # whether a row repeats an earlier one
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -149,6 +153,7 @@ class Dataset:
 
     def summary(self) -> dict[str, Any]:
         rate = self.train.negative_rate
+        copies = {"copies": self.profile.copies, "positive_copies": self.profile.positive_copies}
         return {
             "rows": sum(split.rows for split in self.profile.splits),
             "positives": sum(split.positives for split in self.profile.splits),
@@ -159,7 +164,7 @@ class Dataset:
             "fields": {field.name: field.size for field in self.fields},
             "fingerprint": self.fingerprint,
             **({} if self.train.weights is None else {"weighted": True}),
-            **({"copies": self.profile.copies} if self.profile.copies else {}),
+            **(copies if self.profile.copies else {}),
             **({} if rate == 1 else {"negative_rate": rate}),
         }
 
@@ -189,12 +194,13 @@ def load_split(folder: Path | str, name: SplitName) -> Split:
     def mapped(array: str) -> Any:
         return np.load(array_path(Path(folder), name, array), mmap_mode="r")
 
-    groups, weights = (
+    groups, weights, moments, copies = (
         mapped(array) if array_path(Path(folder), name, array).exists() else None
-        for array in ("groups", "weights")
+        for array in ("groups", "weights", "moments", "copies")
     )
     negative_rate = _manifest(Path(folder)).get("negative_rate", 1.0)
-    return Split(mapped("ids"), mapped("values"), mapped("labels"), groups, weights, negative_rate)
+    ids, values, labels = map(mapped, ("ids", "values", "labels"))
+    return Split(ids, values, labels, groups, weights, negative_rate, moments, copies)
 
 
 def _manifest(folder: Path) -> Any:
@@ -212,15 +218,15 @@ def load_dataset(folder: Path, options: DataOptions) -> Dataset:
     completed = options.model_validate(options.model_dump() | values) if values else options
     if profile.copies:
         warnings.append(
-            f"The table holds copies of rows. {profile.copies:,} rows are left out of validation "
-            "and test, so that none counts twice or repeats a training row. Training keeps its "
+            f"The table holds copies of rows. {profile.copies:,} rows are left out, so that no "
+            "held-out row counts twice or repeats a training row. Training keeps its own "
             "copies: it is better to remove duplicates, and to oversample only after splitting."
         )
     if profile.doubtful and completed != options:
         warnings.append(
             f"The values don't settle the role of {', '.join(map(repr, profile.doubtful))}. Whole "
-            "numbers may be codes (`categorical`) or quantities (`numeric`). `study.init` writes "
-            "each guess down, and marks these with CHECK."
+            "numbers may be codes (`categorical`) or quantities (`numeric`), and an id may be a "
+            "request's (`ignore`). `study.init` writes each guess down, and marks these with CHECK."
         )
     return Dataset(
         folder=folder,

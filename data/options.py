@@ -82,8 +82,9 @@ class SplitOptions(_Options):
     column: ColumnName | Annotated[list[ColumnName], Field(min_length=2, max_length=4)] | None = (
         Field(
             default=None,
-            description="The column of times or of groups. A time may also be a list: the "
-            "columns of the year, the month, and any day and hour.",
+            description="The column of times or of groups. A time may also be a list of its "
+            "parts, such as the columns of the year, the month and the day, or of the year and the "
+            "week.",
         )
     )
     fractions: list[Annotated[float, Field(gt=0, lt=1)]] = Field(

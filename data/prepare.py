@@ -37,10 +37,12 @@ def prepare(
     frame: "pd.DataFrame | None" = None,
     progress: Progress | None = None,
     like: "Encoder | None" = None,
+    has_copies: bool = False,
 ) -> Dataset:
     """Returns the encoded data that `options` describe. A `frame` replaces a table's files.
 
     With `like`, all rows are training rows, and the columns have the roles that they have in it.
+    `has_copies` then says that its study found copies among the rows.
     """
     cache, files, warnings = Cache(progress or silent), Files([]), list[str]()
     with _explaining_system_errors():
@@ -50,7 +52,7 @@ def prepare(
             options = all_rows.with_roles_of(like, options)
         if frame is None and not isinstance(options, SyntheticOptions):
             files, warnings = (all_rows.all_files if like else files_by_split)(options, cache)
-        dataset = _cached(_with_usual_split(options, files), files, frame, like, cache)
+        dataset = _cached(_with_usual_split(options, files), files, frame, like, has_copies, cache)
     return replace(dataset, warnings=cache.repairs + warnings + dataset.warnings)
 
 
@@ -78,6 +80,7 @@ def _cached(
     files: Files,
     frame: "pd.DataFrame | None",
     like: "Encoder | None",
+    has_copies: bool,
     cache: Cache,
 ) -> Dataset:
     table = None
@@ -93,14 +96,14 @@ def _cached(
 
     def build(folder: Path) -> None:
         try:
-            _build(options, files, table, like, cache.progress, folder)
+            _build(options, files, table, like, has_copies, cache.progress, folder)
         except DataError:  # a half-written file may well have caused the error
             _require_unchanged(files.paths, stamps)
             raise
         _require_unchanged(files.paths, stamps)
 
     splits: list[object] = [list((files.parts or {}).values()), list(named_splits(files.paths))]
-    inputs = [table.digest() if table else content, ["none", like.columns] if like else splits]
+    inputs = [table.digest() if table else content, [has_copies, like.columns] if like else splits]
 
     def key(options: DataOptions) -> str:
         # Defaults are left out, so that an option added in a later release changes no key.
@@ -127,6 +130,7 @@ def _build(
     files: Files,
     frame: "TableReader | None",
     like: "Encoder | None",
+    has_copies: bool,
     progress: Progress,
     folder: Path,
 ) -> None:
@@ -147,5 +151,5 @@ def _build(
                 source = advertising.avazu_source(options, files)
             case MovieLensOptions():
                 source = movielens.movielens_source(options, files.paths, Path(scratch))
-        source = unsplit(source, options, like) if like else source
+        source = unsplit(source, options, like, has_copies) if like else source
         build(options, source, Path(scratch), folder, progress)

@@ -72,6 +72,7 @@ def _leak_scores(
 
 
 def _auc(scores: NDArray[Any], labels: NDArray[np.uint8]) -> float:
+    """`data` may not import `reports`, which has the AUC of all reported figures."""
     ranks = np.unique(scores, return_inverse=True)[1]
     up, down = np.bincount(ranks, labels), np.bincount(ranks, 1 - labels)
     return float((up * (np.cumsum(down) - down / 2)).sum() / max(1, up.sum() * down.sum()))

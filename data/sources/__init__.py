@@ -63,6 +63,7 @@ class DataSource:
     warnings: list[str] = field(default_factory=list)
     screen_for_leaks: bool = False
     screen_for_copies: bool = True
+    has_copies: bool = False  # known beforehand, as a refit knows it from its study
 
     @property
     def target(self) -> Target:

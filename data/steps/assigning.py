@@ -1,5 +1,6 @@
 """Carries out the split that a source asks for, or chooses one if it leaves that open."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,9 +10,10 @@ from data.dataset import SPLITS, Profile, SplitProfile
 from data.errors import DataError, flag
 from data.guessing.times import event_times
 from data.options import SplitOptions
-from data.reading.spool import Spool
+from data.reading.cells import is_missing
+from data.reading.spool import Column, Spool
 from data.shaping import splits
-from data.shaping.times import read_times, time_column
+from data.shaping.times import ranks_of, read_times, time_column
 from data.sources import DataSource
 
 Labels = NDArray[np.uint8]
@@ -24,12 +26,14 @@ class Assignment:
     split: SplitOptions  # never `auto`
     warnings: list[str] = field(default_factory=list)
     reason: str = ""  # why this split was chosen, if it was
-    order: NDArray[np.intp] | None = None  # of the training rows, if it is not the file's
+    moments: NDArray[np.int32] | None = None  # for a refit: the rank of each row's time
+
+    @property
+    def times(self) -> list[str]:
+        return self.split.columns if self.split.by in ("time", "files") else []
 
     def rows(self) -> list[NDArray[np.uint32]]:
-        rows = [np.flatnonzero(self.parts == part) for part in range(len(SPLITS))]
-        first = rows[0] if self.order is None else self.order
-        return [each.astype(np.uint32) for each in (first, *rows[1:])]
+        return [np.flatnonzero(self.parts == part).astype(np.uint32) for part in range(len(SPLITS))]
 
 
 def assign_rows(source: DataSource, spool: Spool, labels: Labels, groups: Groups) -> Assignment:
@@ -41,12 +45,30 @@ def assign_rows(source: DataSource, spool: Spool, labels: Labels, groups: Groups
 
 
 def _all_for_training(source: DataSource, spool: Spool) -> Assignment:
-    """The newest rows come last, where a refit reads the current rate."""
-    order = None
-    if source.split.by == "time":
-        column = time_column(spool, source.split.columns)
-        order = np.argsort(read_times(column, source.date_format)[0][column.codes], kind="stable")
-    return Assignment(np.zeros(spool.rows, np.uint8), source.split, order=order)
+    """Dates the rows, since a refit takes its rate from the newest, whatever the study's split."""
+    parts, split = np.zeros(spool.rows, np.uint8), source.split
+    candidates = [split.column] if split.column else event_times(spool, source.time_columns)
+    for column in candidates:
+        dated = split.model_copy(update={"column": column})
+        # Only a split by time has promised that its column can be read.
+        with suppress(*([] if split.by == "time" else [DataError])):
+            moments = _moments(time_column(spool, dated.columns), source)
+            return Assignment(parts, dated, moments=moments)
+    if split.by == "order":
+        return Assignment(parts, split, moments=np.arange(spool.rows, dtype=np.int32))
+    if split.by == "files":
+        rows = np.diff([*spool.table_starts, spool.rows])
+        return Assignment(parts, split, moments=np.arange(len(rows), dtype=np.int32).repeat(rows))
+    return Assignment(parts, split)
+
+
+def _moments(column: Column, source: DataSource) -> NDArray[np.int32]:
+    """Rows without a time count as the oldest."""
+    known = ~is_missing(column.values) | (source.split.by == "time")
+    times = read_times(replace(column, values=column.values.filter(known)), source.date_format)[0]
+    ranks = np.zeros(len(known), np.int32)
+    ranks[known] = 1 + ranks_of(times)
+    return ranks[column.codes]
 
 
 def _by(

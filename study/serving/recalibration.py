@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from data.dataset import EncodedField, Split
-from data.options import DataOptions
 from reports.analysis.metrics import Floats
 from reports.records import Correction
 from study.store.model_folder import Mixture, TrainedModel
@@ -33,33 +32,40 @@ class NewestRows:
     sample: Split  # of them, to score
 
 
-def newest_rows(rows: Split, fields: Sequence[EncodedField], options: DataOptions) -> NewestRows:
-    """A refit's rows are in the order of time if the study's split was. Otherwise all count."""
+def newest_rows(rows: Split, fields: Sequence[EncodedField]) -> NewestRows:
+    """Copies count once. If the rows have no order, all are the newest."""
     weights = np.ones(len(rows)) if rows.figure_weights is None else rows.figure_weights
-    start, split = 0, getattr(options, "split", None)
-    if split and split.by in ("time", "order"):
-        classes = (np.flatnonzero((rows.labels == label) & (weights > 0)) for label in (0, 1))
-        enough = min(each[-FEWEST_PER_CLASS:][0] for each in classes)
-        start = min(int(enough), int((1 - NEWEST_SHARE) * len(rows)))
-    chosen = start + np.flatnonzero(weights[start:])
+    counted = weights > 0 if rows.copies is None else (weights > 0) & ~rows.copies
+    is_new = np.ones(len(rows), bool)
+    if rows.moments is not None:
+        # Whole moments count, since a day's or a file's rows may be sorted by their labels.
+        moments, labels = rows.moments[counted], rows.labels[counted]
+        enough = (np.sort(moments[labels == label])[-FEWEST_PER_CLASS:][:1] for label in (0, 1))
+        share = np.quantile(moments, [1 - NEWEST_SHARE], method="higher")
+        is_new = rows.moments >= np.concatenate([share, *enough]).min()
+    chosen = np.flatnonzero(counted & is_new)
+    rate = float(np.average(rows.labels[chosen], weights=weights[chosen]))
+    has_history = len(chosen) <= counted.sum() / 2
     if len(chosen) > MOST_SCORED_ROWS:
         chosen = np.sort(np.random.default_rng(0).choice(chosen, MOST_SCORED_ROWS, replace=False))
     ids, values, labels = rows.ids[chosen], rows.values[chosen], rows.labels[chosen]
-    if start >= len(rows) / 2:
-        _hide_new_ids(ids, rows.ids[:start], fields)
-    return NewestRows(
-        float(np.average(rows.labels[start:], weights=weights[start:])),
-        Split(ids, values, labels, None, weights[chosen].astype(np.float32)),
-    )
+    if has_history:
+        _hide_new_ids(ids, rows.ids, ~is_new, fields)
+    return NewestRows(rate, Split(ids, values, labels, None, weights[chosen].astype(np.float32)))
 
 
-def _hide_new_ids(ids: NDArray[Any], older: NDArray[Any], fields: Sequence[EncodedField]) -> None:
+def _hide_new_ids(
+    ids: NDArray[Any],
+    all_ids: NDArray[Any],
+    is_older: NDArray[np.bool_],
+    fields: Sequence[EncodedField],
+) -> None:
     """Where new ids keep coming, the next period's will be unknown, so these are scored as such."""
     end = 0
     for field in fields:
         slots, end = slice(end, end + field.slots), end + field.slots
         is_new = np.arange(field.size + 1) < field.size  # the last id fills unused slots
-        is_new[older[:, slots]] = False
+        is_new[all_ids[is_older, slots]] = False
         if not field.order and is_new[1:].sum() >= FEWEST_NEW_IDS:
             ids[:, slots][is_new[ids[:, slots]]] = 0
 

@@ -69,15 +69,18 @@ def refit(
             catalogue.require_library(record.architecture)
         options, before = _options(spec.settings.data, data, overrides), Encoder.load(source)
         frame = None if isinstance(data, str | Path | None) else as_frame(data)
+        has_copies = "copies" in facts.dataset
         with console.preparing() as progress:
-            dataset = prepare(options, frame=frame, progress=progress, like=before)
+            dataset = prepare(
+                options, frame=frame, progress=progress, like=before, has_copies=has_copies
+            )
         dataset.require_both_classes()
         if "data.negative_rate" not in overrides:
             _require_known_negative_rate(dataset, facts.dataset)
         for record in records:
             if "embedding_size" in record.params and ":" not in record.architecture:
                 dataset.require_embeddings_fit(record.params["embedding_size"])
-    for warning in dataset.warnings + _differences(dataset, before, facts.dataset["rows"]):
+    for warning in dataset.warnings + _differences(dataset, before, _counts(facts.dataset)[0]):
         console.warn(warning)
 
     with folder.claimed(), callers_state_kept():
@@ -88,7 +91,7 @@ def refit(
                 weights = _train(record, member.code, worker, console)
                 folder.keep_member(key, weights)
             members.append(replace(member, weights=weights))
-        newest = recalibration.newest_rows(dataset.train, dataset.fields, options)
+        newest = recalibration.newest_rows(dataset.train, dataset.fields)
         mixture = recalibration.matched(replace(mixture, members=members), dataset.fields, newest)
         members = list(mixture.members)
         origin = Refit(
@@ -143,14 +146,22 @@ def _options(options: DataOptions, data: object, overrides: Mapping[str, Any]) -
 
 def _require_known_negative_rate(dataset: Dataset, in_study: Mapping[str, Any]) -> None:
     """Only the study's own rows are known to be downsampled as the study says."""
-    rate, own = dataset.train.negative_rate, dataset.summary()
-    if rate != 1 and any(own[count] != in_study[count] for count in ("rows", "positives")):
+    rate = dataset.train.negative_rate
+    if rate != 1 and _counts(dataset.summary()) != _counts(in_study):
         raise InputError(
             f"The study's data held {100 * rate:g}% of a log's negatives, and other rows don't "
             "show whether they were downsampled too. Pass `--negative-rate 1` if these hold all "
             f"negatives, or `--negative-rate {rate:g}` if they were downsampled alike (in Python, "
             '`overrides={"data.negative_rate": ...}`).'
         )
+
+
+def _counts(summary: Mapping[str, Any]) -> tuple[int, int]:
+    """The rows and the positives, before any copies were left out."""
+    return (
+        summary["rows"] + summary.get("copies", 0),
+        summary["positives"] + summary.get("positive_copies", 0),
+    )
 
 
 def _finalist_names(stored: StoredRun, records: list[TrialRecord]) -> dict[str, int]:

@@ -30,6 +30,18 @@ def clicks(rows=120):
     return pd.DataFrame(columns).astype(str)
 
 
+def drawn(rows, *values, strength=0.0, rate=0.0):
+    """Independent rows. `values` has the number of values of each column."""
+    random = np.random.RandomState(0)
+    table = pd.DataFrame(
+        {f"c{n}": random.randint(size, size=rows) for n, size in enumerate(values)}
+    )
+    logit = rate + strength * sum(
+        random.normal(size=size)[table[f"c{n}"]] for n, size in enumerate(values)
+    )
+    return table.assign(click=random.logistic(size=rows) < logit)
+
+
 def write(path, content):
     """A DataFrame or a dict of columns as CSV, text as UTF-8, or bytes as they are."""
     if isinstance(content, dict | pd.DataFrame):

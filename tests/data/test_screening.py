@@ -7,20 +7,8 @@ import pytest
 from data.options import TableOptions
 from data.prepare import prepare
 from data.shaping import copies
-from tests.data.tables import prepared, refusal, write
+from tests.data.tables import drawn, prepared, refusal, write
 from tests.data.test_starter_file import started
-
-
-def drawn(rows, *values, strength=0.0, rate=0.0):
-    """Independent rows. `values` has the number of values of each column."""
-    random = np.random.RandomState(0)
-    table = pd.DataFrame(
-        {f"c{n}": random.randint(size, size=rows) for n, size in enumerate(values)}
-    )
-    logit = rate + strength * sum(
-        random.normal(size=size)[table[f"c{n}"]] for n, size in enumerate(values)
-    )
-    return table.assign(click=random.logistic(size=rows) < logit)
 
 
 def of_frame(frame, **options):
@@ -54,8 +42,86 @@ def test_no_copy_of_a_training_row_counts_in_validation_or_test(case):
     assert dataset.summary()["copies"] == left_out > 0
     assert f"{left_out:,} rows are left out" in dataset.warnings[0]
     distinct = COPIES[case].drop(columns="id", errors="ignore").drop_duplicates()
+    distinct = COPIES[case][:3000] if "twins" in case else distinct
     assert len(dataset.test) == pytest.approx(len(distinct) / 10, rel=0.2)
     assert dataset.test.labels.mean() == pytest.approx(distinct.click.mean(), abs=0.08)
+
+
+def shown(times, shares=None, rate=0.05):
+    """A log that shows each user an item a few times, with a fresh chance of a click each time."""
+    random, pairs = np.random.RandomState(1), drawn(6000, 300, 2000)
+    log = pairs.iloc[np.arange(6000).repeat(random.choice(times, 6000, p=shares))]
+    return log.assign(click=random.random(len(log)) < rate).reset_index(drop=True)
+
+
+CAPPED = shown([1, 2, 3], [0.1, 0.2, 0.7])
+
+
+def held_out_rate(dataset):
+    return np.r_[dataset.validation.labels, dataset.test.labels].mean()
+
+
+@pytest.mark.parametrize(
+    ("log", "by"),
+    [
+        (CAPPED.assign(impression_id=CAPPED.index), "random"),
+        (shown([1, 2], [0.85, 0.15]), "random"),
+        (shown([8], rate=0.5), "random"),
+        (pd.concat([shown([1]), shown([1])[:1500].assign(click=CAPPED.click[:1500])]), "order"),
+    ],
+)
+def test_repeated_showings_with_labels_of_their_own_stay(log, by):
+    assert not of_frame(log, split={"by": by}).profile.copies
+
+
+@pytest.mark.parametrize("by", ["random", "order"])
+@pytest.mark.parametrize("case", ["twice", "oversampled", "unevenly oversampled"])
+def test_leaving_copies_out_keeps_the_rate(case, by):
+    log = shown([1, 2, 3], [0.1, 0.2, 0.7], 0.1) if case == "twice" else shown([1], rate=0.1)
+    added = {
+        "twice": [log],
+        "oversampled": [log[log.click]] * 4,
+        "unevenly oversampled": [log[log.click].sample(2000, replace=True, random_state=0)],
+    }
+    table = pd.concat([log, *added[case]]).sample(frac=1, random_state=0)
+    dataset = of_frame(table, split={"by": by, "fractions": [0.4, 0.3, 0.3]})
+    assert dataset.profile.copies and not rows_of(dataset.train) & rows_of(dataset.test)
+    assert held_out_rate(dataset) == pytest.approx(0.1, abs=0.02)
+
+
+FLIPS = drawn(3500, 300, 200)
+
+
+@pytest.mark.parametrize(
+    ("folder", "ends"),
+    [
+        ("export_date=2024-03-{:02}", [2500, 3000, 3500]),
+        ("dt=2024-03-{:02}", range(600, 3501, 100)),
+        ("run={}", [3500, 3500]),
+    ],
+)
+def test_copies_in_other_folders_are_left_out(tmp_path, folder, ends):
+    for number, end in enumerate(ends, 1):
+        write(tmp_path / folder.format(number) / "part.csv", FLIPS[:end])
+    dataset = prepared(tmp_path)
+    train, test = (set(map(bytes, each.ids[:, :2])) for each in (dataset.train, dataset.test))
+    assert dataset.profile.copies and test and not train & test
+
+
+def test_a_table_that_was_only_exported_again_has_nothing_to_hold_out():
+    table = pd.concat([FLIPS.assign(exported_at=f"2024-03-0{day} 10:00") for day in (1, 2, 3)])
+    assert "Remove the table's duplicates" in refusal(of_frame(table).require_both_classes)
+    assert len(of_frame(table, split={"by": "random"}).test) == pytest.approx(350, rel=0.2)
+
+
+@pytest.mark.parametrize(("days", "times"), [(3, 1), (12, 1), (4, 2)])
+def test_a_daily_panel_stays(tmp_path, days, times):
+    random = np.random.RandomState(0)
+    chance = random.beta(1, 4, 1000)
+    for day in range(1, days + 1):
+        panel = FLIPS[:1000].assign(click=random.random(1000) < chance)
+        write(tmp_path / f"dt=2024-03-{day:02}/part.csv", pd.concat([panel] * times))
+    assert len(prepared(tmp_path).test) == pytest.approx(1000, abs=10)
 
 
 def test_copies_are_found_in_a_thinned_table(monkeypatch):

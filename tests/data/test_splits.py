@@ -204,10 +204,10 @@ def test_two_files_are_never_pooled_and_validation_comes_from_training(tmp_path)
     assert "test.csv is in two splits" in refusal(prepared, tmp_path, split=twice)
 
 
-def test_a_refits_rows_are_in_the_order_of_the_studys_times(csv):
+def test_a_refits_rows_are_ranked_by_the_studys_times(csv):
     days = np.random.RandomState(0).permutation(100)
     study = numbered(csv, 100, {"day": days}, split={"by": "time", "column": "day"})
-    assert numbers(prepare(study.options, like=study.encoder), "train") == days.argsort().tolist()
+    assert prepare(study.options, like=study.encoder).train.moments.tolist() == list(days + 1)
 
 
 def test_a_sample_is_a_seeded_fraction_from_all_over_the_file(csv):

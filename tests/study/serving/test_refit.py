@@ -17,6 +17,7 @@ from study.store.folder import RunFolder
 from study.training.batches import Rows
 from study.training.building import weights_file
 from study.training.replay import replay
+from tests.data.tables import drawn
 from tests.study.studies import FAULTY, RELEASED, TRAINING, call, records_of
 
 CLICKS = generate_clicks(SyntheticOptions(rows=6000)).assign(day=np.arange(6000) // 200)
@@ -189,11 +190,61 @@ def test_after_a_drift_the_rate_is_that_of_the_newest_rows(blended, tmp_path):
 def test_ids_that_keep_coming_are_unknown_when_the_rate_is_fitted_and_a_new_month_is_not():
     row = np.arange(5000)
     user, month = 1 + np.where(row % 2, row // 10, 0), 1 + (row >= 4600)
-    rows = Split(np.c_[month, user], np.empty((5000, 0)), np.uint8(row % 2), None)
+    rows = Split(np.c_[month, user], np.empty((5000, 0)), np.uint8(row % 2), None, moments=row)
     fields = [EncodedField("month", 3), EncodedField("user", 501)]
-    options = TableOptions(label="click", split={"by": "order"})
-    newest = recalibration.newest_rows(rows, fields, options)
+    newest = recalibration.newest_rows(rows, fields)
     assert newest.sample.ids.tolist() == np.c_[month, 1 - row % 2][4500:].tolist()
+
+
+def rate_of_refit(data, study_had_copies=False, **table):
+    in_study = prepare(TableOptions(label="click", **table), frame=data)
+    assert bool(in_study.profile.copies) == study_had_copies
+    rows = prepare(in_study.options, frame=data, like=in_study.encoder, has_copies=study_had_copies)
+    return recalibration.newest_rows(rows.train, rows.fields).rate
+
+
+DRAWN = drawn(6000, 300, 200).assign(day=np.arange(6000) // 600 + 10)
+DRIFTED = DRAWN.assign(click=DRAWN.click | (DRAWN.day < 19) & (DRAWN.index % 2 == 0))
+NEWEST_RATE = DRIFTED.click[5400:].mean()
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"split": {"by": "random"}, "ignore": ["day"]},
+        {"split": {"by": "group", "column": "c0"}},
+        {"split": {"by": "order"}},
+    ],
+)
+def test_times_choose_the_newest_rows_whatever_the_split_was(table):
+    shuffled = DRIFTED.sample(frac=1, random_state=0).astype({"day": str})
+    shuffled.loc[7, "day"] = ""
+    assert rate_of_refit(shuffled, **table) == pytest.approx(NEWEST_RATE)
+
+
+@pytest.mark.parametrize("columns", [["c0", "c1", "click"], ["c0", "c1", "click", "day"]])
+def test_the_newest_of_split_files_are_the_latest_or_else_the_last_file(tmp_path, columns):
+    DRIFTED[:4800].to_csv(tmp_path / "train.csv", columns=columns, index=False)
+    DRIFTED[4800:].sort_values("click").to_csv(tmp_path / "test.csv", columns=columns, index=False)
+    newest = NEWEST_RATE if "day" in columns else DRIFTED.click[4800:].mean()
+    assert rate_of_refit(None, path=str(tmp_path)) == pytest.approx(newest)
+
+
+def test_the_newest_rows_of_snapshots_are_those_that_the_last_one_added():
+    rows = DRIFTED.drop(columns="day").assign(c2=np.arange(6000) % 97)
+    ends = {"2024-03-01": 4800, "2024-03-02": 5100, "2024-03-03": 5400, "2024-03-04": 6000}
+    table = pd.concat([rows[:end].assign(export_date=day) for day, end in ends.items()][::-1])
+    assert rate_of_refit(table, True) == pytest.approx(NEWEST_RATE, abs=0.01)
+
+
+def test_copies_count_once_in_the_rate_and_leave_the_rows_the_studys_own(tmp_path):
+    log = drawn(4000, 100, 200, rate=-2)
+    table = pd.concat([log] + [log[log.click]] * 4)
+    source = run(tmp_path / "run", table, {"lr": {}}, {"negative_rate": 0.5})
+    predicted = refit(source, tmp_path / "out", table).predict(log).mean()
+    assert predicted == pytest.approx(log.click.sum() / (8000 - log.click.sum()), rel=0.02)
+    with pytest.raises(study.InputError, match="--negative-rate 1"):
+        refit(source, tmp_path / "out", table.assign(click=table.click | (table.c0 == 0)))
 
 
 def test_a_refit_answers_to_the_finalists_names(tmp_path):
