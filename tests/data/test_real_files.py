@@ -24,7 +24,7 @@ FILES = [
         "forms/movielens_deepctr_joined.txt",
         TableOptions,
         {"label": "rating", "positive": "> 3"},
-        *(200, 113, 9),
+        *(200, 113, 10),
     ),
     ("forms/taobao_fuxictr_encoded.parquet", TableOptions, {"label": "clk"}, 100, 4, 14),
     ("forms/bank-additional-full.csv", TableOptions, {"label": "y"}, 41_188, 4_640, 20),
