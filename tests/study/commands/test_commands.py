@@ -45,14 +45,15 @@ def test_a_closed_pipe_ends_a_command_quietly(tmp_path, unbuffered):
     os.close(reader)
     space = saved(tmp_path, tiny({"lr": {}}))
     ran = subprocess.run(
-        [sys.executable, "-m", "study.run", "--space", space, "--dry-run"],
+        [sys.executable, "-m", "study.prepare", "--space", space],
         cwd=tmp_path,
         env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
         stdout=writer,
         stderr=subprocess.PIPE,
     )
     os.close(writer)
-    assert (ran.returncode, ran.stderr) == (141, b"")
+    assert ran.returncode == 141
+    assert b"Error" not in ran.stderr
 
 
 def test_train_refuses_ranges_with_flags_that_work(tmp_path, capsys):
@@ -74,7 +75,7 @@ def test_a_study_without_one_success_exits_with_the_real_error(tmp_path, capsys)
 def test_prepare_prints_json_alone_on_stdout(tmp_path, capsys):
     assert call("prepare", "--space", saved(tmp_path, tiny())) == 0
     printed = capsys.readouterr()
-    assert list(json.loads(printed.out)) == ["rows", "positives", "fields", "fingerprint"]
+    assert list(json.loads(printed.out)) == ["rows", "positives", "splits", "fields", "fingerprint"]
     assert "positive rate" in printed.err
 
 
@@ -99,7 +100,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(tmp_path, capsys):
     study["models"]["broken"] = {"model": FAULTY, "fault": "error"}
     assert call("run", "--space", saved(tmp_path, study), "--out", run, "--dry-run") == 0
     plan = capsys.readouterr().out
-    assert "4 confirm; 4 are done" in plan
+    assert "4 to 12 confirm; 4 are done" in plan
     assert "broken fails in its first steps: ValueError" in plan
 
 

@@ -83,12 +83,12 @@ def test_every_key_is_listed_with_its_default_and_meaning():
 def test_every_data_key_record_key_and_public_name_is_documented():
     kinds = (options.TableOptions, options.MovieLensOptions, options.SyntheticOptions)
     data_keys = [name for kind in (*kinds, options.SplitOptions) for name in kind.model_fields]
-    for name, words in (
-        ("data", data_keys),
-        ("run-folder", TrialRecord.model_fields),
-        ("using-a-result", study.__all__),
+    for text, words in (
+        (page("data") + page("files"), data_keys),
+        (page("run-folder"), TrialRecord.model_fields),
+        (page("using-a-result"), study.__all__),
     ):
-        assert [w for w in words if not re.search(rf"[`. ]{w}[`:(]", page(name))] == []
+        assert [w for w in words if not re.search(rf"[`. ]{w}[`:(]", text)] == []
 
 
 @published_runs

@@ -20,7 +20,7 @@ HEAD = "data: {kind: synthetic}\nmodels:\n  dcap:\n"
         (HEAD + "    heads: '2'", ["line 4", "the text '2'"]),
         (HEAD + "    dense_layers: [[8], [4, 4]]", ["line 4", "{choice: [...]}"]),
         (
-            HEAD + "    heads: [1, 2]\nsearch: {trials: 0}\nconfirm: {seeds: 0}",
+            HEAD + "    heads: [1, 2]\nsearch: {trials: 0}\nconfirm: {seeds: 0}\ngrid: {seeds: 0}",
             ["line 6", "nothing to train"],
         ),
         (HEAD + "    heads: true", ["line 4", "integer"]),
@@ -56,7 +56,7 @@ HEAD = "data: {kind: synthetic}\nmodels:\n  dcap:\n"
 )
 def test_a_mistake_is_named_with_its_line_and_rule(tmp_path, capsys, text, parts):
     (tmp_path / "study.yaml").write_text(text)
-    assert call("run", "--space", tmp_path / "study.yaml", "--out", tmp_path / "run") == 2
+    assert call("run", "--space", tmp_path / "study.yaml", "--dry-run") == 2
     error = capsys.readouterr().err
     assert [part for part in parts if part not in error] == [], error
     assert not (tmp_path / "run").exists()
@@ -79,8 +79,10 @@ def test_every_mistake_is_listed_at_once():
     ids=["CRLF", "byte-order mark", "UTF-16", "empty section"],
 )
 def test_a_file_as_editors_save_it_reads_the_same(tmp_path, save):
-    (tmp_path / "saved.yaml").write_bytes(save(shipped_files()["movielens"].read_text("utf-8")))
-    assert load_spec(tmp_path / "saved.yaml").written(str) == load_spec("movielens").written(str)
+    (tmp_path / "movielens.yaml").write_bytes(save(shipped_files()["movielens"].read_text("utf-8")))
+    assert load_spec(tmp_path / "movielens.yaml").written(str) == load_spec("movielens").written(
+        str
+    )
 
 
 def test_lists_ranges_and_list_values():
