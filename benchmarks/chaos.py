@@ -32,9 +32,9 @@ from study.training.messages import Job
 
 VICTIMS = ("worker", "driver", "node", "worker", "worker")  # a worker is the quickest to replace
 # The steps after the last trial are too brief to hit by chance. So the driver kills itself just
-# before it would put one of these in place: first the blend, then the model, then each output.
+# before it would put one of these in place: first the model, then the blend, then each output.
 OUTPUTS = ("trials.csv", "summary.json", "best.yaml")
-LAST_WRITES = ("blend.json", "model", *OUTPUTS)
+LAST_WRITES = ("model", "blend.json", *OUTPUTS)
 DRIVER = """
 import os, runpy, sys
 fatal = sys.argv.pop(1)
