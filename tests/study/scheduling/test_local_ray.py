@@ -18,6 +18,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from benchmarks.chaos import unlike_unbroken
 from benchmarks.scratch_cluster import wait_for
+from study.results.result import one_writer
 from study.store.folder import RunFolder
 from tests.study.studies import (
     FAULTY,
@@ -125,7 +126,9 @@ def test_a_stopped_study_reports_and_goes_on_in_a_moved_folder_with_a_live_table
     for number in (signal.SIGINT, signal.SIGTERM):
         driver = start("run", "--space", space, "--out", run, start_new_session=True)
         wait_for(lambda: len(records_of(run)) > len(before), "a trial")  # noqa: B023
-        driver.send_signal(signal.SIGSTOP)
+        with one_writer(RunFolder(run)):  # a driver stopped with this lock would block `report`
+            driver.send_signal(signal.SIGSTOP)
+            os.waitpid(driver.pid, os.WUNTRACED)
         assert call("run", "--space", space, "--out", run) == 2
         assert "another study is running" in capsys.readouterr().err
         assert call("report", run) == 0
