@@ -100,7 +100,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(tmp_path, capsys):
     study["models"]["broken"] = {"model": FAULTY, "fault": "error"}
     assert call("run", "--space", saved(tmp_path, study), "--out", run, "--dry-run") == 0
     plan = capsys.readouterr().out
-    assert "4 to 12 confirm; 4 are done" in plan
+    assert "4 to 8 confirm; 4 are done" in plan
     assert "broken fails in its first steps: ValueError" in plan
 
 
