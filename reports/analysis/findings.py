@@ -71,8 +71,12 @@ class Findings:
         return len({trial.configuration for trial in rivals})
 
     @property
+    def maps(self) -> list[GridVerdict]:
+        return [self.grid] if self.grid else []
+
+    @property
     def axes(self) -> list[AxisVerdict]:
-        return self.grid.axes if self.grid else []
+        return [axis for each in self.maps for axis in each.axes]
 
     @property
     def grid_is_beside_the_point(self) -> bool:
