@@ -35,7 +35,9 @@ def build(
     is_trusted, may_lack = source.label in source.trusted, not source.holds_out or source.sample < 1
     labels = read_labels(spool.column(source.label), source.positive, is_trusted, may_lack)
     users, hashed_as, warnings = _users(source, spool)
-    assignment = assign_rows(source, spool, labels, _groups_to_split(source, spool, users))
+    requests = user_codes(spool.column(source.request), True) if source.request else None
+    groups = _groups_to_split(source, spool, users)
+    assignment = assign_rows(source, spool, labels, groups, requests)
     weights = _weights(source, spool, labels, assignment)
 
     writer, plans, copies = encode_fields(source, spool, labels, assignment, scratch, progress)
@@ -47,7 +49,7 @@ def build(
             f"{left_out or 'none'}). List some under `data.categorical` or `data.numeric`."
         )
     vectors: dict[str, NDArray[np.generic] | None]
-    vectors = {"labels": labels, "groups": users, "weights": weights}
+    vectors = {"labels": labels, "groups": users, "weights": weights, "requests": requests}
     if not source.holds_out:
         vectors, copies = vectors | {"moments": assignment.moments, "copies": copies}, None
     dropped = labels[:0] if copies is None else labels[copies]
@@ -81,7 +83,7 @@ def build(
 def _read(source: DataSource, scratch: Path, progress: Progress) -> Spool:
     # A libFM position has two inputs, but seldom gives two fields.
     check_field_count(min(len(source.features), len(source.tables[0].columns) - 1))
-    needed = [source.label, source.group, source.weight, *source.split.columns]
+    needed = [source.label, source.group, source.request, source.weight, *source.split.columns]
     needed += [*dict(source.features), *source.time_columns]
     spool = Spool(scratch, [name for name in dict.fromkeys(needed) if name is not None])
     find_mark = notation.decimal_mark_of_sample

@@ -32,6 +32,8 @@ class EncodedField:
     scaled: bool = False
     # For buckets of numbers: the ids from the lowest bucket to the highest.
     order: tuple[int, ...] = ()
+    # For a history: the field whose ids it holds, newest first.
+    history_of: str | None = None
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ class Split:
     # Only a refit's rows have these, and only if they have an order, or hold copies.
     moments: NDArray[np.int32] | None = None  # higher for newer rows
     copies: NDArray[np.bool_] | None = None  # whether a row repeats an earlier one
+    requests: NDArray[np.int32] | None = None  # one code per request; its rows need not be adjacent
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -194,13 +197,13 @@ def load_split(folder: Path | str, name: SplitName) -> Split:
     def mapped(array: str) -> Any:
         return np.load(array_path(Path(folder), name, array), mmap_mode="r")
 
-    groups, weights, moments, copies = (
+    groups, weights, moments, copies, requests = (
         mapped(array) if array_path(Path(folder), name, array).exists() else None
-        for array in ("groups", "weights", "moments", "copies")
+        for array in ("groups", "weights", "moments", "copies", "requests")
     )
     negative_rate = _manifest(Path(folder)).get("negative_rate", 1.0)
     ids, values, labels = map(mapped, ("ids", "values", "labels"))
-    return Split(ids, values, labels, groups, weights, negative_rate, moments, copies)
+    return Split(ids, values, labels, groups, weights, negative_rate, moments, copies, requests)
 
 
 def _manifest(folder: Path) -> Any:

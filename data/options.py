@@ -174,6 +174,7 @@ class Target(_Options):
     label: ColumnName | None = None  # format 1 stored none of these
     positive: Positive = None
     group: ColumnName | None = None
+    request: ColumnName | None = None
     weight: ColumnName | None = None
     negative_rate: NegativeRate = 1.0
     trusted: list[ColumnName] = []
@@ -286,6 +287,11 @@ class TableOptions(_ClickLog):
     group: ColumnName | None = Field(
         default=None, description="The column of users, for per-user AUC and the bootstrap."
     )
+    request: ColumnName | None = Field(
+        default=None,
+        description="The column that rows of one request share. It is no field, no split cuts a "
+        "request, and it gives AUC within a request, MRR and nDCG.",
+    )
     weight: ColumnName | None = Field(
         default=None, description="The column of row weights, for the loss and for every figure."
     )
@@ -347,6 +353,7 @@ class TableOptions(_ClickLog):
                 seen[name] = role
         for key, names, fitting in (
             ("weight", filter(None, [self.weight]), "ignore"),
+            ("request", filter(None, [self.request]), "ignore"),
             ("keep_last", self.keep_last, "multi_valued"),
         ):
             for name in names:

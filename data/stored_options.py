@@ -19,6 +19,7 @@ def from_format_2(data: Mapping[str, Any], fields: Mapping[str, int]) -> dict[st
         named |= {f"{name}.{part}" for name in data["dates"] for part in ("weekday", "hour")}
         without_role = {name: size for name, size in fields.items() if name not in named}
         unsaid |= {"weight": None, "keep_last": [], "trusted": [], "stored_fields": without_role}
+        unsaid |= {"request": None}
     return unsaid | dict(data) | {"split": {"at": None, "min_positives": 0} | data["split"]}
 
 

@@ -16,6 +16,8 @@ class Field:
             An unused slot holds `size`. The first slot is always used.
         scaled: Whether the field has a column in `Batch.values`, which multiplies its embedding.
         order: If the ids are buckets of numbers, the ids from the lowest bucket to the highest.
+        history_of: If the slots hold a user's last items, newest first: the field of the items,
+            whose ids they use. An empty history has the id 0 in its first slot.
     """
 
     name: str
@@ -23,6 +25,7 @@ class Field:
     slots: int = 1
     scaled: bool = False
     order: tuple[int, ...] = ()
+    history_of: str | None = None
 
 
 class Batch(NamedTuple):

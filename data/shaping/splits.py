@@ -59,6 +59,13 @@ def by_time(
     return parts, [*warnings, moved]
 
 
+def with_whole_requests(parts: Parts, requests: NDArray[np.int32], by: str) -> Parts:
+    """Moves each request's rows into the split of its first row."""
+    first = np.full(int(requests.max()) + 1, len(requests), np.uint32)
+    np.minimum.at(first, requests, np.arange(len(requests), dtype=np.uint32))
+    return parts[first[requests]]
+
+
 def _with_enough_positives(
     cuts: tuple[int, int], ranks: NDArray[np.intp], labels: NDArray[np.uint8], split: SplitOptions
 ) -> tuple[int, int]:

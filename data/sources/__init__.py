@@ -45,6 +45,7 @@ class DataSource:
     seed: int
     positive: Positive = None
     group: str | None = None
+    request: str | None = None
     weight: str | None = None
     negative_rate: float = 1.0
     trusted: list[str] = field(default_factory=list)

@@ -42,6 +42,8 @@ def table_source(
         if weight in (label, group) or (weight in given and weight not in left_out):
             raise DataError(f"`data.weight` is {weight!r}, which has another role. Give it one.")
         left_out[weight] = "the rows' weights"
+    if options.request:
+        left_out[options.request] = "the request"
 
     features: list[tuple[str, Planner]] = []
     time_planners: dict[str, Planner] = {}
@@ -74,6 +76,7 @@ def table_source(
         seed=options.seed,
         positive=options.positive,
         group=group,
+        request=options.request,
         weight=weight,
         negative_rate=options.negative_rate,
         trusted=options.trusted,
@@ -93,7 +96,7 @@ def table_source(
 
 def _named_columns(options: TableOptions) -> list[str]:
     named = [options.label, *(name for role in ROLES for name in getattr(options, role))]
-    named += filter(None, (options.group, *options.split.columns, options.weight))
+    named += filter(None, (options.group, options.request, *options.split.columns, options.weight))
     return list(dict.fromkeys(named + options.keep_last))
 
 
@@ -110,7 +113,7 @@ def _columns_in_folder_names(files: Files) -> list[str]:
 def _spelt_as_in(table: TableReader, layout: Layout, options: TableOptions) -> TableOptions:
     """Gives the columns outside the roles their names in the table, and the split its groups."""
     spelt = partial(layout.require, table=table)
-    names = {key: getattr(options, key) for key in ("label", "group", "weight")}
+    names = {key: getattr(options, key) for key in ("label", "group", "request", "weight")}
     update = {key: name and spelt(name) for key, name in names.items()}
     update |= {key: list(map(spelt, getattr(options, key))) for key in ("keep_last", "trusted")}
     if isinstance(marks := options.value_separator, dict):

@@ -36,12 +36,19 @@ class Assignment:
         return [np.flatnonzero(self.parts == part).astype(np.uint32) for part in range(len(SPLITS))]
 
 
-def assign_rows(source: DataSource, spool: Spool, labels: Labels, groups: Groups) -> Assignment:
+def assign_rows(
+    source: DataSource, spool: Spool, labels: Labels, groups: Groups, requests: Groups
+) -> Assignment:
     if not source.holds_out:
         return _all_for_training(source, spool)
     if source.split.by == "auto":
-        return _chosen(source, spool, labels)
-    return _by(source.split, source, spool, labels, groups)
+        assignment = _chosen(source, spool, labels)
+    else:
+        assignment = _by(source.split, source, spool, labels, groups)
+    if requests is None:
+        return assignment
+    parts = splits.with_whole_requests(assignment.parts, requests, assignment.split.by)
+    return replace(assignment, parts=parts)
 
 
 def _all_for_training(source: DataSource, spool: Spool) -> Assignment:
