@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -120,7 +121,7 @@ def as_frame(rows: object, columns_if_empty: list[str] | None = None) -> "pd.Dat
                 "A dict must map each column's name to a list of its values, all of one length. "
                 "To pass a single row, put its dict into a list."
             )
-    elif not isinstance(rows, list | tuple) or not all(isinstance(row, Mapping) for row in rows):
+    elif not isinstance(rows, list | tuple) or not _are_mappings(rows):
         kind = f"{type(rows).__module__.partition('.')[0]}.{type(rows).__name__}"
         advice = " Convert it with its `to_pandas()`." if hasattr(rows, "to_pandas") else ""
         raise DataError(
@@ -128,13 +129,23 @@ def as_frame(rows: object, columns_if_empty: list[str] | None = None) -> "pd.Dat
             f"{kind.removeprefix('builtins.')} is none of them.{advice}"
         )
     else:
-        rows = list(map(dict, rows)) or {name: [] for name in columns_if_empty or ()}
-    # Left to itself, pandas makes floats of whole numbers beside a gap, and so rounds long ids.
-    frame = pd.DataFrame(rows, dtype=object)
-    for name, has_gaps in frame.isna().any().items():
-        if not has_gaps:
-            frame[name] = frame[name].infer_objects()
-    return frame
+        names = dict.fromkeys(chain.from_iterable(rows) if rows else columns_if_empty or ())
+        rows = {name: [row.get(name) for row in rows] for name in names}
+    return pd.DataFrame({name: _column(cells) for name, cells in rows.items()}, copy=False)
+
+
+def _are_mappings(rows: Sequence[object]) -> bool:
+    return all(issubclass(kind, Mapping) for kind in set(map(type, rows)))
+
+
+def _column(cells: Any) -> Any:
+    """Left to itself, pandas makes floats of whole numbers beside a gap, and so rounds long ids."""
+    import pandas as pd
+
+    if not isinstance(cells, list | tuple):  # an array has its type
+        return cells
+    objects = np.fromiter(cells, object, len(cells))
+    return objects if not cells or pd.isna(objects).any() else list(cells)
 
 
 def to_arrow(series: "pd.Series[Any]") -> pa.Array:

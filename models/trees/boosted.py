@@ -14,6 +14,14 @@ from models.inputs import Batch, Field
 from models.options import ModelOptions
 from models.trees.columns import Columns, columns_of
 
+ROWS_PER_THREAD = 1024
+
+
+def scoring_threads(rows: int) -> int:
+    """A request is scored on one thread. The libraries' threads wait for each other many times in
+    a call, and each wait takes milliseconds if another program has one of the cores."""
+    return max(1, min(torch.get_num_threads(), rows // ROWS_PER_THREAD))
+
 
 class Examples(NamedTuple):
     columns: Columns

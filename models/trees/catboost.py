@@ -18,10 +18,12 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from models.trees.boosted import BoostedTrees, Examples
+from models.trees.boosted import BoostedTrees, Examples, scoring_threads
 from models.trees.columns import Columns
 
 warnings.filterwarnings("ignore", "Failed to import numba")  # our metric has nothing to compile
+
+_FRAME_ROWS = 1000  # a DataFrame is read faster than objects, but takes a millisecond to make
 
 
 class CatBoost(BoostedTrees):
@@ -62,8 +64,8 @@ class CatBoost(BoostedTrees):
         return int(self._model.get_tree_leaf_counts().sum())
 
     def logits(self, columns: Columns) -> NDArray[np.float64]:
-        threads = torch.get_num_threads()
-        return np.asarray(self._model.predict(_pool(columns), thread_count=threads))
+        rows = _pool(columns)
+        return np.asarray(self._model.predict(rows, thread_count=scoring_threads(rows.num_row())))
 
     def to_bytes(self) -> bytes:
         with tempfile.TemporaryDirectory() as scratch:
@@ -75,8 +77,14 @@ class CatBoost(BoostedTrees):
 
 
 def _pool(columns: Columns, labels: Any = None, weights: Any = None) -> Any:
-    table = pd.DataFrame(dict(enumerate([*columns.categories, *columns.numbers])), copy=False)
-    categorical, threads = list(range(len(columns.categories))), torch.get_num_threads()
+    arrays = [*columns.categories, *columns.numbers]
+    rows = len(arrays[0])
+    table: Any = (
+        np.stack(arrays, axis=1, dtype=object)
+        if rows < _FRAME_ROWS
+        else pd.DataFrame(dict(enumerate(arrays)), copy=False)
+    )
+    categorical, threads = list(range(len(columns.categories))), scoring_threads(rows)
     return catboost.Pool(table, labels, categorical, weight=weights, thread_count=threads)
 
 

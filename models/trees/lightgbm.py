@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from models.trees.boosted import BoostedTrees, Examples
+from models.trees.boosted import BoostedTrees, Examples, scoring_threads
 from models.trees.columns import Columns
 
 # LightGBM takes each row through all trees. Splits on thousands of ids are so large that many trees
@@ -81,7 +81,7 @@ class LightGBM(BoostedTrees):
         self._booster = lightgbm.Booster(model_str=text)
 
     def _sum_of_trees(self, matrix: NDArray[np.float32], first: int) -> NDArray[np.float64]:
-        total, threads = np.zeros(len(matrix)), _threads()
+        total, threads = np.zeros(len(matrix)), min(_threads(), scoring_threads(len(matrix)))
         for start in range(first, self._booster.num_trees(), TREES_AT_ONCE):
             total += self._booster.predict(
                 matrix, start, TREES_AT_ONCE, raw_score=True, num_threads=threads

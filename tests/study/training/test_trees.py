@@ -17,7 +17,7 @@ from data.prepare import prepare
 from models import catalogue
 from models.inputs import Field
 from models.options import ModelOptions
-from models.trees.boosted import Examples
+from models.trees.boosted import Examples, scoring_threads
 from models.trees.columns import columns_of
 from models.trees.lightgbm import TREES_AT_ONCE, LightGBM
 from study.spec.load import load_spec
@@ -173,3 +173,8 @@ def test_a_dry_run_times_trees(tmp_path, capsys):
     document = saved(tmp_path, tiny({name: {"training": SHORT} for name in catalogue.TREES}))
     assert call("run", "--space", document, "--out", tmp_path / "run", "--dry-run") == 0
     assert "Warning" not in capsys.readouterr().out
+
+
+def test_a_request_is_scored_on_one_thread_and_a_large_batch_on_all(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
+    assert [scoring_threads(rows) for rows in (1, 500, 4096, 10**6)] == [1, 1, 4, 4]
