@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from reports.records import BlendRecord, Objective, TrialRecord
+from reports.records import REQUEST_FIGURES, BlendRecord, Objective, TrialRecord
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,26 @@ class Study:
 
     @property
     def metrics(self) -> list[Objective]:
-        """The figures that every trial has: AUC and Logloss, after any other objective."""
+        """The figures that are charted and compared: AUC and Logloss, after any other objective,
+        or else before the per-request AUC."""
         always: list[Objective] = ["auc", "logloss"]
-        return always if self.objective in always else [self.objective, *always]
+        if self.objective not in always:
+            return [self.objective, *always]
+        return always + self.request_figures[:1]
+
+    @property
+    def recorded(self) -> list[Objective]:
+        """All the figures that every trial has."""
+        return list(dict.fromkeys(self.metrics + self.request_figures))
+
+    @cached_property
+    def request_figures(self) -> list[Objective]:
+        measured = [each for trial in self.trials for each in (trial.best, trial.test) if each]
+        return [
+            name
+            for name in REQUEST_FIGURES
+            if measured and all(getattr(each, name) is not None for each in measured)
+        ]
 
     @property
     def configurations_scored_on_test(self) -> int:

@@ -10,7 +10,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 State = Literal["complete", "pruned", "diverged", "failed"]
-Objective = Literal["auc", "logloss", "gauc"]  # gauc is per-user AUC
+# gauc is per-user AUC.
+Objective = Literal["auc", "logloss", "gauc", "request_auc", "mrr", "ndcg"]
+REQUEST_FIGURES: tuple[Objective, ...] = ("request_auc", "mrr", "ndcg")
+Resampled = Literal["rows", "groups", "requests"]
 Origin = Literal["start", "cover", "random", "tpe", "planned"]
 Unit = Literal["epoch", "tree"]  # boosting takes one pass over the rows for each tree
 
@@ -27,6 +30,10 @@ class Validation(Stored):
     auc: float
     logloss: float
     gauc: float | None = None  # per-user AUC; only where it is the objective
+    # With `data.request`. The last two need all of a request's negatives.
+    request_auc: float | None = None
+    mrr: float | None = None
+    ndcg: float | None = None
 
 
 class CalibrationBin(Stored):
@@ -46,13 +53,19 @@ class Evaluation(Stored):
     logloss: float
     normalised_entropy: float
     group_auc: float | None = None
+    request_auc: float | None = None
+    mrr: float | None = None
+    ndcg: float | None = None
     calibration: list[CalibrationBin]
     # Replicate r uses the same resample in every trial of a study, so differences are paired.
-    resampled: Literal["rows", "groups"]
-    resampled_units: int | None = None  # how many rows or groups there were to draw from
+    resampled: Resampled
+    resampled_units: int | None = None  # how many of those there were to draw from
     auc_replicates: list[float]
     logloss_replicates: list[float]
     group_auc_replicates: list[float] = []  # only where per-user AUC is the objective
+    request_auc_replicates: list[float] = []
+    mrr_replicates: list[float] = []
+    ndcg_replicates: list[float] = []
     # The mean prediction over the observed rate, and the bootstrap standard error of its logarithm.
     rate_ratio: float | None = None
     rate_ratio_error: float | None = None

@@ -17,6 +17,7 @@ from reports.records import Objective, TrialRecord
 from reports.wording import phrases
 from reports.wording.runs import why_unpaired
 
+_OCCASIONAL_METRICS = [each for each in phrases.METRICS if each not in ("auc", "logloss")]
 TRIAL_COLUMNS = {
     "trial": "int64",
     "stage": "str",
@@ -29,8 +30,7 @@ TRIAL_COLUMNS = {
     "val_logloss": "float64",
     "test_auc": "float64",
     "test_logloss": "float64",
-    "val_gauc": "float64",
-    "test_gauc": "float64",
+    **{f"{split}_{m}": "float64" for m in _OCCASIONAL_METRICS for split in ("val", "test")},
 }
 LEADERBOARD_COLUMNS = {
     "name": "str",
@@ -49,9 +49,9 @@ LEADERBOARD_COLUMNS = {
     "params": "object",
     "saved": "bool",
     "device": "str",
-    "val_gauc": "float64",
-    "test_gauc": "float64",
-    "test_gauc_sd": "float64",
+    **{
+        n: "float64" for m in _OCCASIONAL_METRICS for n in (f"val_{m}", f"test_{m}", f"test_{m}_sd")
+    },
 }
 PAIR_COLUMNS = {
     "family": "str",
@@ -66,7 +66,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 def trials(study: Study) -> pd.DataFrame:
     """A row per trial. A parameter that its model doesn't have is `pd.NA`."""
-    frame = _frame(map(_trial_row, study.trials), TRIAL_COLUMNS, study.metrics)
+    frame = _frame(map(_trial_row, study.trials), TRIAL_COLUMNS, study.recorded)
     params = {
         parameter_column(name): _column([trial.params.get(name, pd.NA) for trial in study.trials])
         for name in dict.fromkeys(name for trial in study.trials for name in trial.params)
@@ -95,12 +95,12 @@ def leaderboard(study: Study) -> pd.DataFrame:
         )
     rows = [row | {"saved": bool(kept and kept.name == row["name"])} for row in rows]
     columns = LEADERBOARD_COLUMNS | ({"members": "object"} if blend else {})
-    return _frame(rows, columns, study.metrics)
+    return _frame(rows, columns, study.recorded)
 
 
 def _figures(model: Finalist | Blended, study: Study) -> dict[str, Any]:
     row: dict[str, Any] = {"name": model.name, "device": model.device}
-    for metric in study.metrics:
+    for metric in study.recorded:
         row[f"val_{metric}"] = model.validation(metric).mean
         row[f"test_{metric}"] = model.test(metric).mean
         row[f"test_{metric}_sd"] = model.test(metric).sd
@@ -144,8 +144,9 @@ def _pair_row(
 def _frame(
     rows: Iterable[dict[str, Any]], columns: dict[str, str], metrics: list[Objective]
 ) -> pd.DataFrame:
-    """Per-user AUC has its columns only where it is the objective."""
-    columns = {n: kind for n, kind in columns.items() if "gauc" in metrics or "gauc" not in n}
+    """Has no columns for the figures that are not among `metrics`."""
+    absent = [each for each in _OCCASIONAL_METRICS if each not in metrics]
+    columns = {n: kind for n, kind in columns.items() if not any(each in n for each in absent)}
     return pd.DataFrame(list(rows), columns=list(columns)).astype(columns)
 
 

@@ -26,7 +26,7 @@ from study.stages.search import with_listed_starts
 from study.store.folder import RunFolder, require_in_place
 from study.store.records import Command
 from study.store.resuming import facts_of, open_run, with_stored_values
-from study.training.validation import has_mixed_group
+from study.training.validation import require_objective
 from study.watching.console import Console, counts_text
 from study.watching.live_page import LivePage
 from study.watching.tracker import Tracker, require_mlflow
@@ -111,24 +111,13 @@ def checked_inputs(
         for space in spec.spaces.values():
             if "embedding_size" in space.dimensions and not space.is_custom:
                 dataset.require_embeddings_fit(space.largest("embedding_size"))
-    if spec.settings.objective == "gauc":
-        _require_users(dataset)
+    require_objective(spec.settings.objective, dataset)
     for warning in dataset.warnings:
         console.warn(warning)
     asked, spec = (with_recipe(each, len(dataset.train)) for each in (asked, spec))
     if kept := differing_keys(asked, spec):
         console.note(f"The study file leaves out {listed(kept, 20)}, so the folder's values hold.")
     return spec.with_settings(data=dataset.options), folder, dataset
-
-
-def _require_users(dataset: Dataset) -> None:
-    if dataset.validation.groups is None:
-        raise InputError("`objective: gauc` needs `data.group`, the column of users.")
-    for name in ("validation", "test"):
-        if not has_mixed_group(getattr(dataset, name)):
-            raise InputError(
-                f"`objective: gauc` needs a user with both labels, and the {name} split has none."
-            )
 
 
 def _run_trials(driver: Driver, address: str | None, in_process: bool) -> None:

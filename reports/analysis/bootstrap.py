@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from reports.analysis import metrics
 from reports.analysis.metrics import Floats, Indices
-from reports.records import CalibrationBin, Evaluation
+from reports.analysis.requests import rank_requests
+from reports.records import REQUEST_FIGURES, CalibrationBin, Evaluation, Resampled
 
 REPLICATES = 1000
 FEWEST_REPLICATES = 250
@@ -19,21 +20,40 @@ REPLICATED_ROWS = 10**9  # rows × replicates beyond which a large split gets fe
 # Beyond this many rows or users, they are grouped at random into this many bundles, and the bundles
 # are resampled. That gives the same variance, and the weights fit into the CPU's cache.
 MOST_BUNDLES = 8192
-FEWEST_GROUPS = 10  # fewer users than this say nothing about other users
+FEWEST_GROUPS = 10  # fewer users or requests than this say nothing about other ones
 DECIMALS = 7
 
 # Gives a figure on a resample, from how often each bundle was drawn.
 Statistic = Callable[[Floats], float]
 
 
-def resampling_units(groups: NDArray[Any] | None, rows: int) -> Indices:
-    """Numbers each row's user, or the rows themselves where there are too few users."""
-    return _units(None if groups is None else np.unique(groups, return_inverse=True)[1], rows)
+def resampling_units(
+    groups: NDArray[Any] | None, rows: int, requests: NDArray[Any] | None = None
+) -> Indices:
+    """Numbers the sets of rows that are alike, and so are drawn together."""
+    return _units(_numbered(groups), _numbered(requests), rows)[0]
 
 
-def _units(group: Indices | None, rows: int) -> Indices:
-    enough = group is not None and group.max(initial=0) + 1 >= FEWEST_GROUPS
-    return group if group is not None and enough else np.arange(rows)
+def _numbered(codes: NDArray[Any] | None) -> Indices | None:
+    return None if codes is None else np.unique(codes, return_inverse=True)[1]
+
+
+def _units(group: Indices | None, request: Indices | None, rows: int) -> tuple[Indices, Resampled]:
+    """The largest units of which there are enough."""
+    if _are_enough(group) and _are_enough(request):
+        user = np.zeros(request.max() + 1, np.intp)
+        user[request] = group
+        # A request of several users, such as one whose rows have no user's id, stands alone.
+        is_shared = np.bincount(request, user[request] != group) > 0
+        unit = np.where(is_shared[request], group.max() + 1 + request, group)
+        group = None if is_shared.all() else _numbered(unit)
+    if _are_enough(group):
+        return group, "groups"
+    return (request, "requests") if _are_enough(request) else (np.arange(rows), "rows")
+
+
+def _are_enough(numbers: Indices | None) -> TypeGuard[Indices]:
+    return numbers is not None and bool(numbers.max(initial=0) + 1 >= FEWEST_GROUPS)
 
 
 def evaluate(
@@ -42,13 +62,15 @@ def evaluate(
     groups: NDArray[Any] | None,
     *,
     weights: ArrayLike | None = None,
+    requests: NDArray[Any] | None = None,
+    negative_rate: float = 1.0,
     seed: int,
     replicates: int = REPLICATES,
     resample_group_auc: bool = False,
 ) -> Evaluation:
     """Scores a test split. The resamples don't depend on the logits, so models are paired."""
     random = np.random.default_rng(seed)
-    rows = _bundled(labels, logits, groups, weights, random)
+    rows = _bundled(labels, logits, groups, requests, weights, random)
     positive, scores, weight, group = rows.positive, rows.scores, rows.weight, rows.group
     if positive.all() or not positive.any():
         raise ValueError("the test split must hold both classes, but holds only one")
@@ -57,13 +79,22 @@ def evaluate(
 
     group_auc = math.nan if group is None else metrics.group_auc(positive, scores, group, weight)
     rate_ratio = _ratio(rows.sums(metrics.probabilities(scores)), rows.sums(positive))
-    statistics = [_auc(rows), _logloss(rows), rate_ratio]
+    of_requests = _request_figures(rows, negative_rate)
+    statistics = {"auc": _auc(rows), "logloss": _logloss(rows), **of_requests}
     if resample_group_auc and not math.isnan(group_auc):
-        statistics.append(_group_auc(rows))
+        statistics["group_auc"] = _group_auc(rows)
     count = min(replicates, max(FEWEST_REPLICATES, REPLICATED_ROWS // len(scores)))
-    aucs, losses, ratios, *group_aucs = np.transpose(
-        [[each(drawn) for each in statistics] for drawn in _resamples(rows, count, random)]
+    ratios, *drawn_figures = np.transpose(
+        [
+            [each(drawn) for each in (rate_ratio, *statistics.values())]
+            for drawn in _resamples(rows, count, random)
+        ]
     )
+    whole = {name: each(np.ones(rows.bundles)) for name, each in statistics.items()}
+    by_name: dict[str, Any] = {name: whole[name] for name in of_requests} | {
+        f"{name}_replicates": _stored(figures, whole[name])
+        for name, figures in zip(statistics, drawn_figures, strict=True)
+    }
 
     loss, rate = metrics.logloss(positive, scores, weight), np.average(positive, weights=weight)
     return Evaluation(
@@ -72,16 +103,11 @@ def evaluate(
         normalised_entropy=loss / -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate)),
         group_auc=None if math.isnan(group_auc) else group_auc,
         calibration=_calibration(rows),
-        resampled="groups" if rows.by_group else "rows",
+        resampled=rows.resampled,
         resampled_units=rows.units,
-        auc_replicates=aucs.round(DECIMALS).tolist(),
-        logloss_replicates=losses.round(DECIMALS).tolist(),
-        # A resample without a user of both classes has no figure of its own.
-        group_auc_replicates=np.nan_to_num(np.ravel(group_aucs), nan=group_auc)
-        .round(DECIMALS)
-        .tolist(),
         rate_ratio=rate_ratio(np.ones(rows.bundles)),
         rate_ratio_error=np.log(np.maximum(ratios, np.finfo(float).tiny)).std(),
+        **by_name,
     )
 
 
@@ -91,21 +117,30 @@ def objective_replicates(
     groups: NDArray[Any] | None,
     weights: ArrayLike | None,
     objective: str,
+    requests: NDArray[Any] | None = None,
 ) -> list[float]:
-    """The objective (auc, logloss or gauc) on resamples of the validation rows.
+    """The objective on resamples of the validation rows.
 
     All trials on the same rows get the same resamples, so they are paired. The list is empty
     where the objective is undefined.
     """
     random = np.random.default_rng(0)
-    rows = _bundled(labels, logits, groups, weights, random)
+    rows = _bundled(labels, logits, groups, requests, weights, random)
     if rows.positive.all() or not rows.positive.any() or not np.isfinite(rows.scores).all():
         return []
-    statistic = {"auc": _auc_to_first_order, "logloss": _logloss, "gauc": _group_auc}[objective]
-    figure_of = statistic(rows)
+    if objective in REQUEST_FIGURES:
+        figure_of = _request_figures(rows).get(objective, lambda drawn: math.nan)
+    else:
+        makers = {"auc": _auc_to_first_order, "logloss": _logloss, "gauc": _group_auc}
+        figure_of = makers[objective](rows)
     if math.isnan(whole := figure_of(np.ones(rows.bundles))):
         return []
     figures = [figure_of(drawn) for drawn in _resamples(rows, VALIDATION_REPLICATES, random)]
+    return _stored(figures, whole)
+
+
+def _stored(figures: ArrayLike, whole: float) -> list[float]:
+    """A resample without a user or request of both classes has no figure of its own."""
     replicates: list[float] = np.nan_to_num(figures, nan=whole).round(DECIMALS).tolist()
     return replicates
 
@@ -116,16 +151,14 @@ class _Rows:
     scores: Floats
     weight: Floats | None
     group: Indices | None  # numbered from 0
+    request: Indices | None  # likewise
     bundle: Indices
-    units: int  # the users, or else the rows, that were bundled
+    resampled: Resampled
+    units: int  # how many of those were bundled
 
     @property
     def bundles(self) -> int:
         return min(self.units, MOST_BUNDLES)
-
-    @property
-    def by_group(self) -> bool:
-        return self.group is not None and bool(self.group.max() + 1 >= FEWEST_GROUPS)
 
     @property
     def weight_or_one(self) -> Floats:
@@ -139,13 +172,14 @@ class _Rows:
     def only(self, chosen: NDArray[np.bool_]) -> "_Rows":
         weight = None if self.weight is None else self.weight[chosen]
         positive, scores, bundle = self.positive[chosen], self.scores[chosen], self.bundle[chosen]
-        return _Rows(positive, scores, weight, None, bundle, self.units)
+        return _Rows(positive, scores, weight, None, None, bundle, self.resampled, self.units)
 
 
 def _bundled(
     labels: ArrayLike,
     logits: ArrayLike,
     groups: NDArray[Any] | None,
+    requests: NDArray[Any] | None,
     weights: ArrayLike | None,
     random: np.random.Generator,
 ) -> _Rows:
@@ -156,12 +190,12 @@ def _bundled(
     if weight is not None:  # a row without weight is as good as absent
         kept = weight > 0
         positive, scores, weight = positive[kept], scores[kept], weight[kept]
-        groups = None if groups is None else groups[kept]
-    group = None if groups is None else np.unique(groups, return_inverse=True)[1]
-    unit = _units(group, len(scores))
+        groups, requests = (None if each is None else each[kept] for each in (groups, requests))
+    group, request = _numbered(groups), _numbered(requests)
+    unit, resampled = _units(group, request, len(scores))
     units = int(unit.max(initial=0)) + 1
     bundle = (random.permutation(units) % MOST_BUNDLES)[unit]
-    return _Rows(positive, scores, weight, group, bundle, units)
+    return _Rows(positive, scores, weight, group, request, bundle, resampled, units)
 
 
 def _resamples(rows: _Rows, count: int, random: np.random.Generator) -> Iterator[Floats]:
@@ -215,19 +249,35 @@ def _auc_to_first_order(rows: _Rows) -> Statistic:
 def _group_auc(rows: _Rows) -> Statistic:
     if rows.group is None:
         return lambda drawn: math.nan
-    return (_auc_of_drawn_groups if rows.by_group else _auc_within_groups)(rows, rows.group)
+    make = _auc_of_drawn_groups if _are_enough(rows.group) else _auc_within_groups
+    return make(rows, rows.group)
 
 
 def _auc_of_drawn_groups(rows: _Rows, group: Indices) -> Statistic:
     """Per-user AUC where whole users are drawn, so that each one's own AUC stays as it is."""
-    aucs, sizes = metrics.auc_of_each_group(rows.positive, rows.scores, group, rows.weight)
+    aucs, sizes = metrics.GroupedRanking(rows.positive, rows.scores, group, rows.weight).aucs()
     bundle = np.empty(len(aucs), np.intp)
     bundle[group] = rows.bundle
-    return _ratio(*(np.bincount(bundle, each).astype(float) for each in (aucs * sizes, sizes)))
+    return _mean(aucs, sizes, bundle, rows.bundles)
+
+
+def _mean(figures: Floats, weights: Floats, bundle: Indices, bundles: int) -> Statistic:
+    sums = (np.bincount(bundle, each, bundles) for each in (figures * weights, weights))
+    return _ratio(*(each.astype(float) for each in sums))
+
+
+def _request_figures(rows: _Rows, negative_rate: float = 1.0) -> dict[str, Statistic]:
+    if rows.request is None:
+        return {}
+    ranked = rank_requests(rows.positive, rows.scores, rows.request, rows.weight, negative_rate)
+    return {
+        name: _mean(figures, ranked.weight, rows.bundle[ranked.row], rows.bundles)
+        for name, figures in ranked.figures.items()
+    }
 
 
 def _auc_within_groups(rows: _Rows, group: Indices) -> Statistic:
-    """Per-user AUC where there are few users, and rows are drawn."""
+    """Per-user AUC where there are too few users to draw."""
     parts = [rows.only(group == number) for number in range(group.max() + 1)]
     auc_of, rows_of = [_auc(part) for part in parts], np.array([part.sums(1.0) for part in parts])
 

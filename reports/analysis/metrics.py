@@ -89,38 +89,51 @@ def group_auc(
     """
     if np.isnan(np.asarray(scores)).any():
         return math.nan
-    aucs, sizes = auc_of_each_group(labels, scores, groups, weights)
+    aucs, sizes = GroupedRanking(labels, scores, groups, weights).aucs()
     mixed = sizes > 0
     return float(np.average(aucs[mixed], weights=sizes[mixed])) if mixed.any() else math.nan
 
 
-def auc_of_each_group(
-    labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, weights: ArrayLike | None = None
-) -> tuple[Floats, Floats]:
-    """Each group's AUC and total weight, in the groups' order. Both are 0 if it has one class.
+class GroupedRanking:
+    """Rows in the order of their groups, which are 32-bit codes, and then of their scores."""
 
-    The groups are 32-bit codes.
-    """
-    # Two plain sorts are much faster than `np.lexsort`. The second has the code in the upper bits.
-    order = np.argsort(np.asarray(scores))
-    keys = np.asarray(groups)[order].astype(np.int64) << 32 | np.arange(len(order))
-    order = order[np.sort(keys) & 0xFFFFFFFF]
-    values, group = np.asarray(scores)[order], np.asarray(groups)[order]
-    positive = np.asarray(labels)[order] > 0
-    weight = np.ones(len(order)) if weights is None else np.asarray(weights, np.float64)[order]
+    def __init__(
+        self, labels: ArrayLike, scores: ArrayLike, groups: ArrayLike, weights: ArrayLike | None
+    ) -> None:
+        # Two plain sorts are much faster than `np.lexsort`. The second has the code in the upper
+        # bits.
+        order = np.argsort(np.asarray(scores))
+        keys = np.sort(np.asarray(groups)[order].astype(np.int64) << 32 | np.arange(len(order)))
+        self.order = order = order[keys & 0xFFFFFFFF]
+        values, codes = np.asarray(scores)[order], keys >> 32
+        positive = np.asarray(labels)[order] > 0
+        self.up, self._down = np.flatnonzero(positive), np.flatnonzero(~positive)
+        self.weight = np.ones(len(order)) if weights is None else np.asarray(weights, float)[order]
 
-    # One ranking holds the groups one after another, so a positive also beats all earlier groups.
-    starts_group, starts_rank = np.ones((2, len(order)), bool)
-    starts_group[1:] = group[1:] != group[:-1]
-    starts_rank[1:] = starts_group[1:] | (values[1:] != values[:-1])
-    rank, number = np.cumsum(starts_rank), np.cumsum(starts_group) - 1
-    up, down, count = np.flatnonzero(positive), np.flatnonzero(~positive), int(starts_group.sum())
-    positives, negatives = (np.bincount(number[side], weight[side], count) for side in (up, down))
-    earlier = np.cumsum(negatives) - negatives
-    beaten = Ranking(rank[up], rank[down]).beaten(weight[down]) - earlier[number[up]]
-    wins, pairs = np.bincount(number[up], weight[up] * beaten, count), positives * negatives
-    aucs = np.divide(wins, pairs, out=np.zeros(len(pairs)), where=pairs > 0)
-    return aucs, np.where(pairs > 0, positives + negatives, 0.0)
+        starts_group, self._starts_rank = np.ones((2, len(order)), bool)
+        starts_group[1:] = codes[1:] != codes[:-1]
+        self._starts_rank[1:] = starts_group[1:] | (values[1:] != values[:-1])
+        self.starts = np.flatnonzero(starts_group)
+        self.group, self._rank = np.cumsum(starts_group) - 1, np.cumsum(self._starts_rank) - 1
+
+    def aucs(self) -> tuple[Floats, Floats]:
+        """Each group's AUC and total weight. Both are 0 if it has one class."""
+        up, down, group, weight = self.up, self._down, self.group, self.weight
+        count = len(self.starts)
+        positives, negatives = (np.bincount(group[s], weight[s], count) for s in (up, down))
+        # One ranking holds the groups one after another, so a positive also beats earlier groups.
+        earlier = np.cumsum(negatives) - negatives
+        beaten = Ranking(self._rank[up], self._rank[down]).beaten(weight[down]) - earlier[group[up]]
+        wins, pairs = np.bincount(group[up], weight[up] * beaten, count), positives * negatives
+        aucs = np.divide(wins, pairs, out=np.zeros(len(pairs)), where=pairs > 0)
+        return aucs, np.where(pairs > 0, positives + negatives, 0.0)
+
+    def places(self) -> tuple[Indices, Indices]:
+        """For each positive, the rows of its group with a higher score, and those with its own."""
+        rank, rows = self._rank[self.up], len(self.order)
+        rank_starts = np.r_[np.flatnonzero(self._starts_rank), rows]
+        group_end = np.r_[self.starts, rows][self.group[self.up] + 1]
+        return group_end - rank_starts[rank + 1], rank_starts[rank + 1] - rank_starts[rank]
 
 
 def logloss(labels: ArrayLike, logits: ArrayLike, weights: ArrayLike | None = None) -> float:

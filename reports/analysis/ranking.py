@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import get_args
 
 from reports.records import Objective, TrialRecord, direction
 
-CEILING: dict[Objective, float] = {"auc": 1.0, "logloss": math.inf, "gauc": 1.0}  # all start at 0
+# All start at 0.
+CEILING: dict[Objective, float] = dict.fromkeys(get_args(Objective), 1.0) | {"logloss": math.inf}
 
 
 def rank_key(trials: Sequence[TrialRecord], objective: Objective) -> tuple[bool, bool, float]:

@@ -35,14 +35,14 @@ def summary_json(found: Findings) -> str:
             for stage, planned in study.planned.items()
         },
         "dataset": study.dataset,
-        "best": _finalist(found.winner, study.metrics) if found.winner else None,
+        "best": _finalist(found.winner, study.recorded) if found.winner else None,
         "lead": _lead(found),
         "blend": _blend(found, found.blend) if found.blend else None,
         "saved_model": _saved(found, found.saved) if found.saved else None,
         "grid": _grid(study, found.grid) if found.grid else None,
         "leaderboard": [
-            *(_finalist(finalist, study.metrics) for finalist in found.finalists),
-            *([_blend_row(found.blend, study.metrics)] if found.blend else []),
+            *(_finalist(finalist, study.recorded) for finalist in found.finalists),
+            *([_blend_row(found.blend, study.recorded)] if found.blend else []),
         ],
         "reference": found.reference.name if found.reference else None,
         "against_reference": [_comparison(comparison) for comparison in found.against_reference],
@@ -109,7 +109,7 @@ def _saved(found: Findings, saved: Saved) -> dict[str, Any]:
         "name": saved.name,
         "trial": saved.trial,
         "sentence": sentences.saved_model(found),
-        **{f"test_{metric}": getattr(saved.test, metric) for metric in found.study.metrics},
+        **{f"test_{metric}": getattr(saved.test, metric) for metric in found.study.recorded},
         "predicted_over_observed": saved.rate.ratio if saved.rate else None,
         "rate_is_off": bool(saved.rate and saved.rate.is_off),
     }

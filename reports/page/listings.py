@@ -42,6 +42,8 @@ def _quality(finalist: Finalist | Blended) -> dict[str, Entry]:
     return row | {
         "Normalised entropy": spread(finalist.test("normalised_entropy")),
         "Per-user AUC": spread(finalist.test("group_auc")),
+        "Per-request AUC": spread(finalist.test("request_auc")),
+        **{phrases.METRICS[name]: spread(finalist.test(name)) for name in ("mrr", "ndcg")},
     }
 
 

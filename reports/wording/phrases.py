@@ -8,7 +8,14 @@ if TYPE_CHECKING:  # the console uses this module too, and these are slow to imp
     from reports.analysis.intervals import Interval, OverSeeds
     from reports.records import Objective
 
-METRICS: "dict[Objective, str]" = {"auc": "AUC", "logloss": "Logloss", "gauc": "per-user AUC"}
+METRICS: "dict[Objective, str]" = {
+    "auc": "AUC",
+    "logloss": "Logloss",
+    "gauc": "per-user AUC",
+    "request_auc": "per-request AUC",
+    "mrr": "MRR",
+    "ndcg": "nDCG@10",
+}
 MISSING = "–"
 TOO_WIDE = "too noisy to bound"
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import filelock
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 # Only some studies have these, so an old one is removed when it no longer applies.
-_OCCASIONAL = {"best.yaml", "grid_auc.csv", "grid_logloss.csv", "grid_gauc.csv"}
+_OCCASIONAL = {"best.yaml", *(f"grid_{metric}.csv" for metric in get_args(Objective))}
 
 
 class StudyResult:
@@ -89,7 +89,7 @@ class StudyResult:
         """Returns the grid's validation scores, with the values of its two axes as labels.
 
         Args:
-            metric: "auc", "logloss" or, where it is the objective, "gauc".
+            metric: "auc", "logloss", or the third figure that the report charts, if it has one.
 
         Example:
             >>> result.grid("auc").loc[2, 4]  # 2 layers, 4 heads

@@ -139,10 +139,10 @@ class StudyFile(Section):
         min_length=1, description="Label to parameters; `false` in their place leaves a model out."
     )
     training: dict[str, Any] = Field({}, description="Training options for every network.")
-    objective: Literal["auc", "logloss", "gauc"] = Field(
+    objective: Literal["auc", "logloss", "gauc", "request_auc", "mrr", "ndcg"] = Field(
         "auc",
         description="The validation figure that stops, prunes and ranks trials; `gauc` is per-user "
-        "AUC.",
+        "AUC, and `request_auc`, `mrr` and `ndcg` need `data.request`.",
     )
     margin: float = Field(
         0.001, gt=0, lt=1, description="Differences in the objective below this don't matter."

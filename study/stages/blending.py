@@ -6,7 +6,7 @@ It trains nothing, so it runs on the driver, from the weights that the confirm t
 from dataclasses import dataclass, replace
 from itertools import groupby
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -24,14 +24,13 @@ from study.training.assessment import assess
 from study.training.batches import Rows, logits_of
 from study.training.building import assemble
 from study.training.calibration import Floats, Logits, calibrate, corrected, unit_weights
-from study.training.validation import has_mixed_group, validation_point
+from study.training.validation import is_defined, validation_point
 
 WEIGHT_SPREAD = 0.25  # the prior's standard deviation, around equal weights
 SMALLEST_WEIGHT = 0.03  # a finalist with less is not worth its scoring time
 # Two models whose logits differ by this share of their spread gain under 0.0001 from being blended.
 SMALLEST_DIFFERENCE = 0.05
 FOLDS = 5
-FIGURES = ("auc", "logloss", "gauc")
 ROUNDING = 1e-6  # a smaller gain is no gain
 _CPU = torch.device("cpu")
 
@@ -63,7 +62,7 @@ def blend(
 
     weights, logits, correction = fitted(slice(None))
     figures = validation_point(split, logits, objective).model_dump()
-    units = resampling_units(split.groups, len(split))
+    units = resampling_units(split.groups, len(split), split.requests)
     fold_of = (np.random.default_rng(0).permutation(units.max() + 1) % FOLDS)[units]
     pairs = []
     for held_out in (fold_of == fold for fold in range(FOLDS)):
@@ -72,9 +71,10 @@ def blend(
             both = logits[held_out], fitted(~held_out)[1][held_out]
             pairs.append([validation_point(part, each, objective) for each in both])
     as_fitted = merit(Validation(**figures), objective)
-    for name in FIGURES:
-        if pairs and figures[name] is not None:
-            figures[name] -= fmean(getattr(a, name) - getattr(b, name) for a, b in pairs)
+    for name in get_args(Objective):
+        own = [(getattr(a, name), getattr(b, name)) for a, b in pairs]
+        if gaps := [a - b for a, b in own if a is not None]:
+            figures[name] -= fmean(gaps)
     fair = Validation(**figures)
     rival = fmean(merit(validation_point(split, seed, objective), objective) for seed in winner.T)
     gain, overfit = merit(fair, objective) - rival, as_fitted - merit(fair, objective)
@@ -133,18 +133,19 @@ def _distinct(models: Logits) -> list[int]:
 
 
 def _part(split: Split, rows: Any) -> Split:
-    """The labels, groups and weights of some rows. Their ids are left behind."""
+    """The labels, groups, requests and weights of some rows. Their ids are left behind."""
 
     def taken(array: NDArray[Any] | None) -> Any:
         return None if array is None else array[rows]
 
-    arrays = {name: taken(getattr(split, name)) for name in ("labels", "groups", "weights")}
+    names = "labels", "groups", "requests", "weights"
+    arrays = {name: taken(getattr(split, name)) for name in names}
     return replace(split, ids=split.ids[:0], values=split.values[:0], **arrays)
 
 
 def _can_be_scored(split: Split, objective: Objective) -> bool:
     counted = split.labels if split.weights is None else split.labels[split.weights > 0]
-    return len(np.unique(counted)) == 2 and (objective != "gauc" or has_mixed_group(split))
+    return len(np.unique(counted)) == 2 and is_defined(objective, split)
 
 
 def fit_blend(plan: Plan, trained: dict[int, TrainedModel], dataset: Dataset) -> BlendRecord | None:

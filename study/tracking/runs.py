@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from reports.records import BlendRecord, Evaluation, TrialRecord, Validation
+from reports.records import REQUEST_FIGURES, BlendRecord, Evaluation, TrialRecord, Validation
 from reports.wording.phrases import exact
 from study.results.result import StudyResult
 from study.results.stored_run import StoredRun
@@ -124,6 +124,6 @@ def _validation(point: Validation | None) -> dict[str, float]:
 
 
 def _test(test: Evaluation | None) -> dict[str, float]:
-    names = {"auc", "logloss", "normalised_entropy", "group_auc", "rate_ratio"}
+    names = {"auc", "logloss", "normalised_entropy", "group_auc", "rate_ratio", *REQUEST_FIGURES}
     figures = test.model_dump(include=names) if test else {}
     return {f"test_{name}": value for name, value in figures.items()}

@@ -40,6 +40,8 @@ def assess(
         corrected(logits, correction),
         split.groups,
         weights=split.figure_weights,
+        requests=split.requests,
+        negative_rate=split.negative_rate,
         seed=SHARED_SEED,
         resample_group_auc=objective == "gauc",
     )

@@ -38,7 +38,7 @@ def calibrate(logits: Logits, validation: Split) -> Correction:
         logits[:, None], validation.labels, weights, SLOPE_SPREAD, LOWEST_SLOPE
     )
     predicted = metrics.probabilities(slope * logits.astype(np.float64) + intercept)
-    units = resampling_units(validation.groups, len(validation))
+    units = resampling_units(validation.groups, len(validation), validation.requests)
     misses = np.bincount(units, weights * (validation.labels - predicted))
     error = float(np.linalg.norm(misses) / (weights @ validation.labels))
     return Correction(slope=slope, intercept=intercept, is_fitted=True, rate_ratio_error=error)

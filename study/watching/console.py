@@ -173,7 +173,7 @@ def _outcome(record: TrialRecord) -> str:
 
 
 def _metrics(objective: "Objective") -> "list[Objective]":
-    return ["gauc", "auc", "logloss"] if objective == "gauc" else ["auc", "logloss"]
+    return ["auc", "logloss"] if objective in ("auc", "logloss") else [objective, "auc", "logloss"]
 
 
 def _figures(point: Validation, objective: "Objective") -> str:

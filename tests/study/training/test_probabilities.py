@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import study
 from data.dataset import Split
 from data.encoding.encoder import Encoder
+from reports.analysis.requests import rank_requests
 from study.training.calibration import calibrate
 from tests.study.studies import records_of
 
@@ -128,6 +129,38 @@ def test_per_user_auc_chooses_the_epoch_and_gets_an_interval(tmp_path):
     assert record.test.group_auc_replicates and result.report.exists()
     with pytest.raises(study.InputError, match=r"needs `data\.group`"):
         trained(frame, tmp_path / "no users", objective="gauc")
+
+
+def requests_of_five(rows=3000):
+    return log(rows).assign(shown=np.arange(rows) // 5)
+
+
+def test_a_figure_of_requests_chooses_the_epoch_and_reaches_the_report(tmp_path):
+    frame = requests_of_five()
+    result = trained(frame, tmp_path, data={"request": "shown"}, objective="mrr")
+    [record], rows = records_of(tmp_path), last_tenth(frame)
+    assert record.best.mrr == max(point.mrr for point in record.curve)
+    expected = rank_requests(rows.y, study.load_model(tmp_path).predict(rows), rows.shown).means()
+    assert record.test.model_dump(include=set(expected)) == pytest.approx(expected)
+    assert (record.test.resampled, record.test.resampled_units) == ("requests", 60)
+    assert len(record.validation_replicates) == 200
+    for name, value in expected.items():
+        assert result.summary["best"][f"test_{name}"]["mean"] == pytest.approx(value)
+        assert result.trials[f"test_{name}"][0] == pytest.approx(value)
+    assert "nDCG@10" in result.report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("rows", "data", "cause"),
+    [
+        (3000, {}, r"needs `data\.request`"),
+        (3000, {"request": "shown", "negative_rate": 0.5}, "all of a request's negatives"),
+        (400, {"request": "shown"}, "needs 10 requests with both labels"),
+    ],
+)
+def test_an_objective_of_requests_that_the_data_lacks_is_refused(tmp_path, rows, data, cause):
+    with pytest.raises(study.InputError, match=cause):
+        trained(requests_of_five(rows), tmp_path, data=data, objective="ndcg")
 
 
 def test_a_new_user_gets_what_rare_users_have_shown(tmp_path):
