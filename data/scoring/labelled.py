@@ -1,12 +1,11 @@
 """Reads labelled rows to evaluate a model on, a block at a time."""
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -26,9 +25,6 @@ from data.shaping.labels import LabelStream, threshold_of
 from data.shaping.users import is_no_user
 from data.shaping.weights import read_weights
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MAX_SEGMENTS = 1_000
 
 
@@ -37,7 +33,8 @@ class LabelledBlock:
     encoded: Encoded
     labels: NDArray[np.uint8]
     weights: NDArray[np.float64] | None  # those of the full log
-    users: NDArray[np.uint32] | None  # a hash of each row's group, or 0 if it has no real id
+    users: NDArray[np.uint64] | None  # a hash of each row's group, or 0 if it has no real id
+    requests: NDArray[np.uint64] | None  # likewise
     baseline: NDArray[np.float64] | None
     segments: NDArray[np.intp] | None  # positions in `LabelledRows.segments`
 
@@ -48,7 +45,7 @@ class LabelledRows:
     def __init__(
         self,
         encoder: Encoder,
-        input: "Path | pd.DataFrame",
+        input: Path | pd.DataFrame,
         given: EvaluationOptions,
         baseline: str | None,
         by: str | None,
@@ -60,7 +57,7 @@ class LabelledRows:
         self._encoder, self._given, self._progress = encoder, given, progress
         self._labels = LabelStream(target.positive, target.label in target.trusted)
         named = {"label": target.label, "weight": target.weight, "group": target.group}
-        named |= {"baseline": baseline, "by": by}
+        named |= {"request": target.request, "baseline": baseline, "by": by}
         self._columns = {use: name for use, name in named.items() if name is not None}
         self._tables: list[TableReader] = (
             [*open_input(encoder, input, given, [*self._columns.values()]).values()]
@@ -119,6 +116,7 @@ class LabelledRows:
             labels,
             full_log_weights(labels, weights, self.target.negative_rate),
             _hashes(columns["group"]) if "group" in columns else None,
+            _hashes(columns["request"]) if "request" in columns else None,
             baseline.numbers("baseline's score")[baseline.codes] if baseline else None,
             self._segment_numbers(columns["by"]) if "by" in columns else None,
         )
@@ -159,6 +157,6 @@ def _column(table: TableReader, name: str, start: int, cells: pa.Array, mark: st
     return Column(name, encoded.dictionary, codes, lambda row: (table, start + row), False)
 
 
-def _hashes(column: Column) -> NDArray[np.uint32]:
-    hashes = [zlib.crc32(text.encode()) or 1 for text in to_numpy(column.values)]
-    return np.where(is_no_user(column.values), 0, hashes).astype(np.uint32)[column.codes]
+def _hashes(column: Column) -> NDArray[np.uint64]:
+    hashes = pd.util.hash_array(to_numpy(column.values).astype(object), categorize=False)
+    return np.where(is_no_user(column.values), np.uint64(0), hashes)[column.codes]

@@ -24,6 +24,7 @@ class Evaluated:
     # The columns that were used, by their names.
     label: str
     group: str | None
+    request: str | None
     weight: str | None
     baseline: str | None
     by: str | None

@@ -60,7 +60,7 @@ def positive(text: str) -> int:
 
 
 # These flags are short for `--set data.KEY=VALUE`.
-_SHORT_FLAGS = ("label", "positive", "group", "weight", "negative_rate", "encoding")
+_SHORT_FLAGS = ("label", "positive", "group", "request", "weight", "negative_rate", "encoding")
 
 
 def add_data_flags(parser: argparse.ArgumentParser) -> None:
@@ -85,6 +85,9 @@ def add_target_flags(parser: argparse.ArgumentParser, *, needs_label: bool) -> N
         "--positive", metavar="VALUE", help="the positive label, or a threshold such as '> 3'"
     )
     parser.add_argument("--group", metavar="COLUMN", help="the column of users")
+    parser.add_argument(
+        "--request", metavar="COLUMN", help="the column that one request's rows share"
+    )
     parser.add_argument("--weight", metavar="COLUMN", help="the column of row weights")
     parser.add_argument(
         "--negative-rate",

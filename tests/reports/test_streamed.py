@@ -111,7 +111,9 @@ def test_a_segment_is_called_behind_only_after_allowing_for_their_number():
         segments[str(number)] = measured(rows, blocks=1)
     assert sum(each.figures["difference"]["auc"].high < 0 for each in segments.values()) > 2
 
-    columns = dict.fromkeys(["path", "group", "weight", "positive"]) | {"baseline": "old"}
+    columns = dict.fromkeys(["path", "group", "request", "weight", "positive"]) | {
+        "baseline": "old"
+    }
     rest = {"negative_rate": 1, "overall": segments["7"], "unknown": [], "warnings": []}
     found = Evaluated("fm", "rows", label="y", by="site", segments=segments, **columns, **rest)
     assert [name for name, is_behind in found.is_behind_by_segment().items() if is_behind] == ["7"]
