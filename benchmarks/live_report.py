@@ -11,7 +11,6 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from study.results.result import load_result
 from study.training.messages import Update
 from study.watching import live_page
 from tests.study.studies import driver_for, made_up, tiny
@@ -43,7 +42,7 @@ def measure(trials: int, seconds: float, run: Path) -> None:
     document = tiny({"fm": space}, search={"trials": trials, "asha": None}, confirm={"seeds": 0})
     driver, noise = driver_for(document, run), random.Random(0)
     began = time.monotonic()
-    page = page_type(driver.plan.spec, run, driver.console, load_result)
+    page = page_type(driver.plan.spec, run, driver.console)
     driver = replace(driver, on_change=page.show)
     with page, page.following(driver.plan, driver.clock):
         while jobs := [job.spec for _ in range(WORKERS) if (job := driver.next_job())]:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-SCRIPT = "live.js"  # beside the report, while the study runs
+SCRIPT = "live.js"  # beside the report; an open page loads it again and again
 Curve = list[tuple[float, float]]  # the epoch and the objective at each validation
 
 
@@ -24,11 +24,10 @@ class Status(BaseModel):
     activity: str = ""  # what it is doing, if not training
     done: dict[str, int] = {}  # trials by stage
     planned: dict[str, int] = {}
-    seconds_left: float | None = None  # of a stopped study: with one trial at a time
+    ended: int = 0  # trials in all, also those that no stage counts any more
+    # The least and the most; of a stopped study, with one trial at a time.
+    seconds_left: tuple[float, float] | None = None
     metric: str = ""
     best: str = ""
     begun: list[Begun] = []
     begun_unlisted: int = 0
-    # Names the results in the newest report.html, so that an open page knows when to reload.
-    # It is empty while that page has no results.
-    edition: str = ""

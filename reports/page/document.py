@@ -17,7 +17,7 @@ from reports.figures.chart import Spec
 from reports.figures.colours import DARK
 from reports.page import listings
 from reports.page.picked_trial import trial_details
-from reports.page.status import panel
+from reports.page.status import panel, with_edition
 from reports.status import Status
 from reports.wording import answer as sentences
 from reports.wording import grid, phrases
@@ -33,10 +33,9 @@ def report_html(found: Findings, status: Status | None = None) -> str:
     if status is None and found.unfinished:
         status = Status(done=found.study.done, planned=found.study.planned)
     shown = gallery(found)
-    return template("report.html").render(
+    html = template("report.html").render(
         found=found,
-        status_panel=panel(status) if status else "",
-        is_live=bool(status and status.is_running),
+        status_panel=panel(status, len(found.study.trials)),
         study=found.study,
         warnings=warnings(found),
         metric=phrases.METRICS[found.study.objective],
@@ -49,6 +48,7 @@ def report_html(found: Findings, status: Status | None = None) -> str:
         curve_labels=[figure.label for figure in curves.plotted(found.study)],
         results={table.name: table for table in results(found)},
     )
+    return with_edition(html)
 
 
 def _unbroken(text: str) -> str:

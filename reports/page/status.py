@@ -1,14 +1,18 @@
 """The panel that shows an unfinished study's status, and the small file that keeps it current.
 
 A page opened from disk can't fetch data, but it can load a script. So a running study rewrites a
-script beside the report, which the page loads again and again. This module imports neither pandas
-nor plotly, since a study uses it from its first second.
+script beside the report, which the page loads again and again. A stopped study leaves one too, so
+that its page notices when it goes on. This module imports neither pandas nor plotly, since a study
+uses it from its first second.
 """
 
 import json
+import re
 import time
+import zlib
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
@@ -18,24 +22,44 @@ from reports.wording import phrases
 
 _CALL = "showStatus({});\n"
 _WIDTH, _HEIGHT = 200, 64
+_EDITION = '<meta name="edition" content="{}">'
+_HEAD_BYTES = 300  # the edition stands within these
 
 
-def panel(status: Status) -> Markup:
-    return Markup(_render("panel.html", status=status))
+def panel(status: Status | None, trials: int) -> Markup:
+    """For a page with the results of that many trials. A finished study's panel is hidden."""
+    return Markup(_render("panel.html", status=status, trials=trials))
 
 
 def opening_page(name: str, status: Status) -> str:
     """The report of a running study before it has results to show."""
-    return _render("opening.html", name=name, status=status)
+    return with_edition(_render("opening.html", name=name, status=status, trials=0))
 
 
-def status_script(status: Status) -> str:
-    news = {"status": status.model_dump(), "html": _render("news.html", status=status)}
+def with_edition(html: str) -> str:
+    """Fills in the page's checksum, by which an open copy knows that the file has changed."""
+    return html.replace(_EDITION.format(""), _EDITION.format(zlib.crc32(html.encode())), 1)
+
+
+def edition_of(page: Path) -> str:
+    """Empty if there is no page, or it is from a release that gave it no edition."""
+    if not page.exists():
+        return ""
+    with page.open("rb") as file:
+        found = re.search(_EDITION.format(r"(\d+)").encode(), file.read(_HEAD_BYTES))
+    return found[1].decode() if found else ""
+
+
+def status_script(status: Status | None, edition: str) -> str:
+    """`status` is that of a running study, and None otherwise."""
+    news: dict[str, object] = {"edition": edition}
+    if status:
+        news |= {"status": status.model_dump(), "html": _render("news.html", status=status)}
     return _CALL.format(json.dumps(news))
 
 
 def read_status_script(text: str) -> Status:
-    """Raises ValueError if the text is not from `status_script`."""
+    """Raises ValueError unless the text is from `status_script`, and of a running study."""
     before, after = _CALL.split("{}")
     news = json.loads(text.removeprefix(before).removesuffix(after))
     return Status.model_validate(isinstance(news, dict) and news.get("status"))

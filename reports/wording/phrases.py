@@ -1,6 +1,7 @@
 """How figures and values are written, the same in sentences, tables and figures."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -83,11 +84,17 @@ def duration(seconds: float | None) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def roughly(seconds: float) -> str:
-    """An estimated duration, without digits that it can't support."""
-    if seconds < 55:
-        return f"{10 * max(1, round(seconds / 10))} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+def time_range(least: float, most: float) -> str:
+    """An estimated duration, rounded outwards to the digits that it can support."""
+    size = most if math.isfinite(most) else least
+    unit, seconds, step = (
+        ("s", 1, 10) if size <= 90 else ("min", 60, 1) if size <= 6000 else ("h", 3600, 0.5)
+    )
+    low = step * math.floor(least / seconds / step)
+    if math.isinf(most):
+        return f"at least {low:g} {unit}" if low > 0 else "an unknown time"
+    high = step * max(1, math.ceil(most / seconds / step))
+    return f"{low:g} to {high:g} {unit}" if 0 < low < high else f"up to {high:g} {unit}"
 
 
 def percent(share: float) -> str:

@@ -14,7 +14,7 @@ import filelock
 
 from data.atomic import remove
 from reports.records import Objective
-from reports.status import Status
+from reports.status import SCRIPT, Status
 from study.errors import InputError, StudyError
 from study.results.stored_run import StoredRun
 from study.spec.document import dump_yaml
@@ -137,6 +137,7 @@ def write_page(result: StudyResult, status: Status) -> None:
 
 
 def write_results(result: StudyResult) -> None:
+    from reports.page.status import edition_of, status_script
     from study.stages.proposals import journal
 
     run, folder = result._run, result.report.parent
@@ -151,8 +152,8 @@ def write_results(result: StudyResult) -> None:
         write_file(folder / name, text)
     for name in _OCCASIONAL - files.keys():
         remove(folder / name)
-    if result.finished and not run.folder.has_other_driver():
-        remove(run.folder.status_script)  # which tells an open page to load this one
+    if not run.folder.has_other_driver():
+        write_file(folder / SCRIPT, status_script(None, edition_of(result.report)))
 
 
 def load_result(folder: RunFolder) -> StudyResult:

@@ -75,6 +75,7 @@ def trials_status(
             f"{first.trial} ({spec.spaces[first.model].described(first.params)})"
         )
     return Status(
+        ended=len(records),
         metric=metric,
         best=best,
         begun=[shown(each) for each in begun[:MOST_TRIALS]],

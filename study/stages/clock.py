@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from statistics import fmean
 
+import numpy as np
+
 from reports.records import TrialRecord
 from study.spec.space import ModelSpace
 from study.stages.costs import epoch_cost
@@ -13,6 +15,7 @@ from study.stages.plan import Plan
 from study.stages.stage import Stage
 
 SLACK = 1.3  # another seed may train for more epochs than the one that was timed
+SPREAD = 1.5  # how much quicker or slower than the trials so far the rest may be
 REPORT_SECONDS = 10
 RECENT_TRIALS = 100  # a search drifts towards quicker or slower configurations
 
@@ -37,27 +40,39 @@ class Clock:
             self._share_out(remaining)
         return remaining <= 0 or self._plan.is_over()
 
-    def end(self) -> float:
-        """When the study is likely to end, on the monotonic clock. Infinite if that is unknown."""
-        left = self.seconds_left()
-        return min(self._deadline, math.inf if left is None else time.monotonic() + left)
+    def ends(self) -> tuple[float, float] | None:
+        """The earliest and the latest likely end of the study, on the monotonic clock."""
+        now, deadline = time.monotonic(), self._deadline
+        if (left := self.seconds_left()) is None:
+            return (now, deadline) if math.isfinite(deadline) else None
+        return min(now + left[0], deadline), min(now + left[1], deadline)
 
-    def seconds_left(self) -> float | None:
-        """Estimates each model from its own trials, since one may be 100 times slower."""
-        if (overall := _recent_seconds(self._ledger.records)) is None:
+    def seconds_left(self) -> tuple[float, float] | None:
+        """The least, if no further round is needed, and the most, if every one is.
+
+        Each model is estimated from its own trials, since one may be 100 times slower. So the most
+        is infinite until every model has been timed.
+        """
+        if self._ledger.best_trial is None:
             return None
-        complete = [each for each in self._ledger.records if each.state == "complete"]
-        timed = {each.configuration: each.seconds for each in complete}
-        total = longest = 0.0
-        for stage in self._plan.stages:
-            for space in self._ledger.active_spaces():
+        records = self._ledger.records
+        timed = {
+            each.configuration: _occupied(each) for each in records if each.state == "complete"
+        }
+        least = most = longest = 0.0
+        for space in self._ledger.active_spaces():
+            of_model = [each for each in records if each.model == space.label]
+            for stage in self._plan.stages:
                 missing = [each.candidate.configuration for each in stage.missing(space)]
                 known = [timed[each] for each in missing if each in timed]
-                own = self._ledger.finished(stage.name, space)
-                typical = _recent_seconds(own) or _recent_seconds(complete) or overall
-                total += sum(known) + (stage.left(space) - len(known)) * typical
-                longest = max([longest, *known])
-        return max(total / self.slots, longest)
+                quick, slow = _seconds_range(self._ledger.finished(stage.name, space) or of_model)
+                few, many = (max(0, n - len(known)) for n in stage.fewest_and_most_left(space))
+                least += sum(known) + few * quick
+                most += sum(known) + (many * slow if many else 0.0)
+                longest = max([longest, *known, quick if many else 0.0])
+        # Towards the end, too few trials are left to keep every worker busy.
+        tail = longest * (1 - 1 / self.slots)
+        return least / self.slots / SPREAD, (most / self.slots + tail) * SPREAD
 
     def _share_out(self, remaining: float) -> None:
         """Each stage runs until only the time for the later stages' essential trials is left."""
@@ -108,6 +123,15 @@ class Clock:
         return lambda each: timed.get(each.configuration) or epochs * seconds(each.params)
 
 
-def _recent_seconds(records: list[TrialRecord]) -> float | None:
-    seconds = [record.seconds for record in records[-RECENT_TRIALS:] if record.best]
-    return fmean(seconds) if seconds else None
+def _occupied(record: TrialRecord) -> float:
+    """The seconds for which a trial held its worker, which include scoring it on test."""
+    return max(record.seconds, record.finished - record.started)
+
+
+def _seconds_range(records: list[TrialRecord]) -> tuple[float, float]:
+    """A low and a high guess at the mean of further trials like these."""
+    seconds = [_occupied(record) for record in records[-RECENT_TRIALS:]]
+    if not seconds:
+        return 0.0, math.inf
+    low, high = map(float, np.quantile(seconds, [0.25, 0.75]))
+    return min(low, fmean(seconds)), max(high, fmean(seconds))

@@ -123,7 +123,8 @@ class RunFolder:
         except filelock.Timeout:
             return True
         except OSError:  # somebody else's folder, whose lock we may not try
-            return self.status_script.exists()
+            script = self.status_script
+            return script.exists() and '"is_running": true' in script.read_text(encoding="utf-8")
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """Progress on stderr: one live table in a terminal, and plain lines anywhere else."""
 
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +16,7 @@ from rich.text import Text
 
 from data.progress import Progress
 from reports.records import TrialRecord, Validation, best_point
-from reports.wording.phrases import METRICS, counted, score
+from reports.wording.phrases import METRICS, counted, score, time_range
 
 if TYPE_CHECKING:
     from reports.records import Objective
@@ -95,9 +94,9 @@ class Console:
         if not self._live:
             return
         # rich draws from another thread, so all but the countdown is worked out here.
-        heading, end = f"{plan.spec.settings.name}: {counts_text(*plan.counts())}", clock.end()
+        heading, ends = f"{plan.spec.settings.name}: {counts_text(*plan.counts())}", clock.ends()
         table, best = _table(plan), Text(f"Best so far: {_best_so_far(plan)}")
-        self._draw = lambda: Group(Text(f"{heading}; {_time_left(end)}", "bold"), table, best)
+        self._draw = lambda: Group(Text(f"{heading}; {_time_left(ends)}", "bold"), table, best)
 
     def validated(self, record: TrialRecord) -> None:
         if not self._live and self._has_been_quiet():
@@ -113,7 +112,7 @@ class Console:
         star = " Best so far." if record is plan.ledger.best_trial else ""
         self.note(
             f"Trial {record.trial} ({record.stage}, {name}): {_outcome(record)}.{star} "
-            f"[{counts_text(*plan.counts())}; {_time_left(clock.end())}]"
+            f"[{counts_text(*plan.counts())}; {_time_left(clock.ends())}]"
         )
 
 
@@ -145,10 +144,10 @@ def _best_so_far(plan: "Plan") -> str:
     )
 
 
-def _time_left(end: float) -> str:
-    if math.isinf(end):
-        return "time left not yet known"
-    return f"about {duration(end - time.monotonic())} left"
+def _time_left(ends: tuple[float, float] | None) -> str:
+    if ends is None:
+        return "an unknown time left"
+    return f"{time_range(*(end - time.monotonic() for end in ends))} left"
 
 
 def counts_text(done: Mapping[str, int], planned: Mapping[str, int]) -> str:

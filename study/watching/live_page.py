@@ -5,7 +5,6 @@ rebuilds the page as often as its share of the time allows. Neither touches the 
 no error of theirs reaches a trial.
 """
 
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -29,9 +28,11 @@ from study.store.records import Unfinished
 from study.watching.console import Console
 
 HEARTBEAT_SECONDS = 3.0  # scripts/status.js gives a study up after several of them
-PAGE_SECONDS = 15.0  # the least time between two pages
+PAGE_SECONDS = 5.0  # the least time between two pages
+PREPARING_SECONDS = 15.0  # data that takes longer gets a page before the first trial
 # Shares of the study's time. With the heartbeat they stay under 2%.
 PAGE_SHARE, ESTIMATE_SHARE = 0.012, 0.002
+FREE_PAGE_SECONDS = 3.0  # a short study's trials end too quickly for its share
 
 
 class _Allowance:
@@ -64,7 +65,7 @@ class _Snapshot:
     records: list[TrialRecord] = field(default_factory=list)
     done: dict[str, int] = field(default_factory=dict)
     planned: dict[str, int] = field(default_factory=dict)
-    end: float = math.inf  # on the monotonic clock
+    ends: tuple[float, float] | None = None  # on the monotonic clock
     running: list[Unfinished] = field(default_factory=list)
 
 
@@ -76,9 +77,9 @@ class LivePage:
         self._folder = RunFolder(path)  # unclaimed, so that it never moves a record
         self._began = time.monotonic()
         self._now = _Snapshot("Preparing the data")
-        self._on_page: _Snapshot | None = None
-        self._edition = ""
-        self._pages, self._estimates = _Allowance(PAGE_SHARE), _Allowance(ESTIMATE_SHARE, free=0.1)
+        self._trials_on_page: int | None = None  # None while the page is from an earlier run
+        self._pages = _Allowance(PAGE_SHARE, FREE_PAGE_SECONDS)
+        self._estimates = _Allowance(ESTIMATE_SHARE, free=0.5)
         self._has_claim = self._has_written = self._has_warned = self._is_ending = False
         self._writing = threading.Lock()
         self._over = threading.Event()
@@ -97,8 +98,9 @@ class LivePage:
             require_in_place(self._folder.path)
             if self._has_written and not self._folder.study_file.exists():
                 remove(self._folder.page)  # the data was refused, and there is no study
-            if self._has_written or self._has_claim:
                 remove(self._folder.status_script)
+            elif self._has_claim:
+                self._attempt(lambda: self._write_script(None))
 
     def preparing(self, step: str, fraction: float | None) -> None:
         share = "" if fraction is None else f", {fraction:.0%}"
@@ -125,11 +127,11 @@ class LivePage:
         basis = len(ledger.records), clock.slots, len(ledger.running)
         if basis != now.basis and self._estimates.covers_another():
             with self._estimates.spending():
-                now = _Snapshot("", basis, list(ledger.records), *plan.counts(), clock.end())
+                now = _Snapshot("", basis, list(ledger.records), *plan.counts(), clock.ends())
         self._now = replace(now, running=[ledger.unfinished[each] for each in ledger.running])
 
-    def _status(self, edition: str) -> Status:
-        now = self._now
+    def _status(self) -> Status:
+        now, moment = self._now, time.monotonic()
         return trials_status(self._spec, now.records, now.running).model_copy(
             update={
                 "is_running": True,
@@ -137,45 +139,43 @@ class LivePage:
                 "activity": now.activity,
                 "done": now.done,
                 "planned": now.planned,
-                "seconds_left": None if math.isinf(now.end) else now.end - time.monotonic(),
-                "edition": edition,
+                "seconds_left": now.ends and tuple(end - moment for end in now.ends),
             }
         )
 
+    def _write_script(self, status: Status | None) -> None:
+        from reports.page.status import edition_of, status_script
+
+        write_file(self._folder.status_script, status_script(status, edition_of(self._folder.page)))
+
     def _beat(self) -> None:
-        from reports.page.status import status_script
+        from reports.page.status import opening_page
 
         with self._writing:
-            if self._has_claim or self._may_write_unclaimed():
-                write_file(self._folder.status_script, status_script(self._status(self._edition)))
-                if not self._has_written and not self._is_ending:
-                    self._write_opening_page()
-                    self._has_written = True
-                    self._console.note(f"Live report: {self._folder.page}")
+            if not self._has_claim and not self._may_write_unclaimed():
+                return
+            self._write_script(status := self._status())
+            if not self._has_written and not self._is_ending:
+                if not self._folder.page.exists():  # or it would replace results with less
+                    write_file(self._folder.page, opening_page(self._spec.settings.name, status))
+                    self._trials_on_page = 0
+                self._has_written = True
+                self._console.note(f"Live report: {self._folder.page}")
 
     def _may_write_unclaimed(self) -> bool:
         """Long preparation gets a page too, unless the folder holds a study or other files."""
-        return time.monotonic() - self._began > PAGE_SECONDS and self._folder.is_empty()
-
-    def _write_opening_page(self) -> None:
-        from reports.page.status import opening_page
-
-        write_file(self._folder.page, opening_page(self._spec.settings.name, self._status("")))
+        return time.monotonic() - self._began > PREPARING_SECONDS and self._folder.is_empty()
 
     def _rebuild(self) -> None:
-        now = self._now
-        if now is self._on_page or not self._pages.covers_another():
+        trials = len(self._now.records)
+        if trials == self._trials_on_page or not self._pages.covers_another():
             return
         with self._pages.spending(), one_writer(self._folder):
             if self._is_ending:
                 return
-            if now.records:
-                edition = f"{len(now.records)} {now.records[-1].finished}"
-                write_page(load_result(self._folder), self._status(edition))
-                self._edition = edition
-            else:
-                self._write_opening_page()
-        self._on_page = now
+            write_page(load_result(self._folder), self._status())
+        self._trials_on_page = trials
+        self._beat()
 
     def _repeat(self, step: Callable[[], None], seconds: float) -> None:
         def loop() -> None:

@@ -88,7 +88,7 @@ def test_a_study_renders_at_every_point_of_its_run(full):
     for count in (1, 9, 47, 71, 72, 147, 150):
         done = {s: sum(t.stage == s for t in full.trials[:count]) for s in full.planned}
         page = render(replace(full, trials=full.trials[:count], done=done))["report.html"]
-        assert "This study is not finished" in page
+        assert 'class="unfinished" data-state="stopped"' in page
 
 
 def test_trials_of_an_unknown_stage_are_listed_and_drawn():

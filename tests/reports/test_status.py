@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from reports.outputs import render
-from reports.page.status import opening_page, read_status_script, status_script
+from reports.page.status import edition_of, opening_page, read_status_script, status_script
 from reports.status import SCRIPT, Begun, Status
 from tests.reports.browser import PATIENCE
 from tests.reports.studies import lone_study, study
@@ -16,19 +16,20 @@ TRIAL = Begun(trial=7, stage="search", name="fm", curve=[(1, 0.7), (2, 0.75)], b
 
 
 def running(**changes):
-    values = {"at": time.time(), "metric": "AUC", "begun": [TRIAL], "seconds_left": 720} | changes
-    return Status(is_running=True, done={"search": 3}, planned={"search": 9}, **values)
+    values = {"at": time.time(), "metric": "AUC", "begun": [TRIAL], "seconds_left": (130, 720)}
+    return Status(is_running=True, done={"search": 3}, planned={"search": 9}, **values | changes)
 
 
 class Watched:
     """An open page, and the folder that a study would write to."""
 
-    def __init__(self, show, html, status=None):
+    def __init__(self, show, html, status, is_in_folder):
         blank = show("", drawn=False)
         self.page, self.report, self.loads = blank.page, blank.report, 0
         self.script = self.report.with_name(SCRIPT)
         self.write(self.report, html)
-        if status:
+        self.script.unlink()
+        if is_in_folder:
             self.beat(status)
         self.page.clock.install()
         self.page.on("load", lambda page: setattr(self, "loads", self.loads + 1))
@@ -40,8 +41,8 @@ class Watched:
         scratch.write_text(text, encoding="utf-8")
         scratch.replace(path)
 
-    def beat(self, status):
-        self.write(self.script, status_script(status))
+    def beat(self, status, edition=None):
+        self.write(self.script, status_script(status, edition or edition_of(self.report)))
 
     def comes_to_say(self, text):
         expect(self.page.locator("body")).to_contain_text(
@@ -67,8 +68,8 @@ class Watched:
 def watch(show):
     opened = []
 
-    def watched(status, html=None, beating=True):
-        opened.append(Watched(show, html or opening_page("tiny", status), beating and status))
+    def watched(status, html=None, is_in_folder=True):
+        opened.append(Watched(show, html or opening_page("tiny", status), status, is_in_folder))
         return opened[-1]
 
     yield watched
@@ -101,9 +102,9 @@ def test_a_study_that_died_long_ago_is_known_at_the_first_look(watch):
 
 def test_curves_and_the_time_left_change_without_a_reload(watch):
     shown = watch(running())
-    shown.comes_to_say("about 12 min")
+    shown.comes_to_say("2 to 12 min")
     longer = TRIAL.model_copy(update={"curve": [*TRIAL.curve, (4, 0.8)], "best": 0.8})
-    shown.beat(running(at=NOON, begun=[longer], seconds_left=-1))
+    shown.beat(running(at=NOON, begun=[longer], seconds_left=(-9, -1)))
     shown.comes_to_say("At epoch 4, best AUC 0.8000")
     points = shown.page.get_attribute("polyline.own", "points")
     assert points.split() == ["50.0,64.0", "100.0,32.0", "200.0,0.0"]
@@ -123,10 +124,11 @@ def test_the_time_is_in_the_readers_zone_and_names_it(show):
 
 
 def test_new_results_reload_the_page_in_place_and_the_last_page_ends_it(watch):
-    first, second = running(edition="1"), running(edition="2", at=NOON)
+    first, second = running(ended=4), running(ended=1, at=NOON)
     html = render(lone_study(), first)["report.html"]
     shown = watch(first, html)
     page = shown.page
+    shown.comes_to_say("They lack the latest 3 trials.")
     page.select_option("[data-choice=theme]", "dark")
     page.evaluate("document.getElementById('trials').scrollIntoView()")
     top = "document.getElementById('trials').getBoundingClientRect().top"
@@ -135,13 +137,29 @@ def test_new_results_reload_the_page_in_place_and_the_last_page_ends_it(watch):
     with page.expect_event("load"):
         shown.write(shown.report, render(lone_study(), second)["report.html"])
         shown.beat(second)
-    assert shown.panel.get_attribute("data-edition") == "2"
+    assert page.get_attribute("meta[name=edition]", "content") == edition_of(shown.report)
+    assert "They lack" not in shown.panel.inner_text()
     assert page.evaluate(top) == pytest.approx(before, abs=2)
     assert page.input_value("[data-choice=theme]") == "dark"
 
-    shown.write(shown.report, "<p>The final page")
-    shown.script.unlink()
-    shown.comes_to_say("The final page")
+    with page.expect_event("load"):
+        shown.write(shown.report, render(lone_study())["report.html"])
+        shown.beat(None)
+    assert shown.panel.is_hidden()
+
+
+@pytest.mark.parametrize(("status", "state"), [(None, "finished"), (Status(), "stopped")])
+def test_a_page_at_rest_follows_its_study_when_that_goes_on(watch, status, state):
+    shown = watch(None, render(lone_study(), status)["report.html"])
+    shown.passes(5)
+    assert shown.state == state
+    shown.beat(running())
+    shown.passes(5)
+    assert shown.panel.inner_text().startswith("This study is running.")
+    assert "At epoch 2, best AUC 0.7500" in shown.panel.inner_text()
+    shown.beat(None)
+    shown.passes(1)
+    assert (shown.state, shown.loads) == (state, 1)
 
 
 def test_a_page_that_reloads_itself_still_knows_that_the_study_runs(watch):
@@ -152,18 +170,18 @@ def test_a_page_that_reloads_itself_still_knows_that_the_study_runs(watch):
     )
     shown.passes(1)
     with shown.page.expect_event("load"):
-        shown.beat(running(at=NOON + 3, edition="1"))
+        shown.beat(running(at=NOON + 3), "1")
     assert shown.page.evaluate("first").startswith("This study is running.")
 
     shown.page.clock.set_fixed_time(NOON + 60)
     shown.page.reload()
-    assert shown.page.evaluate("first").startswith("This study is not finished.")
+    assert shown.page.evaluate("first").startswith("This study has trials to go.")
 
 
 def test_it_does_not_reload_under_the_readers_hands(watch):
     shown = watch(running())
     shown.page.evaluate("performance.now = () => 0; dispatchEvent(new Event('keydown'))")
-    shown.beat(running(edition="1", activity="Beaten"))
+    shown.beat(running(activity="Beaten"), "1")
     shown.comes_to_say("Beaten")
     shown.passes(1)
     assert shown.loads == 1
@@ -171,25 +189,27 @@ def test_it_does_not_reload_under_the_readers_hands(watch):
         shown.page.evaluate("let now = 0; performance.now = () => (now += 5000); null")
 
 
-def test_a_copy_of_the_page_keeps_its_curves_and_does_not_reload_without_end(watch):
-    shown = watch(running(), beating=False)
-    while shown.loads < 2:
-        shown.page.wait_for_timeout(50)
+def test_a_copy_of_the_page_keeps_its_curves_and_does_not_reload(watch):
+    shown = watch(running(), is_in_folder=False)
+    shown.comes_to_say("gives no sign of life")
     for _ in range(2):
         with shown.page.expect_event("requestfailed"):
             shown.page.clock.fast_forward(6000)
-    assert (shown.state, shown.loads) == ("gone", 2)
+    assert (shown.state, shown.loads) == ("gone", 1)
     assert "At epoch 2, best AUC 0.7500" in shown.panel.inner_text()
 
 
-def test_a_stopped_study_loads_nothing(show):
-    html = render(study(), Status(at=NOON, begun=[TRIAL], seconds_left=720))["report.html"]
-    shown = show(html, drawn=False)
-    assert "is not running" in shown.page.inner_text("#status")
-    assert "INTERRUPTED" in shown.page.inner_text("#status")
-    assert shown.complaints == []
-    assert "file:" not in shown.page.get_attribute("meta[http-equiv]", "content")
-    shown.page.close()
+def test_a_copy_of_a_stopped_studys_page_looks_for_its_folder_once(watch):
+    status = Status(at=NOON, begun=[TRIAL], seconds_left=(130, 720))
+    shown, asked = watch(None, render(study(), status)["report.html"], is_in_folder=False), []
+    shown.page.on("request", lambda request: asked.append(request))
+    with shown.page.expect_event("requestfailed"):
+        shown.page.clock.fast_forward(6000)
+    shown.page.wait_for_function("() => !document.querySelector('script[src]')")
+    shown.page.clock.run_for(20_000)
+    assert len(asked) == 1
+    assert "is not running" in shown.panel.inner_text()
+    assert "INTERRUPTED" in shown.panel.inner_text()
 
 
 def test_names_stay_text(watch):
@@ -202,7 +222,12 @@ def test_names_stay_text(watch):
 
 def test_a_script_reads_back_and_anything_else_is_refused():
     status = running()
-    assert read_status_script(status_script(status)) == status
-    for text in ("", "showStatus([]);\n", "showStatus({});\n", status_script(status)[:-9]):
+    assert read_status_script(status_script(status, "1")) == status
+    for text in (
+        "",
+        "showStatus([]);\n",
+        status_script(None, "1"),
+        status_script(status, "1")[:-9],
+    ):
         with pytest.raises(ValueError):
             read_status_script(text)

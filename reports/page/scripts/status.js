@@ -1,9 +1,11 @@
-// Keeps an unfinished study's panel current, and reloads the page when there are new results.
+// Follows the study, also after it has stopped, and reloads the page when there are new results.
 // It stands alone, because the page of a study without results has no other script.
 "use strict";
 (() => {
   const panel = document.getElementById("status");
+  const ownEdition = document.querySelector("meta[name=edition]").content;
   const POLL_MS = 1000;
+  const RESTING_POLL_MS = 5000;
   const SILENCE_MS = 20000; // several heartbeats
   const IDLE_MS = 4000;
 
@@ -14,7 +16,9 @@
     }
   }
   showLocalTimes();
-  if (!panel.dataset.script) return;
+
+  const isAtRest = () => ["finished", "stopped"].includes(panel.dataset.state);
+  const restingState = panel.dataset.state === "finished" ? "finished" : "stopped";
 
   function enter(state) {
     panel.dataset.state = state;
@@ -28,7 +32,7 @@
 
   // Once for each reason, since a copy of the page would otherwise reload without end.
   function reloadFor(edition) {
-    const reason = JSON.stringify([panel.dataset.edition, edition]);
+    const reason = JSON.stringify([ownEdition, edition]);
     const isInUse = performance.now() - lastTouched < IDLE_MS;
     if (history.state?.reason === reason || isInUse || document.hidden) return;
     const aliveAt = panel.dataset.state === "running" ? Date.now() : 0;
@@ -40,11 +44,11 @@
   // That clock is asked just to spare the wait on a study that died long ago.
   let heartbeat, heardAt;
   // The page saw that proof just before it reloaded itself, so it need not wait for another.
-  if (Date.now() - history.state?.aliveAt < SILENCE_MS) {
+  if (!isAtRest() && Date.now() - history.state?.aliveAt < SILENCE_MS) {
     heartbeat = null;
     enter("running");
   }
-  window.showStatus = ({ status, html }) => {
+  function hear(status, html) {
     if (status.at !== heartbeat) {
       const isFirst = heartbeat === undefined;
       const age = isFirst ? Math.max(0, Date.now() - 1000 * status.at) : 0;
@@ -54,7 +58,20 @@
       enter(isFirst ? "unknown" : "running");
     }
     if (performance.now() - heardAt > SILENCE_MS) enter("silent");
-    if (status.edition && status.edition !== panel.dataset.edition) reloadFor(status.edition);
+    const missing = status.ended - panel.dataset.trials;
+    const trials = missing === 1 ? "the latest trial" : `the latest ${missing} trials`;
+    panel.querySelector("#behind")?.replaceChildren(missing > 0 ? `They lack ${trials}.` : "");
+  }
+
+  let hasFolder = false;
+  window.showStatus = ({ edition, status, html }) => {
+    hasFolder = true;
+    if (status) hear(status, html);
+    else {
+      heartbeat = null; // so the next one is a change
+      enter(restingState);
+    }
+    if (edition && edition !== ownEdition) reloadFor(edition);
   };
 
   function poll() {
@@ -62,15 +79,14 @@
     script.src = `${panel.dataset.script}?${Math.random()}`;
     script.onload = script.onerror = ({ type }) => {
       script.remove();
-      if (type === "error") {
-        // A study removes the script when it ends, after it has written its last page.
-        enter("gone");
-        reloadFor(null);
+      if (type === "error" && !isAtRest()) enter("gone");
+      // A copy of a resting study's page has nothing to wait for.
+      if (hasFolder || !isAtRest()) {
+        setTimeout(poll, isAtRest() || type === "error" ? RESTING_POLL_MS : POLL_MS);
       }
-      setTimeout(poll, type === "error" ? 5 * POLL_MS : POLL_MS);
     };
     document.head.append(script);
   }
   // A reload before the reader's place is restored would lose that place.
-  addEventListener("load", poll);
+  addEventListener("load", () => setTimeout(poll, isAtRest() ? RESTING_POLL_MS : 0));
 })();

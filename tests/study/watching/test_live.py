@@ -8,13 +8,13 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.scratch_cluster import kill_tree, wait_for
-from reports.page.status import read_status_script
+from reports.page.status import edition_of, read_status_script, status_script
 from study import InputError, pipeline
 from study.training.worker import Worker
 from study.watching import live_page
 from tests.programs import require
 from tests.reports.browser import PATIENCE, chromium, tab
-from tests.study.studies import FAULTY, call, records_of, run_here, saved, start, tiny
+from tests.study.studies import FAULTY, call, finish, records_of, run_here, saved, start, tiny
 
 STUDY = tiny({"mine": {"model": FAULTY, "width": [2, 4]}}, confirm={"seeds": 1})
 
@@ -23,11 +23,16 @@ STUDY = tiny({"mine": {"model": FAULTY, "width": [2, 4]}}, confirm={"seeds": 1})
 def eager(monkeypatch):
     monkeypatch.setattr(live_page, "HEARTBEAT_SECONDS", 0.05)
     monkeypatch.setattr(live_page, "PAGE_SECONDS", 0.05)
+    monkeypatch.setattr(live_page, "PREPARING_SECONDS", 0.05)
     monkeypatch.setattr(live_page, "PAGE_SHARE", 100)
 
 
 def status(run):
     return read_status_script((run / "live.js").read_text())
+
+
+def is_at_rest(run):
+    return (run / "live.js").read_text() == status_script(None, edition_of(run / "report.html"))
 
 
 def page_of(run):
@@ -62,7 +67,6 @@ def undisturbed(tmp_path_factory):
 @pytest.mark.usefixtures("eager")
 def test_the_page_follows_the_study_and_changes_no_result(tmp_path, monkeypatch, undisturbed):
     def look():
-        wait_for(lambda: "At epoch 1" in page_of(tmp_path) and status(tmp_path).edition, "a page")
         wait_for(lambda: 'id="trials"' in page_of(tmp_path), "the first trial")
         first = status(tmp_path)
         wait_for(lambda: status(tmp_path).at > first.at, "a heartbeat within the epoch")
@@ -78,10 +82,19 @@ def test_the_page_follows_the_study_and_changes_no_result(tmp_path, monkeypatch,
     assert now.seconds_left is not None
     assert [(each.trial, each.curve) for each in now.begun] == [(2, [(1, second.curve[0].auc)])]
     assert now.begun[0].to_beat == [(point.epoch, point.auc) for point in ended.curve]
-    assert f'data-edition="{now.edition}"' in rebuilt
+    assert 'class="unfinished" data-state="unknown"' in rebuilt
     assert curves(tmp_path) == undisturbed
-    assert not (tmp_path / "live.js").exists()
-    assert 'id="status"' not in page_of(tmp_path)
+    assert is_at_rest(tmp_path)
+    assert 'class="unfinished" data-state="finished"' in page_of(tmp_path)
+
+
+def test_an_extension_keeps_the_results_on_the_page(tmp_path, monkeypatch):
+    run_here(STUDY, tmp_path)
+    finished = page_of(tmp_path)
+    monkeypatch.setattr(pipeline, "_run_trials", Mock(side_effect=ZeroDivisionError))
+    with pytest.raises(ZeroDivisionError):
+        run_here(STUDY | {"confirm": {"seeds": 2}}, tmp_path)
+    assert page_of(tmp_path) == finished
 
 
 def test_the_page_is_there_and_named_before_the_first_trial(tmp_path, monkeypatch, capsys):
@@ -91,7 +104,7 @@ def test_the_page_is_there_and_named_before_the_first_trial(tmp_path, monkeypatc
         call("run", "--space", saved(tmp_path, STUDY), "--out", run)
     assert f"Live report: {run / 'report.html'}" in capsys.readouterr().err
     assert "search: 0 of 2" in page_of(run)
-    assert not (run / "live.js").exists()  # so the page of a crashed study finds no sign of life
+    assert is_at_rest(run)
 
 
 def test_after_ctrl_c_the_page_says_that_the_study_is_not_running(tmp_path, monkeypatch):
@@ -99,9 +112,9 @@ def test_after_ctrl_c_the_page_says_that_the_study_is_not_running(tmp_path, monk
     with pytest.raises(KeyboardInterrupt):
         run_here(without_pruning(), tmp_path)
     page = page_of(tmp_path)
-    assert 'data-state="stopped"' in page
+    assert 'class="unfinished" data-state="stopped"' in page
     assert "<strong>Trial 2</strong>" in page
-    assert not (tmp_path / "live.js").exists()
+    assert is_at_rest(tmp_path)
 
 
 @pytest.mark.usefixtures("eager")
@@ -180,8 +193,41 @@ def test_under_ray_an_endless_epoch_looks_alive_until_the_driver_is_killed(tmp_p
                 time.sleep(0.1)
 
             assert call("report", run) == 0
-            page.reload()
-            panel.to_contain_text("is not running", timeout=PATIENCE)
+            panel.to_have_attribute("data-state", "stopped", timeout=PATIENCE)
     finally:
         kill_tree(driver.pid)
         driver.communicate()
+
+
+@pytest.mark.ray
+def test_under_ray_one_tab_follows_ctrl_c_a_resume_and_an_extension(tmp_path):
+    require(chromium="chromium")
+    run, drivers = tmp_path / "run", []
+    space = saved(tmp_path, tiny({"slow": {"model": FAULTY, "pause": 0.2}}))
+
+    def with_seeds(count):
+        drivers.append(start("run", "--space", space, "--out", run, f"--set=confirm.seeds={count}"))
+
+    try:
+        with_seeds(2)
+        wait_for((run / "report.html").exists, "the page")
+        with chromium() as browser:
+            page = tab(browser)
+            page.goto((run / "report.html").as_uri())
+            panel, trials = expect(page.locator("#status")), page.locator("#table-trials tbody tr")
+            expect(page.locator(".begun li")).to_have_count(2)
+            drivers[-1].send_signal(signal.SIGINT)
+            panel.to_have_attribute("data-state", "stopped")
+            drivers[-1].communicate()
+
+            for seeds, before in ((2, 0), (4, 2)):
+                with_seeds(seeds)
+                panel.to_have_attribute("data-state", "running")
+                assert trials.count() >= before
+                expect(page.locator(".begun li")).to_have_count(2)
+                expect(trials).to_have_count(seeds)
+                panel.to_have_attribute("data-state", "finished")
+                finish(drivers[-1])
+    finally:
+        for driver in (each for each in drivers if each.poll() is None):
+            kill_tree(driver.pid)
