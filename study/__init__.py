@@ -10,6 +10,7 @@ claim_names()
 if TYPE_CHECKING:
     from study.api import (
         compare_runs,
+        create_app,
         evaluate_model,
         load_model,
         load_run,
@@ -30,6 +31,7 @@ __all__ = [
     "StudyError",
     "StudyResult",
     "compare_runs",
+    "create_app",
     "evaluate_model",
     "load_model",
     "load_run",

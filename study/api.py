@@ -4,18 +4,20 @@ import math
 import time
 import warnings
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data.errors import DataWarning
-from data.options import EvaluationOptions, checked
-from study.errors import input_errors
+from data.options import EvaluationOptions, ScoringOptions, checked
+from study.errors import InputError, input_errors
 from study.spec.load import load_spec, single_trial
 from study.spec.study import StudySpec
 from study.store.folder import RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd
+    from fastapi import FastAPI
 
     from data.reading.columnar import Rows
     from study.results.result import StudyResult
@@ -214,6 +216,46 @@ def refit_model(
 
     refit(path, out, data, label, trust_code, overrides or {}, Console(quiet))
     return load_model(out)
+
+
+def create_app(
+    path: str | Path,
+    *,
+    label: str | None = None,
+    trust_code: bool = False,
+    poll_seconds: float = 1,
+    max_rows: int = 10_000,
+    max_megabytes: float = 8,
+    **notation: Any,
+) -> "FastAPI":
+    """Returns the ASGI application of `python -m study.serve`, for a server of your choice.
+
+    Args:
+        path: A run folder, a refit's, or a link to one. When it is replaced, so is the model.
+        label: As for `load_model`.
+        trust_code: As for `load_model`. It also holds for the models that replace this one.
+        poll_seconds: How often to look for new files.
+        max_rows: The most rows or candidates in a request.
+        max_megabytes: The largest body of a request.
+        notation: As for `SavedModel.predict`.
+
+    Example:
+        >>> app = study.create_app("live")
+    """
+    require_serve_extra()
+    from study.serving.server.app import build_app
+    from study.serving.server.live_model import LiveModel
+    from study.serving.server.messages import Limits
+
+    with input_errors():
+        checked(ScoringOptions, notation)
+    limits = Limits(max_rows, round(max_megabytes * 1e6))
+    return build_app(LiveModel(path, label, trust_code), limits, notation, poll_seconds)
+
+
+def require_serve_extra() -> None:
+    if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
+        raise InputError("The server needs the serve extra: pip install 'dcap-study[serve]'")
 
 
 def _spec_and_frame(
