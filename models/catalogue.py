@@ -68,6 +68,7 @@ NETWORKS: dict[str, tuple[str, type[ModelOptions]]] = {
     "dcnv2": ("dcnv2.DCNv2", options.DCNv2Options),
     "masknet": ("masknet.MaskNet", options.MaskNetOptions),
     "finalmlp": ("finalmlp.FinalMLP", options.FinalMLPOptions),
+    "din": ("din.DIN", options.DINOptions),
 }
 # The same for models/trees/. Each name is also that of the library which the model needs.
 TREES: dict[str, tuple[str, type[ModelOptions]]] = {

@@ -1,25 +1,26 @@
 """The first layer of every model, which turns ids into vectors. Your own models can use it."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 import torch
 from torch import Tensor, nn
 
 from models.errors import ModelError
 from models.fast import library, lookup
-from models.inputs import Batch, Field
+from models.inputs import Batch, Field, histories
 
 
 class FieldEmbedding(nn.Module):
     """Looks up a vector for each field of each row. All fields share one `nn.Embedding`, `table`.
 
     A multi-valued field gets the mean of its values' vectors, and a scaled field's vector is
-    multiplied by the field's number.
+    multiplied by the field's number. A history gets the mean of its known items' vectors, or zeros.
 
     Args:
         fields: The fields that the model was given.
         size: The length of each vector.
+        shares_items: Whether an item has the same vector in a history as when it is shown.
 
     Example:
         >>> embedding = FieldEmbedding([Field("user", 100), Field("item", 50)], size=8)
@@ -29,47 +30,78 @@ class FieldEmbedding(nn.Module):
 
     offsets: Tensor
 
-    def __init__(self, fields: Sequence[Field], size: int) -> None:
+    def __init__(self, fields: Sequence[Field], size: int, shares_items: bool = True) -> None:
         super().__init__()
         if not fields:
             raise ModelError("A model needs at least one field, and the data has none.")
         self.fields = tuple(fields)
         self.slots = [field.slots for field in fields]
-        self.plain = all(field.slots == 1 and not field.scaled for field in fields)
-        *starts, rows = accumulate((field.size for field in fields), initial=0)
+        self.plain = not any(_is_list(field) or field.scaled for field in fields)
+        shared = histories(fields) if shares_items else {}
+        sizes = (0 if index in shared else field.size for index, field in enumerate(fields))
+        *own, rows = accumulate(sizes, initial=0)
+        starts = [own[shared.get(index, index)] for index in range(len(fields))]
         offsets = [s for s, field in zip(starts, fields, strict=True) for _ in range(field.slots)]
         self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
         weight = nn.init.xavier_uniform_(torch.empty(rows, size))
         self.table = nn.Embedding.from_pretrained(weight, freeze=False)
+        # Neighbours that are neither lists nor scaled are handled together, as None.
+        self._parts: list[tuple[Field | None, int]] = []
+        for field, run in groupby(fields, lambda f: f if _is_list(f) or f.scaled else None):
+            widths = [each.slots for each in run]
+            self._parts += [(field, width) for width in (widths if field else [sum(widths)])]
 
     def forward(self, batch: Batch) -> Tensor:
         """Returns rows × fields × size."""
         ids, shares = (batch.ids, None) if self.plain else self._slot_shares(batch)
-        ids = ids + self.offsets
+        return self._sums(ids + self.offsets, shares, self.slots)
+
+    def each_slot(self, batch: Batch, index: int) -> Tensor:
+        """Rows × slots × size of the field at `index`. A slot that its mean leaves out is zeros."""
+        field, start = self.fields[index], sum(self.slots[:index])
+        ids, counts = _counted(field, batch.ids[:, start : start + field.slots])
+        shares = counts.to(self.table.weight.dtype)
+        return self._sums(ids + self.offsets[start : start + 1], shares, [1] * field.slots)
+
+    def _sums(self, rows: Tensor, shares: Tensor | None, slots: list[int]) -> Tensor:
         if library.serves(self.table.weight) and not self.table.sparse:
-            return lookup.weighted_sums(self.table.weight, ids, shares, self.slots)
-        vectors: Tensor = self.table(ids)  # rows × slots × size
+            return lookup.weighted_sums(self.table.weight, rows, shares, slots)
+        vectors: Tensor = self.table(rows)  # rows × slots × size
         if shares is None:
             return vectors
         vectors = vectors * shares.unsqueeze(2)
-        if len(self.fields) == ids.shape[1]:
+        if len(slots) == rows.shape[1]:
             return vectors
-        return torch.stack([slots.sum(1) for slots in vectors.split(self.slots, 1)], 1)
+        return torch.stack([own.sum(1) for own in vectors.split(slots, 1)], 1)
 
     def _slot_shares(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Each slot's id, and its weight in its field's vector. Both are rows × slots."""
-        ids, shares = [], []
+        ids, shares, dtype = [], [], self.table.weight.dtype
         values = iter(batch.values.split(1, 1))
-        for field, slots in zip(self.fields, batch.ids.split(self.slots, 1), strict=True):
-            share = torch.ones_like(slots, dtype=self.table.weight.dtype)
-            if field.slots > 1:
-                used = slots != field.size
-                share = share * used / used.sum(1, keepdim=True)
-                # An unused slot repeats the first, so that a sparse update touches no other row.
-                slots = torch.where(used, slots, slots[:, :1])
+        columns = batch.ids.split([width for _, width in self._parts], 1)
+        for (field, _), slots in zip(self._parts, columns, strict=True):
+            if field and _is_list(field):
+                slots, counts = _counted(field, slots)
+                share = counts.to(dtype)
+                share = share / share.sum(1, keepdim=True).clamp(min=1)
+            else:
+                share = torch.ones_like(slots, dtype=dtype)
             ids.append(slots)
-            shares.append(share * next(values) if field.scaled else share)
+            shares.append(share * next(values) if field and field.scaled else share)
         return torch.cat(ids, 1), torch.cat(shares, 1)
+
+
+def _is_list(field: Field) -> bool:
+    return field.slots > 1 or field.history_of is not None
+
+
+def _counted(field: Field, slots: Tensor) -> tuple[Tensor, Tensor]:
+    """Ids that all lie in the table, and whether each slot counts."""
+    used = slots != field.size
+    # An unused slot repeats the first, so that a sparse update touches no other row.
+    ids = torch.where(used, slots, slots[:, :1])
+    # An unknown item in a history would look like a match with any unknown item that is shown.
+    return ids, used if field.history_of is None else used & (slots != 0)
 
 
 class FieldLinear(nn.Module):
@@ -86,7 +118,8 @@ class FieldLinear(nn.Module):
 
     def __init__(self, fields: Sequence[Field]) -> None:
         super().__init__()
-        self.weights = FieldEmbedding(fields, 1)
+        # To have clicked a popular item says nothing like being shown one.
+        self.weights = FieldEmbedding(fields, 1, shares_items=False)
         # A linear model needs no random start, which would only add noise.
         nn.init.zeros_(self.weights.table.weight)
         self.bias = nn.Parameter(torch.zeros(1))

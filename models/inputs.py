@@ -1,5 +1,6 @@
 """What every model is given: a description of the fields, then batches of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,6 +27,16 @@ class Field:
     scaled: bool = False
     order: tuple[int, ...] = ()
     history_of: str | None = None
+
+
+def histories(fields: Sequence[Field]) -> dict[int, int]:
+    """The position of each history among the fields, and that of the field of its items."""
+    positions = {field.name: position for position, field in enumerate(fields)}
+    return {
+        position: positions[field.history_of]
+        for position, field in enumerate(fields)
+        if field.history_of in positions
+    }
 
 
 class Batch(NamedTuple):

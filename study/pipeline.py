@@ -114,6 +114,11 @@ def checked_inputs(
     require_objective(spec.settings.objective, dataset)
     for warning in dataset.warnings:
         console.warn(warning)
+    has_din = any(space.architecture == "din" for space in spec.spaces.values())
+    if has_din and not any(field.history_of for field in dataset.fields):
+        console.warn(
+            "The data has no history (`data.past.history`), so `din` is the same as `mlp`."
+        )
     asked, spec = (with_recipe(each, len(dataset.train)) for each in (asked, spec))
     if kept := differing_keys(asked, spec):
         console.note(f"The study file leaves out {listed(kept, 20)}, so the folder's values hold.")

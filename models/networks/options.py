@@ -140,6 +140,10 @@ class DCNv2Options(DenseOptions):
     )
 
 
+class DINOptions(DenseOptions):
+    attention_size: Width = Field(36, description="Hidden width of the attention over a history.")
+
+
 class MaskNetOptions(DenseOptions):
     blocks: Depth = Field(3, description="Number of mask blocks.")
     block_size: Width = Field(64, description="Width of each block's output.")

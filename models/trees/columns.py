@@ -1,12 +1,13 @@
 """Turns encoded rows into the columns that trees split on."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from models.inputs import Field
+from models.inputs import Field, histories
 
 # Ids are numbered by falling count, so these are a multi-valued field's commonest values.
 COUNTED_VALUES = 64
@@ -19,10 +20,14 @@ class Columns(NamedTuple):
 
 def columns_of(fields: Sequence[Field], ids: NDArray[Any], values: NDArray[np.float32]) -> Columns:
     """A bucketed number becomes its bucket's rank. A multi-valued field gives its first value as a
-    category, and a count of each of its commonest values."""
-    columns, slot, scaled = Columns([], []), 0, iter(values.T)
-    for field in fields:
-        own, slot = ids[:, slot : slot + field.slots], slot + field.slots
+    category, and a count of each of its commonest values. A history gives a few numbers."""
+    columns, scaled, items = Columns([], []), iter(values.T), histories(fields)
+    starts = list(accumulate((field.slots for field in fields), initial=0))
+    for index, field in enumerate(fields):
+        own = ids[:, starts[index] : starts[index + 1]]
+        if index in items:
+            columns.numbers.extend(_of_history(own, ids[:, starts[items[index]]], field.size))
+            continue
         if field.scaled:
             columns.numbers.append(np.where(own[:, 0] == 0, np.float32("nan"), next(scaled)))
         elif field.order:
@@ -35,3 +40,12 @@ def columns_of(fields: Sequence[Field], ids: NDArray[Any], values: NDArray[np.fl
             counted = range(1, min(field.size, COUNTED_VALUES + 1))
             columns.numbers.extend((own == id).sum(1, dtype=np.float32) for id in counted)
     return columns
+
+
+def _of_history(history: NDArray[Any], shown: NDArray[Any], unused: int) -> list[NDArray[Any]]:
+    """Its length, how often it holds the shown item, and the newest place at which it does."""
+    is_shown = (history == shown[:, None]) & (shown != 0)[:, None]
+    repeats = is_shown.sum(1, dtype=np.float32)
+    place = np.where(repeats > 0, is_shown.argmax(1), np.nan).astype(np.float32)
+    length = (history != unused).sum(1, dtype=np.float32)
+    return [length, repeats, place]

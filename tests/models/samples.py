@@ -20,6 +20,7 @@ MIXED = (
     Field("item", 6),
     Field("tags", 4, slots=2, scaled=True),
 )
+WITH_HISTORY = (Field("history", 6, slots=4, history_of="item"), *MIXED)
 
 
 def plain_fields(count: int, size: int = 6) -> list[Field]:

@@ -11,7 +11,7 @@ from models.abilities import abilities_of
 from models.errors import ModelError
 from models.fast import library
 from models.inputs import Batch
-from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small, train
+from tests.models.samples import WITH_HISTORY, plain_fields, random_batch, scramble, small, train
 
 VARIANTS = {
     "dcap, kernel": {"product": "kernel", "project_values": False, "triangular_mask": True},
@@ -28,11 +28,11 @@ VARIANTS = {
 @pytest.fixture(params=[*catalogue.NETWORKS, *VARIANTS])
 def build(request):
     name = request.param.partition(",")[0]
-    return lambda: small(name, MIXED, **VARIANTS.get(request.param, {}))
+    return lambda: small(name, WITH_HISTORY, **VARIANTS.get(request.param, {}))
 
 
 def trained(model):
-    batch = random_batch(MIXED, 40)
+    batch = random_batch(WITH_HISTORY, 40)
     abilities_of(model).fit(batch.ids.numpy())
     return train(model, batch, torch.randint(2, (40,)).float(), 3, learning_rate=0.05), batch
 
@@ -78,7 +78,7 @@ def test_saved_weights_give_the_same_logits_on_either_path(build):
 def test_it_trains_in_bfloat16(build):
     model = build()
     with torch.autocast("cpu", torch.bfloat16):
-        logits = model(random_batch(MIXED, 20))
+        logits = model(random_batch(WITH_HISTORY, 20))
     logits.float().sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from models import catalogue
 from models.abilities import abilities_of
 from study.serving.onnx import export
-from tests.models.samples import MIXED, plain_fields, random_batch, scramble, small, train
+from tests.models.samples import WITH_HISTORY, plain_fields, random_batch, scramble, small, train
 
 onnxruntime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")
@@ -22,10 +22,11 @@ ON_PLAIN_FIELDS = {name: {} for name in catalogue.NETWORKS} | {
     "masknet": {"blocks": 1},
     "finalmlp": {"first_gate_fields": ["f0"], "fusion_heads": 2},
 }
-# Only the embedding and the crosses know a field's kind, and every model has the same embedding.
+# Only the embedding, the crosses and DIN know a field's kind.
 ON_MIXED_FIELDS = {
     "wide_deep, counted": {"crosses": [["user", "genres"]], "cross_size": 8},
     "wide_deep, hashed": {"crosses": [["user", "genres"]], "cross_encoding": "hashed"},
+    "din": {},
 }
 
 
@@ -42,7 +43,7 @@ def ready(label, fields, params):
 
 @pytest.mark.parametrize(
     ("fields", "cases"),
-    [(plain_fields(3), ON_PLAIN_FIELDS), (MIXED[:3], ON_MIXED_FIELDS)],
+    [(plain_fields(3), ON_PLAIN_FIELDS), (WITH_HISTORY[:5], ON_MIXED_FIELDS)],
     ids=["plain fields", "mixed fields"],
 )
 def test_onnxruntime_gives_the_same_probabilities(fields, cases, tmp_path):

@@ -18,16 +18,21 @@ class RareIdDropout:
     """An id that `train` holds n times becomes unknown with the chance strength/(strength + n)."""
 
     def __init__(self, fields: Sequence[EncodedField], train: Rows, strength: float) -> None:
-        chances, offsets, start = [], list[int](), 0
-        for field in fields:
-            slots = train.split.ids[:, len(offsets) : len(offsets) + field.slots]
+        chances, starts, start, slot = [], dict[str, int](), 0, 0
+        # A history repeats each item in many rows, so its items are as rare as where they're shown.
+        names = {field.name for field in fields}
+        sources = [f.history_of if f.history_of in names else f.name for f in fields]
+        for field, source in zip(fields, sources, strict=True):
+            slots, slot = train.split.ids[:, slot : slot + field.slots], slot + field.slots
+            if source != field.name:
+                continue
             counts = np.bincount(slots.ravel(), minlength=field.size + 1)
             chance = strength / (strength + counts)
             chance[field.size] = 0  # an unused slot stays unused
             # In a field of numbers the unknown id means a missing value, and not a new one.
             chances.append(chance * (not field.scaled and not field.order))
-            offsets += [start] * field.slots
-            start += len(chance)
+            starts[field.name], start = start, start + len(chance)
+        offsets = np.repeat([starts[each] for each in sources], [field.slots for field in fields])
         self._chances = torch.from_numpy(np.concatenate(chances)).float().to(train.device)
         self._offsets = torch.tensor(offsets, device=train.device)
 
