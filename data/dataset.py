@@ -34,6 +34,13 @@ class EncodedField:
     order: tuple[int, ...] = ()
     # For a history: the field whose ids it holds, newest first.
     history_of: str | None = None
+    # For the past of a key: each slot's name. A slot has its own ids, which rise with its number.
+    statistics: tuple[str, ...] = ()
+    unknown_share: float = 0.0  # of validation's values, those that training lacks
+
+    @property
+    def is_past(self) -> bool:
+        return bool(self.statistics or self.history_of)
 
 
 @dataclass(frozen=True)
@@ -234,7 +241,10 @@ def load_dataset(folder: Path, options: DataOptions) -> Dataset:
     return Dataset(
         folder=folder,
         fields=tuple(
-            EncodedField(**each | {"order": tuple(each["order"])}) for each in manifest["fields"]
+            EncodedField(
+                **each | {key: tuple(each.get(key, ())) for key in ("order", "statistics")}
+            )
+            for each in manifest["fields"]
         ),
         train=load_split(folder, "train"),
         validation=load_split(folder, "validation"),

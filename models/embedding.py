@@ -80,7 +80,9 @@ class FieldEmbedding(nn.Module):
         values = iter(batch.values.split(1, 1))
         columns = batch.ids.split([width for _, width in self._parts], 1)
         for (field, _), slots in zip(self._parts, columns, strict=True):
-            if field and _is_list(field):
+            if field and field.statistics:
+                share = torch.full_like(slots, 1 / field.slots, dtype=dtype)
+            elif field and _is_list(field):
                 slots, counts = _counted(field, slots)
                 share = counts.to(dtype)
                 share = share / share.sum(1, keepdim=True).clamp(min=1)

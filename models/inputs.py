@@ -19,6 +19,8 @@ class Field:
         order: If the ids are buckets of numbers, the ids from the lowest bucket to the highest.
         history_of: If the slots hold a user's last items, newest first: the field of the items,
             whose ids they use. An empty history has the id 0 in its first slot.
+        statistics: If each slot holds the bucket of a number, such as an item's past clicks: their
+            names. Every slot is used, and has its own ids, which rise with the number.
     """
 
     name: str
@@ -27,6 +29,7 @@ class Field:
     scaled: bool = False
     order: tuple[int, ...] = ()
     history_of: str | None = None
+    statistics: tuple[str, ...] = ()
 
 
 def histories(fields: Sequence[Field]) -> dict[int, int]:

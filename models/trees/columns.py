@@ -20,13 +20,16 @@ class Columns(NamedTuple):
 
 def columns_of(fields: Sequence[Field], ids: NDArray[Any], values: NDArray[np.float32]) -> Columns:
     """A bucketed number becomes its bucket's rank. A multi-valued field gives its first value as a
-    category, and a count of each of its commonest values. A history gives a few numbers."""
+    category, and a count of each of its commonest values. The past gives numbers only."""
     columns, scaled, items = Columns([], []), iter(values.T), histories(fields)
     starts = list(accumulate((field.slots for field in fields), initial=0))
     for index, field in enumerate(fields):
         own = ids[:, starts[index] : starts[index + 1]]
         if index in items:
             columns.numbers.extend(_of_history(own, ids[:, starts[items[index]]], field.size))
+            continue
+        if field.statistics:
+            columns.numbers.extend(np.ascontiguousarray(own.T, np.float32))
             continue
         if field.scaled:
             columns.numbers.append(np.where(own[:, 0] == 0, np.float32("nan"), next(scaled)))

@@ -1,7 +1,6 @@
 """Builds a model and its learner from a configuration, and a trained model from its weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -39,7 +38,8 @@ def build_model(
 ) -> nn.Module:
     training = catalogue.family_of(architecture).training.model_fields
     options = {name: value for name, value in params.items() if name not in training}
-    inputs = [Field(**asdict(field)) for field in fields]
+    known = Field.__dataclass_fields__
+    inputs = [Field(**{name: getattr(field, name) for name in known}) for field in fields]
     if code is None:
         return catalogue.build(architecture, inputs, options)
     filename, _, class_name = architecture.rpartition(":")

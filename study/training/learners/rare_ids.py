@@ -8,31 +8,43 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from data.dataset import EncodedField
 from models.inputs import Batch
 from study.training.batches import Rows
 
+# A field drifts if validation's unknown share is this far above what a random split would give.
+DRIFT = 0.1
+
 
 class RareIdDropout:
-    """An id that `train` holds n times becomes unknown with the chance strength/(strength + n)."""
+    """An id that `train` holds n times becomes unknown with the chance strength/(strength + n).
+
+    In a field that drifts, such as the articles of a news site, even a common id will soon be gone.
+    So each is hidden at least as often as validation's values are unknown.
+    """
 
     def __init__(self, fields: Sequence[EncodedField], train: Rows, strength: float) -> None:
-        chances, starts, start, slot = [], dict[str, int](), 0, 0
-        # A history repeats each item in many rows, so its items are as rare as where they're shown.
-        names = {field.name for field in fields}
-        sources = [f.history_of if f.history_of in names else f.name for f in fields]
-        for field, source in zip(fields, sources, strict=True):
-            slots, slot = train.split.ids[:, slot : slot + field.slots], slot + field.slots
-            if source != field.name:
-                continue
-            counts = np.bincount(slots.ravel(), minlength=field.size + 1)
-            chance = strength / (strength + counts)
-            chance[field.size] = 0  # an unused slot stays unused
+        slots = [field.slots for field in fields]
+        columns = dict(
+            zip(
+                (f.name for f in fields),
+                np.split(train.split.ids, np.cumsum(slots)[:-1], 1),
+                strict=True,
+            )
+        )
+        chances = []
+        for field in fields:
+            chance = np.zeros(field.size + 1)  # an unused slot, the last, stays unused
             # In a field of numbers the unknown id means a missing value, and not a new one.
-            chances.append(chance * (not field.scaled and not field.order))
-            starts[field.name], start = start, start + len(chance)
-        offsets = np.repeat([starts[each] for each in sources], [field.slots for field in fields])
+            if not (field.scaled or field.order or field.statistics):
+                # A history repeats each item in many rows, so it is counted where it is shown.
+                ids = columns.get(field.history_of or field.name, columns[field.name])
+                counts = np.bincount(ids.ravel(), minlength=field.size)[: field.size]
+                chance[:-1] = np.maximum(strength / (strength + counts), _least(field, counts))
+            chances.append(chance)
+        offsets = np.repeat(np.cumsum([0, *map(len, chances[:-1])]), slots)
         self._chances = torch.from_numpy(np.concatenate(chances)).float().to(train.device)
         self._offsets = torch.tensor(offsets, device=train.device)
 
@@ -40,3 +52,9 @@ class RareIdDropout:
         chances = self._chances.index_select(0, (batch.ids + self._offsets).flatten())
         is_kept = torch.rand_like(chances) >= chances
         return Batch(batch.ids * is_kept.view(batch.ids.shape), batch.values)
+
+
+def _least(field: EncodedField, counts: NDArray[np.intp]) -> float:
+    # Good and Turing: random new rows hold new values as often as these rows hold single ones.
+    by_chance = (counts[0] + (counts[1:] == 1).sum()) / counts.sum()
+    return field.unknown_share if field.unknown_share > by_chance + DRIFT else 0.0

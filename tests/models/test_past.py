@@ -1,4 +1,4 @@
-"""How the embedding, DIN, the trees and rare-id dropout treat a user's last items."""
+"""How the embedding, DIN, the trees and rare-id dropout treat the fields of a log's past."""
 
 from types import SimpleNamespace
 
@@ -8,6 +8,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
+from data.dataset import EncodedField
 from models.embedding import FieldEmbedding, FieldLinear
 from models.inputs import Batch, Field
 from models.networks.din import ActivationUnit
@@ -70,9 +71,35 @@ def test_trees_get_a_history_as_three_numbers():
     np.testing.assert_array_equal(columns.numbers, [[3, 2, 1], [2, 0, 0], [1, np.nan, np.nan]])
 
 
-def test_an_item_is_as_rare_in_a_history_as_where_it_is_shown():
-    ids = np.tile([1, 2, 5, 1, 2], (4000, 1))
-    ids[0, 4] = 1
+def test_statistics_are_numbers_to_trees_and_a_mean_to_networks(either_path):
+    fields = [Field("past", 9, slots=2, statistics=("rows", "rate"))]
+    batch = Batch(torch.tensor([[1, 8], [3, 5]]), torch.empty(2, 0))
+    columns = columns_of(fields, batch.ids.numpy(), batch.values.numpy())
+    assert not columns.categories and np.array_equal(columns.numbers, batch.ids.T)
+    embedding = FieldEmbedding(fields, 4)
+    assert_close(embedding(batch)[:, 0], embedding.table(batch.ids).mean(1))
+
+
+def hidden_shares(fields, ids):
     rows = SimpleNamespace(split=SimpleNamespace(ids=ids), device="cpu")
-    dropped = RareIdDropout(FIELDS, rows, 1.0)(Batch(torch.from_numpy(ids), torch.empty(4000, 0)))
-    assert (dropped.ids[:, :3] == 0).float().mean(0) == pytest.approx([0.5, 0, 0], abs=0.03)
+    dropped = RareIdDropout(fields, rows, 1.0)(Batch(torch.from_numpy(ids), torch.empty(0)))
+    return (dropped.ids == 0).float().mean(0).tolist()
+
+
+def test_an_item_is_as_rare_in_a_history_as_where_it_is_shown():
+    fields = [EncodedField("item", 5), EncodedField("history", 5, slots=3, history_of="item")]
+    ids = np.tile([2, 1, 2, 5], (4000, 1))
+    ids[0, 0] = 1
+    assert hidden_shares(fields, ids) == pytest.approx([0, 0.5, 0, 0], abs=0.03)
+
+
+def test_only_ids_that_drift_are_hidden_as_often_as_validation_lacks_them():
+    common, single = np.arange(4000) % 4 + 1, np.arange(4000) + 1
+    fields = [
+        EncodedField("drifts", 5, unknown_share=0.8),
+        EncodedField("steady", 5, unknown_share=0.08),
+        EncodedField("rare anyway", 4001, unknown_share=0.9),
+        EncodedField("past", 4001, statistics=("rows",)),
+    ]
+    found = hidden_shares(fields, np.column_stack([common, common, single, single]))
+    assert found == pytest.approx([0.8, 0, 0.5, 0], abs=0.03)
