@@ -1,5 +1,6 @@
 """A study as a report takes it: its records, and what its study file asked for."""
 
+import itertools
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,10 +30,22 @@ class Searched:
 
 
 @dataclass(frozen=True)
+class Retrial:
+    """A cell once more at other settings, which may suit its value on `axis` better."""
+
+    axis: str
+    position: tuple[int, int]
+    changes: dict[str, Any]
+    configuration: str
+
+
+@dataclass(frozen=True)
 class GridLayout:
+    """One map of the grid."""
+
     model: str
     rows: str
-    columns: str
+    columns: str  # "" for a lone axis, and that is then the only column's value too
     row_values: list[Any]
     column_values: list[Any]
     seeds: int  # rounds, a cell's r-th smallest seed being its round r; 0: only the search's trials
@@ -40,11 +53,33 @@ class GridLayout:
     # winner. Grid trials of other configurations belong to an earlier winner.
     configurations: list[list[str]] = field(default_factory=list)
     sequential: bool = False  # for `grid.seeds: auto`, where `seeds` is the most rounds
+    judged_elsewhere: str = ""  # a side whose verdict comes from an earlier map
+    held: dict[str, Any] = field(default_factory=dict)  # the other searched parameters
+    shared: set[str] = field(default_factory=set)  # the cells that another map has too
+    retrials: list[Retrial] = field(default_factory=list)  # they run only for a value that loses
 
     @property
     def axes(self) -> list[tuple[str, list[Any]]]:
         """The name and the values of the rows, and then of the columns."""
         return [(self.rows, self.row_values), (self.columns, self.column_values)]
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.axes if name]
+
+    @property
+    def judged(self) -> list[str]:
+        """The axes whose verdicts come from this map."""
+        varied = (name for name, values in self.axes if len(values) > 1)
+        return [name for name in varied if name != self.judged_elsewhere]
+
+    @property
+    def positions(self) -> list[tuple[int, int]]:
+        return list(itertools.product(range(len(self.row_values)), range(len(self.column_values))))
+
+    def params(self, position: tuple[int, int]) -> dict[str, Any]:
+        sides = zip(self.axes, position, strict=True)
+        return {name: values[index] for (name, values), index in sides if name}
 
 
 @dataclass(frozen=True)
@@ -56,7 +91,7 @@ class Study:
     searched: dict[str, dict[str, Searched]]  # every label, in the file's order
     first_rung: dict[str, float]  # label -> the epoch from which it is pruned, where it is
     reduction_factor: float
-    grid: GridLayout | None
+    grid: GridLayout | None  # its first map
     # label -> the current top configurations, best first. Confirm trials of other configurations
     # belong to an earlier winner: they are counted as scored on test, and never pooled.
     finalists: dict[str, list[str]]
@@ -73,6 +108,11 @@ class Study:
     blend: BlendRecord | None = None
     needs: list[str] = field(default_factory=list)  # the paths that `study_yaml` reads
     lacks_data: bool = False  # whether the data was a DataFrame, which `study_yaml` can't name
+    further_maps: list[GridLayout] = field(default_factory=list)
+
+    @property
+    def maps(self) -> list[GridLayout]:
+        return [self.grid, *self.further_maps] if self.grid else []
 
     @property
     def metrics(self) -> list[Objective]:
@@ -106,7 +146,7 @@ class Study:
 
     def open_parameters(self, model: str) -> list[str]:
         """The parameters that the search or the grid varies."""
-        axes = [self.grid.rows, self.grid.columns] if self.grid and self.grid.model == model else []
+        axes = [name for each in self.maps if each.model == model for name in each.names]
         return list(dict.fromkeys([*self.searched.get(model, {}), *axes]))
 
     def varied(self, trial: TrialRecord) -> dict[str, Any]:

@@ -155,9 +155,9 @@ def grid(study: Study, metric: Objective = "auc") -> pd.DataFrame:
 
     Empty for a study without a grid.
     """
-    found = cells(study)
-    if found is None:
+    if study.grid is None:
         return pd.DataFrame()
+    found = cells(study, study.grid)
     return pd.DataFrame(
         found.means(metric),
         index=_axis(found.layout.row_values, found.layout.rows),

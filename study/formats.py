@@ -64,7 +64,7 @@ _TRAINING_IN_2 = {"adam_beta1": 0.9, "adam_beta2": 0.999, "rare_id_dropout": 0.0
 _MODELS_IN_2: dict[str, Document] = {"dcap": {"outer_mean": False, "identity_start": None}}
 _SECTIONS_IN_2: dict[str, Document] = {
     "search": {"stop_early": False, "start": []},
-    "grid": {"max_seeds": 4, "at": "winner", "max_values": 64},
+    "grid": {"max_seeds": 4, "at": "winner", "max_values": 64, "retrials": 0},
     "confirm": {"max_seeds": 6, "reference": None},
 }
 
@@ -104,6 +104,8 @@ def _study_from_2(study: Document) -> Document:
     settings["data"] = from_format_2(settings["data"], study["run"]["dataset"]["fields"])
     for section, left_out in _SECTIONS_IN_2.items():
         settings[section] = _filled(settings[section], left_out)
+    grid = settings["grid"]
+    settings["grid"] = _filled(grid, {"axes": [grid["rows"], grid["columns"]]})
     for label, block in settings["models"].items():
         # A user may have added a model to the file, and that one takes the defaults.
         is_stored = isinstance(block, dict) and block.keys() >= {"model", "training"}

@@ -82,6 +82,9 @@ class Scenario:
             so_far = None if is_shared else resampled[:, :, :look]
             yield factorial.analyse(scores[..., :look], self.margin, so_far, is_shared)
 
+    def _goes_on(self, effect: factorial.Effect) -> bool:
+        return effect.verdict == "inconclusive" and effect.is_worth_a_round(self.rounds)
+
     def _run(self, random: Random) -> list[Rates]:
         """One simulated grid. Returns what happened to each axis."""
         axes = [axis for axis, count in enumerate(self.truth.shape) if count > 1]
@@ -93,7 +96,7 @@ class Scenario:
                 effects = [None if e and e.verdict == "equivalent" else e for e in effects]
             seen.append([effect.verdict if effect else "inconclusive" for effect in effects])
             any_differs |= any(e and e.verdict == "differs" for e in (*effects, found.of_cells))
-            if all(e and (e.verdict != "inconclusive" or not e.seeds_may_decide) for e in effects):
+            if all(e and not self._goes_on(e) for e in effects):
                 break
         warned = bool(found.ruined or found.outlying or found.interacts)
         interaction = np.ptp(self.truth[:, None] - self.truth, axis=2).max()

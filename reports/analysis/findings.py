@@ -29,7 +29,7 @@ class Findings:
     against_reference: list[Comparison]
     blend: Blended | None
     saved: Saved | None
-    grid: GridVerdict | None
+    maps: list[GridVerdict]  # of the grid
     importances: dict[str, Importance]
     audits: list[PruningAudit]
 
@@ -71,8 +71,9 @@ class Findings:
         return len({trial.configuration for trial in rivals})
 
     @property
-    def maps(self) -> list[GridVerdict]:
-        return [self.grid] if self.grid else []
+    def grid(self) -> GridVerdict | None:
+        """The first map, which crosses layers and heads unless the study file says otherwise."""
+        return next(iter(self.maps), None)
 
     @property
     def axes(self) -> list[AxisVerdict]:
@@ -92,9 +93,9 @@ class Findings:
         """Whether it is only read off the search, which leaves open that an axis matters."""
         if not self.grid or self.grid.cells.controlled or self.grid_is_beside_the_point:
             return False
-        layout = self.grid.cells.layout
-        shown = self.importances.get(layout.model)
-        return not shown or any(shown.matters(name) for name, _ in layout.axes)
+        shown = self.importances.get(self.grid.cells.layout.model)
+        names = (name for each in self.maps for name in each.cells.layout.judged)
+        return not shown or any(map(shown.matters, names))
 
     @property
     def cell_to_try(self) -> Cell | None:
@@ -127,7 +128,7 @@ class Findings:
 
 
 def findings(study: Study) -> Findings:
-    top, grid = finalists(study), cells(study)
+    top = finalists(study)
     first, blend = reference(study, top), blended(study, top)
     return Findings(
         study=study,
@@ -137,7 +138,7 @@ def findings(study: Study) -> Findings:
         against_reference=comparisons(study, top, first) if first else [],
         blend=blend,
         saved=saved(study, top, blend),
-        grid=judge(grid, study.objective, study.margin) if grid else None,
+        maps=[judge(cells(study, each), study.objective, study.margin) for each in study.maps],
         importances={model: own for model in study.searched if (own := importance(study, model))},
         audits=audits(study),
     )

@@ -31,7 +31,7 @@ def results(found: Findings) -> list[Listing]:
     if len(found.against_reference) < len(found.comparisons) <= MOST_PAIRS:
         tables.append(pairs("pairs", found.comparisons, objective))
     if found.grid and any(axis.evidence for axis in found.axes):
-        tables.append(axes(found.grid))
+        tables.append(axes(found.maps))
     if found.grid and found.grid.cells.compared:
         tables += [grid(found.grid, metric) for metric in found.study.metrics]
     return tables
@@ -146,13 +146,14 @@ def _difference(gap: Interval) -> Entry:
     return Entry(f"{phrases.signed(gap.estimate)} ({phrases.span(gap)})", gap.estimate)
 
 
-def axes(found: GridVerdict) -> Listing:
+def axes(maps: list[GridVerdict]) -> Listing:
+    found = maps[0]
     metric = phrases.METRICS[found.objective]
     rows = (
         {
             "Axis": Entry(axis.name),
             "Verdict": Entry(
-                axis.verdict + " (with exceptions)" * found.has_exceptions,
+                axis.verdict + " (with exceptions)" * each.has_exceptions,
                 strong=axis.verdict != "inconclusive",
             ),
             "Best": Entry(phrases.short(axis.best)),
@@ -161,15 +162,16 @@ def axes(found: GridVerdict) -> Listing:
             "95% interval": Entry(axis_span(axis), axis.high),
             "Cheapest as good": Entry(phrases.short(axis.cheapest)),
         }
-        for axis in found.axes
+        for each in maps
+        for axis in each.axes
         if axis.effect is not None
     )
     caption = (
-        f"The effect of each axis on validation {metric}, averaged over the other axis, against a "
-        f"margin of {found.margin:g}. The intervals cover other seeds"
+        f"The effect of each axis on validation {metric}, averaged over its map's other axis, "
+        f"against a margin of {found.margin:g}. The intervals cover other seeds"
         + (" and other validation rows." if found.covers_rows else " alone.")
     )
-    if found.has_exceptions:
+    if any(each.has_exceptions for each in maps):
         caption += " The exceptions are an interaction, an outlying cell or a trial left out."
     return listing("axes", caption, rows)
 

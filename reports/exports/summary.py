@@ -39,7 +39,7 @@ def summary_json(found: Findings) -> str:
         "lead": _lead(found),
         "blend": _blend(found, found.blend) if found.blend else None,
         "saved_model": _saved(found, found.saved) if found.saved else None,
-        "grid": _grid(study, found.grid) if found.grid else None,
+        "grid": _grid(study, found.maps) if found.grid else None,
         "leaderboard": [
             *(_finalist(finalist, study.recorded) for finalist in found.finalists),
             *([_blend_row(found.blend, study.recorded)] if found.blend else []),
@@ -115,7 +115,24 @@ def _saved(found: Findings, saved: Saved) -> dict[str, Any]:
     }
 
 
-def _grid(study: Study, grid: GridVerdict) -> dict[str, Any]:
+def _grid(study: Study, maps: list[GridVerdict]) -> dict[str, Any]:
+    """The first map, with the axes of all, and then each of the others."""
+    first, *others = (_map(study, each) for each in maps)
+    return first | {
+        "axes": {axis.name: _axis(study, each, axis) for each in maps for axis in each.axes},
+        "effects": {
+            axis.name: _attributes(axis, "best", "worst", "low", "high")
+            | {"difference": axis.effect, "too_wide": axis.is_too_wide}
+            | {"p_value": axis.evidence.p_value}
+            for each in maps
+            for axis in each.axes
+            if axis.evidence
+        },
+        "further_maps": others,
+    }
+
+
+def _map(study: Study, grid: GridVerdict) -> dict[str, Any]:
     at, layout = grid.cells.at, grid.cells.layout
     return {
         "model": layout.model,
@@ -123,7 +140,7 @@ def _grid(study: Study, grid: GridVerdict) -> dict[str, Any]:
         "columns": layout.columns,
         "rounds": grid.cells.rounds,
         "covers_rows": grid.covers_rows,
-        "axes": {axis.name: _axis(study, grid, axis) for axis in grid.axes},
+        "held": layout.held,
         "verdict": grid.verdict,
         "sentence": grid_sentence(study, grid),
         "p_value": grid.p_value,
@@ -133,22 +150,19 @@ def _grid(study: Study, grid: GridVerdict) -> dict[str, Any]:
         "best": at[grid.best].params if grid.best else None,
         "tied_with_best": [at[position].params for position in grid.tied],
         "recommended": at[grid.recommended].params if grid.recommended else None,
-        "effects": {
-            axis.name: _attributes(axis, "best", "worst", "low", "high")
-            | {"difference": axis.effect, "too_wide": axis.is_too_wide}
-            | {"p_value": axis.evidence.p_value}
-            for axis in grid.axes
-            if axis.evidence
-        },
     }
 
 
 def _axis(study: Study, grid: GridVerdict, axis: AxisVerdict) -> dict[str, Any]:
     at, sign = grid.cells.at, direction(grid.objective)
+    is_noisy = axis.obstacle in ("seed noise", "row noise")
     return {
         **_attributes(axis, "name", "verdict", "needs_seeds", "effect", "low", "high"),
         **_attributes(axis, "best", "worst", "cheapest", "as_good"),
         "sentence": axis_sentence(study, grid, axis),
+        "obstacle": axis.obstacle,
+        "needs": axis.evidence.needs._asdict() if axis.evidence and is_noisy else None,
+        "reprieves": [asdict(each) for each in axis.reprieves],
         "interaction": grid.analysis.interacts,
         "outlying_cells": [
             {"cell": at[position].params, "difference": sign * gap}

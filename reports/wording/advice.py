@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reports.analysis.findings import Findings
 from reports.analysis.ranking import scored
 from reports.wording import phrases
-from reports.wording.grid import cell_name
+from reports.wording.grid import cell_name, next_step
 from reports.wording.warnings import cautions
 
 MOST_STEPS = 2
@@ -31,16 +31,8 @@ def _steps(found: Findings) -> list[str]:
 
 
 def _for_grid(found: Findings) -> Iterator[str]:
-    if found.grid is None:
-        return
-    cells = found.grid.cells
-    if found.grid_is_worth_running:
-        yield "set grid.seeds to auto for a controlled grid"
-    elif names := phrases.listed(axis.name for axis in found.axes if axis.needs_seeds):
-        key = "grid.max_seeds" if cells.layout.sequential else "grid.seeds"
-        yield f"raise {key} above {cells.rounds} to decide on {names}"
-    elif names := phrases.listed(a.name for a in found.axes if a.obstacle == "row noise"):
-        yield f"validate on more rows, or accept a wider margin, to decide on {names}"
+    if step := next_step(found):
+        yield step
     elif cell := found.cell_to_try:
         yield f"try {cell_name(cell)}, the cheapest choice that is as good as the best"
 

@@ -17,7 +17,7 @@ ONE_SEED = "One seed can't measure seed noise, so any difference from this resul
 
 def answer(found: Findings) -> list[str]:
     """The verdict on each axis of the grid, and then the rest of the answer."""
-    axes = [axis_sentence(found.study, grid, a) for a in grid.axes] if (grid := found.grid) else []
+    axes = [axis_sentence(found.study, grid, a) for grid in found.maps for a in grid.axes]
     return axes + outcome(found)
 
 

@@ -1,9 +1,12 @@
 """Sentences on the grid: on each axis, and on its cells."""
 
+import math
 from collections.abc import Iterator
 
+from reports.analysis.findings import Findings
 from reports.analysis.grid.cells import Cell
-from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict
+from reports.analysis.grid.factorial import Effect
+from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict, Obstacle
 from reports.inputs import Study
 from reports.wording import phrases
 
@@ -37,7 +40,7 @@ def axis_sentence(study: Study, grid: GridVerdict, axis: AxisVerdict) -> str:
     """It names the model if there are several, as another may win."""
     text = _finding(grid, axis, f"choice of {axis.name}{_among(study, grid, axis)}")
     if axis.effect is not None:
-        text = " ".join([text, *_exceptions(grid, axis)])
+        text = " ".join([text, *_reprieves(axis), *_exceptions(grid, axis)])
     if len(study.searched) < 2:
         return text
     return f"For {grid.cells.layout.model}, {text[0].lower()}{text[1:]}"
@@ -54,30 +57,24 @@ def _among(study: Study, grid: GridVerdict, axis: AxisVerdict) -> str:
 
 
 def _finding(grid: GridVerdict, axis: AxisVerdict, choice: str) -> str:
-    if axis.effect is None or axis.high is None:
-        return f"It is not known whether the {choice} matters: {_UNMEASURED[str(axis.obstacle)]}."
+    unknown = f"It is not known whether the {choice} matters"
+    if axis.evidence is None or axis.effect is None or axis.high is None:
+        return f"{unknown}: {_UNMEASURED[str(axis.obstacle)]}."
     metric, margin = phrases.METRICS[grid.objective], f"the margin of {grid.margin:g}"
-    size, interval = (
-        f"{phrases.gap(axis.effect)} {metric}",
-        phrases.interval_in_words(axis_span(axis)),
-    )
+    size = f"{phrases.gap(axis.effect)} {metric}"
     close = f"values are at most {phrases.gap(axis.high)} {metric} apart"
-    best, worst, cheapest = map(phrases.short, (axis.best, axis.worst, axis.cheapest))
+    best, worst = map(phrases.short, (axis.best, axis.worst))
+    lead = (
+        f"{axis.name} {best} beats {axis.name} {worst} by {size} "
+        f"({phrases.interval_in_words(axis_span(axis))})"
+    )
     missing = f"{axis.name} {phrases.listed(map(phrases.short, axis.absent))} gave no result"
     ending = f"; {missing}." if axis.absent else "."
     if axis.verdict == "equivalent":
-        return (
-            f"The {choice} does not matter{' on average' * grid.has_exceptions}: its {close}, "
-            f"within {margin}, and the cheapest is {cheapest}."
-        )
+        average = " on average" * grid.has_exceptions
+        return f"The {choice} does not matter{average}: its {close}, within {margin}."
     if axis.verdict == "differs":
-        advice = f"the cheapest value that is as good as the best is {cheapest}"
-        if axis.cheapest == axis.best:
-            advice = f"no cheaper value is shown to be as good as {best}"
-        return (
-            f"The {choice} matters: {axis.name} {best} beats {axis.name} {worst} by {size} "
-            f"({interval}), and {advice}{ending}"
-        )
+        return f"The {choice} matters: {lead}{ending}"
     if axis.obstacle == "absent values":
         return f"The {choice} can't be judged in full: {missing}, though the other {close}."
     if axis.obstacle == "ruined trial":
@@ -85,13 +82,69 @@ def _finding(grid: GridVerdict, axis: AxisVerdict, choice: str) -> str:
             f"The {choice} seems not to matter, as its {close}, but only a second round can show "
             "whether a ruined trial was bad luck or a bad cell."
         )
-    if axis.obstacle == "row noise":
-        ending += " The doubt comes from the validation rows, so more seeds would not remove it."
+    if axis.obstacle == "no retrial":
+        return f"{unknown}: {lead}, but the loser is yet to be tried at other settings."
+    if axis.obstacle in ("cut off", "other settings"):
+        found = lead if axis.evidence.verdict == "differs" else f"its {close}"
+        return f"{unknown}. As they were trained, {found}{ending}"
+    bound = f"the data shows only that they lie within {phrases.gap(axis.high)}"
+    if axis.is_too_wide:
+        bound = f"that is {phrases.TOO_WIDE}"
     return (
-        f"It is not known whether the {choice} matters: after "
-        f"{phrases.counted(grid.cells.rounds, 'seed')} per cell, its values are {size} apart, but "
-        f"the true gap may lie on either side of {margin} ({interval}){ending}"
+        f"{unknown} by {margin}: after {phrases.counted(grid.cells.rounds, 'seed')} per cell its "
+        f"values are {size} apart, and {bound}{ending} {_needs(axis.evidence)}"
     )
+
+
+def _needs(effect: Effect) -> str:
+    seeds, times = effect.needs
+    wanted = [f"{_rough(times)} times the validation rows"] * (times > 1)
+    wanted += [f"{_rough(seeds)} seeds per cell"] * (seeds > effect.rounds)
+    if not wanted:
+        return "The true gap lies close to the margin."
+    return f"To resolve the margin would take about {' and '.join(wanted)}."
+
+
+def _rough(number: float) -> str:
+    """Rounded up to a whole number, and then to two digits."""
+    return f"{float(f'{math.ceil(number):.2g}'):,.0f}"
+
+
+def _reprieves(axis: AxisVerdict) -> Iterator[str]:
+    if cut_off := [phrases.short(each.value) for each in axis.reprieves if not each.changes]:
+        yield (
+            f"With {axis.name} {phrases.listed(cut_off)}, trials were still improving when "
+            "max_epochs cut them off."
+        )
+    for each in (each for each in axis.reprieves if each.changes):
+        yield (
+            f"With {phrases.settings(each.changes)}, {axis.name} {phrases.short(each.value)} "
+            f"gained {phrases.gap(each.gain)}, and is not shown to trail."
+        )
+
+
+def next_step(found: Findings) -> str | None:
+    """What would give the open axes their verdicts."""
+
+    def names(*obstacles: Obstacle) -> str:
+        return phrases.listed(axis.name for axis in found.axes if axis.obstacle in obstacles)
+
+    if found.grid_is_worth_running:
+        return "set grid.seeds to auto for a controlled grid"
+    if cut_off := names("cut off"):
+        return f"raise max_epochs in a new study to decide on {cut_off}"
+    for axis in (each for each in found.axes if each.obstacle == "other settings"):
+        crossed = ", ".join([axis.name, next(iter(axis.reprieves[0].changes))])
+        return f"set grid.axes to [{crossed}] to compare each value at its own best setting"
+    # A map that ended before its last round did so because more rounds would be in vain.
+    capped = [each for each in found.maps if each.cells.rounds >= each.cells.layout.seeds]
+    if open_axes := [axis.name for each in capped for axis in each.axes if axis.needs_seeds]:
+        layout = capped[0].cells.layout
+        key = "grid.max_seeds" if layout.sequential else "grid.seeds"
+        return f"raise {key} above {layout.seeds} to decide on {phrases.listed(open_axes)}"
+    if noisy := names("row noise", "seed noise"):
+        return f"validate on more rows, or accept a wider margin, to decide on {noisy}"
+    return None
 
 
 def _exceptions(grid: GridVerdict, axis: AxisVerdict) -> Iterator[str]:
@@ -126,7 +179,7 @@ def grid_sentence(study: Study, grid: GridVerdict) -> str:
     """What the verdicts on the axes mean for the grid as a whole."""
     cells, layout = grid.cells, grid.cells.layout
     whose = f" of {layout.model}" if len(study.searched) > 1 else ""
-    name = f"{layout.rows} × {layout.columns} grid{whose}"
+    name = f"{' × '.join(layout.names)} grid{whose}"
     if not cells.controlled and layout.seeds:
         return (
             f"The {name} has no verdict yet, because its first round of seeds has not finished; "
@@ -143,11 +196,11 @@ def grid_sentence(study: Study, grid: GridVerdict) -> str:
             f"{grid.margin:g} {phrases.METRICS[grid.objective]}, and no cell stands out."
         )
     if grid.verdict == "differs":
-        names = phrases.listed(axis.name for axis in grid.axes if axis.verdict == "differs")
+        names = phrases.listed(axis.name for axis in grid.sides if axis.verdict == "differs")
         how = f"by the choice of {names}" if names else "though no axis is shown to on average"
         return f"The cells of the {name} differ, {how}."
     reason = "it has only one cell"
-    if names := phrases.listed(axis.name for axis in grid.axes if axis.obstacle):
+    if names := phrases.listed(axis.name for axis in grid.sides if axis.obstacle):
         reason = f"there is no verdict on {names}"
     elif grid.departs:
         reason = "no axis matters on average, but some cells depart from those averages"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from reports.analysis import doubts
 from reports.analysis.findings import Findings
+from reports.analysis.grid.verdicts import GridVerdict
 from reports.analysis.ranking import validation
 from reports.analysis.search import PruningAudit
 from reports.wording import phrases
@@ -157,8 +158,13 @@ def _test_reuse(found: Findings) -> Iterator[Caution]:
 
 
 def _grid(found: Findings) -> Iterator[Caution]:
-    if found.grid is None or not (cells := found.grid.cells).controlled:
-        return
+    for each in found.maps:
+        if each.cells.controlled:
+            yield from _map(each)
+
+
+def _map(grid: GridVerdict) -> Iterator[Caution]:
+    cells = grid.cells
     left_out = (cell for cell in cells.at.values() if not cell.counted and cell_losses(cell))
     if lost := [f"{cell_name(cell)} ({cell_losses(cell)})" for cell in left_out]:
         more = f"; and {len(lost) - MOST_CELLS} more" if lost[MOST_CELLS:] else ""
@@ -177,7 +183,7 @@ def _grid(found: Findings) -> Iterator[Caution]:
             f"The grid leaves out {phrases.counted(cells.trials_left_out, 'trial')} of a round "
             "of seeds that not every cell has finished."
         )
-    if not found.grid.covers_rows and any(axis.evidence for axis in found.axes):
+    if not grid.covers_rows and any(axis.evidence for axis in grid.axes):
         yield Caution(
             "The grid is judged on seeds alone, as its records hold no resamples of the validation "
             "rows."

@@ -85,16 +85,16 @@ def _untried_choices(plan: Plan, space: ModelSpace) -> str:
 
 
 def _grid_notes(plan: Plan) -> Iterator[str]:
-    grid, space = plan.spec.settings.grid, plan.spec.grid_space
+    spec, grid, space = plan.spec, plan.spec.settings.grid, plan.spec.grid_space
+    named = [grid.rows, grid.columns] if grid.axes == "auto" else grid.axes
     if space is None:
-        if grid.seeds and grid != Grid():
-            yield (
-                f"There is no grid: no model has both {grid.rows} and {grid.columns} with a choice "
-                "of values for either."
-            )
+        if grid.seeds and named and grid != Grid():
+            yield f"There is no grid: no model has {listed(named)}, and searches one of them."
         return
-    for axis, values in zip(grid.axes, plan.spec.axis_values(space), strict=True):
-        if grid.seeds and len(values) < size(space.dimensions[axis]):
+    if grid.axes != "auto" and (fixed := [name for name in named if name not in space.searched]):
+        yield f"There is no verdict on {listed(fixed)}, which {space.label} does not search."
+    for axis in spec.axes(space):
+        if grid.seeds and len(values := spec.axis_values(space, axis)) < size(space.searched[axis]):
             yield (
                 f"To stay affordable, the grid takes {axis} at "
                 f"{listed(map(short, values), len(values))}, a spread of its range. For other "
@@ -103,17 +103,19 @@ def _grid_notes(plan: Plan) -> Iterator[str]:
 
 
 def _grid_decisions(plan: Plan) -> Iterator[str]:
-    grid, space, axes = plan[GridStage], plan.spec.grid_space, plan.spec.settings.grid.axes
-    if not space or not grid.done(space) or not grid.is_searched(space):
+    grid, space = plan[GridStage], plan.spec.grid_space
+    if not space or not grid.done(space):
         return
-    held, leaders = grid.held(space), grid.previous.leaders(space)
-    if others := {name: held[name] for name in space.searched if name not in axes}:
-        is_winner = others.items() <= leaders[0].params.items()
-        why = "search's winner" if is_winner else "cheapest trial within the margin of the best"
-        yield f"The grid is held at {settings(others)}, as in the {why}."
-    for each in grid.leaders(space)[len(leaders) :]:
+    is_searched, leaders = grid.is_searched(space), grid.previous.leaders(space)
+    for layout in (each for each in grid.layouts(space) if each.held):
+        why = "the cheapest trial within the margin of the best"
+        if layout.held.items() <= leaders[0].params.items():
+            why = "the search's winner" if is_searched else "the first of each list and range"
+        name = " × ".join(layout.names)
+        yield f"The {name} grid is held at {settings(layout.held)}, as in {why}."
+    for each in grid.leaders(space)[len(leaders) :] if is_searched else []:
+        moves = {k: value for k, value in each.params.items() if value != leaders[0].params[k]}
         yield (
-            f"The grid's best cell, {settings({axis: each.params[axis] for axis in axes})}, beat "
-            "the cell of the search's winner by more than the margin, so the winner's settings in "
-            "that cell are a finalist too."
+            f"In the grid, {settings(moves)} beat the values of the search's winner by more than "
+            "the margin, so the winner with that change is a finalist too."
         )

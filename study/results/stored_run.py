@@ -60,6 +60,7 @@ def _report_input(
     hardware = facts.environment["hardware"] | {name: each for name, each in used.items() if each}
     document, needs = portable(spec)
     first_rungs = {label: plan[SearchStage].grace_epochs(s) for label, s in spec.spaces.items()}
+    maps = plan[GridStage].layouts(spec.grid_space) if spec.grid_space else []
     return Study(
         name=settings.name,
         objective=settings.objective,
@@ -71,7 +72,8 @@ def _report_input(
         },
         first_rung={label: rung for label, rung in first_rungs.items() if rung},
         reduction_factor=settings.search.asha.reduction_factor if settings.search.asha else 1,
-        grid=plan[GridStage].layout(spec.grid_space) if spec.grid_space else None,
+        grid=next(iter(maps), None),
+        further_maps=maps[1:],
         finalists={
             label: [each.configuration for each in plan[ConfirmStage].leaders(space)]
             for label, space in spec.spaces.items()

@@ -17,7 +17,7 @@ from study.errors import InputError
 from study.spec.document import Key, StudyDocument
 from study.spec.mistakes import Mistake, mistakes_in, unknown
 from study.spec.options import clashes, read_options, with_defaults
-from study.spec.sections import BLEND, MAX_AXIS_VALUES, Confirm, Grid, StudyFile
+from study.spec.sections import BLEND, MAX_AXIS_VALUES, USUAL_AXES, Confirm, Grid, StudyFile
 from study.spec.space import Dimension, ModelSpace, first_value, respell
 from study.spec.study import StudySpec, absolute, with_data_path
 
@@ -220,15 +220,21 @@ def _grid_mistakes(spec: StudySpec) -> list[Mistake]:
     if grid.model is not None and grid.model not in spec.spaces:
         return [Mistake(("grid", "model"), unknown(grid.model, spec.spaces, "label"))]
     names = {name: None for space in spec.spaces.values() for name in space.dimensions}
-    mistakes = []
-    for index, (side, axis) in enumerate([("rows", grid.rows), ("columns", grid.columns)]):
-        # The default axes may be absent: such a study just has no grid.
-        if axis not in {*names, "layers", "heads"}:
-            rule = f"{axis!r} is an {unknown(axis, names, 'parameter')}"
-            mistakes.append(Mistake(("grid", side), rule))
-        elif spec.grid_space and len(spec.axis_values(spec.grid_space)[index]) > MAX_AXIS_VALUES:
-            rule = f"an axis takes {MAX_AXIS_VALUES} values at most, and `{axis}` lists more"
-            mistakes.append(Mistake(("grid", side), rule))
+    keys: dict[Key, str] = {("grid", "rows"): grid.rows, ("grid", "columns"): grid.columns}
+    if grid.axes != "auto":
+        keys |= {("grid", "axes", index): axis for index, axis in enumerate(grid.axes)}
+    # The usual axes may be absent: such a study just has no grid.
+    mistakes = [
+        Mistake(key, f"{axis!r} is an {unknown(axis, names, 'parameter')}")
+        for key, axis in keys.items()
+        if axis not in {*names, *USUAL_AXES}
+    ]
+    if space := spec.grid_space:
+        key_of = {axis: key for key, axis in keys.items()}
+        for axis in spec.axes(space):
+            if len(spec.axis_values(space, axis)) > MAX_AXIS_VALUES:
+                rule = f"an axis takes {MAX_AXIS_VALUES} values at most, and `{axis}` lists more"
+                mistakes.append(Mistake(key_of.get(axis, ("grid", "axes")), rule))
     return mistakes
 
 

@@ -10,6 +10,8 @@ from study.spec import tracking_uri
 
 MAX_SEEDS = 1000
 MAX_AXIS_VALUES = 64
+MAX_AXES = 16
+USUAL_AXES = ("layers", "heads", "embedding_size", "product")
 BLEND = "blend"  # the label of the ensemble
 
 Auto = Literal["auto"]
@@ -49,8 +51,13 @@ class Search(Section):
 
 
 class Grid(Section):
-    rows: str = Field("layers", description="The parameter down the grid.")
-    columns: str = Field("heads", description="The parameter across the grid.")
+    axes: Auto | Annotated[list[str], Field(max_length=MAX_AXES)] = Field(
+        "auto",
+        description="The searched parameters that get a verdict. `auto` takes those that are "
+        "searched among `rows`, `columns`, `embedding_size` and `product`.",
+    )
+    rows: str = Field("layers", description="The axis down the first map.")
+    columns: str = Field("heads", description="The axis across the first map.")
     seeds: Seeds = Field(
         "auto",
         description="The rounds, each of which trains every cell on a new seed. With `auto`, "
@@ -64,6 +71,13 @@ class Grid(Section):
         description="Of a range with more values than this, an axis takes a spread. "
         "It takes a list whole.",
     )
+    retrials: int = Field(
+        3,
+        ge=0,
+        le=3,
+        description="The most trials at other searched settings, such as another learning rate, "
+        "that a losing value gets before it counts as beaten.",
+    )
     at: Literal["winner", "cheapest"] = Field(
         "cheapest",
         description="Where the other parameters are held: at the search's `winner`, or at the "
@@ -74,17 +88,15 @@ class Grid(Section):
     )
 
     @property
-    def axes(self) -> tuple[str, str]:
-        return self.rows, self.columns
-
-    @property
     def most_seeds(self) -> int:
         return self.max_seeds if self.seeds == "auto" else self.seeds
 
     @model_validator(mode="after")
-    def _has_two_axes(self) -> Self:
+    def _has_distinct_axes(self) -> Self:
         if self.rows == self.columns:
             raise ValueError(f"rows and columns must differ, but both are {self.rows!r}")
+        if self.axes != "auto" and len(set(self.axes)) < len(self.axes):
+            raise ValueError("axes names a parameter twice")
         return self
 
 

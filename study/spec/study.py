@@ -6,10 +6,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from study.spec.sections import MAX_AXIS_VALUES, StudyFile
+from study.spec.sections import MAX_AXIS_VALUES, USUAL_AXES, StudyFile
 from study.spec.space import Choice, ModelSpace, Params, axis_values, from_written, respell
+
+
+class MapAxes(NamedTuple):
+    """The sides of one map of the grid, as `GridLayout` describes them."""
+
+    rows: str
+    columns: str
+    judged_elsewhere: str = ""
 
 
 @dataclass(frozen=True)
@@ -29,16 +37,38 @@ class StudySpec:
     def is_searched(self, space: ModelSpace) -> bool:
         return bool(space.searched and self.trials_for(space))
 
-    def has_axes(self, space: ModelSpace) -> bool:
-        axes = set(self.settings.grid.axes)
-        return axes <= space.dimensions.keys() and bool(axes & space.searched.keys())
+    def axes(self, space: ModelSpace) -> list[str]:
+        """The parameters that would get a verdict if the grid were this model's."""
+        grid = self.settings.grid
+        sides = [grid.rows, grid.columns]
+        if grid.axes == "auto" and grid.seeds:
+            names = list(dict.fromkeys([*sides, *USUAL_AXES[2:]]))
+        else:
+            names = sides if grid.axes == "auto" else grid.axes
+            names = names if set(names) <= space.dimensions.keys() else []
+        return [name for name in names if name in space.searched]
 
-    def axis_values(self, space: ModelSpace) -> tuple[list[Any], list[Any]]:
+    def maps(self, space: ModelSpace) -> list[MapAxes]:
+        """Pairs the axes, `rows` and `columns` first. An odd one is crossed with the earlier axis
+        that has the fewest values, as a single line of cells would say little about its noise."""
+        grid, axes = self.settings.grid, self.axes(space)
+        sides = [grid.rows, grid.columns]
+        if set(sides) <= set(axes):
+            axes = list(dict.fromkeys([*sides, *axes]))
+        if len(axes) == 1:
+            fixed = [name for name in sides if name in space.dimensions.keys() - space.searched]
+            return [MapAxes(*sides) if axes[0] in sides and fixed else MapAxes(axes[0], "")]
+        maps = [MapAxes(*pair) for pair in zip(axes[::2], axes[1::2], strict=False)]
+        if len(axes) % 2:
+            partner = min(axes[-2::-1], key=lambda name: len(self.axis_values(space, name)))
+            maps.append(MapAxes(axes[-1], partner, judged_elsewhere=partner))
+        return maps
+
+    def axis_values(self, space: ModelSpace, name: str) -> list[Any]:
         """A grid that only shows the search's trials costs nothing, and so has every value."""
         grid = self.settings.grid
         most = grid.max_values if grid.seeds else MAX_AXIS_VALUES
-        rows, columns = (axis_values(space.dimensions[axis], most) for axis in grid.axes)
-        return rows, columns
+        return axis_values(space.dimensions[name], most) if name else [""]
 
     @property
     def wants_gpus(self) -> bool:
@@ -47,12 +77,12 @@ class StudySpec:
 
     @cached_property
     def grid_space(self) -> ModelSpace | None:
-        wanted = self.settings.grid.model
-        for space in self.spaces.values():
-            trained = self.settings.grid.seeds or self.trials_for(space)
-            if trained and self.has_axes(space) and wanted in (None, space.label):
-                return space
-        return None
+        """The first model with an axis; one that has both `rows` and `columns` goes before."""
+        grid = self.settings.grid
+        named = (each for each in self.spaces.values() if grid.model in (None, each.label))
+        able = [each for each in named if self.axes(each) and (grid.seeds or self.trials_for(each))]
+        mapped = (each for each in able if self.maps(each)[0][:2] == (grid.rows, grid.columns))
+        return next(mapped, next(iter(able), None))
 
     def fixed_grace(self, space: ModelSpace) -> float | None:
         """The pruner's first rung in epochs, if the study file gives it."""

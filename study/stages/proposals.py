@@ -26,8 +26,8 @@ from optuna.trial import FrozenTrial, TrialState
 from reports.records import Objective, Origin, TrialRecord, direction
 from study.spec.sections import MAX_AXIS_VALUES
 from study.spec.space import Choice, Dimension, ModelSpace, Params, digest
-from study.spec.study import StudySpec
 from study.stages.ledger import Ledger
+from study.stages.maps import empty_layout
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -109,16 +109,14 @@ def spread_order(rows: int, columns: int) -> Iterable[Cell]:
         yield chosen
 
 
-def _cells_to_cover(spec: StudySpec, space: ModelSpace) -> list[Params]:
+def _cells_to_cover(ledger: Ledger, space: ModelSpace) -> list[Params]:
     """A grid with `seeds: 0` trains nothing itself, so the search tries its cells."""
-    grid = spec.settings.grid
-    if spec.grid_space is None or grid.seeds or not spec.has_axes(space):
+    spec = ledger.spec
+    if spec.grid_space is None or spec.settings.grid.seeds or not spec.axes(space):
         return []
-    if any(len(values) > MAX_AXIS_VALUES for values in spec.axis_values(space)):
-        return []
-    rows, columns = spec.axis_values(space)
-    order = spread_order(len(rows), len(columns))
-    return [{grid.rows: rows[i], grid.columns: columns[j]} for i, j in order]
+    layout = empty_layout(ledger, space, spec.maps(space)[0])
+    shape = len(layout.row_values), len(layout.column_values)
+    return list(map(layout.params, spread_order(*shape))) if max(shape) <= MAX_AXIS_VALUES else []
 
 
 class _KnownSpaceTPE(TPESampler):
@@ -146,7 +144,7 @@ class Proposer:
         self._distributions = _distributions(space)
         self._taken: set[str] = set()  # the configurations of all trials that have started
         self._asked: dict[str, optuna.Trial] = {}  # running trials, which TPE keeps away from
-        self._cells = _cells_to_cover(spec, space)
+        self._cells = _cells_to_cover(ledger, space)
 
     def _catch_up(self, finished: list[TrialRecord]) -> None:
         for record in finished[self._told :]:

@@ -8,7 +8,6 @@ from scipy import stats
 
 from reports.analysis.findings import findings
 from reports.analysis.grid.departures import ruined_trials
-from reports.analysis.grid.verdicts import needs_another_round
 from reports.exports.summary import summary_json
 from reports.inputs import Searched
 from reports.outputs import render
@@ -32,7 +31,7 @@ def verdicts(aucs, **fields):
 
 
 def goes_on(study):
-    return needs_another_round(study.trials, study.grid, study.objective, study.margin)
+    return findings(study).grid.wants_a_round
 
 
 def led(study):
@@ -50,7 +49,7 @@ def test_one_round_decides_both_axes(objective):
     assert (layers["as_good"], layers["cheapest"]) == ([2, 3, 4], 2)
     assert layers["effect"] == pytest.approx(np.ptp(aucs.mean(axis=(1, 2))))
     assert layers["low"] < 0.0032 < layers["high"]
-    assert layers["sentence"].endswith("the cheapest value that is as good as the best is 2.")
+    assert layers["sentence"].startswith("The choice of layers matters: layers 4 beats layers 1")
     assert (heads["verdict"], heads["cheapest"]) == ("equivalent", 1)
     assert heads["sentence"].startswith("The choice of heads does not matter: ")
 
@@ -63,14 +62,15 @@ def test_two_rows_get_the_paired_t_bound_at_the_first_looks_level():
 
 
 @pytest.mark.parametrize("shape", [(5, 5), (3, 3), (1, 4)])
-def test_the_study_stops_exactly_when_the_report_has_its_verdicts(shape):
+def test_the_study_stops_once_the_report_has_its_verdicts(shape):
     random, stops = np.random.default_rng(0), set()
     for noise in np.geomspace(0.00005, 0.002, 4):
         aucs = random.normal(0.81, noise, (*shape, 4))
         for rounds in range(1, 5):
             so_far = aucs[..., :rounds]
             undecided = "inconclusive" in verdicts(so_far, max_seeds=4)
-            assert goes_on(grid_study(so_far, max_seeds=4)) == (undecided and rounds < 4)
+            assert goes_on(grid_study(so_far, max_seeds=1000)) == undecided
+            assert not goes_on(grid_study(so_far, max_seeds=rounds))
             assert axes(so_far, max_seeds=4) == axes(so_far, max_seeds=9)
             stops.add(undecided)
     assert stops == {True, False}
@@ -88,7 +88,7 @@ def test_an_unfinished_round_is_no_look():
     study = grid_study(aucs, max_seeds=4)
     cut = replace(study, trials=study.trials[:-1])
     assert summary(cut)["grid"]["axes"] == axes(aucs[..., :1], max_seeds=4)
-    for count in (0, 8):
+    for count in (1, 8):
         assert goes_on(replace(study, trials=study.trials[:count]))
 
 
@@ -123,7 +123,7 @@ def test_trees_that_are_the_same_on_every_seed_are_judged_by_the_rows(objective)
     assert (layers["verdict"], heads["verdict"]) == ("inconclusive", "equivalent")
     assert layers["high"] == pytest.approx(0.0032 + stats.t.isf(0.01, 199) * error)
     assert not goes_on(study) and not layers["needs_seeds"]
-    assert "more seeds would not remove it" in layers["sentence"]
+    assert layers["sentence"].endswith(" times the validation rows.")
     assert "validate on more rows" in found["answer"][-1]
     assert verdicts(same_on_every_seed(0.03), by_rows=by_rows)[0] == "differs"
 
@@ -276,7 +276,7 @@ def test_a_value_that_often_diverges_is_not_the_cheapest():
 def test_the_advice_names_the_key_that_applies(max_seeds, key):
     study = led(grid_study(noisy((3, 3, 2), 0.002), max_seeds=max_seeds))
     advice = summary(study)["answer"][-1]
-    assert "may lie on either side of the margin of 0.001 (95%" in summary(study)["answer"][0]
+    assert "the data shows only that they lie within 0.00" in summary(study)["answer"][0]
     assert key in advice and "to decide on layers and heads" in advice
 
 

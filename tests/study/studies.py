@@ -29,7 +29,8 @@ DATA = {"kind": "synthetic", "rows": 3000}
 TRAINING = {"batch_size": 256, "max_epochs": 3}  # the defaults, but for what saves time
 
 
-def tiny(models=None, **changes):
+def tiny(models=None, grid=None, **changes):
+    """Its grid has only the first map, unless `grid` names other axes."""
     dcap = {"heads": [1, 2], "layers": [1, 2], "embedding_size": [4, 8]}
     return {
         "name": "tiny",
@@ -37,6 +38,7 @@ def tiny(models=None, **changes):
         "models": models or {"dcap": dcap},
         "training": TRAINING,
         "search": {"trials": 4},
+        "grid": {"axes": ["layers", "heads"]} | (grid or {}),
     } | changes
 
 

@@ -1,6 +1,6 @@
 """The grid's cells, from the grid's own trials where there are any, and else from the search."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,6 +35,7 @@ class Cells:
     ruined: frozenset[Position] = frozenset()  # cells with a trial far below the rest
     # Of a round that is not yet whole or, in a search's grid, at values that the axes leave out.
     trials_left_out: int = 0
+    retried: dict[str, TrialRecord] = field(default_factory=dict)  # retrials, by configuration
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -81,11 +82,14 @@ class Cells:
 
     def merits(self, objective: Objective) -> Floats:
         """Rows × columns × whole rounds. Higher is better, and a lost trial is NaN."""
-        merits = [
-            [merit(trial, objective) if trial.best else np.nan for trial in cell.by_round]
+        return self.by_trial(lambda trial: merit(trial, objective))
+
+    def by_trial(self, figure: Callable[[TrialRecord], float]) -> Floats:
+        figures = [
+            [figure(trial) if trial.best else np.nan for trial in cell.by_round]
             for cell in self.at.values()
         ]
-        return np.array(merits, dtype=np.float64).reshape(*self.shape, self.rounds)
+        return np.array(figures, dtype=np.float64).reshape(*self.shape, self.rounds)
 
     def replicates(self, objective: Objective) -> Floats | None:
         """`merits` on each resample of the validation rows. None unless every trial has them."""
@@ -118,10 +122,8 @@ class Cells:
         return max(whole_rows, whole_columns, key=np.count_nonzero)
 
 
-def cells(study: Study) -> Cells | None:
-    if study.grid is None:
-        return None
-    controlled, searched = controlled_cells(study.trials, study.grid), _searched(study, study.grid)
+def cells(study: Study, layout: GridLayout) -> Cells:
+    controlled, searched = controlled_cells(study.trials, layout), _searched(study, layout)
     # Until every cell has been run once, the search says more than a few lone cells do.
     if controlled is None or (searched.compared and not controlled.rounds):
         return searched
@@ -130,11 +132,7 @@ def cells(study: Study) -> Cells | None:
 
 
 def _positions(layout: GridLayout) -> dict[Position, dict[str, Any]]:
-    return {
-        (i, j): {layout.rows: row, layout.columns: column}
-        for i, row in enumerate(layout.row_values)
-        for j, column in enumerate(layout.column_values)
-    }
+    return {position: layout.params(position) for position in layout.positions}
 
 
 def _searched(study: Study, layout: GridLayout) -> Cells:
@@ -166,8 +164,14 @@ def controlled_cells(trials: Iterable[TrialRecord], layout: GridLayout) -> Cells
         diverged = any(trial.state == "diverged" for trial in own)
         counted = [] if diverged else scored(own[:shared])
         at[position] = Cell(positions[position], own, counted, own[:whole])
-    ahead = sum(len(own[shared:]) for own in runs.values())
-    return Cells(layout, controlled=True, at=at, rounds=whole, trials_left_out=ahead)
+    # A cell that another map has too may be ahead for that map's sake.
+    alone = (
+        own for (i, j), own in runs.items() if layout.configurations[i][j] not in layout.shared
+    )
+    ahead = sum(len(own[shared:]) for own in alone)
+    retrials = ((each.configuration, runs_of.get(each.configuration)) for each in layout.retrials)
+    retried = {configuration: own[min(own)] for configuration, own in retrials if own}
+    return Cells(layout, True, at, rounds=whole, trials_left_out=ahead, retried=retried)
 
 
 def ranked_cells(

@@ -6,7 +6,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,16 @@ Verdict = Literal["differs", "equivalent", "inconclusive"]
 
 FORECAST_ROUNDS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200)
 LEAST_P_VALUE = 1e-12
+FEWEST_DEGREES = 2  # with one, an interval is 16 standard errors wide and says nothing
+ERRORS_IN_MARGIN = 4  # alike values are usually shown to be so once this many fit into the margin
+MANY_SEEDS = 20
+
+
+class Needs(NamedTuple):
+    """What it would take to resolve the margin."""
+
+    seeds: int  # for each cell
+    times_the_rows: float  # of the validation split; 1 if seeds alone would do
 
 
 @dataclass(frozen=True)
@@ -98,11 +108,36 @@ class Effect:
     @property
     def rounds_needed(self) -> int | None:
         """The rounds in all that would give a verdict, if the means stayed as they are."""
-        for total in (each for each in FORECAST_ROUNDS if each > self.rounds):
-            noise = self.noise.with_more_seeds(total / self.rounds)
-            if replace(self, noise=noise, rounds=total).verdict != "inconclusive":
-                return total
-        return None
+        totals = (each for each in FORECAST_ROUNDS if each > self.rounds)
+        return next((each for each in totals if self._after(each).verdict != "inconclusive"), None)
+
+    def is_worth_a_round(self, most: int) -> bool:
+        """Whether an open verdict is within reach of `most` rounds: they would show the gaps as
+        they stand, or would narrow the interval to less than the margin."""
+        if self.rounds >= most or not self.seeds_may_decide:
+            return False
+        last = self._after(most)
+        if self.noise.pooled_degrees < FEWEST_DEGREES or last.verdict != "inconclusive":
+            return True
+        noise = last.noise
+        if self.rounds == 1:  # what looks like the seeds' noise may yet be an interaction
+            noise = replace(noise, pooled=noise.floor, own=noise.floor)
+        return bool(noise.half_widths(look_level(most)).max() < self.margin)
+
+    @property
+    def needs(self) -> Needs:
+        """Where seeds alone would be too many, seeds and rows each get half of the variance."""
+        one, allowed = self.noise.after(self.rounds, 1), (self.margin / ERRORS_IN_MARGIN) ** 2
+        seeds, floor, rows = (
+            float(each.sum()) / (2 * self._pairs) for each in (one.pooled, one.floor, one.rows)
+        )
+        if rows + seeds / MANY_SEEDS < allowed:
+            return Needs(max(self.rounds, math.ceil(seeds / (allowed - rows))), 1.0)
+        count = max(self.rounds, math.ceil(2 * (seeds - floor) / allowed))
+        return Needs(count, max(1.0, 2 * (rows + floor / count) / allowed))
+
+    def _after(self, total: int) -> Self:
+        return replace(self, noise=self.noise.after(self.rounds, total), rounds=total)
 
     @property
     def _gaps(self) -> Floats:

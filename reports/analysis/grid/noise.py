@@ -29,6 +29,10 @@ class GapNoise:
     own_degrees: Floats
     rows: Floats  # from the validation rows; no number of seeds would remove it
     row_degrees: float
+    # The part of `pooled` that the rows cause, as they move each trial in its own way. Resamples
+    # measure it well however few the trials are, and more seeds or more rows both reduce it.
+    floor: Floats
+    cells: int
 
     def half_widths(self, tail: float, pairs: int = 1) -> Floats:
         """One-sided, and corrected for so many `pairs`."""
@@ -48,13 +52,16 @@ class GapNoise:
     def from_own_seeds(self, tail: float) -> Floats:
         return criticals(self.own_degrees, tail) * np.sqrt(self.own)
 
-    def with_more_seeds(self, times: float) -> Self:
+    def after(self, rounds: int, total: int) -> Self:
+        """What is likely after `total` rounds, if this is the noise after `rounds`."""
+        degrees, share = self.pooled_degrees + self.cells * (total - rounds), rounds / total
         return replace(
             self,
-            pooled=self.pooled / times,
-            pooled_degrees=self.pooled_degrees * times,
-            own=self.own / times,
-            own_degrees=self.own_degrees * times,
+            pooled=share * np.maximum(self.pooled, self.floor),
+            pooled_degrees=degrees,
+            own=share * self.own,
+            own_degrees=self.own_degrees * degrees / self.pooled_degrees,
+            floor=share * self.floor,
         )
 
 
@@ -109,9 +116,11 @@ class Noise:
         own_degrees = np.maximum(of_pairs(parts) ** 2 / np.maximum(spread, ROUNDING**4), 1.0)
 
         moves, resamples = weights @ self._cell_moves, self._cell_moves.shape[1]
-        counted = np.maximum(*pooled_and_own(self._row_squares))
+        floor, own_floor = pooled_and_own(self._row_squares)
+        counted = np.maximum(floor, own_floor)
         rows = np.maximum(cdist(moves, moves, "sqeuclidean") / resamples - counted, 0.0)
-        return GapNoise(pooled, self.degrees, own, own_degrees, rows, max(resamples - 1, 1))
+        row_degrees, cells = max(resamples - 1, 1), len(self._counts)
+        return GapNoise(pooled, self.degrees, own, own_degrees, rows, row_degrees, floor, cells)
 
     def _sums_of_squares(self, draws: Floats) -> tuple[Floats, Floats]:
         """Each cell's lack of fit and spread within, as means over the last axis of `draws`."""

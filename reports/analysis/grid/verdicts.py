@@ -1,18 +1,18 @@
 """Whether each axis of the grid matters, which cell to take, and whether to run another round."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-from reports.analysis.grid.cells import Cells, controlled_cells
+from reports.analysis.grid.cells import Cells
 from reports.analysis.grid.departures import Position
 from reports.analysis.grid.factorial import Analysis, Effect, Verdict, analyse, level_weights
+from reports.analysis.grid.fairness import Hearing, Reprieve, hear
 from reports.analysis.intervals import ROUNDING, USELESS_HALF_WIDTH, Interval
 from reports.analysis.ranking import CEILING, is_number, scored
-from reports.inputs import GridLayout
-from reports.records import Objective, TrialRecord, direction
+from reports.inputs import Retrial
+from reports.records import Objective, direction
 
 SAME_TIME = 1.1  # training times within this factor count as equal, as machines vary that much
 UNRELIABLE = 0.25  # a value that loses more than this share of its trials is not recommended
@@ -27,6 +27,9 @@ Obstacle = Literal[
     "ruined trial",
     "seed noise",
     "row noise",
+    "cut off",
+    "other settings",
+    "no retrial",
 ]
 
 
@@ -48,11 +51,13 @@ class AxisVerdict:
     beaten: list[Any] = field(default_factory=list)  # shown to be worse than the best
     absent: list[Any] = field(default_factory=list)  # without any result
     means: dict[int, Interval] = field(default_factory=dict)  # by the value's index
+    reprieves: list[Reprieve] = field(default_factory=list)
+    awaited: list[Retrial] = field(default_factory=list)
     evidence: Effect | None = field(default=None, compare=False)
 
     @property
     def is_too_wide(self) -> bool:
-        return not self.low and (self.high or 0) - (self.effect or 0) > USELESS_HALF_WIDTH
+        return not self.low and (self.high or 0) - (self.effect or 0) > 4 * USELESS_HALF_WIDTH
 
 
 @dataclass(frozen=True)
@@ -67,20 +72,36 @@ class Crossing:
 
 @dataclass(frozen=True)
 class GridVerdict:
-    """The verdicts on the axes, and what follows from them for single cells."""
+    """The verdicts on one map's axes, and what follows from them for its cells."""
 
     cells: Cells
     objective: Objective
     margin: float
     analysis: Analysis
-    axes: list[AxisVerdict]  # those with several values; none in a search's grid
+    sides: list[AxisVerdict]  # those with several values; none in a search's grid
     covers_rows: bool  # whether the intervals allow for the chance in the validation rows
+
+    @property
+    def axes(self) -> list[AxisVerdict]:
+        """The sides whose verdicts come from this map."""
+        return [each for each in self.sides if each.name in self.cells.layout.judged]
+
+    @property
+    def wants_a_round(self) -> bool:
+        """Whether a grid with `grid.seeds: auto` should run every cell once more."""
+        most = self.cells.layout.seeds
+        return self.cells.rounds < most and any(
+            axis.evidence.is_worth_a_round(most)
+            if axis.evidence and axis.obstacle == "seed noise"
+            else axis.needs_seeds
+            for axis in self.axes
+        )
 
     @property
     def verdict(self) -> Verdict | Literal["uncontrolled"]:
         if not self.cells.controlled:
             return "uncontrolled"
-        verdicts, of_cells = {axis.verdict for axis in self.axes}, self.analysis.of_cells
+        verdicts, of_cells = {axis.verdict for axis in self.sides}, self.analysis.of_cells
         if "differs" in verdicts or (of_cells and of_cells.verdict == "differs"):
             return "differs"
         is_plain = not self.departs and len(self.cells.compared) == len(self.cells.at)
@@ -124,10 +145,10 @@ class GridVerdict:
     @property
     def tied(self) -> list[Position]:
         """The compared cells that are not shown to be worse than the best by the margin."""
-        if not self.axes or not all(axis.evidence for axis in self.axes):
+        if not self.sides or not all(axis.evidence for axis in self.sides):
             return []
         at, analysis = self.cells.at, self.analysis
-        beaten = {p for p in at if any(at[p].params[a.name] in a.beaten for a in self.axes)}
+        beaten = {p for p in at if any(at[p].params[a.name] in a.beaten for a in self.sides)}
         if self.departs:
             beaten |= {position for position, gap in analysis.outlying.items() if gap < 0}
             if analysis.of_cells:
@@ -142,10 +163,10 @@ class GridVerdict:
         """Each axis at its cheapest good value. Where that cell was lost, or the axes don't tell
         all, the cheapest cell that is as good."""
         at, tied = self.cells.at, self.tied
-        good = [p for p in tied if all(at[p].params[a.name] in a.as_good for a in self.axes)]
+        good = [p for p in tied if all(at[p].params[a.name] in a.as_good for a in self.sides)]
         if self.departs or not good:
             good = [position for position in self._close_to_best if position in tied]
-        cheapest = {axis.name: axis.cheapest for axis in self.axes}
+        cheapest = {axis.name: axis.cheapest for axis in self.sides}
 
         def cost(position: Position) -> tuple[bool, int, float]:
             """Parameters before seconds, which also depend on the machine's other work."""
@@ -171,7 +192,7 @@ class GridVerdict:
 
     @property
     def _effects(self) -> list[Effect]:
-        effects = [*(axis.evidence for axis in self.axes), self.analysis.of_cells]
+        effects = [*(axis.evidence for axis in self.sides), self.analysis.of_cells]
         return [effect for effect in effects if effect]
 
     @property
@@ -180,21 +201,6 @@ class GridVerdict:
         compared = self.cells.compared
         floor = max((merits[position] for position in compared), default=0.0) - self.margin
         return [position for position in compared if merits[position] >= floor]
-
-
-def needs_another_round(
-    trials: Iterable[TrialRecord], layout: GridLayout, objective: Objective, margin: float
-) -> bool:
-    """Whether a grid with `grid.seeds: auto` should run every cell once more.
-
-    It stops once every axis with several values has a verdict, when more seeds can't give one, or
-    after `layout.seeds` rounds. The report reaches the same verdicts from the same trials.
-    """
-    cells = controlled_cells(trials, layout)
-    if cells is None or not cells.rounds:
-        return True
-    axes = judge(cells, objective, margin).axes
-    return cells.rounds < layout.seeds and any(axis.needs_seeds for axis in axes)
 
 
 def judge(cells: Cells, objective: Objective, margin: float) -> GridVerdict:
@@ -224,8 +230,12 @@ def _axis(
         # Nothing then measures chance, and the interval would have no width.
         return AxisVerdict(name, "inconclusive", "seeds alike", needs_seeds=False)
 
+    hearing = hear(cells, analysis, axis, objective)
+    spared = [each.value for each in hearing.reprieves]
     obstacle: Obstacle | None = None
-    if effect.verdict == "inconclusive":
+    if not hearing.stands:
+        obstacle = _unfairness(hearing)
+    elif effect.verdict == "inconclusive":
         obstacle = "seed noise" if effect.seeds_may_decide else "row noise"
     elif effect.verdict == "equivalent":
         # One trial can't show whether its cell is bad or unlucky. Another round will.
@@ -248,11 +258,19 @@ def _axis(
         worst=values[levels[effect.means.argmin()]],
         cheapest=values[_cheapest(cells, analysis, axis, as_good)],
         as_good=[values[index] for index in as_good],
-        beaten=[values[index] for index in levels[effect.is_beaten]],
+        beaten=[values[index] for index in levels[effect.is_beaten] if values[index] not in spared],
         absent=[value for index, value in enumerate(values) if index not in levels],
         means={index: Interval(sign * mean, reach, limits=limits) for index, mean, reach in means},
+        reprieves=hearing.reprieves,
+        awaited=hearing.awaited,
         evidence=effect,
     )
+
+
+def _unfairness(hearing: Hearing) -> Obstacle:
+    if hearing.awaited:
+        return "no retrial"
+    return "other settings" if all(each.changes for each in hearing.reprieves) else "cut off"
 
 
 def _unstable(cells: Cells, analysis: Analysis) -> dict[Position, list[float | None]]:

@@ -187,9 +187,9 @@ class TestAutomaticGrid:
         assert capsys.readouterr().out.startswith("Axis:    differs. The choice of layers matters")
 
     def test_a_noisy_grid_runs_to_its_cap_and_goes_on_when_that_is_raised(self, tmp_path):
-        grid, verdicts = self.run(tmp_path, noisy(sd=0.002), max_seeds=2)
+        grid, verdicts = self.run(tmp_path, noisy(sd=0.0008), max_seeds=2)
         assert (len(grid), set(verdicts.values())) == (50, {"inconclusive"})
-        more, _ = self.run(tmp_path, noisy(sd=0.002), max_seeds=3)
+        more, _ = self.run(tmp_path, noisy(sd=0.0008), max_seeds=3)
         assert len(more) == 25
         assert len({each.seed for each in grid + more}) == 75
 
@@ -224,8 +224,8 @@ class TestAutomaticGrid:
         ],
     )
     def test_the_values_of_an_axis(self, axis, written, values):
-        spec = load_spec(tiny({"dcap": {axis: written}}, grid={"columns": axis}))
-        assert spec.axis_values(spec.grid_space)[1] == values
+        spec = load_spec(tiny({"dcap": {axis: written}}, grid={"axes": [axis]}))
+        assert spec.axis_values(spec.grid_space, axis) == values
 
     @pytest.mark.parametrize(("at", "size"), [("winner", 64), ("cheapest", 32)])
     def test_it_runs_at_the_cheapest_settings_within_the_margin(self, tmp_path, at, size):
@@ -239,7 +239,7 @@ class TestAutomaticGrid:
         assert {each.params["embedding_size"] for each in of_stage(trials, "grid")} == {size}
         assert {each.params["embedding_size"] for each in of_stage(trials, "confirm")} == {64}
         said = load_run(tmp_path).summary["decisions"][-1]
-        assert said.startswith(f"The grid is held at embedding_size {size}")
+        assert said.startswith(f"The layers × heads grid is held at embedding_size {size}")
         assert at in said
 
     def test_a_clearly_better_cell_than_the_searchs_becomes_a_finalist(self, tmp_path):
