@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,8 @@ class Searched:
     # Whether the option itself allows anything below and above these values.
     can_go_lower: bool = True
     can_go_higher: bool = True
+    allows: Callable[[float], bool] = field(default=lambda value: value > 0, compare=False)
+    is_training: bool = False  # whether a study file has it under `training`
 
     @property
     def count(self) -> float:
@@ -107,6 +110,7 @@ class Study:
     decisions: list[str] = field(default_factory=list)  # sentences on what the study decided
     blend: BlendRecord | None = None
     needs: list[str] = field(default_factory=list)  # the paths that `study_yaml` reads
+    winner_yaml: str = ""  # as `study_yaml`, with the winner alone and its values fixed
     lacks_data: bool = False  # whether the data was a DataFrame, which `study_yaml` can't name
     further_maps: list[GridLayout] = field(default_factory=list)
 

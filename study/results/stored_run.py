@@ -1,10 +1,10 @@
 """A run folder as it stood when it was read, and what the `reports` package takes of it."""
 
+from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel
-
 from models import catalogue
+from reports.analysis.ranking import is_number
 from reports.inputs import Searched, Study
 from reports.records import BlendRecord
 from study.results.notes import decisions, notes
@@ -15,6 +15,7 @@ from study.spec.space import ModelSpace, Range
 from study.spec.study import portable
 from study.stages.confirm import ConfirmStage
 from study.stages.grid import GridStage
+from study.stages.ledger import Candidate
 from study.stages.plan import Plan
 from study.stages.saving import current_blend
 from study.stages.search import SearchStage
@@ -84,6 +85,7 @@ def _report_input(
         dataset=facts.dataset,
         environment=facts.environment | {"hardware": hardware},
         study_yaml=dump_yaml(document),
+        winner_yaml=dump_yaml(_winner_file(plan, winner)) if winner else "",
         needs=needs,
         lacks_data=settings.data.kind == "table" and settings.data.path is None,
         command=f"python -m study.{facts.command} --space study.yaml",
@@ -94,27 +96,35 @@ def _report_input(
     )
 
 
+def _winner_file(plan: Plan, winner: Candidate) -> dict[str, Any]:
+    spec = plan.spec.fixed_at(winner.model, winner.params).with_settings(ensemble=False)
+    # The paths are spelt as in the whole study's file, which may have to tell namesakes apart.
+    whole, document = portable(plan.spec)[0], portable(spec)[0]
+    document["data"] = whole["data"]
+    document["models"][winner.model]["model"] = whole["models"][winner.model]["model"]
+    document["confirm"]["seeds"] = len(plan.ledger.seeds("confirm", winner.configuration)) or 1
+    del document["grid"]
+    return document
+
+
 def _searched(space: ModelSpace, name: str) -> Searched:
-    dimension = space.dimensions[name]
+    dimension, is_training = space.dimensions[name], name in space.family.training.model_fields
     if isinstance(dimension, Range):
-        room = _room(space, name, dimension.low, dimension.high)
-        return Searched(low=dimension.low, high=dimension.high, log=dimension.log, **room)
-    choices = list(dimension.values)
-    if all(type(value) in (int, float) for value in choices):
-        return Searched(choices=choices, **_room(space, name, min(choices), max(choices)))
-    return Searched(choices=choices)
-
-
-def _room(space: ModelSpace, name: str, low: float, high: float) -> dict[str, Any]:
-    """Whether the option takes values beyond these. A user's model is not loaded to ask."""
-    owner: type[BaseModel] = space.family.training
-    if name not in owner.model_fields:
-        if space.is_custom:
-            return {"can_go_lower": low > (1 if isinstance(low, int) else 0)}
-        owner = catalogue.options_type(space.architecture)
-    step = 1 if isinstance(low, int) and isinstance(high, int) else 1e-12
-    option = Option(owner, name)
-    return {
-        "can_go_lower": option.accepts(low - step),
-        "can_go_higher": option.accepts(high + step),
-    }
+        ends = [dimension.low, dimension.high]
+        found = Searched(low=dimension.low, high=dimension.high, log=dimension.log)
+    else:
+        ends = [value for value in dimension.values if is_number(value)]
+        found = Searched(choices=list(dimension.values))
+    if not ends:
+        return replace(found, is_training=is_training)
+    step, allows = 1 if all(isinstance(end, int) for end in ends) else 1e-12, found.allows
+    if is_training or not space.is_custom:  # a user's model is not loaded to ask
+        owner = space.family.training if is_training else catalogue.options_type(space.architecture)
+        allows = Option(owner, name).accepts
+    return replace(
+        found,
+        can_go_lower=allows(min(ends) - step),
+        can_go_higher=allows(max(ends) + step),
+        allows=allows,
+        is_training=is_training,
+    )
