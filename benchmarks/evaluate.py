@@ -41,7 +41,7 @@ def simulated(count: int, users: int, rate: float, random: np.random.Generator) 
     """About a tenth are positive. Each user has a tendency that neither model knows."""
     rows: Rows = np.zeros(count, ROW)
     user = random.integers(users, size=count) if users else np.arange(count)
-    rows["user"] = user if users else 0
+    rows["unit"] = user if users else 0
     rows["model"] = random.normal(-2.6, 1, count)
     rows["baseline"] = rows["model"] + random.normal(0, 0.5, count)
     truth = rows["model"] + random.normal(0, 0.7, users or count)[user]

@@ -151,6 +151,8 @@ def evaluate_model(
     data: "str | Path | Rows",
     *,
     baseline: str | None = None,
+    against: "str | Path | SavedModel | None" = None,
+    margin: float | None = None,
     by: str | None = None,
     quiet: bool = False,
     **options: Any,
@@ -161,10 +163,14 @@ def evaluate_model(
         model: A run folder, or a model from `load_model`.
         data: A file, a folder, a glob or a DataFrame. The model's training rows are refused.
         baseline: A column with another model's scores, to compare with.
+        against: In place of that, another saved model. The result's `passed` then says whether
+            `model` may replace it.
+        margin: How much worse than that one it may be in its study's objective. By default, this
+            is its study's margin.
         by: A column for each of whose values the figures are also given.
         quiet: Whether to hide the progress bar.
-        options: `label`, `positive`, `group`, `weight` and `negative_rate`, where they differ from
-            training's, and the notation, as for `SavedModel.predict_file`.
+        options: `label`, `positive`, `group`, `request`, `weight` and `negative_rate`, where they
+            differ from training's, and the notation, as for `SavedModel.predict_file`.
 
     Warns:
         UserWarning: Of each doubt that `summary["warnings"]` lists.
@@ -173,14 +179,22 @@ def evaluate_model(
         >>> print(study.evaluate_model("runs/clicks", "later.csv", baseline="served_score"))
     """
     from data.reading.columnar import as_frame
-    from study.serving.evaluating import evaluate_rows
+    from study.serving.evaluating import Rival, evaluate_rows
     from study.watching.console import Console
 
     saved = load_model(model) if isinstance(model, str | Path) else model
+    if margin is not None and (against is None or not 0 <= margin < 1):
+        raise InputError("`margin` needs a model to compare `against`, and must be from 0 up to 1.")
+    rival = None
+    if against is not None:
+        old = load_model(against) if isinstance(against, str | Path) else against
+        rival = Rival(
+            old._name, old, saved._goal.objective, saved._goal.margin if margin is None else margin
+        )
     with input_errors(), Console(quiet).preparing() as progress:
         rows = Path(data) if isinstance(data, str | Path) else as_frame(data)
         given = checked(EvaluationOptions, options)
-        result = evaluate_rows(saved, rows, given, baseline, by, progress)
+        result = evaluate_rows(saved, rows, given, baseline, by, progress, rival)
     for warning in result.summary["warnings"]:
         warnings.warn(warning, DataWarning, stacklevel=2)
     return result

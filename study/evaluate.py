@@ -1,4 +1,4 @@
-"""Measure a run's model on a later labelled file."""
+"""Measure a run's model on a later labelled file, or check it against the last model."""
 
 import argparse
 import json
@@ -18,13 +18,16 @@ _QUESTION = (
     "path",
     "model",
     "baseline",
+    "against",
     "by",
     "label",
     "positive",
     "group",
+    "request",
     "weight",
     "negative_rate",
 )
+FAILED_CHECK = 3  # the exit status
 _LONGEST_NAME = 200  # bytes; file systems allow 255
 
 
@@ -35,6 +38,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--baseline", metavar="COLUMN", help="the scores of another model, to compare with"
+    )
+    parser.add_argument(
+        "--against",
+        metavar="OLD",
+        help=f"a run or refit to compare with; the exit status is {FAILED_CHECK} if RUN is worse",
+    )
+    parser.add_argument(
+        "--margin", type=float, help="how much worse than OLD it may be (default: as in its study)"
     )
     parser.add_argument("--by", metavar="COLUMN", help="also give the figures for each value")
     parser.add_argument(
@@ -52,16 +63,19 @@ def execute(arguments: argparse.Namespace) -> None:
     from study.api import evaluate_model, load_model
 
     model = load_model(arguments.run, label=arguments.model, trust_code=arguments.trust_code)
+    if arguments.against:
+        options["against"] = load_model(arguments.against, trust_code=arguments.trust_code)
+    options |= {name: getattr(arguments, name) for name in ("baseline", "by", "margin")}
     with warnings.catch_warnings(action="ignore", category=DataWarning):
-        result = evaluate_model(
-            model, arguments.input, baseline=arguments.baseline, by=arguments.by, **options
-        )
+        result = evaluate_model(model, arguments.input, **options)
     for warning in result.summary["warnings"]:
         print(f"Warning: {warning}", file=sys.stderr)
     encoding = sys.stdout.encoding  # which may lack a letter of a segment's name
     print(str(result).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     page = result.save(arguments.output or _default_folder(arguments, result.summary))
-    print(f"\nPage:  {page}\nJSON:  {page.with_suffix('.json')}")
+    print(f"\nPage:  {page}\nJSON:  {page.with_suffix('.json')}", flush=True)
+    if result.passed is False:
+        sys.exit(FAILED_CHECK)
 
 
 def _default_folder(arguments: argparse.Namespace, summary: dict[str, Any]) -> Path:
@@ -83,9 +97,9 @@ def _is_taken(folder: Path, summary: dict[str, Any]) -> bool:
     try:
         folder.mkdir(parents=True)
     except FileExistsError:
-        with suppress(OSError, ValueError, KeyError):
+        with suppress(OSError, ValueError, AttributeError):
             earlier = json.loads((folder / "evaluation.json").read_text(encoding="utf-8"))
-            return any(earlier[key] != summary[key] for key in _QUESTION)
+            return any(earlier.get(key) != summary[key] for key in _QUESTION)
         return True
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}. Use --output.") from None

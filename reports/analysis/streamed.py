@@ -1,33 +1,37 @@
-"""AUC, Logloss and calibration with intervals, for more rows than fit into memory.
+"""A model's figures and calibration with intervals, for more rows than fit into memory.
 
 The rows are read three times: to place the scores' bins, to fill them, and to sum each row's
 influence on each figure. The squares of those influences add up to the figure's variance, which for
-AUC is DeLong's. A user's influences are summed before squaring, since a user's rows are alike.
+AUC is DeLong's. The rows of a user or request are alike, so their influences are summed first.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
-from reports.analysis import intervals, metrics
+from reports.analysis import intervals
 from reports.analysis.bootstrap import FEWEST_GROUPS
-from reports.analysis.metrics import Floats, Indices, row_losses
+from reports.analysis.histogram import Histogram
+from reports.analysis.metrics import Floats
+from reports.analysis.within import sums_by_bundle
 
-# `model` and `baseline` are logits, or scores on any scale for a baseline that only ranks.
+# `model` and `baseline` are logits, or scores on any scale for a baseline that only ranks. Rows
+# with the same `unit` are alike.
 ROW = np.dtype(
-    [("positive", "?"), ("user", "u4"), ("weight", "f8"), ("model", "f8"), ("baseline", "f8")]
+    [
+        *[("positive", "?"), ("unit", "u4"), ("user", "u8"), ("request", "u8")],
+        *[("weight", "f8"), ("model", "f8"), ("baseline", "f8")],
+    ]
 )
 Rows = NDArray[Any]  # of the type ROW, with weights above 0
 Reader = Callable[[], Iterable[Rows]]  # each call reads all rows again
 
 EXACT_ROWS = 1 << 16  # up to this many rows, each score has a bin of its own
-BUNDLES = 8191  # users are hashed into this many, which leaves the variance as it is
+BUNDLES = 8191  # units are hashed into this many, which leaves the variance as it is
 FEWEST_PER_CLASS = 10  # with fewer, the figures get no interval
 
 
@@ -57,15 +61,24 @@ class Measured:
     rows: int
     positives: int
     rate: float | None  # the weighted share of positives
-    by_user: bool  # whether the intervals allow for the likeness of a user's rows
+    by_unit: bool  # whether the intervals allow for the likeness of a user's or request's rows
     degrees: int  # of freedom of the intervals
-    # "model", "baseline" and "difference" -> "auc", "logloss" and "rate_ratio" -> the figure
+    # "model", "baseline" and "difference" -> "auc", "logloss" and so on -> the figure
     figures: dict[str, dict[str, StreamedEstimate]]
     calibration: dict[str, list[StreamedBin]]  # for "model" and "baseline"
 
 
-def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
-    """`gives_logits` names the columns to measure, and says which are more than a ranking."""
+def measure(
+    read: Reader,
+    rows: int,
+    gives_logits: dict[str, bool],
+    whole: Mapping[str, Iterable[Rows]] | None = None,
+    negative_rate: float = 1.0,
+) -> Measured:
+    """`gives_logits` names the columns to measure, and says which are more than a ranking.
+
+    Under "user" or "request", `whole` has the rows that have one, in parts that cut none of them.
+    """
     if not rows:
         return Measured(0, 0, None, False, 0, {}, {})
     stride = math.ceil(rows / EXACT_ROWS)
@@ -74,19 +87,19 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
         sample.append(block[-start % stride :: stride].copy())
         start += len(block)
     scorers = {
-        name: _Scorer(name, np.concatenate([part[name] for part in sample]), is_logit)
+        name: Histogram(name, np.concatenate([part[name] for part in sample]), is_logit)
         for name, is_logit in gives_logits.items()
     }
 
-    positives, users, weights = 0, np.zeros(BUNDLES, bool), np.zeros((2, 2))
+    positives, seen, weights = 0, np.zeros(BUNDLES, bool), np.zeros((2, 2))
     for block in read():
         positives += int(block["positive"].sum())
-        users[block["user"] % BUNDLES] = True
+        seen[block["unit"] % BUNDLES] = True
         weights += [np.bincount(block["positive"], block["weight"] ** n, 2) for n in (1, 2)]
         for scorer in scorers.values():
             scorer.add(block)
-    by_user = bool(users.sum() >= FEWEST_GROUPS)
-    units = int(users.sum()) if by_user else rows
+    by_unit = bool(seen.sum() >= FEWEST_GROUPS)
+    units = int(seen.sum()) if by_unit else rows
 
     values = {name: scorer.figures() for name, scorer in scorers.items()}
     variances: dict[tuple[str, str | int], _Variance] = {}
@@ -94,7 +107,7 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
         influences = {
             name: scorer.influences(block, values[name]) for name, scorer in scorers.items()
         }
-        bundle = block["user"] % BUNDLES if by_user else None
+        bundle = block["unit"] % BUNDLES if by_unit else None
         for name, own in _with_difference(influences).items():
             for figure, influence in own.items():
                 variances.setdefault((name, figure), _Variance()).add(influence, bundle)
@@ -107,19 +120,24 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
     errors = {
         key: math.sqrt(each.total * units / max(1, units - 1)) for key, each in variances.items()
     }
+    figures = {
+        name: {
+            figure: _estimate(name, figure, value, reach and reach * errors[name, figure])
+            for figure, value in own.items()
+        }
+        for name, own in _with_difference(values).items()
+    }
+    for key, parts in (whole or {}).items():
+        sums = sums_by_bundle(parts, key, list(scorers), BUNDLES, negative_rate)
+        for name, figure, estimate in _means(sums):
+            figures[name][figure] = estimate
     return Measured(
         rows=rows,
         positives=positives,
         rate=scorers["model"].rate,
-        by_user=by_user,
+        by_unit=by_unit,
         degrees=max(0, count - 1),
-        figures={
-            name: {
-                figure: _estimate(name, figure, value, reach and reach * errors[name, figure])
-                for figure, value in own.items()
-            }
-            for name, own in _with_difference(values).items()
-        },
+        figures=figures,
         calibration={
             name: [
                 StreamedBin(size, predicted, _observed_rate(observed, errors[name, number], size))
@@ -131,11 +149,25 @@ def measure(read: Reader, rows: int, gives_logits: dict[str, bool]) -> Measured:
     )
 
 
+def _means(sums: dict[str, dict[str, Floats]]) -> Iterator[tuple[str, str, StreamedEstimate]]:
+    """Of the figures of users or requests, for each scorer."""
+    totals = {name: {figure: each[1] for figure, each in own.items()} for name, own in sums.items()}
+    for name, own in _with_difference(totals).items():
+        for figure, total in own.items():
+            weight = sums["model"][figure][0]
+            mean, count = float(total.sum() / weight.sum()), int(np.count_nonzero(weight))
+            error = float(np.linalg.norm(total - mean * weight) / weight.sum())
+            half_width = None
+            if count >= FEWEST_GROUPS:
+                half_width = intervals.critical(count - 1) * error * math.sqrt(count / (count - 1))
+            yield name, figure, _estimate(name, figure, mean, half_width)
+
+
 def _with_difference(scorers: dict[str, dict[Any, Any]]) -> dict[str, dict[Any, Any]]:
     if "baseline" not in scorers:
         return scorers
     model, baseline = scorers["model"], scorers["baseline"]
-    shared = [figure for figure in ("auc", "logloss") if figure in baseline]
+    shared = [figure for figure in baseline if isinstance(figure, str)]  # no calibration bins
     return scorers | {"difference": {each: model[each] - baseline[each] for each in shared}}
 
 
@@ -145,9 +177,10 @@ def _estimate(scorer: str, figure: str, value: float, half_width: float | None) 
         return StreamedEstimate(value)
     if scorer == "difference":
         return StreamedEstimate(value, value - half_width, value + half_width)
-    if figure == "auc" and 0 < value < 1:
+    is_share = figure not in ("logloss", "rate_ratio")
+    if is_share and 0 < value < 1:
         return StreamedEstimate(value, *intervals.ends_within_0_and_1(value, half_width))
-    if figure != "auc" and value > 0:
+    if not is_share and value > 0:
         return StreamedEstimate(value, *intervals.ends_above_0(value, half_width))
     return StreamedEstimate(value)
 
@@ -171,84 +204,3 @@ class _Variance:
     @property
     def total(self) -> float:
         return self._squares + float(self._bundles @ self._bundles)
-
-
-class _Scorer:
-    """A histogram of one column of scores, with a bin at each sampled score and between them."""
-
-    def __init__(self, name: str, sample: Floats, is_logit: bool) -> None:
-        self._name, self._edges, self.is_logit = name, np.unique(sample), is_logit
-        # By bin: the rows, and the weighted sums of negatives, positives, predictions and losses.
-        self._sums = np.zeros((5, 2 * len(self._edges) + 1))
-
-    def _bins(self, block: Rows) -> Indices:
-        scores = block[self._name]
-        below = np.searchsorted(self._edges, scores)
-        return np.asarray(2 * below + (self._edges.take(below, mode="clip") == scores))
-
-    def add(self, block: Rows) -> None:
-        bins, positive, scores = self._bins(block), block["positive"], block[self._name]
-        summed = [~positive, positive]
-        summed += [special.expit(scores), row_losses(positive, scores)] if self.is_logit else []
-        weights = [None, *(block["weight"] * each for each in summed)]
-        for sums, weight in zip(self._sums, weights, strict=False):
-            sums += np.bincount(bins, weight, len(sums))
-
-    @property
-    def rate(self) -> float:
-        _, negatives, positives, _, _ = self._sums.sum(1)
-        return float(positives / (negatives + positives))
-
-    @property
-    def _as_rows(self) -> tuple[NDArray[np.bool_], Indices, Floats]:
-        """The labels, scores and weights of two rows for each bin, which stand for all in it."""
-        bins = self._sums.shape[1]
-        return np.repeat([False, True], bins), np.tile(np.arange(bins), 2), self._sums[1:3].ravel()
-
-    @cached_property
-    def _placements(self) -> Floats:
-        """Classes × bins. This and all that follows is for a histogram that has all its rows."""
-        return metrics.placements(*self._as_rows).reshape(2, -1)
-
-    def figures(self) -> dict[str, float]:
-        _, negatives, positives, predicted, loss = self._sums.sum(1).tolist()
-        found = {}
-        if negatives and positives:
-            found["auc"] = metrics.auc(*self._as_rows)
-        if self.is_logit:
-            found["logloss"] = loss / (negatives + positives)
-        if self.is_logit and positives:
-            found["rate_ratio"] = predicted / positives
-        return found
-
-    @cached_property
-    def _calibration_bins(self) -> tuple[Indices, Floats]:
-        """Joins the bins into those of a calibration chart. Gives where each went, and the sums."""
-        bins, weight = np.arange(self._sums.shape[1]), self._sums[1] + self._sums[2]
-        joined = np.searchsorted(metrics.calibration_edges(bins, weight), bins)
-        return joined, np.array([np.bincount(joined, sums) for sums in self._sums])
-
-    def calibration(self) -> list[tuple[int, float, float]]:
-        """The rows, the mean prediction and the observed rate of each calibration bin."""
-        return [
-            (int(rows), predicted / (down + up), up / (down + up))
-            for rows, down, up, predicted, _ in self._calibration_bins[1].T.tolist()
-        ]
-
-    def influences(self, block: Rows, figures: dict[str, float]) -> dict[str | int, Floats]:
-        """How far each row moves each figure, and the observed rate of each calibration bin."""
-        bins, positive, scores = self._bins(block), block["positive"], block[self._name]
-        side, classes = positive.astype(np.intp), self._sums[1:3].sum(1)
-        found: dict[str | int, Floats] = {}
-        if "auc" in figures:
-            found["auc"] = (self._placements[side, bins] - figures["auc"]) / classes[side]
-        if "rate_ratio" in figures:
-            excess = special.expit(scores) - figures["rate_ratio"] * positive
-            found["rate_ratio"] = excess / classes[1]
-        if self.is_logit:
-            found["logloss"] = (row_losses(positive, scores) - figures["logloss"]) / classes.sum()
-            joined, (_, down, up, _, _) = self._calibration_bins
-            own = joined[bins]
-            surprise = (positive - (up / (down + up))[own]) / (down + up)[own]
-            found |= {number: surprise * (own == number) for number in range(len(up))}
-        return {figure: block["weight"] * each for figure, each in found.items()}

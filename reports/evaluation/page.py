@@ -79,7 +79,11 @@ def _segments(found: Evaluated) -> Exhibit:
     by_size = sorted(found.segments, key=lambda name: -found.segments[name].rows)
     names = [name for name in found.segments if name in by_size[:MOST_CHARTED_SEGMENTS]]
     labels = [name or EMPTY_SEGMENT for name in names]
-    ranking = ("difference", "auc", 0.0) if found.baseline else ("model", "auc", None)
+    ranking = (
+        ("difference", "auc", 0.0)
+        if "difference" in found.overall.figures
+        else ("model", "auc", None)
+    )
     charts = []
     for scorer, key, neutral in (ranking, ("model", "rate_ratio", 1.0)) if names else ():
         own = (found.segments[name].figures.get(scorer, {}).get(key) for name in names)

@@ -2,20 +2,33 @@
 
 from collections.abc import Callable, Iterator
 
+from reports.analysis.histogram import TOP_SHARES
 from reports.analysis.streamed import FEWEST_PER_CLASS, Measured, StreamedEstimate
-from reports.evaluation.findings import Evaluated
+from reports.evaluation.findings import RATE_TOLERANCE, Check, Evaluated
 from reports.exports.listing import Entry, Listing, figure, listing
+from reports.records import Objective
 from reports.wording import phrases
 
-FIGURES = {"auc": "AUC", "logloss": "Logloss", "rate_ratio": "Predicted ÷ observed"}
+FIGURES: dict[str, str] = {
+    "auc": "AUC",
+    "logloss": "Logloss",
+    "rate_ratio": "Predicted ÷ observed",
+    "gauc": "Per-user AUC",
+    "request_auc": "Per-request AUC",
+    **{key: phrases.METRICS[key] for key in ("mrr", "ndcg")},
+    "average_precision": "Average precision",
+    **{key: f"Positives in the top {share:.0%}" for key, share in TOP_SHARES.items()},
+}
 EMPTY_SEGMENT = "(empty)"
 _ASCII = str.maketrans("−–÷", "--/")  # for a log file in any encoding
 
 
 def written(estimate: StreamedEstimate, key: str, scorer: str = "model") -> tuple[str, str]:
     """A figure, and its interval or else an empty text."""
-    write: Callable[[float], str] = "{:.3f}".format if key == "rate_ratio" else phrases.score
-    write = phrases.signed if scorer == "difference" else write
+    write: Callable[[float], str] = phrases.signed if scorer == "difference" else phrases.score
+    if key == "rate_ratio" or key in TOP_SHARES:
+        form = "+" * (scorer == "difference") + (".1%" if key in TOP_SHARES else ".3f")
+        write = f"{{:{form}}}".format
     if estimate.low is None or estimate.high is None:
         return write(estimate.value), ""
     return write(estimate.value), f"{write(estimate.low)} to {write(estimate.high)}"
@@ -40,17 +53,47 @@ def byline(found: Evaluated) -> str:
     return ", ".join([*parts, f"a positive rate of {percent(overall.rate or 0)}"])
 
 
+def _headline(found: Evaluated) -> list[Objective]:
+    """The figures that the sentences compare and that every segment shows."""
+    keys: list[Objective] = ["auc", "logloss"]
+    keys += ["request_auc"] if "request_auc" in found.overall.figures["model"] else []
+    return list(dict.fromkeys([*keys, found.check.figure if found.check else "auc"]))
+
+
+def _checked(found: Evaluated, check: Check) -> str:
+    figures, name = found.overall.figures, phrases.METRICS[check.figure]
+    worse = f"worse by more than the margin of {check.margin:g} and by more than chance"
+    if check.passed and found.verdict(check.figure) is None:
+        return f"The check against {found.against!r} shows nothing, since the rows are too few."
+    if check.passed:
+        return (
+            f"The model passes the check against {found.against!r}: its {name} is not {worse}, and "
+            "its rate is not clearly further off."
+        )
+    reasons = [f"its {name} is {worse}"] * check.is_worse
+    if check.rate_is_further_off:
+        new, old = (figures[scorer]["rate_ratio"].value for scorer in ("model", "baseline"))
+        reasons.append(
+            f"its rate is further off by more than {RATE_TOLERANCE:.0%} and by more than chance "
+            f"({new:.3f} times the observed rate, against {old:.3f})"
+        )
+    return f"The model fails the check against {found.against!r}: {', and '.join(reasons)}."
+
+
 def sentences(found: Evaluated) -> Iterator[str]:
     figures = found.overall.figures
+    if found.check:
+        yield _checked(found, found.check)
     auc, logloss = (_inline(figures["model"][key], key) for key in ("auc", "logloss"))
     yield f"The model has an AUC of {auc} and a Logloss of {logloss}."
-    for key, difference in figures.get("difference", {}).items():
-        name, gap = FIGURES[key], _inline(difference, key, "difference")
+    differences, rival = figures.get("difference", {}), found.baseline or found.against
+    for key in (each for each in _headline(found) if each in differences):
+        name, gap = phrases.METRICS[key], _inline(differences[key], key, "difference")
         if (verdict := found.verdict(key)) is None:
             yield f"Its {name} is {gap} from the baseline's, on too few rows to judge."
         else:
             link = "of" if verdict == "within chance" else "than"
-            yield f"Its {name} is {verdict} {link} that of {found.baseline!r}: {gap}."
+            yield f"Its {name} is {verdict} {link} that of {rival!r}: {gap}."
 
     ratio = figures["model"]["rate_ratio"]
     size = "more than chance explains" if ratio.excludes(1) else "within chance"
@@ -73,15 +116,16 @@ def sentences(found: Evaluated) -> Iterator[str]:
 def overall_table(found: Evaluated) -> Listing:
     figures = found.overall.figures
     independent = (
-        f"They allow for the likeness of rows with the same {found.group!r}."
-        if found.overall.by_user
+        f"They allow for the likeness of rows with the same {found.unit!r}."
+        if found.overall.by_unit
         else "They take the rows as independent."
     )
     return listing(
         "overall",
         f"In brackets are 95% intervals. {independent}"
         + " The difference is the model's figure minus the baseline's, on the same rows."
-        * ("difference" in figures),
+        * ("difference" in figures)
+        + f" The baseline is {found.against!r}." * bool(found.against),
         (
             {"Figure": Entry(name)}
             | {
@@ -90,6 +134,7 @@ def overall_table(found: Evaluated) -> Listing:
                 if key in own
             }
             for key, name in FIGURES.items()
+            if key in figures["model"]
         ),
     )
 
@@ -101,8 +146,9 @@ def segment_table(found: Evaluated) -> Listing:
             "Rows": figure(measured.rows, phrases.whole),
             "Positive rate": figure(measured.rate, percent),
         }
-        for key, title in FIGURES.items():
-            for scorer, header in (("model", title), ("difference", f"{title} − baseline")):
+        for key in [*_headline(found), "rate_ratio"]:
+            headers = {"model": FIGURES[key], "difference": f"{FIGURES[key]} − baseline"}
+            for scorer, header in [*headers.items()][: 1 if key == "rate_ratio" else 2]:
                 entries[header] = Entry(phrases.MISSING)
                 if estimate := measured.figures.get(scorer, {}).get(key):
                     value, interval = written(estimate, key, scorer)

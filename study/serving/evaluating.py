@@ -4,10 +4,14 @@ import json
 import re
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from data.atomic import replacing
@@ -15,16 +19,20 @@ from data.errors import DataWarning
 from data.options import EvaluationOptions
 from data.progress import Progress
 from data.row_sample import RowSample
-from data.scoring.labelled import LabelledRows
+from data.scoring.labelled import LabelledBlock, LabelledRows
 from data.shaping.weights import refuse_double_correction
+from reports.analysis.metrics import Floats
 from reports.analysis.streamed import Measured
-from reports.evaluation.findings import Evaluated, UnknownShare
+from reports.evaluation.findings import Evaluated, UnknownShare, check
 from reports.evaluation.text import as_text
-from study.errors import InputError
+from reports.records import Objective
+from study.errors import InputError, StudyError
 from study.serving.saved_model import SavedModel
-from study.serving.spooled_scores import SpooledScores
+from study.serving.spooled_scores import SpooledScores, append
 
 MOST_TRAINING_ROWS = 0.005  # as a share of the rows; so few raise the AUC by about 0.001
+_EPSILON = np.finfo(float).eps
+_SCORED = np.dtype([("label", "u1"), ("probability", "f8")])
 
 
 class EvaluationResult:
@@ -45,6 +53,11 @@ class EvaluationResult:
     def summary(self) -> dict[str, Any]:
         """Every figure, as evaluation.json holds it."""
         return self._found.summary()
+
+    @property
+    def passed(self) -> bool | None:
+        """Whether the model may replace the one that it was measured `against`, or else None."""
+        return self._found.check.passed if self._found.check else None
 
     @property
     def segments(self) -> pd.DataFrame:
@@ -68,6 +81,16 @@ class EvaluationResult:
         return page
 
 
+@dataclass(frozen=True)
+class Rival:
+    """The saved model that another is checked against."""
+
+    name: str
+    model: SavedModel
+    objective: Objective
+    margin: float
+
+
 def evaluate_rows(
     model: SavedModel,
     input: Path | pd.DataFrame,
@@ -75,17 +98,24 @@ def evaluate_rows(
     baseline: str | None,
     by: str | None,
     progress: Progress,
+    rival: Rival | None = None,
 ) -> EvaluationResult:
-    name = str(input) if isinstance(input, Path) else "the DataFrame"
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
+    if rival and baseline:
+        raise InputError("Give either a model to compare `against` or a `baseline`, not both.")
+    name, noticed = str(input) if isinstance(input, Path) else "the DataFrame", list[str]()
+    with tempfile.TemporaryDirectory() as scratch, _noting(noticed):
         labelled = LabelledRows(model._encoder, input, given, baseline, by, progress)
-        target, sample = labelled.target, RowSample()
-        scores = SpooledScores(Path(scratch), baseline, trusts_users=target.group in target.trusted)
-        for block in labelled:
-            scores.add(block, model._score(*block.encoded))
-            sample.add(*block.encoded, block.labels, block.weights)
-        _refuse_training_rows(sample, model, name)
+        target, scored = labelled.target, _scored(model, labelled, "The model", name)
+        if rival:
+            # Each model encodes the input in its own way, but the labels are read alike.
+            alike = given.model_copy(update=dict(target))
+            with _noting(noticed, f"For {rival.name}: "):
+                own = LabelledRows(rival.model._encoder, input, alike, None, None, progress)
+                its_scores = _scored(rival.model, own, f"The model {rival.name}", name)
+                scored = _with_baseline(scored, _kept(its_scores, Path(scratch, "rival")), name)
+        scores = SpooledScores(Path(scratch), target, rival.name if rival else baseline)
+        for block, probabilities in scored:
+            scores.add(block, probabilities)
         overall = scores.measure(None)
         _require_both_classes(overall, name)
         if target.weight not in target.trusted:
@@ -95,7 +125,9 @@ def evaluate_rows(
         for value in sorted(labelled.segments, key=_natural_order):
             progress("Measuring", len(segments) / len(labelled.segments))
             segments[value] = scores.measure(labelled.segments[value])
-    noticed = [str(each.message) for each in caught if each.category is DataWarning]
+    checked = check(overall, rival.objective, rival.margin) if rival else None
+    if rival and checked and checked.figure != rival.objective:
+        noticed.append(f"These rows don't define {rival.objective!r}, so the check is by AUC.")
     return EvaluationResult(
         Evaluated(
             model=f"{model.label} (refit)" if model.refit else model.label,
@@ -108,17 +140,63 @@ def evaluate_rows(
             segments=segments,
             unknown=[UnknownShare(*each) for each in labelled.unknown.shares()],
             warnings=list(dict.fromkeys([*noticed, *scores.warnings()])),
+            unit=scores.unit,
+            against=rival.name if rival else None,
+            check=checked,
         )
     )
 
 
-def _refuse_training_rows(sample: RowSample, model: SavedModel, name: str) -> None:
+@contextmanager
+def _noting(noticed: list[str], prefix: str = "") -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        yield
+    noticed += [f"{prefix}{each.message}" for each in caught if each.category is DataWarning]
+
+
+Scored = Iterator[tuple[LabelledBlock, Floats]]
+
+
+def _scored(model: SavedModel, labelled: LabelledRows, who: str, name: str) -> Scored:
+    sample = RowSample()
+    for block in labelled:
+        probabilities = model._score(*block.encoded)
+        if np.isnan(probabilities).any():
+            raise StudyError(f"{who} gives NaN in place of a probability for some of the rows.")
+        sample.add(*block.encoded, block.labels, block.weights)
+        yield block, probabilities
+    _refuse_training_rows(sample, model, who, name)
+
+
+def _kept(scored: Scored, path: Path) -> Path:
+    path.touch()
+    for block, probabilities in scored:
+        append(path, np.rec.fromarrays([block.labels, probabilities], _SCORED))
+    return path
+
+
+def _with_baseline(scored: Scored, kept: Path, name: str) -> Scored:
+    unlike = InputError(f"The two models don't read the same rows from {name}. Did it change?")
+    with kept.open("rb") as file:
+        for block, probabilities in scored:
+            rival = np.fromfile(file, _SCORED, len(probabilities))
+            if not np.array_equal(rival["label"], block.labels):
+                raise unlike
+            # A sure model's probability is rounded to 0 or 1, but its Logloss is finite.
+            baseline = rival["probability"].clip(_EPSILON, 1 - _EPSILON)
+            yield replace(block, baseline=baseline), probabilities
+        if file.read(1):
+            raise unlike
+
+
+def _refuse_training_rows(sample: RowSample, model: SavedModel, who: str, name: str) -> None:
     if model._training_rows is None:  # formats 1 and 2 don't store them
         return
     if sample.share_repeated_from(RowSample.from_bytes(model._training_rows)) > MOST_TRAINING_ROWS:
         instead = "" if model.refit else " The study's report has the figures on its test rows."
         raise InputError(
-            f"The model was trained on rows of {name}: far more of them equal a training row, "
+            f"{who} was trained on rows of {name}: far more of them equal a training row, "
             "label and all, than chance explains, so the figures would be too good. Give only "
             f"rows that the model has not seen.{instead}"
         )

@@ -115,6 +115,7 @@ def refit(
             console.warn,
             origin,
             training_rows=RowSample.of(dataset.train).to_bytes(),
+            goal=card.goal,
         )
 
 

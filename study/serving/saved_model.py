@@ -18,7 +18,7 @@ from models.turns import turn
 from study.errors import InputError, input_errors
 from study.serving.loading import read_model
 from study.spec.sections import BLEND
-from study.store.model_folder import find_model, read_card, read_training_rows
+from study.store.model_folder import Goal, find_model, read_card, read_training_rows
 from study.training.batches import in_parts
 from study.training.building import assemble
 from study.watching.console import Console
@@ -47,6 +47,7 @@ class SavedModel:
         card = read_card(folder)
         mixture = read_model(folder.resolve(), card, label, trust_code)
         self.refit: dict[str, Any] | None = card.refit.model_dump() if card.refit else None
+        self._name, self._goal = str(path), card.goal or Goal()
         self._training_rows = read_training_rows(folder, card)
         first, *others = self._facts = [each.facts for each in mixture.members]
         self.label: str = BLEND if others else first.label

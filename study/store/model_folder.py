@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from data.atomic import SCRATCH_SUFFIX
 from data.cache import cache_folder
-from reports.records import Correction, Stored
+from reports.records import Correction, Objective, Stored
 from study import formats
 from study.errors import InputError
 from study.formats import Damaged
@@ -55,6 +55,13 @@ class Refit(Stored):
     finalists: dict[str, int] = {}  # a name in the study's leaderboard -> the member's trial
 
 
+class Goal(Stored):
+    """What the study judged models by, and so what a later check of the model does."""
+
+    objective: Objective = "auc"
+    margin: float = 0.001
+
+
 class ModelCard(ModelFacts):
     """Describes the best single model. Where there is a `blend`, that is the one that scores."""
 
@@ -63,6 +70,7 @@ class ModelCard(ModelFacts):
     sha256: dict[str, str]  # file name -> checksum
     blend: StoredBlend | None = None
     refit: Refit | None = None
+    goal: Goal | None = None  # formats 1 and 2 kept none
 
     def file_names(self, trial: int) -> tuple[str, str]:
         """Of a member's weights and of its code."""
@@ -167,6 +175,7 @@ def save_model(
     refit: Refit | None = None,
     *,
     training_rows: bytes,
+    goal: Goal | None = None,
 ) -> None:
     """Puts a model into `folder`, unless it is there already and undamaged."""
     finish_replacing(folder)
@@ -191,6 +200,7 @@ def save_model(
         sha256={name: sha256(content) for name, content in files.items()},
         blend=stored_blend,
         refit=refit,
+        goal=goal,
     )
     try:
         if folder.exists() and _identity(read_card(folder)) == _identity(card):

@@ -3,21 +3,21 @@
 import numpy as np
 import pytest
 from scipy import special
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 from reports.analysis import metrics, streamed
 from reports.analysis.streamed import ROW, measure
-from reports.evaluation.findings import Evaluated
+from reports.evaluation.findings import Evaluated, check
 from reports.evaluation.text import sentences
 
 
 def log(count=3000, users=60, decimals=2):
     """Users differ in ways that neither model knows, so a user's rows are alike."""
     random, rows = np.random.default_rng(0), np.zeros(count, ROW)
-    rows["user"] = random.integers(users, size=count)
+    rows["unit"] = random.integers(users, size=count)
     rows["model"] = random.normal(-1, 1, count).round(decimals)
     rows["baseline"] = rows["model"] + random.normal(size=count)
-    truth = rows["model"] + 1.5 * random.normal(size=users)[rows["user"]] * (users > 1)
+    truth = rows["model"] + 1.5 * random.normal(size=users)[rows["unit"]] * (users > 1)
     rows["positive"] = random.random(count) < special.expit(truth)
     rows["weight"] = random.uniform(0.5, 2, count) * np.where(rows["positive"], 1, 3)
     return rows
@@ -25,7 +25,17 @@ def log(count=3000, users=60, decimals=2):
 
 def measured(rows, blocks=7, baseline_gives_logits=True):
     scorers = {"model": True, "baseline": baseline_gives_logits}
-    return measure(lambda: np.array_split(rows, blocks), len(rows), scorers)
+    whole = {"user": [rows]} if rows["user"].any() else {}
+    return measure(lambda: np.array_split(rows, blocks), len(rows), scorers, whole)
+
+
+def recall_in_top_tenth(labels, scores, weights):
+    """A tie is one step of the curve, which is cut in a straight line."""
+    place = np.unique(-scores, return_inverse=True)[1]
+    reached, caught = (
+        np.r_[0, np.bincount(place, w).cumsum()] for w in (weights, weights * labels)
+    )
+    return np.interp(0.1 * reached[-1], reached, caught) / caught[-1]
 
 
 def reference(rows, weights):
@@ -35,7 +45,12 @@ def reference(rows, weights):
         figures[scorer, "auc"] = metrics.auc(labels, logits, weights)
         figures[scorer, "logloss"] = metrics.logloss(labels, logits, weights)
         figures[scorer, "rate_ratio"] = weights @ special.expit(logits) / (weights @ labels)
-    for key in ("auc", "logloss"):
+        precision = average_precision_score(labels, logits, sample_weight=weights)
+        figures[scorer, "average_precision"] = precision
+        figures[scorer, "recall_in_top_10_percent"] = recall_in_top_tenth(labels, logits, weights)
+        if rows["user"].any():
+            figures[scorer, "gauc"] = metrics.group_auc(labels, logits, rows["user"], weights)
+    for _, key in list(figures):
         figures["difference", key] = figures["model", key] - figures["baseline", key]
     return figures
 
@@ -59,15 +74,16 @@ def test_auc_stays_close_where_scores_share_bins(monkeypatch, decimals):
 @pytest.mark.parametrize("users", [1, 60], ids=["rows", "users"])
 def test_intervals_are_as_wide_as_the_bootstrap_gives(users):
     rows, random = log(users=users), np.random.default_rng(1)
-    unit, units = (rows["user"], users) if users > 1 else (np.arange(len(rows)), len(rows))
+    rows["user"] = rows["unit"]
+    unit, units = (rows["unit"], users) if users > 1 else (np.arange(len(rows)), len(rows))
     draws = (np.bincount(random.integers(units, size=units), minlength=units) for _ in range(300))
     replicates = [reference(rows, rows["weight"] * drawn[unit]) for drawn in draws]
     found = measured(rows)
-    assert found.by_user == (users > 1)
+    assert found.by_unit == (users > 1)
     for (scorer, key), value in reference(rows, rows["weight"]).items():
         estimate, error = found.figures[scorer][key], np.std([r[scorer, key] for r in replicates])
         assert estimate.value == pytest.approx(value)
-        assert estimate.high - estimate.low == pytest.approx(2 * 1.96 * error, rel=0.15)
+        assert estimate.high - estimate.low == pytest.approx(2 * 1.96 * error, rel=0.15), key
 
 
 def test_calibration_bins_hold_every_row_and_have_about_equal_weight():
@@ -81,9 +97,13 @@ def test_calibration_bins_hold_every_row_and_have_about_equal_weight():
         assert b.observed.high - b.observed.low == pytest.approx(2 * 1.96 * error, rel=0.05)
 
 
-def test_a_baseline_that_only_ranks_gets_only_an_auc():
+def test_a_baseline_that_only_ranks_gets_no_figures_of_probabilities():
     found = measured(log(), baseline_gives_logits=False)
-    assert list(found.figures["baseline"]) == list(found.figures["difference"]) == ["auc"]
+    assert found.figures["baseline"].keys() == found.figures["difference"].keys()
+    assert found.figures["model"].keys() - found.figures["baseline"].keys() == {
+        "logloss",
+        "rate_ratio",
+    }
     assert list(found.calibration) == ["model"]
 
 
@@ -97,7 +117,36 @@ def test_few_rows_give_no_interval_and_one_class_gives_no_auc():
 def test_a_class_that_one_heavy_row_stands_for_gives_no_interval():
     rows = log()
     rows["weight"][0] = 1e6
-    assert [each.low for each in measured(rows).figures["difference"].values()] == [None, None]
+    assert {each.low for each in measured(rows).figures["difference"].values()} == {None}
+
+
+@pytest.mark.parametrize(
+    ("count", "new", "old", "is_further_off"),
+    [
+        (40_000, 0.3, 0.0, True),
+        (40_000, -0.3, 0.1, True),
+        (40_000, 0.0, 0.3, False),
+        (40_000, 0.33, 0.3, False),  # sure, but small
+        (200, 0.0, -0.2, False),  # the observed rate is too unsure to say which is nearer
+    ],
+)
+def test_a_rate_is_further_off_only_if_it_is_clearly_so(count, new, old, is_further_off):
+    rows = log(count, users=1)
+    rows["weight"], rows["baseline"] = 1, rows["model"] + old
+    rows["model"] += new
+    found = check(measured(rows), "auc", 0.001)
+    assert (found.rate_is_further_off, found.is_worse) == (is_further_off, False)
+
+
+@pytest.mark.parametrize(
+    ("count", "margin", "is_worse"), [(20_000, 0.001, True), (20_000, 0.05, False), (100, 0, False)]
+)
+def test_a_model_is_worse_only_beyond_both_the_margin_and_chance(count, margin, is_worse):
+    rows = log(count, users=1)
+    rows["baseline"], rows["model"] = rows["model"].copy(), (rows["baseline"] + rows["model"]) / 2
+    found = measured(rows)
+    assert found.figures["difference"]["auc"].value < -0.001
+    assert check(found, "auc", margin).is_worse == is_worse
 
 
 def test_a_segment_is_called_behind_only_after_allowing_for_their_number():

@@ -6,13 +6,16 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 
 import study
 from data.options import SyntheticOptions
 from data.reading import columnar
 from data.sources.synthetic import generate_clicks
+from reports.analysis import metrics
+from reports.analysis.requests import rank_requests
 from study import InputError
+from study.serving import spooled_scores
 from tests.programs import unavailable
 from tests.reports.browser import CHROMIUM, chromium, tab, visit
 from tests.study.studies import RELEASED, call, tiny
@@ -21,6 +24,7 @@ ROWS = generate_clicks(SyntheticOptions(rows=3000))
 ROWS["w"] = np.random.default_rng(0).integers(1, 4, len(ROWS))
 ROWS["click"] = np.where(ROWS.click, "bought", "left")
 TARGET = {"label": "click", "positive": "bought", "group": "user", "weight": "w"}
+CHECKED = ("auc", "logloss", "rate_ratio", "average_precision")
 
 
 def train(folder, **data):
@@ -56,11 +60,12 @@ def expected(rows, scores, weights):
         "auc": roc_auc_score(labels, scores, sample_weight=weights),
         "logloss": log_loss(labels, scores, sample_weight=weights),
         "rate_ratio": (weights * scores).sum() / (weights * labels).sum(),
+        "average_precision": average_precision_score(labels, scores, sample_weight=weights),
     }
 
 
 def values(estimates):
-    return {key: estimate["value"] for key, estimate in estimates.items()}
+    return {key: estimate["value"] for key, estimate in estimates.items() if key in CHECKED}
 
 
 def test_the_command_gives_text_json_and_a_page(run, model, later, tmp_path, capsys):
@@ -77,7 +82,7 @@ def test_the_command_gives_text_json_and_a_page(run, model, later, tmp_path, cap
         assert values(own["model"]) == pytest.approx(ours)
         assert values(own["baseline"]) == pytest.approx(theirs)
         assert own["difference"]["auc"]["value"] == pytest.approx(ours["auc"] - theirs["auc"])
-        assert own["by_user"] and own["rows"] == len(rows)
+        assert own["by_unit"] and own["rows"] == len(rows)
         for shown in (text, (folder / "evaluation.html").read_text()):
             assert f"{ours['auc']:.4f}" in shown
     assert "Its AUC is better than that of 'served'" in text
@@ -137,19 +142,18 @@ def test_each_field_s_unknown_share_is_given(model, later):
     assert {"field": "item", "share": 0.6, "in_validation": 0} in unknown
 
 
-def test_a_baseline_that_is_no_probability_is_compared_by_auc_alone(model, later):
-    with pytest.warns(UserWarning, match="only its AUC is compared"):
+def test_a_baseline_that_is_no_probability_is_compared_by_its_ranking(model, later):
+    with pytest.warns(UserWarning, match="only its ranking is compared"):
         found = figures(model, later.assign(served=100 * later.served), baseline="served")
-    assert found["difference"] == {
-        "auc": figures(model, later, baseline="served")["difference"]["auc"]
-    }
+    whole = figures(model, later, baseline="served")["difference"]
+    assert found["difference"] == {k: whole[k] for k in whole.keys() - {"logloss", "rate_ratio"}}
 
 
-def test_a_baseline_that_is_sure_and_wrong_is_compared_by_auc_alone(model, later):
+def test_a_baseline_that_is_sure_and_wrong_is_compared_by_its_ranking(model, later):
     wrong = (later.click == "bought").sum()
     with pytest.warns(UserWarning, match=f"and wrong, in {wrong} rows"):
         found = figures(model, later.assign(served=0), baseline="served")
-    assert found["baseline"]["auc"]["value"] == 0.5 and list(found["difference"]) == ["auc"]
+    assert found["baseline"]["auc"]["value"] == 0.5 and "logloss" not in found["difference"]
 
 
 @pytest.mark.parametrize("placeholder", ["", "anonymous", "d41d8cd9"])
@@ -190,6 +194,59 @@ def test_an_evaluation_replaces_only_one_of_the_same_question(run, later, tmp_pa
     }
 
 
+@pytest.mark.parametrize("part_rows", [128, 10**6], ids=["in parts", "at once"])
+def test_the_figures_within_users_and_requests(model, later, monkeypatch, part_rows):
+    monkeypatch.setattr(spooled_scores, "_PART_ROWS", part_rows)
+    monkeypatch.setattr(spooled_scores, "_BLOCK_ROWS", 300)
+    rows = later.assign(shown=later.index % 150, visitor=later.index % 50)
+    found = study.evaluate_model(model, rows, baseline="served", request="shown", group="visitor")
+    labels, overall = rows.click == "bought", found.summary["overall"]
+    for scorer, scores in (("model", model.predict(rows)), ("baseline", rows.served)):
+        wanted = rank_requests(labels, scores, rows.shown, rows.w).means()
+        wanted["gauc"] = metrics.group_auc(labels, scores, rows.visitor, rows.w)
+        assert {key: overall[scorer][key]["value"] for key in wanted} == pytest.approx(wanted)
+    assert "nDCG@10" in str(found) and "the same 'visitor'" in str(found)
+    assert "the same 'shown'" in str(study.evaluate_model(model, rows, request="shown", group=None))
+
+
+@pytest.fixture(scope="module")
+def blind(tmp_path_factory):
+    """A model that has seen other rows, and only columns that say little."""
+    data = {"kind": "table", "split": {"by": "order"}} | TARGET | {"group": None, "weight": None}
+    rows, out = (
+        ROWS[["click", "placement"]].assign(id=ROWS.index % 900),
+        tmp_path_factory.mktemp("blind"),
+    )
+    space = tiny({"lr": {}}, data=data, confirm={"seeds": 1}, objective="logloss", margin=0.002)
+    return study.train_model(space, data=rows[:2000], out=out, quiet=True).folder
+
+
+def test_the_check_against_another_model_sets_the_exit_status(run, model, blind, later, tmp_path):
+    rows = later.assign(id=later.index)
+    rows.to_csv(tmp_path / "later.csv", index=False)
+    flags = ["--input", tmp_path / "later.csv", "--output", tmp_path, "--by", "device"]
+    assert call("evaluate", run, "--against", blind, *flags) == 0
+    found = json.loads((tmp_path / "evaluation.json").read_text())
+    old = study.load_model(blind).predict(rows)
+    assert values(found["overall"]["baseline"]) == pytest.approx(expected(rows, old, rows.w))
+    assert found["check"]["passed"] and "difference" in found["segments"][0]
+
+    assert call("evaluate", blind, "--against", run, *flags) == 3
+    check = json.loads((tmp_path / "evaluation.json").read_text())["check"]
+    assert (check["is_worse"], check["figure"], check["margin"]) == (True, "logloss", 0.002)
+    assert "fails the check" in (tmp_path / "evaluation.html").read_text()
+    assert call("evaluate", blind, "--against", run, "--margin", 0.5, *flags) == 0
+    assert study.evaluate_model(model, later, against=model).passed
+
+
+def test_rows_that_the_other_model_was_trained_on_are_refused(run, later, tmp_path):
+    data = {"kind": "table", "split": {"by": "order"}} | TARGET
+    space = tiny({"lr": {}}, data=data, confirm={"seeds": 1})
+    study.train_model(space, data=later.drop(columns="served"), out=tmp_path, quiet=True)
+    with pytest.raises(InputError, match=f"The model {tmp_path} was trained on rows of"):
+        figures(run, later, against=tmp_path)
+
+
 def test_a_second_baseline_is_refused(run, capsys):
     assert call("evaluate", run, "--input", "x.csv", "--baseline", "a", "--baseline", "b") == 2
     assert "--baseline is given twice" in capsys.readouterr().err
@@ -224,6 +281,8 @@ def test_a_bad_cell_in_a_later_block_is_named(model, later, monkeypatch, column,
             {"negative_rate": 0.1},
             "makes up for the downsampling",
         ),
+        (lambda rows: rows, {"margin": 0.01}, "needs a model to compare"),
+        (lambda rows: rows, {"against": RELEASED / "format-1", "baseline": "served"}, "not both"),
         (lambda rows: rows, {"positive": "sold"}, "no label is 'sold'"),
         (lambda rows: rows, {"baseline": "serve"}, "Is it 'served'"),
         (lambda rows: ROWS.reset_index(), {"by": "index"}, "over 1,000 values"),
