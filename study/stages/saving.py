@@ -7,7 +7,7 @@ from study.stages.confirm import ConfirmStage
 from study.stages.plan import Plan
 from study.store.folder import RunFolder
 from study.store.kept_models import keep_code, sound_weights, trained_model
-from study.store.model_folder import Mixture, TrainedModel, finish_replacing, save_model
+from study.store.model_folder import Goal, Mixture, TrainedModel, finish_replacing, save_model
 
 _WINNER_IS_LOST = "model/ stays as it is. `study.train --space best.yaml` trains the winner again."
 
@@ -73,6 +73,7 @@ def save_best(plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: boo
         dataset.fingerprint,
         folder.warn,
         training_rows=rows,
+        goal=Goal(objective=plan.spec.settings.objective, margin=plan.spec.settings.margin),
     )
     # Only now, so that the last model keeps its record until the new one is whole.
     if blend is None:

@@ -175,7 +175,7 @@ def save_model(
     refit: Refit | None = None,
     *,
     training_rows: bytes,
-    goal: Goal | None = None,
+    goal: Goal | None,
 ) -> None:
     """Puts a model into `folder`, unless it is there already and undamaged."""
     finish_replacing(folder)
