@@ -1,6 +1,7 @@
 """An encoded dataset, and how it is loaded from the cache."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +42,11 @@ class EncodedField:
     @property
     def is_past(self) -> bool:
         return bool(self.statistics or self.history_of)
+
+
+def slots_before_past(fields: Sequence[EncodedField]) -> int:
+    """How many columns of ids a row has of its own. The past's fields come after them."""
+    return sum(field.slots for field in fields if not field.is_past)
 
 
 @dataclass(frozen=True)
@@ -162,7 +168,7 @@ class Dataset:
         return Encoder.load(self.folder)
 
     def summary(self) -> dict[str, Any]:
-        rate = self.train.negative_rate
+        rate, past = self.train.negative_rate, [each.name for each in self.fields if each.is_past]
         copies = {"copies": self.profile.copies, "positive_copies": self.profile.positive_copies}
         return {
             "rows": sum(split.rows for split in self.profile.splits),
@@ -173,6 +179,7 @@ class Dataset:
             },
             "fields": {field.name: field.size for field in self.fields},
             "fingerprint": self.fingerprint,
+            **({"past_fields": past} if past else {}),
             **({} if self.train.weights is None else {"weighted": True}),
             **(copies if self.profile.copies else {}),
             **({} if rate == 1 else {"negative_rate": rate}),

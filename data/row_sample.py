@@ -6,13 +6,14 @@ have its like in the other table than in its own, whereas a repeated row always 
 
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from data.dataset import Split
+from data.dataset import EncodedField, Split, slots_before_past
 
 KEPT = 1 << 16  # the distinct rows with the lowest hashes, so that all samples choose alike
 SURE = 4.0  # standard errors
@@ -33,12 +34,13 @@ class RowSample:
     entries: NDArray[Any] = field(default_factory=lambda: np.empty(0, _ENTRY))  # sorted by hash
 
     @classmethod
-    def of(cls, split: Split) -> Self:
-        sample = cls()
+    def of(cls, split: Split, fields: Sequence[EncodedField]) -> Self:
+        """Leaves out the rows' past, which depends on the log that it is counted from."""
+        sample, own = cls(), slice(slots_before_past(fields))
         for start in range(0, len(split), _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
             weights = None if split.weights is None else split.weights[rows]
-            sample.add(split.ids[rows], split.values[rows], split.labels[rows], weights)
+            sample.add(split.ids[rows, own], split.values[rows], split.labels[rows], weights)
         return sample
 
     @classmethod

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from data.atomic import replacing
+from data.dataset import slots_before_past
 from data.errors import DataWarning
 from data.options import EvaluationOptions
 from data.progress import Progress
@@ -159,12 +160,13 @@ Scored = Iterator[tuple[LabelledBlock, Floats]]
 
 
 def _scored(model: SavedModel, labelled: LabelledRows, who: str, name: str) -> Scored:
-    sample = RowSample()
+    sample, own = RowSample(), slice(slots_before_past(model._encoder.fields))
     for block in labelled:
-        probabilities = model._score(*block.encoded)
+        ids, values = block.encoded
+        probabilities = model._score(ids, values)
         if np.isnan(probabilities).any():
             raise StudyError(f"{who} gives NaN in place of a probability for some of the rows.")
-        sample.add(*block.encoded, block.labels, block.weights)
+        sample.add(ids[:, own], values, block.labels, block.weights)
         yield block, probabilities
     _refuse_training_rows(sample, model, who, name)
 

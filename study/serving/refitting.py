@@ -114,7 +114,7 @@ def refit(
             dataset.fingerprint,
             console.warn,
             origin,
-            training_rows=RowSample.of(dataset.train).to_bytes(),
+            training_rows=RowSample.of(dataset.train, dataset.fields).to_bytes(),
             goal=card.goal,
         )
 

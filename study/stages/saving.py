@@ -64,7 +64,7 @@ def save_best(plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: boo
     if blend and blend.is_saved:
         members = [trained[each.trial] for each in blend.members]
         mixture = Mixture(members, [each.weight for each in blend.members], blend.correction)
-    single, rows = trained[best.trial], RowSample.of(dataset.train).to_bytes()
+    single, rows = trained[best.trial], RowSample.of(dataset.train, dataset.fields).to_bytes()
     save_model(
         folder.model,
         single,

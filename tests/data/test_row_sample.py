@@ -3,8 +3,10 @@ import pytest
 from scipy import special
 
 from data import row_sample
-from data.dataset import Split
+from data.dataset import EncodedField, Split
 from data.row_sample import RowSample
+
+FIELDS = [EncodedField("a", 9), EncodedField("b", 9), EncodedField("past", 9, statistics=("rows",))]
 
 
 def labelled(random, ids, shift=-1.0, signal=1.0):
@@ -18,7 +20,7 @@ def log(random, rows, values, **options):
 
 def sample(rows):
     values = np.empty((len(rows), 0), np.float32)
-    return RowSample.of(Split(rows[:, :2], values, rows[:, 2].astype(np.uint8), None))
+    return RowSample.of(Split(rows, values, rows[:, 2].astype(np.uint8), None), FIELDS)
 
 
 def repeated(rows, training):
@@ -76,5 +78,5 @@ def test_a_stored_sample_keeps_its_hashes_and_counts_only_rows_with_weight():
         np.float32([[0], [-0.0]] * 2),
     )
     split = Split(ids, values, np.uint8([0, 1, 1, 1]), None, np.float32([1, 1, 5, 0]))
-    [(stored, rows)] = RowSample.from_bytes(RowSample.of(split).to_bytes()).entries
+    [(stored, rows)] = RowSample.from_bytes(RowSample.of(split, FIELDS).to_bytes()).entries
     assert (stored, rows.tolist()) == (2666367202766571740, [1, 2])
