@@ -191,7 +191,7 @@ class Chaos:
 
         def results(run: RunFolder) -> tuple[object, ...]:
             study.load_model(run.path)  # checks each file against the checksums in model.json
-            blend = run.read_blend().model_dump(exclude={"scored_rows_per_second"})
+            blend = run.read_blend().model_dump(exclude={"scored_rows_per_second", "latency_ms"})
             return blend, (run.model / "model.json").read_text()
 
         return sum(a != b for a, b in zip(results(self.run), results(RunFolder(copy)), strict=True))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-State = Literal["complete", "pruned", "diverged", "failed"]
+State = Literal["complete", "pruned", "diverged", "failed", "too_slow"]
 # gauc is per-user AUC.
 Objective = Literal["auc", "logloss", "gauc", "request_auc", "mrr", "ndcg"]
 REQUEST_FIGURES: tuple[Objective, ...] = ("request_auc", "mrr", "ndcg")
@@ -120,6 +120,11 @@ class TrialRecord(TrialSpec):
     worker: str = ""
     started: float = 0.0  # Unix time
     finished: float = 0.0
+    # To rank `serving.candidates` raw rows on one thread, and the part of that which is encoding.
+    # Formats 1 and 2 kept none, and nor do trees that were pruned.
+    latency_ms: float | None = None
+    encoding_ms: float | None = None
+    cut_by_limit_ms: float | None = None  # the limit, if it cost the trial its training or trees
     # In grid and confirm trials: the objective at `best` on resamples of the validation rows, which
     # are the same in every trial of a study. Formats 1 and 2 kept none.
     validation_replicates: list[float] = []
@@ -159,6 +164,13 @@ class BlendMember(Stored):
     weight: float  # its share in the mean of the members' corrected logits
 
 
+class UnlimitedBlend(Stored):
+    """The blend that a limit on latency ruled out."""
+
+    validation: Validation
+    latency_ms: float
+
+
 class BlendRecord(Stored):
     """A weighted mean of confirm trials. Validation figures are of rows left out of the fit."""
 
@@ -171,6 +183,13 @@ class BlendRecord(Stored):
     is_saved: bool  # whether model/ holds the blend
     test: Evaluation
     scored_rows_per_second: float  # on the driver's CPU
+    latency_ms: float | None = None  # as a trial's
+    limit_ms: float | None = None  # the `serving.latency_ms` for which the members were chosen
+    unlimited: UnlimitedBlend | None = None
+
+
+def is_within(latency_ms: float | None, limit_ms: float | None) -> bool:
+    return latency_ms is None or limit_ms is None or latency_ms <= limit_ms
 
 
 def direction(metric: Objective) -> int:

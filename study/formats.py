@@ -66,6 +66,7 @@ _SECTIONS_IN_2: dict[str, Document] = {
     "search": {"stop_early": False, "start": []},
     "grid": {"max_seeds": 4, "at": "winner", "max_values": 64, "retrials": 0},
     "confirm": {"max_seeds": 6, "reference": None},
+    "serving": {"latency_ms": None, "candidates": 500},
 }
 
 
@@ -103,7 +104,7 @@ def _study_from_2(study: Document) -> Document:
     settings = _filled(study["settings"], {"calibrate": False, "ensemble": False})
     settings["data"] = from_format_2(settings["data"], study["run"]["dataset"]["fields"])
     for section, left_out in _SECTIONS_IN_2.items():
-        settings[section] = _filled(settings[section], left_out)
+        settings[section] = _filled(settings.get(section, {}), left_out)
     grid = settings["grid"]
     settings["grid"] = _filled(grid, {"axes": [grid["rows"], grid["columns"]]})
     for label, block in settings["models"].items():

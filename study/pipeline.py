@@ -149,6 +149,7 @@ def _save_and_report(
 
 def require_a_result(plan: Plan) -> None:
     """Raises the first trial's error if no trial succeeded, or no confirm trial of the winner."""
+    _require_one_in_time(plan)
     trials, problem = plan.ledger.records, "no trial succeeded"
     if winner := plan[ConfirmStage].winner():
         own = (each for each in trials if each.configuration == winner.configuration)
@@ -157,3 +158,17 @@ def require_a_result(plan: Plan) -> None:
     if trials and plan.is_over() and not any(each.best for each in trials):
         first = min(trials, key=lambda record: (record.state != "failed", record.trial))
         raise StudyError(f"{problem}. Trial {first.trial} {first.state}: {first.error}")
+
+
+def _require_one_in_time(plan: Plan) -> None:
+    ledger, winner, serving = plan.ledger, plan[ConfirmStage].winner(), plan.spec.settings.serving
+    is_slow = not plan[ConfirmStage].is_in_time(winner.configuration) if winner else ledger.too_slow
+    if is_slow and plan.is_over():
+        timed = [each for each in ledger.records if each.best] + ledger.too_slow
+        fastest = min(timed, key=lambda each: each.latency_ms or math.inf)
+        raise StudyError(
+            f"no finalist ranks {serving.candidates:,} candidates in {serving.latency_ms:g} ms, so "
+            f"none is saved. The fastest trial, of {fastest.model}, took {fastest.latency_ms:.1f} "
+            f"ms, of which {fastest.encoding_ms:.1f} went on encoding the rows. Raise "
+            "`serving.latency_ms` or add a smaller model, and run the same command again."
+        )

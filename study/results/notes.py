@@ -34,7 +34,9 @@ def decisions(plan: Plan) -> list[str]:
         f"{spec.trials_for(space)} trials, because its best trials lie so close together "
         f"that more are unlikely to gain the margin of {spec.settings.margin:g}."
         for label, space in spec.spaces.items()
-        if not search.left(space) and search.done(space) < spec.trials_for(space)
+        if search.has_ended_early(space)
+        and not search.left(space)
+        and search.done(space) < spec.trials_for(space)
     ]
     return [*ended_early, *_grid_decisions(plan)]
 
@@ -62,6 +64,13 @@ def _search_notes(plan: Plan, space: ModelSpace) -> Iterator[str]:
         yield (
             f"search.start has more entries for {label} than its search has trials, so some may "
             "not be tried."
+        )
+    skipped, stage = len(plan.ledger.skipped(space)), plan[SearchStage]
+    has_run_out = skipped and not stage.left(space) and not stage.has_ended_early(space)
+    if has_run_out and stage.done(space) < trials:
+        yield (
+            f"The search of {label} ends after {counted(stage.done(space), 'trial')}, since "
+            f"{skipped} of its proposals were too slow for serving.latency_ms."
         )
     if untried := _untried_choices(plan, space):
         yield (

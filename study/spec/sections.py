@@ -113,6 +113,18 @@ class Confirm(Section):
     )
 
 
+class Serving(Section):
+    latency_ms: int | float | None = Field(
+        None,
+        gt=0,
+        description="The most milliseconds in which the saved model must rank the candidates, on "
+        "one thread.",
+    )
+    candidates: int = Field(
+        500, ge=1, le=100_000, description="The rows of the request by which models are timed."
+    )
+
+
 class Resources(Section):
     cpus_per_trial: float | None = Field(
         None, ge=0.01, description="Cores and threads per trial; left out, 1 (more on large nodes)."
@@ -168,5 +180,6 @@ class StudyFile(Section):
     search: Search = Search()
     grid: Grid = Grid()
     confirm: Confirm = Confirm()
+    serving: Serving = Serving()
     resources: Resources = Resources()
     tracking: Tracking = Tracking()

@@ -3,6 +3,8 @@
 It trains nothing, so it runs on the driver, from the weights that the confirm trials left.
 """
 
+import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import groupby
 from statistics import fmean
@@ -12,11 +14,21 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.optimize import LinearConstraint, minimize
+from torch import nn
 
 from data.dataset import Dataset, Split
 from reports.analysis import metrics
 from reports.analysis.bootstrap import resampling_units
-from reports.records import BlendMember, BlendRecord, Correction, Objective, Validation, merit
+from reports.records import (
+    BlendMember,
+    BlendRecord,
+    Correction,
+    Objective,
+    UnlimitedBlend,
+    Validation,
+    merit,
+)
+from study.stages.blend_budget import SeedCounts, affordable_seeds, total_ms
 from study.stages.confirm import ConfirmStage
 from study.stages.plan import Plan
 from study.store.model_folder import Mixture, TrainedModel
@@ -24,6 +36,7 @@ from study.training.assessment import assess
 from study.training.batches import Rows, logits_of
 from study.training.building import assemble
 from study.training.calibration import Floats, Logits, calibrate, corrected, unit_weights
+from study.training.latency import scoring_ms
 from study.training.validation import is_defined, validation_point
 
 WEIGHT_SPREAD = 0.25  # the prior's standard deviation, around equal weights
@@ -31,6 +44,7 @@ SMALLEST_WEIGHT = 0.03  # a finalist with less is not worth its scoring time
 # Two models whose logits differ by this share of their spread gain under 0.0001 from being blended.
 SMALLEST_DIFFERENCE = 0.05
 FOLDS = 5
+ROWS_TO_CHOOSE_BY = 100_000  # the members that fit into a limit on latency
 ROUNDING = 1e-6  # a smaller gain is no gain
 _CPU = torch.device("cpu")
 
@@ -100,6 +114,12 @@ def _weights(finalists: Logits, split: Split) -> list[float]:
     return [float(each) for each in weights]
 
 
+def _least_loss(finalists: Logits, split: Split) -> float:
+    counts = unit_weights(split)
+    shares = _fitted_shares(finalists, split.labels, counts)
+    return float(counts @ metrics.row_losses(split.labels, finalists @ shares))
+
+
 def _fitted_shares(members: Logits, labels: NDArray[np.uint8], counts: Floats) -> Floats:
     """Shares that add up to 1. There is no scale or intercept, since the blend may get neither."""
     size, total = members.shape[1], counts.sum()
@@ -167,25 +187,45 @@ def fit_blend(plan: Plan, trained: dict[int, TrainedModel], dataset: Dataset) ->
     }
     distinct = {key: _distinct(own) for key, own in logits.items()}  # seeds may give equal models
     seeds = {key: [own[each] for each in distinct[key]] for key, own in seeds.items()}
-    means = np.column_stack([logits[key][:, distinct[key]].mean(1, np.float64) for key in seeds])
-    found = blend(
-        means,
-        logits[winner.configuration],
-        dataset.validation,
-        settings.objective,
-        settings.calibrate,
-    )
-    members = [
-        BlendMember(
-            **each.model_dump(include={"trial", "model", "configuration"}), weight=weight / len(own)
-        )
-        for weight, own in zip(found.weights, seeds.values(), strict=True)
-        for each in own
-        if weight
-    ]
-    members.sort(key=lambda each: (-each.weight, each.trial))
-    models = [trained[each.trial] for each in members]
-    uncorrected = assemble(Mixture(models, [each.weight for each in members]), dataset.fields)
+    serving, encoding = settings.serving, usable[-1].encoding_ms or 0.0
+    costs = {
+        key: [(t.latency_ms or encoding) - encoding for t in own] for key, own in seeds.items()
+    }
+
+    def means(counts: SeedCounts, rows: Any = slice(None)) -> Logits:
+        columns = (logits[key][rows][:, distinct[key][:count]] for key, count in counts.items())
+        return np.column_stack([each.mean(1, np.float64) for each in columns])
+
+    def blend_of(counts: SeedCounts) -> tuple[Blending, list[BlendMember], nn.Module, float]:
+        rival, split = logits[winner.configuration], dataset.validation
+        found = blend(means(counts), rival, split, settings.objective, settings.calibrate)
+        members = [
+            BlendMember(trial=t.trial, model=t.model, configuration=key, weight=weight / count)
+            for weight, (key, count) in zip(found.weights, counts.items(), strict=True)
+            for t in seeds[key][:count]
+            if weight
+        ]
+        members.sort(key=lambda each: (-each.weight, each.trial))
+        models = [trained[each.trial] for each in members]
+        module = assemble(Mixture(models, [each.weight for each in members]), dataset.fields)
+        own = scoring_ms(module, split, serving.candidates)
+        return found, members, module, round(encoding + own, 3)
+
+    def loss(counts: SeedCounts) -> float:
+        rows = slice(None, None, len(dataset.validation) // ROWS_TO_CHOOSE_BY + 1)
+        return _least_loss(means(counts, rows), _part(dataset.validation, rows))
+
+    found, members, uncorrected, latency = blend_of({key: len(own) for key, own in seeds.items()})
+    unlimited, budget = None, math.inf
+    while serving.latency_ms and latency > serving.latency_ms:
+        unlimited = unlimited or UnlimitedBlend(validation=found.validation, latency_ms=latency)
+        counts = Counter(each.configuration for each in members)
+        # Members crowd each other out of the CPU's cache, so their own times don't quite add up.
+        share = (serving.latency_ms - encoding) / (latency - encoding)
+        budget = min(budget, share * total_ms(counts, costs))
+        if not (chosen := affordable_seeds(counts, costs, budget, loss)):
+            return None
+        found, members, uncorrected, latency = blend_of(chosen)
     return BlendRecord(
         candidates=[each.trial for each in candidates],
         members=members,
@@ -193,5 +233,8 @@ def fit_blend(plan: Plan, trained: dict[int, TrainedModel], dataset: Dataset) ->
         gain=found.gain,
         overfit=found.overfit,
         is_saved=found.gain > ROUNDING and len(members) > 1,
+        latency_ms=latency,
+        limit_ms=serving.latency_ms,
+        unlimited=unlimited,
         **assess(uncorrected, found.correction, Rows(dataset.test, _CPU), settings.objective),
     )

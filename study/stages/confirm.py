@@ -35,7 +35,7 @@ class ConfirmStage(Stage):
         return left, self.leaders_expected(space) * confirm.max_seeds - self.done(space)
 
     def winner(self) -> Candidate | None:
-        """The finalist that validates best on fresh seeds.
+        """The finalist that validates best on fresh seeds, among those that are fast enough if any.
 
         A model with no such result yet competes with its score from an earlier stage. Otherwise a
         baseline would lead only because it was confirmed first.
@@ -54,7 +54,15 @@ class ConfirmStage(Stage):
                 )
                 if rank := next((rank for rank in earlier if rank[0]), None):
                     entries.append((each in waiting or not self.settings.confirm.seeds, rank, each))
-        return max(entries, key=lambda entry: entry[:2])[2] if entries else None
+        in_time = [entry for entry in entries if self.is_in_time(entry[2].configuration)]
+        return max(in_time or entries, key=lambda entry: entry[:2])[2] if entries else None
+
+    def is_in_time(self, configuration: str) -> bool:
+        """Whether it keeps to `serving.latency_ms`. Its seeds decide, once it has any."""
+        own = [each for each in self.ledger.records if each.configuration == configuration]
+        return self.ledger.is_in_time(
+            *(self.ledger.seeds(self.name, configuration).values() or own)
+        )
 
     def best_seeds(self) -> dict[str, TrialRecord]:
         """For each confirmed configuration, its best trial by validation."""
@@ -97,7 +105,8 @@ class ConfirmStage(Stage):
                 if not all(self._seed(number) in finished for number in seeds):
                     return counts
                 trials[configuration] = [finished[self._seed(number)] for number in seeds]
-            in_doubt = still_in_doubt(trials, settings.objective, settings.margin, most)
+            may_win = {key: own for key, own in trials.items() if self.ledger.is_in_time(*own)}
+            in_doubt = still_in_doubt(may_win, settings.objective, settings.margin, most)
             if not (growing := [each for each in in_doubt if counts[each] < most]):
                 return counts
             counts |= {each: counts[each] + 1 for each in growing}

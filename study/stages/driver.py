@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -12,6 +12,7 @@ from data.dataset import Dataset
 from reports.records import CrossWeight, TrialRecord
 from study.errors import InputError
 from study.spec.study import StudySpec
+from study.stages import latency
 from study.stages.clock import Clock
 from study.stages.confirm import ConfirmStage
 from study.stages.plan import Plan
@@ -85,7 +86,12 @@ class Driver:
             open_checkpoint=partial(_open, checkpoint) if checkpoint else None,
             checkpoint_seconds=min(usual, BUDGET_PER_CHECKPOINT * self.clock.budget_left()),
             calibrate=self.plan.spec.settings.calibrate,
+            timing=latency.timing_for(trial, self.plan.ledger, self._encoding_ms),
         )
+
+    @cached_property
+    def _encoding_ms(self) -> float:
+        return latency.encoding_ms(self.plan.ledger, self.dataset, self.warn)
 
     def add_to_checkpoint(self, piece: CheckpointPiece) -> None:
         self.folder.add_to_next_checkpoint(piece.trial, piece.offset, piece.content)
@@ -156,10 +162,11 @@ class Driver:
         attempts, checksum = self.unfinished(record.trial).attempts, weights and sha256(weights)
         # A resumed study orders its records by `finished`, and must see the order that this one
         # saw. But updates can overtake each other, and the clocks of two nodes can differ.
-        latest = max((each.finished for each in self.plan.ledger.records[-1:]), default=0.0)
+        ledger = self.plan.ledger
+        latest = max((t.finished for t in ledger.records[-1:] + ledger.too_slow[-1:]), default=0.0)
         finished = max(record.finished, math.nextafter(latest, math.inf))
         changes = {"attempts": attempts, "weights_sha256": checksum, "finished": finished}
-        record = record.model_copy(update=changes)
+        record = latency.as_first_measured(record.model_copy(update=changes), ledger)
         self.folder.add_record(record, weights)
         self.plan.finish(record)
         self._has_kept_progress = True

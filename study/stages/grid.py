@@ -135,7 +135,12 @@ class GridStage(Stage):
         return judge(cells, self.settings.objective, self.settings.margin) if cells else None
 
     def _ranked(self, map_: Map) -> list[str]:
-        return ranked_cells(self.ledger.records, map_.layout, self.settings.objective)
+        """Cells over the limit on latency come last."""
+        ledger = self.ledger
+        cells = ranked_cells(ledger.records, map_.layout, self.settings.objective)
+        return sorted(
+            cells, key=lambda c: not ledger.is_in_time(*ledger.seeds(self.name, c).values())
+        )
 
     def _has_begun(self, stage: str, candidate: Candidate) -> bool:
         return bool(self._seeds_begun(stage, candidate))

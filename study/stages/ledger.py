@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from reports.analysis.ranking import rank_key
-from reports.records import TrialRecord, TrialSpec
+from reports.records import TrialRecord, TrialSpec, is_within
 from study.spec.space import ModelSpace, Params, digest
 from study.spec.study import StudySpec
 from study.store.records import Unfinished
@@ -31,10 +31,12 @@ class Ledger:
     ) -> None:
         self.spec = spec
         self.records: list[TrialRecord] = []  # in the order in which they finished
+        self.too_slow: list[TrialRecord] = []  # they were not trained, and count as no trials
         self.best_trial: TrialRecord | None = None
         self.unfinished = {each.trial: each for each in unfinished}  # running or paused
         self.running: dict[int, TrialSpec] = {}
         self._by_model: dict[tuple[str, str], list[TrialRecord]] = defaultdict(list)
+        self._proposed: dict[str, list[TrialRecord]] = defaultdict(list)
         self._by_seed: dict[tuple[str, str], dict[int, TrialRecord]] = defaultdict(dict)
         self._ids = {
             _digest(each.spec): each.spec.configuration for each in self.unfinished.values()
@@ -43,11 +45,16 @@ class Ledger:
             self.add(record)
 
     def add(self, record: TrialRecord) -> None:
-        self.records.append(record)
         self._ids[_digest(record)] = record.configuration
+        if record.stage == "search":
+            self._proposed[record.model].append(record)
+        if record.state == "too_slow":
+            self.too_slow.append(record)
+            return
+        self.records.append(record)
         self._by_model[record.stage, record.model].append(record)
         self._by_seed[record.stage, record.configuration][record.seed] = record
-        if record.best:
+        if record.best and self.is_in_time(record):
             self.best_trial = max(self.best_trial or record, record, key=lambda each: each.score)
 
     def candidate(self, space: ModelSpace, chosen: Params) -> Candidate:
@@ -66,9 +73,22 @@ class Ledger:
         own = (each for each in begun if (each.stage, each.model) == (stage, space.label))
         return [*self.finished(stage, space), *own]
 
+    def skipped(self, space: ModelSpace) -> list[TrialRecord]:
+        """The search's proposals that were too slow to be worth training."""
+        return [each for each in self.too_slow if each.model == space.label]
+
+    def proposed(self, space: ModelSpace) -> list[TrialRecord]:
+        """The search's finished and skipped trials, in the order in which they ended."""
+        return self._proposed[space.label]
+
+    def is_in_time(self, *trials: TrialRecord) -> bool:
+        limit = self.spec.settings.serving.latency_ms
+        return all(is_within(each.latency_ms, limit) for each in trials)
+
     def untried(self, space: ModelSpace, entries: Iterable[Params]) -> Iterator[Params]:
         """The entries whose values no search trial of the model has had so far."""
-        tried = [trial.params.items() for trial in self.started("search", space)]
+        trials = [*self.started("search", space), *self.skipped(space)]
+        tried = [trial.params.items() for trial in trials]
         return (entry for entry in entries if not any(entry.items() <= each for each in tried))
 
     def seeds(self, stage: str, configuration: str) -> dict[int, TrialRecord]:
@@ -76,9 +96,11 @@ class Ledger:
         return self._by_seed[stage, configuration]
 
     def rank(self, stage: str, configuration: str) -> tuple[bool, bool, float]:
-        """Higher is better. The first item says whether any of its trials has a score."""
+        """Higher is better. The first item says whether any of its trials has a score, and the
+        second whether none diverged or is over the limit on latency."""
         trials = list(self.seeds(stage, configuration).values())
-        return rank_key(trials, self.spec.settings.objective)
+        has_score, is_stable, score = rank_key(trials, self.spec.settings.objective)
+        return has_score, is_stable and self.is_in_time(*trials), score
 
     def paused(self) -> list[TrialSpec]:
         return [each.spec for each in self.unfinished.values() if each.trial not in self.running]

@@ -44,6 +44,7 @@ _STATES = {
     "pruned": TrialState.PRUNED,
     "diverged": TrialState.FAIL,
     "failed": TrialState.FAIL,
+    "too_slow": TrialState.FAIL,
 }
 
 
@@ -151,14 +152,15 @@ class Proposer:
             if asked := self._asked.pop(record.configuration, None):
                 self._study.tell(asked, state=TrialState.FAIL)
             trial = _to_optuna(self._space, record)
-            if record.state == "diverged" or record.out_of_memory:
+            if record.state in ("diverged", "too_slow") or record.out_of_memory:
                 trial.state = TrialState.PRUNED  # TPE ignores a failure, but ranks this last
             self._study.add_trial(trial)
         self._told = len(finished)
 
     def propose(self) -> tuple[Params, Origin]:
         ledger, space, search = self._ledger, self._space, self._spec.settings.search
-        finished, started = ledger.finished("search", space), ledger.started("search", space)
+        finished = ledger.proposed(space)
+        started = [*ledger.started("search", space), *ledger.skipped(space)]
         self._catch_up(finished)
         self._taken = {each.configuration for each in started}
         half = search.trials // 2

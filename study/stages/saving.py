@@ -22,7 +22,8 @@ def current_blend(plan: Plan, folder: RunFolder) -> BlendRecord | None:
 
 
 def _is_up_to_date(blend: BlendRecord, plan: Plan) -> bool:
-    return blend.candidates == [each.trial for each in plan[ConfirmStage].blend_candidates()]
+    candidates = [each.trial for each in plan[ConfirmStage].blend_candidates()]
+    return (blend.candidates, blend.limit_ms) == (candidates, plan.spec.settings.serving.latency_ms)
 
 
 def save_best(plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: bool) -> None:
@@ -35,6 +36,10 @@ def save_best(plan: Plan, dataset: Dataset, folder: RunFolder, *, may_blend: boo
     if not winner or not (best := confirm.best_seeds().get(winner.configuration)):
         if folder.model.exists():
             folder.warn("model/ holds an earlier winner until the new one is confirmed.")
+        return
+    if not confirm.is_in_time(winner.configuration):
+        if folder.model.exists():
+            folder.warn("model/ holds an earlier winner, since no finalist is fast enough.")
         return
 
     trained: dict[int, TrainedModel] = {}

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 STARTS_PER_MODEL = 5  # taken from an earlier run
 SAME_SHARE = 0.05  # of a range; two configurations that lie closer are one finalist
+PROPOSALS_PER_TRIAL = 5  # at most, counting those that are too slow to be trained
 
 # The rule that ends a search early
 FEWEST_TRIALS = 10
@@ -54,6 +55,8 @@ class SearchStage(Stage):
 
     def left(self, space: ModelSpace) -> int:
         most = self.spec.trials_for(space)
+        if skipped := len(self.ledger.skipped(space)):
+            most = int(min(most, min(space.size, PROPOSALS_PER_TRIAL * most) - skipped))
         if self.has_ended_early(space):
             # Trials that have begun still end, and an entry added to `search.start` is still tried.
             starts = list(self.ledger.untried(space, self.spec.searched_starts(space)))
@@ -109,7 +112,8 @@ class SearchStage(Stage):
         grace = self.grace_epochs(space)
         if asha is None or grace is None or record.audited or record.state != "pruned":
             return None
-        finished, margin = self.ledger.finished(self.name, space), self.settings.margin
+        finished = list(filter(self.ledger.is_in_time, self.ledger.finished(self.name, space)))
+        margin = self.settings.margin
         return pruning.reason_to_prune(record, finished, grace, asha.reduction_factor, margin)
 
     def grace_epochs(self, space: ModelSpace) -> float | None:
@@ -128,7 +132,7 @@ class SearchStage(Stage):
             first = max(self._checked[label] + 1, self._fewest_trials(space))
             self._checked[label] = len(finished)
             counts = range(first, min(len(finished) + 1, most))
-            scores = [each.score for each in finished] if counts else []
+            scores = [t.score if self.ledger.is_in_time(t) else -math.inf for t in finished]
             for count in counts:
                 so_far = list(filter(math.isfinite, scores[:count]))
                 if has_settled(so_far, most - count, self.settings.margin):

@@ -1,6 +1,7 @@
 """Starts a run folder, or checks that a study is compatible with the trials already in it."""
 
 import json
+import math
 import os
 import platform
 import shlex
@@ -10,7 +11,7 @@ from importlib import metadata
 from typing import Any
 
 from models.custom.local_imports import unpack
-from reports.records import TrialRecord
+from reports.records import TrialRecord, is_within
 from study import __version__
 from study.errors import InputError
 from study.spec.left_out import with_values_of
@@ -71,8 +72,15 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
         raise InputError(f"{folder.path} holds a whole study. Choose another folder with --out.")
     records = folder.records()
     trained = {record.model: None for record in records if record.best}
-    kept = [each for each in records if each.model in trained and not _runs_again(each, spec)]
+    # A model that was only ever too slow may be changed, and is then timed again.
+    candidates = (each.settings.serving.candidates for each in (old, spec))
+    retimed = _difference("serving.candidates", *candidates)
+    timed = {each.model for each in records if each.state == "too_slow" and not retimed}
+    labels = trained.keys() | {each for each in timed if _is_unchanged(folder, spec, facts, each)}
+    kept = [each for each in records if each.model in labels and not _runs_again(each, spec)]
     changed_keys = _conflicts(old, spec, trained) if trained else []
+    if retimed and any(each.latency_ms for each in kept):
+        changed_keys.append(retimed)
     found = changed_keys + [
         f"models.{label}: the code in its file has changed, or in a file that it imports"
         for label in trained
@@ -98,6 +106,16 @@ def comparable_records(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> l
     return kept
 
 
+def _is_unchanged(folder: RunFolder, spec: StudySpec, facts: RunFacts, label: str) -> bool:
+    old, old_facts = folder.read_study()
+    return (
+        label in old.spaces
+        and not _conflicts(old, spec, [label])
+        and _has_same_code(old_facts, spec, label)
+        and old_facts.dataset["fingerprint"] == facts.dataset["fingerprint"]
+    )
+
+
 def _has_same_code(old: RunFacts, spec: StudySpec, label: str) -> bool:
     """In format 1, the digest covered the model's own file and none of those that it imports."""
     code = spec.spaces[label].code
@@ -106,9 +124,14 @@ def _has_same_code(old: RunFacts, spec: StudySpec, label: str) -> bool:
 
 def _runs_again(record: TrialRecord, spec: StudySpec) -> bool:
     """A failed search trial counts against its configuration. Other failed trials run again, and so
-    do confirm trials whose test figures are from before a change of `calibrate`."""
+    do those that a lower limit on latency held back, and confirm trials from before a change of
+    `calibrate` or without the latency that a limit needs."""
+    limit = spec.settings.serving.latency_ms
+    if record.cut_by_limit_ms and not is_within(limit or math.inf, record.cut_by_limit_ms):
+        return True
     if record.test:
-        return record.is_calibrated != spec.settings.calibrate
+        lacks_latency = limit is not None and record.latency_ms is None
+        return lacks_latency or record.is_calibrated != spec.settings.calibrate
     return record.state == "failed" and record.stage != "search"
 
 
@@ -122,18 +145,10 @@ def open_run(folder: RunFolder, spec: StudySpec, facts: RunFacts) -> list[TrialR
             folder.retire(record)
     if folder.study_file.exists():
         # A model with no result may be changed, and its checkpoints then no longer fit it.
-        old, old_facts = folder.read_study()
-        started = first_start(old_facts, stored) or facts.started
+        started = first_start(folder.read_study()[1], stored) or facts.started
         facts = facts.model_copy(update={"started": started})
         for each in folder.unfinished():
-            label = each.spec.model
-            is_unchanged = (
-                label in old.spaces
-                and not _conflicts(old, spec, [label])
-                and _has_same_code(old_facts, spec, label)
-                and old_facts.dataset["fingerprint"] == facts.dataset["fingerprint"]
-            )
-            if each.trial in kept or not is_unchanged:
+            if each.trial in kept or not _is_unchanged(folder, spec, facts, each.spec.model):
                 folder.drop_unfinished(each.trial)
     spec = with_class_files(folder, spec)
     if not (records and _is_as_stored(folder, spec, facts)):

@@ -12,12 +12,23 @@ Memory = Literal["GPU", "host"]
 
 
 @dataclass(frozen=True)
+class Timing:
+    """How a trial measures its latency, and what follows from it."""
+
+    candidates: int
+    encoding_ms: float
+    limit_ms: float | None = None  # trees are cut down to it
+    skip_above_ms: float | None = None  # a slower network is not trained
+
+
+@dataclass(frozen=True)
 class Job:
     spec: TrialSpec
     code: str | None = field(repr=False)  # the text of a user's model file
     open_checkpoint: Callable[[], BinaryIO] | None = field(repr=False)
     checkpoint_seconds: float
     calibrate: bool = False
+    timing: Timing | None = None
 
 
 @dataclass(frozen=True)

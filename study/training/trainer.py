@@ -74,6 +74,16 @@ class Trainer:
             if self.ended_by:
                 return
 
+    def go_back(self, share: float) -> bool:
+        """Forgets the validations after this share of the best epoch, if that leaves any. Only
+        trees can then give the model of an earlier one."""
+        best = best_point(self.curve, self._objective)
+        early = [point for point in self.curve if best and point.epoch <= share * best.epoch]
+        if new_best := best_point(early, self._objective):
+            self.curve = early
+            self.learner.validated(early[-1].epoch, new_best.epoch)
+        return bool(early)
+
     def _validate(self, validation: Split, epoch: float, train_loss: float) -> Validation:
         if not math.isfinite(train_loss):
             raise Diverged(f"the training loss was {train_loss} by epoch {epoch:g}")

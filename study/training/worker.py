@@ -17,14 +17,15 @@ from models.abilities import abilities_of
 from models.errors import ModelError
 from models.fast import library
 from models.fast.allocator import return_freed_memory
-from reports.records import State, TrialRecord, best_point
+from reports.records import State, TrialRecord, best_point, is_within
 from study.training.assessment import assess, mean_attention, shuffle_loss
 from study.training.batches import Rows, logits_of
 from study.training.building import build_learner, build_model, training_options, weights_file
 from study.training.calibration import Logits, calibrate, sampling_correction
 from study.training.failures import describe, exhausted_memory, traceback_of
+from study.training.latency import scoring_ms
 from study.training.memory import stays_on_device
-from study.training.messages import CheckpointPiece, Job, Update
+from study.training.messages import CheckpointPiece, Job, Timing, Update
 from study.training.trainer import Diverged, Trainer
 from study.training.validation import validation_replicates
 
@@ -78,14 +79,20 @@ class _TrialRun:
         self._worker, self._job = worker, job
         self._started = time.time()
         self._trainer: Trainer | None = None
+        self._latency_ms: float | None = None
+        self._cut_by_limit_ms: float | None = None
+        self._has_trees = self._job.spec.unit == "tree"
 
     def updates(self) -> Iterator[Update | CheckpointPiece]:
         trainer = self._trainer = self._new_trainer()
         try:
+            if not self._has_trees and (too_slow := self._time_network(trainer.learner.model)):
+                yield Update(too_slow, ended=True)
+                return
             yield from self._training_updates(trainer)
         finally:  # also when the trial is pruned
             trainer.learner.stop()
-        model = trainer.learner.best_model()
+        model = self._trees_in_time(trainer) if self._has_trees else trainer.learner.best_model()
         spec, validation = self._job.spec, self._worker.rows("validation")
         if self._job.code:
             self._require_same_when_saved(model)
@@ -98,6 +105,41 @@ class _TrialRun:
             yield self._confirmed(model, logits, replicates)
         else:
             yield Update(self.record("complete", validation_replicates=replicates), ended=True)
+
+    def _measure_latency(self, model: torch.nn.Module, timing: Timing) -> float:
+        own = scoring_ms(model, self._worker.rows("validation").split, timing.candidates)
+        self._latency_ms = round(timing.encoding_ms + own, 3)
+        return self._latency_ms
+
+    def _time_network(self, model: torch.nn.Module) -> TrialRecord | None:
+        """Its weights don't change its speed. Returns a record if it is not worth training."""
+        if (timing := self._job.timing) is None:
+            return None
+        if self._worker.device.type != "cpu":
+            spec, weights = self._job.spec, model.state_dict()
+            with torch.random.fork_rng(devices=[]):
+                model = build_model(
+                    spec.architecture, self._job.code, self._worker.fields, spec.params
+                )
+            model.load_state_dict(weights)
+        if is_within(latency := self._measure_latency(model.eval(), timing), timing.skip_above_ms):
+            return None
+        self._cut_by_limit_ms = timing.limit_ms
+        why = f"it takes {latency:.1f} ms, and `serving.latency_ms` is {timing.limit_ms:g}"
+        return self.record("too_slow", error=why)
+
+    def _trees_in_time(self, trainer: Trainer) -> torch.nn.Module:
+        """The best trees, or else the best of the earlier validations that are fast enough."""
+        model, timing = trainer.learner.best_model(), self._job.timing
+        while timing and not is_within(
+            latency := self._measure_latency(model, timing), timing.limit_ms
+        ):
+            room = (timing.limit_ms or 0) - timing.encoding_ms
+            if not trainer.go_back(room / (latency - timing.encoding_ms)):
+                break
+            model, self._cut_by_limit_ms = trainer.learner.best_model(), timing.limit_ms
+            trainer.ended_by = f"Its later trees were dropped, to rank in {timing.limit_ms:g} ms."
+        return model
 
     def _training_updates(self, trainer: Trainer) -> Iterator[Update | CheckpointPiece]:
         saved_at = trainer.seconds
@@ -176,6 +218,9 @@ class _TrialRun:
             seconds=trainer.seconds if trainer else 0.0,
             step_seconds=trainer.step_seconds if trainer else 0.0,
             parameters=trainer.learner.parameters() if trainer else None,
+            latency_ms=self._latency_ms,
+            encoding_ms=self._job.timing.encoding_ms if self._job.timing else None,
+            cut_by_limit_ms=self._cut_by_limit_ms,
             worker=self._worker.name,
             device=_device_name(self._worker.device) if uses_gpu else "CPU",
             threads=torch.get_num_threads(),

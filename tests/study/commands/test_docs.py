@@ -30,6 +30,7 @@ SECTIONS = {
     "search.asha.": sections.Asha,
     "grid.": sections.Grid,
     "confirm.": sections.Confirm,
+    "serving.": sections.Serving,
     "resources.": sections.Resources,
     "tracking.": sections.Tracking,
 }
@@ -75,6 +76,7 @@ def test_every_key_is_listed_with_its_default_and_meaning():
         "search",
         "grid",
         "confirm",
+        "serving",
         "resources",
         "tracking",
     }
