@@ -2,7 +2,8 @@
 
 from reports import tables
 from reports.analysis.findings import findings
-from reports.exports.listing import latex, markdown
+from reports.exports.latex import latex
+from reports.exports.markdown import markdown
 from reports.exports.results import results
 from reports.exports.summary import summary_json
 from reports.inputs import Study

@@ -16,6 +16,7 @@ Spec = dict[str, Any]
 
 FONT = "-apple-system, Segoe UI, Roboto, Helvetica, Arial, sans-serif"
 LONGEST_TICK, LONGEST_TITLE = 22, 34  # characters
+CHARACTER_WIDTH = 7  # pixels, in a tick
 
 _AXIS = {
     "automargin": True,

@@ -8,6 +8,8 @@ import numpy as np
 from reports.analysis.finalists import Finalist
 from reports.analysis.intervals import Interval, critical, over_seeds
 from reports.figures.chart import (
+    CHARACTER_WIDTH,
+    LONGEST_TICK,
     Chart,
     Exhibit,
     Mark,
@@ -17,7 +19,6 @@ from reports.figures.chart import (
     lines,
     lying_bars,
     named_axis,
-    plain,
     points,
     shades,
 )
@@ -39,6 +40,7 @@ from reports.wording import phrases
 MOST_COLUMNS = 25
 MOST_UNFOLDED_HEADS = 12
 MOST_ANNOTATED_FIELDS = 6
+FIELD_SIZE = 18  # pixels, of a row or a column of attention; less and their names would touch
 
 
 def exhibits(study: Study, finalist: Finalist) -> list[Exhibit]:
@@ -142,10 +144,13 @@ def attention(study: Study, finalist: Finalist) -> Exhibit | None:
 def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: float) -> Chart:
     across = 4 if len(fields) <= 8 else 2 if len(fields) <= 20 else 1
     down, used = math.ceil(len(heads) / across), min(across, len(heads))
-    labels = 60 if across == 1 else 0  # a head that fills the screen needs its own column names
-    band = 30 + labels + max(150, 16 * len(fields))
+    names = CHARACTER_WIDTH * min(LONGEST_TICK, max(map(len, fields)))  # the room that they take
+    labels = names if across == 1 else 0  # a head that fills the screen needs its own column names
+    band = 30 + labels + max(150, FIELD_SIZE * len(fields))
     look = {"type": "heatmap", "coloraxis": "coloraxis", "xgap": 1, "ygap": 1}
-    look |= _attention_text(fields)
+    look["hovertemplate"] = "%{y} → %{x}: %{z:.3f}<extra></extra>"  # these give the ticks' texts
+    if len(fields) <= MOST_ANNOTATED_FIELDS:
+        look |= {"texttemplate": "%{z:.2f}", "textfont": {"size": 10, "color": INK}}
     traces, titles = [], []
     layout: Spec = {
         "coloraxis": {
@@ -169,7 +174,7 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
         layout[f"xaxis{key}"] = named_axis(fields) | {
             "domain": [left, right],
             "anchor": f"y{key}",
-            "tickangle": -45,
+            "tickangle": -45 if len(fields) <= MOST_ANNOTATED_FIELDS else -90,
             "showticklabels": bool(labels) or row == down - 1,
         }
         layout[f"yaxis{key}"] = named_axis(fields, downwards=True) | {
@@ -189,18 +194,7 @@ def _layer(number: int, heads: list[list[list[float]]], fields: list[str], top: 
         f"Layer {number}",
         traces,
         layout,
-        height=70 + band * down,
-        least_width=150 + used * max(150, 13 * len(fields)),
-        most_width=150 + used * max(240, 24 * len(fields)),
+        height=30 + names + band * down,
+        least_width=100 + names + used * max(150, FIELD_SIZE * len(fields)),
+        most_width=100 + names + used * max(240, 24 * len(fields)),
     )
-
-
-def _attention_text(fields: list[str]) -> Spec:
-    if len(fields) > 8:  # a name for every pair of every head would outweigh the rest of the page
-        return {"hovertemplate": "weight %{z:.3f}<extra></extra>"}
-    return {
-        "hovertext": [[plain(f"{source} → {target}") for target in fields] for source in fields],
-        "hovertemplate": "%{hovertext}: %{z:.3f}<extra></extra>",
-        "texttemplate": "%{z:.2f}" if len(fields) <= MOST_ANNOTATED_FIELDS else "",
-        "textfont": {"size": 10, "color": INK},
-    }

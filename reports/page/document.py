@@ -10,7 +10,7 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from reports.analysis.findings import Findings
-from reports.exports.listing import latex, markdown
+from reports.exports import latex, markdown
 from reports.exports.results import pairs, results
 from reports.figures import curves, gallery
 from reports.figures.chart import Spec
@@ -93,8 +93,7 @@ def template(name: str) -> jinja2.Template:
         pair_sentence=pair_sentence,
         listings=listings,
         pairs=pairs,
-        latex=latex,
-        markdown=markdown,
+        exports={"LaTeX": latex, "Markdown": markdown},
         style=_source("report.css"),
         head_scripts=[_source(f"scripts/{name}.js") for name in HEAD_SCRIPTS],
         scripts=[_source(f"scripts/{name}.js") for name in SCRIPTS],

@@ -12,7 +12,7 @@ from reports.analysis.search import PruningAudit, RankCorrelation
 from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import spread
 from reports.inputs import Study
-from reports.records import TrialRecord
+from reports.records import TrialRecord, direction
 from reports.tables import parameter_column
 from reports.wording import phrases
 
@@ -158,10 +158,18 @@ def _row(study: Study, trial: TrialRecord, parameters: list[str]) -> dict[str, E
 
 
 def width(table: Listing) -> int:
-    """The characters across it if only its headings wrap, by which print scales its font."""
-    headings = [max(re.split("[ _]", header), key=len) for header in table.headers]
-    rows = [headings, *([entry.text for entry in row] for row in table.rows)]
-    return sum(CELL_PADDING + max(map(len, column)) for column in zip(*rows, strict=True))
+    """The characters across it if all but its numbers wrap, by which print scales its font."""
+    total = 0
+    for column, (header, is_numeric) in enumerate(zip(table.headers, table.numeric, strict=True)):
+        texts = [row[column].text for row in table.rows]
+        words = texts if is_numeric else " ".join(texts).split()
+        total += CELL_PADDING + max(map(len, [*words, *re.split("[ _]", header)]))
+    return total
+
+
+def higher_is_better(header: str) -> bool:
+    scores = (label for metric, label in phrases.METRICS.items() if direction(metric) > 0)
+    return header.endswith((*scores, "/s"))
 
 
 def errors(study: Study) -> dict[str, list[TrialRecord]]:

@@ -7,7 +7,8 @@ from typing import Any
 from reports import tables
 from reports.analysis.findings import findings
 from reports.analysis.runs import Run, RunComparison, compare
-from reports.exports.listing import latex, markdown
+from reports.exports.latex import latex
+from reports.exports.markdown import markdown
 from reports.exports.runs import run_tables
 from reports.page.document import template
 from study.errors import InputError

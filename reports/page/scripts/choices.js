@@ -56,7 +56,9 @@ function restorePlace() {
   }) ?? [];
   const landmark = landmarks().find((each) => nameOf(each) === name);
   if (landmark) {
+    // Only while the page loads, since Back needs the browser's own way.
     history.scrollRestoration = "manual";
+    addEventListener("load", () => setTimeout(() => (history.scrollRestoration = "auto")));
     scrollBy(0, top(landmark) - offset);
   }
   for (const box of all(".scroll[id]")) {

@@ -1,17 +1,23 @@
 // Sorts every table by its headings, and filters a table that has a row of filters.
 
 const BLANK = "–";
+const ORDERS = ["ascending", "descending"];
 const headings = (table) => [...table.tHead.rows[0].cells];
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
 
+const asWritten = new Map(); // a table's rows, or a piece's text, from before the first sort
+const written = (key, now) => asWritten.get(key) ?? asWritten.set(key, now).get(key);
+
 function sortBy(heading, order) {
-  const body = heading.closest("table").tBodies[0];
+  const table = heading.closest("table");
+  const body = table.tBodies[0];
+  const rows = written(table, [...body.rows]);
   const sign = order === "ascending" ? 1 : -1;
   const numeric = heading.classList.contains("n");
-  const keyed = [...body.rows].map((row) => {
+  const keyed = rows.map((row, place) => {
     const cell = row.cells[heading.cellIndex];
     const text = cell.textContent === BLANK ? undefined : cell.textContent;
-    return { row, key: numeric ? cell.dataset.n : text };
+    return { row, place, key: numeric ? cell.dataset.n : text };
   });
   keyed.sort(({ key: a }, { key: b }) => {
     if (a === undefined || b === undefined) return (a === undefined) - (b === undefined);
@@ -20,29 +26,66 @@ function sortBy(heading, order) {
   for (const other of heading.parentElement.cells) other.ariaSort = null;
   heading.ariaSort = order;
   body.append(...keyed.map(({ row }) => row));
+
+  // The caption follows, and so does the table as LaTeX and as Markdown.
+  const pieces = named("data-of", table.id);
+  for (const piece of pieces.filter(({ dataset }) => dataset.role === "order")) {
+    const header = JSON.parse(piece.dataset.headers ?? "[]")[heading.cellIndex];
+    piece.textContent = `Sorted by ${header ?? heading.textContent}, ${order}. `;
+  }
+  const ofRows = pieces.filter(({ dataset }) => dataset.role !== "order");
+  for (let start = 0; start < ofRows.length; start += rows.length) {
+    const own = ofRows.slice(start, start + rows.length);
+    const texts = own.map((piece) => written(piece, piece.textContent));
+    for (const [i, { place }] of keyed.entries()) own[i].textContent = texts[place];
+  }
 }
 
-const COMPARISON = /(<=|>=|<|>|=|)\s*(-?\.?\d[\d.]*(?:e[-+]?\d+)?)/gi;
+const COMPARISON = /(<=|>=|<|>|=|)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)(?![\d.])/gi;
 const SIGNS = { "<": [-1], "<=": [-1, 0], "": [0], "=": [0], ">=": [0, 1], ">": [1] };
 
-/** A cell passes if it reads as the filter does, or meets all comparisons such as ">2 <=8". */
-function condition(filter) {
+/** Numbers as the page writes them, such as −1,200, in the form that JavaScript reads. */
+const plainly = (text) => text.replaceAll("−", "-").replace(/(?<=[1-9]\d*),(?=\d{3}\b)/g, "");
+
+/** The test that a filter sets for a cell's text, or null if the filter is not understood. */
+function condition(filter, texts, isNumeric) {
   const wanted = filter.options ? filter.value : filter.value.trim();
-  const bounds = filter.options ? [] : [...wanted.matchAll(COMPARISON)];
-  const compares = bounds.length && !wanted.replace(COMPARISON, "").trim();
-  const { cellIndex } = filter.closest("td");
-  return (row) => {
-    const { textContent, dataset } = row.cells[cellIndex];
-    const meets = ([, sign, bound]) => SIGNS[sign].includes(Math.sign(dataset.n - bound));
-    return textContent === wanted || (compares && bounds.every(meets));
-  };
+  if (filter.options) return (text) => text === wanted;
+  if (!isNumeric) {
+    const words = wanted.toLowerCase().split(/\s+/);
+    // A whole word, such as dcn, does not also find the longer ones that hold it.
+    const wordsOf = (text) => text.toLowerCase().split(" ");
+    const whole = new Set(texts.flatMap(wordsOf));
+    const has = (text, word) => (whole.has(word) ? wordsOf(text) : text.toLowerCase()).includes(word);
+    return (text) => words.every((word) => has(text, word));
+  }
+  const asked = plainly(wanted).replaceAll("≥", ">=").replaceAll("≤", "<=");
+  const bounds = [...asked.matchAll(COMPARISON)];
+  if (asked.replace(COMPARISON, "").trim()) {
+    return texts.includes(wanted) ? (text) => text === wanted : null;
+  }
+  // Bounds apply to the number as it is shown, since the reader sees no other.
+  return (text) =>
+    bounds.every(([, sign, bound]) => SIGNS[sign].includes(Math.sign(parseFloat(plainly(text)) - bound)));
 }
 
 function applyFilters(table) {
   const filters = all(".filters [data-choice]", table);
-  const conditions = filters.filter(({ value }) => value.trim()).map(condition);
   const rows = [...table.tBodies[0].rows];
-  for (const row of rows) row.hidden = !conditions.every((passes) => passes(row));
+  const failing = new Set();
+  const unread = [];
+  for (const [column, filter] of filters.entries()) {
+    filter.ariaInvalid = null;
+    if (!filter.value.trim()) continue;
+    const texts = rows.map((row) => row.cells[column].firstChild?.textContent ?? "");
+    const passes = condition(filter, texts, headings(table)[column].classList.contains("n"));
+    if (passes) rows.forEach((row, i) => passes(texts[i]) || failing.add(row));
+    else {
+      filter.ariaInvalid = true;
+      unread.push(`“${filter.value.trim()}” is ignored: write a number, or bounds such as >2 <=8.`);
+    }
+  }
+  for (const row of rows) row.hidden = failing.has(row);
   const left = rows.filter((row) => !row.hidden);
   // With one model chosen, the other models' parameters would only be in the way.
   for (const [column, filter] of filters.entries()) {
@@ -52,8 +95,8 @@ function applyFilters(table) {
     for (const row of table.rows) row.cells[column].hidden = hidden;
   }
   const tally = table.closest(".listing").querySelector(".tally");
-  tally.hidden = !conditions.length;
-  tally.querySelector("output").value = `${left.length} of ${rows.length} rows pass the filters.`;
+  tally.hidden = !filters.some(({ value }) => value.trim());
+  tally.querySelector("output").value = [...unread, `${left.length} of ${rows.length} rows pass the filters.`].join(" ");
 }
 
 function restoreTables() {
@@ -73,7 +116,10 @@ addEventListener("input", ({ target }) => {
 });
 addEventListener("click", ({ target }) => {
   const heading = target.closest("th");
-  if (heading) sortBy(heading, heading.ariaSort === "ascending" ? "descending" : "ascending");
+  if (heading) {
+    const [first, second] = "higherIsBetter" in heading.dataset ? ORDERS.toReversed() : ORDERS;
+    sortBy(heading, heading.ariaSort === first ? second : first);
+  }
   if (target.matches(".clear")) {
     const table = target.closest(".listing").querySelector("table");
     for (const filter of all(".filters [data-choice]", table)) filter.value = "";

@@ -21,6 +21,34 @@ function svgElement(tag, attributes, ...children) {
   return element;
 }
 
+/** plotly draws the cells of a heat map as one bitmap, which blurs in a paper. */
+async function withVectorCells(chart, { z }) {
+  const [rows, columns] = [z.length, z[0].length];
+  for (const image of all(".hm image", chart)) {
+    const bitmap = Object.assign(new Image(), { src: image.href.baseVal });
+    await bitmap.decode();
+    const canvas = new OffscreenCanvas(bitmap.width, bitmap.height);
+    const pixels = canvas.getContext("2d", { willReadFrequently: true });
+    pixels.drawImage(bitmap, 0, 0);
+    const [left, top] = [image.x.baseVal.value, image.y.baseVal.value];
+    const [across, down] = [image.width.baseVal.value / columns, image.height.baseVal.value / rows];
+    const gap = Math.min(across, down) / 20;
+    const cells = [];
+    for (let i = 0; i < rows; i++) {
+      for (let j = 0; j < columns; j++) {
+        const centre = [((j + 0.5) * bitmap.width) / columns, ((i + 0.5) * bitmap.height) / rows];
+        const [red, green, blue, alpha] = pixels.getImageData(...centre, 1, 1).data;
+        const place = { x: left + j * across + gap / 2, y: top + i * down + gap / 2 };
+        const look = { width: across - gap, height: down - gap, fill: `rgb(${red},${green},${blue})` };
+        if (alpha) cells.push(svgElement("rect", { ...place, ...look }));
+      }
+    }
+    image.replaceWith(...cells);
+  }
+}
+
+const subject = () => document.querySelector("h1").textContent;
+
 /** The chart in light colours, between its title and its caption, so that it stands on its own. */
 async function picture(plot) {
   const spec = recoloured(charts[plot.dataset.chart], {});
@@ -29,6 +57,8 @@ async function picture(plot) {
   const address = await Plotly.toImage(spec, { format: "svg", width, height });
   const source = decodeURIComponent(address.slice(address.indexOf(",") + 1));
   const chart = new DOMParser().parseFromString(source, "image/svg+xml").documentElement;
+  const heatMap = spec.data.find(({ type }) => type === "heatmap");
+  if (heatMap) await withVectorCells(chart, heatMap);
 
   const { family, color } = spec.layout.template.layout.font;
   const parts = [svgElement("rect", { width: "100%", height: "100%", fill: "white" })];
@@ -42,6 +72,7 @@ async function picture(plot) {
   };
   const figure = plot.closest("figure");
   const titles = [figure.querySelector("h4").textContent, plot.dataset.title];
+  write(subject(), 11, "normal");
   write(titles.filter(Boolean).join(": "), 14, "bold");
   parts.push(svgElement("g", { transform: `translate(${PICTURE_MARGIN} ${y})` }, chart));
   y += height;
@@ -54,7 +85,7 @@ async function picture(plot) {
 async function save(plot) {
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([await picture(plot)], { type: "image/svg+xml" }));
-  link.download = `${plot.dataset.chart.replace(/[^\p{L}\p{N}]+/gu, "_")}.svg`;
+  link.download = `${subject().slice(0, 60)} ${plot.dataset.chart}`.replace(/[^\p{L}\p{N}]+/gu, "_") + ".svg";
   link.click();
 }
 
