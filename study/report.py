@@ -25,12 +25,11 @@ def execute(arguments: argparse.Namespace) -> None:
         print_result(report(RunFolder(arguments.runs[0], Console().warn)))
         return
 
-    from reports.wording.runs import pair_sentence
+    from reports.wording.runs import answer
     from study.results.comparing import compare_folders
 
     compared = compare_folders(arguments.runs, arguments.out, Console().warn)
-    for pair in compared.pairs:
-        print(pair_sentence(compared, pair))
+    print(*answer(compared), sep="\n")
     if arguments.out:
         print(f"Report:  {Path(arguments.out).expanduser().resolve()}")
 

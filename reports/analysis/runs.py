@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from reports.analysis import paired
-from reports.analysis.comparisons import Outcome, outcome_of, seeds_may_decide
+from reports.analysis.comparisons import Blended, Outcome, outcome_of, seeds_may_decide
 from reports.analysis.finalists import Finalist
 from reports.analysis.findings import Findings
 from reports.analysis.ranking import CEILING
-from reports.records import Evaluation, Objective
+from reports.records import Evaluation, Objective, direction
 
 Family = Literal["winners", "saved models"]
 Obstacle = Literal["no winner", "rows", "labels", "resamples", "data"]  # what differs, or lacks
@@ -31,6 +31,11 @@ class Run:
     def winner(self) -> Finalist | None:
         """None until it has been scored on test."""
         return next((finalist for finalist in self.found.confirmed if finalist.is_winner), None)
+
+    @property
+    def recommended(self) -> Finalist | Blended | None:
+        blend = self.found.blend
+        return blend if blend and blend.record.is_saved else self.winner
 
     @property
     def test_rows(self) -> float:
@@ -54,6 +59,28 @@ class RunComparison:
     objective: Objective
     margin: float
     pairs: list[RunPair]
+
+    @property
+    def family(self) -> Family:
+        """The one that gives a pair its verdict. A blend has no seeds to be judged over."""
+        has_blend = any(isinstance(run.recommended, Blended) for run in self.runs)
+        return "saved models" if has_blend else "winners"
+
+    @property
+    def verdicts(self) -> list[RunPair]:
+        """One for each pair of runs."""
+        return [p for p in self.pairs if p.family == self.family or p.outcome == "unpaired"]
+
+    @property
+    def best(self) -> list[Run]:
+        """By validation, of each group of runs that share their rows."""
+        paired_runs = [(p.first, p.second) for p in self.verdicts if p.outcome != "unpaired"]
+        behind = {min(pair[::-1], key=self._merit) for pair in paired_runs}
+        return [r for r in self.runs if r not in behind and any(r in pair for pair in paired_runs)]
+
+    def _merit(self, run: Run) -> float:
+        assert run.recommended
+        return direction(self.objective) * (run.recommended.validation(self.objective).mean or 0.0)
 
     def seeds_may_decide(self, pair: RunPair) -> bool:
         is_open = pair.family == "winners" and pair.outcome == "inconclusive"
@@ -150,7 +177,8 @@ def _tests(run: Run, family: Family) -> list[Evaluation]:
 
 
 def differing_settings(runs: list[Run]) -> dict[str, dict[str, Any]]:
-    """The keys in which the study files, or the winners, differ, with each run's value."""
+    """The keys in which the study files, or the winners, differ, with the value of each run that
+    has one."""
     settings = [
         run.settings | {f"winner's {key}": value for key, value in run.winner.params.items()}
         if run.winner
@@ -161,4 +189,8 @@ def differing_settings(runs: list[Run]) -> dict[str, dict[str, Any]]:
         key: {run.name: own[key] for run, own in zip(runs, settings, strict=True) if key in own}
         for key in dict.fromkeys(key for own in settings for key in own)
     }
-    return {key: own for key, own in by_key.items() if len(set(map(repr, own.values()))) > 1}
+    return {
+        key: own
+        for key, own in by_key.items()
+        if len({repr(own.get(run.name)) for run in runs}) > 1
+    }

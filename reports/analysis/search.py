@@ -39,13 +39,15 @@ def importance(study: Study, model: str) -> Importance | None:
     """An additive ridge fit of the ranks, scored by leaving out one trial at a time.
 
     On held-out trials, a parameter without effect scores about zero, whereas shares that must sum
-    to one would credit it with noise. Ranks keep one very bad trial from dominating the fit.
+    to one would credit it with noise. Ranks keep one very bad trial from dominating the fit, and
+    let those that failed or diverged count as the worst.
     """
-    trials = scored(study.of_stage("search", model))
+    trials = sorted(study.of_stage("search", model), key=lambda trial: trial.best is None)
     names = varying(study, model, trials)
     if len(trials) < FEWEST_TRIALS or not names:
         return None
-    ranks = stats.rankdata(projected_merits(trials, study.objective))
+    merits = projected_merits(scored(trials), study.objective)
+    ranks = stats.rankdata(merits + [-np.inf] * (len(trials) - len(merits)))
     if not np.ptp(ranks):
         return None
     terms = {name: _terms([trial.params.get(name) for trial in trials]) for name in names}
@@ -114,9 +116,10 @@ class RankCorrelation:
 
 @dataclass(frozen=True)
 class Rung:
-    """The first rung. Every later validation is a rung too, and is better informed."""
+    """A validation at which trials were pruned."""
 
     epochs: float
+    pruned: list[int]  # their numbers
     reached: int
     survivors: RankCorrelation
     audited: RankCorrelation
@@ -136,8 +139,8 @@ class PruningAudit:
     epochs_run: float
     epochs_saved: float  # estimated from the lengths of the complete trials
     epochs_saved_at_most: float | None  # had they all run to `max_epochs`
-    rung: Rung
-    too_eager: Eagerness | None
+    rungs: list[Rung]  # the earliest first
+    too_eager: Eagerness | None  # at that one, as later ones are better informed
 
 
 def audits(study: Study) -> list[PruningAudit]:
@@ -158,7 +161,7 @@ def _audit(study: Study, model: str, trials: list[TrialRecord]) -> PruningAudit:
     lengths = np.array([trial.epochs for trial in trials if trial.state == "complete"])
     left = (lengths[lengths >= trial.epochs] - trial.epochs for trial in pruned)
     caps = [trial.params.get("max_epochs") for trial in pruned]
-    rung = _rung(study, trials, study.first_rung[model])
+    rungs = [_rung(study, trials, epochs) for epochs in sorted({t.epochs for t in pruned})]
     return PruningAudit(
         model=model,
         unit=trials[0].unit,
@@ -168,8 +171,8 @@ def _audit(study: Study, model: str, trials: list[TrialRecord]) -> PruningAudit:
         epochs_saved_at_most=None
         if None in caps
         else sum(trial.params["max_epochs"] - trial.epochs for trial in pruned),
-        rung=rung,
-        too_eager=_eagerness(rung, study.margin) if pruned else None,
+        rungs=rungs,
+        too_eager=_eagerness(rungs[0], study.margin) if pruned else None,
     )
 
 
@@ -188,6 +191,7 @@ def _rung(study: Study, trials: list[TrialRecord], epochs: float) -> Rung:
             place = 1 + int((field > own).sum())
     return Rung(
         epochs=epochs,
+        pruned=[t.trial for t in trials if t.state == "pruned" and t.epochs == epochs],
         reached=len(reached),
         survivors=_rank_correlation(went_on, study.objective),
         audited=_rank_correlation([pair for pair in went_on if pair[0].audited], study.objective),

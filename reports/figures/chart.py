@@ -146,12 +146,10 @@ def bars(below: Sequence[float | None], above: Sequence[float | None], colour: s
     return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 0}
 
 
-def upright(x: float, text: str = "") -> Spec:
+def upright(x: float) -> Spec:
     """A dotted vertical line."""
-    label: Spec = {"text": text, "textposition": "start", "font": {"size": 11, "color": MUTED}}
-    label |= {"textangle": 0, "xanchor": "left", "yanchor": "bottom"}
     line = {"color": MUTED, "width": 1, "dash": "dot"}
-    return {"type": "line", "x0": x, "x1": x, "line": line, "label": label, **FULL_HEIGHT}
+    return {"type": "line", "x0": x, "x1": x, "line": line, **FULL_HEIGHT}
 
 
 def height_for(rows: int) -> int:

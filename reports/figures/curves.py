@@ -5,8 +5,8 @@ import math
 from dataclasses import dataclass
 
 from reports.analysis.ranking import merit, scored
-from reports.figures.chart import Chart, Exhibit, Mark, Spec, axis, lines, plain, upright
-from reports.figures.colours import BLUE, FAINT, INK
+from reports.figures.chart import Chart, Exhibit, Mark, Spec, axis, lines, plain, points
+from reports.figures.colours import BLUE, FAINT, INK, MUTED
 from reports.figures.scales import figure_axis, off_scale, usual_span
 from reports.figures.timeline import by_kind
 from reports.inputs import Study
@@ -81,14 +81,15 @@ def curves(study: Study, model: str, most_points: int) -> Exhibit | None:
         for kind, colour, own in by_kind([trial for trial in trials if trial is not best])
     ]
     if best and best.curve:
-        groups.append((f"best (trial {best.trial})", {"color": INK, "width": 2.5}, [best]))
+        groups.append(
+            (f"best single run (trial {best.trial})", {"color": INK, "width": 2.5}, [best])
+        )
     kept = {trial.trial: _thinned(trial, most_points) for trial in trials}
     last = max(trial.epochs for trial in trials)
-    rung = study.first_rung.get(model, math.inf)
+    pruned = [trial for trial in trials if trial.state == "pruned"]
     noun = trials[0].unit
     layout = {
         "xaxis": axis(noun, **({"dtick": 1} if 2 <= last < 10 else {})),
-        "shapes": [upright(rung, " first rung")] if rung <= last else [],
         "showlegend": True,
     }
     charts = []
@@ -100,16 +101,30 @@ def curves(study: Study, model: str, most_points: int) -> Exhibit | None:
         ]
         values = [value for trace in traces for value in trace["y"] if value is not None]
         shown = usual_span(values, figure.better)
-        traces += off_scale(_furthest(traces, figure, shown), shown)
+        traces += _cuts(pruned, figure) + off_scale(_furthest(traces, figure, shown), shown)
         own_layout = layout | {"yaxis": figure_axis(figure.axis_title, shown)}
         charts.append(Chart(figure.chart_name(model), figure.label, traces, own_layout, 340))
-    reading = "A line is one trial, and its score is its best point"
     return Exhibit(
         f"Learning curves of {model}",
-        reading + ("; pruning starts at the dotted line." if rung <= last else "."),
+        "A line is one trial, and its score is its best point."
+        + " A cross marks where one was pruned." * bool(pruned),
         charts,
         menu=MENU,
     )
+
+
+def _cuts(pruned: list[TrialRecord], figure: Plotted) -> list[Spec]:
+    marks = [
+        Mark(
+            brief(trial.epochs),
+            round(getattr(trial.curve[-1], figure.attribute), 5),
+            f"trial {trial.trial}, pruned",
+            trial.trial,
+        )
+        for trial in pruned
+    ]
+    look = {"symbol": "x-thin", "size": 7, "line": {"color": MUTED, "width": 1.5}}
+    return [points(marks, name="cuts", showlegend=False, marker=look)] if marks else []
 
 
 def _thinned(trial: TrialRecord, most: int) -> list[Validation]:

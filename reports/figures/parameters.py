@@ -11,21 +11,24 @@ from reports.figures.chart import (
     Chart,
     Exhibit,
     Mark,
-    Spec,
     axis,
     by_row,
     height_for,
     lying_bars,
     named_axis,
+    points,
     strands,
     tick,
+    upright,
 )
-from reports.figures.colours import FAINT, INK, MUTED, SKY, VEIL
+from reports.figures.colours import FAINT, INK, MUTED, SKY, VEIL, VERMILION
 from reports.figures.scales import (
+    OFF_SCALE,
     logarithmic,
     off_scale,
+    span,
 )
-from reports.figures.search import by_state, mark_of, trials_axis
+from reports.figures.search import about, by_state, mark_of, trials_axis
 from reports.inputs import Searched, Study
 from reports.records import TrialRecord, direction
 from reports.wording import phrases
@@ -59,6 +62,7 @@ class Scale:
     name: str
     levels: list[Any] | None
     log: bool
+    bounds: tuple[float, ...] = ()  # of a searched range
 
     def place(self, trial: TrialRecord) -> float:
         value = trial.params.get(self.name)
@@ -66,21 +70,24 @@ class Scale:
 
 
 def _scale(name: str, searched: Searched, trials: list[TrialRecord]) -> Scale:
-    values = list({phrases.exact(t.params.get(name)): t.params.get(name) for t in trials}.values())
-    numbers: list[Any] = [value for value in values if is_number(value)]
-    if len(numbers) < len(values):
-        order = searched.choices or []
-        values.sort(key=lambda value: order.index(value) if value in order else len(order))
+    """It has room for all that was searched, whether or not a trial has had it."""
+    low, high, listed = searched.low, searched.high, searched.choices or []
+    if isinstance(low, int) and isinstance(high, int) and searched.count <= MOST_LEVELS:
+        listed = list(range(low, high + 1))
+    every = [*listed, *(trial.params.get(name) for trial in trials)]
+    values: list[Any] = list({phrases.exact(value): value for value in every}.values())
+    if not all(map(is_number, values)):
         return Scale(name, values, log=False)
-    stepped = searched.choices is not None or all(isinstance(n, int) for n in numbers)
-    if stepped and len(numbers) <= MOST_LEVELS:
-        return Scale(name, sorted(numbers), log=False)
-    return Scale(name, None, searched.log and min(numbers) > 0)
+    if listed and len(values) <= MOST_LEVELS:
+        return Scale(name, sorted(values), log=False)
+    bounds = (min(values), max(values)) if low is None or high is None else (low, high)
+    return Scale(name, None, searched.log and min(values) > 0, bounds)
 
 
 def _trials_and_scales(study: Study, model: str) -> tuple[list[TrialRecord], list[Scale]]:
-    trials = scored(study.of_stage("search", model))
-    names = varying(study, model, trials)
+    """The search's trials, with those that failed or diverged."""
+    trials = study.of_stage("search", model)
+    names = varying(study, model, trials) if scored(trials) else []
     return trials, [_scale(name, study.searched[model][name], trials) for name in names]
 
 
@@ -93,30 +100,47 @@ def slices(study: Study, model: str) -> Exhibit | None:
     trials, parameters = _trials_and_scales(study, model)
     if not parameters:
         return None
-    shared, marks = trials_axis(study, trials), [mark_of(study, trial, 0) for trial in trials]
+    reading = (
+        "Each mark is a trial, hollow if pruned. The other parameters vary too, so look at the "
+        "best marks above each value."
+    )
+    if len(scored(trials)) < len(trials):
+        reading += " The crosses at the top are trials that failed or diverged."
+    if any(scale.bounds for scale in parameters):
+        reading += " Dotted lines are the bounds of the search."
+    charts = [_slice(study, trials, scale) for scale in parameters]
+    if any(trace["name"] == OFF_SCALE for trace in charts[0].traces):
+        reading += " A triangle is off the scale."
     return Exhibit(
         f"Each parameter of {model} on its own",
-        "Each mark is a trial, hollow if pruned and a triangle if off the scale; the other "
-        "parameters vary too, so look at the best marks above each value.",
-        [_slice(trials, marks, scale, shared) for scale in parameters],
+        reading,
+        charts,
         columns=2 if len(parameters) in (2, 4) else min(3, len(parameters)),
     )
 
 
-def _slice(trials: list[TrialRecord], marks: list[Mark], scale: Scale, figures: Spec) -> Chart:
-    ticks = logarithmic(list(map(scale.place, trials))) if scale.log else {}
-    across, spread = axis(scale.name, **ticks), 0.0
+def _slice(study: Study, trials: list[TrialRecord], scale: Scale) -> Chart:
+    across = axis(scale.name, **(logarithmic(scale.bounds) if scale.log else {}))
     if scale.levels:
-        across, spread = named_axis(scale.levels, scale.name), 0.18
+        across = named_axis(scale.levels, scale.name)
+    else:
+        ends = np.log10(scale.bounds).tolist() if across.get("type") == "log" else scale.bounds
+        across["range"] = span(ends, least=0, padding=0.05)
 
     def place(trial: TrialRecord) -> float:
-        return (
-            round(scale.place(trial) + spread * _jitter(trial), 3) if spread else scale.place(trial)
-        )
+        at = scale.place(trial)
+        return round(at + 0.18 * _jitter(trial), 3) if scale.levels else at
 
-    marks = [mark._replace(x=place(trial)) for trial, mark in zip(trials, marks, strict=True)]
-    traces = by_state(trials, marks) + off_scale(marks, figures["range"])
-    layout = {"xaxis": across, "yaxis": figures}
+    figures = trials_axis(study, scored(trials))
+    marks = [mark_of(study, trial, place(trial)) for trial in scored(trials)]
+    traces = by_state(scored(trials), marks) + off_scale(marks, figures["range"])
+    layout = {"xaxis": across, "yaxis": figures, "shapes": list(map(upright, scale.bounds))}
+    if lost := [Mark(place(t), 0, about(study, t), t.trial) for t in trials if t.best is None]:
+        # They have no score, so they get a strip of their own.
+        look = {"symbol": "x-thin", "size": 7, "line": {"color": VERMILION, "width": 2}}
+        traces.append(points(lost, name="failed or diverged", marker=look, yaxis="y2"))
+        layout["yaxis"] = figures | {"domain": [0, 0.87]}
+        layout["yaxis2"] = named_axis(["lost"]) | {"domain": [0.89, 1], "anchor": "x"}
     return Chart(f"slice/{trials[0].model}/{scale.name}", scale.name, traces, layout, height=250)
 
 
@@ -126,7 +150,7 @@ def parallel(study: Study, model: str) -> Exhibit | None:
     if len(parameters) < 2:
         return None
     metric = study.objective
-    trials = sorted(trials, key=lambda trial: merit(trial, metric), reverse=True)
+    trials = sorted(scored(trials), key=lambda trial: merit(trial, metric), reverse=True)
     columns = [_parameter_column(scale, trials) for scale in parameters]
     columns.append(_result_column(study, trials))
     paths = [
@@ -140,7 +164,7 @@ def parallel(study: Study, model: str) -> Exhibit | None:
     traces = [
         strands(paths[fifth:], name="the rest", line={"color": FAINT, "width": 1}),
         strands(paths[1:fifth], name="best fifth", line={"color": SKY, "width": 1.5}),
-        strands(paths[:1], name="best", line={"color": INK, "width": 2.5}),
+        strands(paths[:1], name="best single run", line={"color": INK, "width": 2.5}),
     ]
     names = [*(scale.name for scale in parameters), phrases.METRICS[metric]]
     layout = {

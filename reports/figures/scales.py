@@ -65,17 +65,17 @@ def validation_axis(values: Sequence[float], metric: Objective) -> Spec:
 
 
 def logarithmic(values: Sequence[float]) -> Spec:
-    """Ticks at 1, 2 and 5, or at powers of ten alone: plotly's own run into each other.
-
-    Within a factor of ten, the axis is linear.
-    """
+    """The roundest ticks of which at least three lie among the values. plotly's own run into each
+    other. Values that lie too close for that get a linear axis."""
     low, high = np.log10([min(values), max(values)])
-    if high - low < 1:
-        return {"nticks": 4, "tickformat": "~e" if high < -3 else "~g"}
-    steps = (1, 2, 5) if high - low < 1.5 else (1,)
-    powers = range(math.floor(low), math.ceil(high) + 1, math.ceil((high - low) / 4))
-    ticks = [step * 10.0**power for power in powers for step in steps]
-    return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:g}" for tick in ticks]}
+    stride = max(1, math.ceil((high - low) / 4 - 1e-9))
+    for steps in ((1,), (1, 3), (1, 2, 5), (1, 2, 3, 5, 7)):
+        powers = range(math.floor(low), math.ceil(high) + 1, stride)
+        ticks = [float(f"{step}e{power}") for power in powers for step in steps]
+        if len(ticks := [tick for tick in ticks if min(values) <= tick <= max(values)]) >= 3:
+            return {"type": "log", "tickvals": ticks, "ticktext": [f"{t:g}" for t in ticks]}
+        stride = max(1, stride - 1)
+    return {"nticks": 6, "tickformat": "~e" if high < -3 else "~g"}
 
 
 def off_scale(marks: Iterable[Mark], shown: list[float], along: Along = "y") -> list[Spec]:

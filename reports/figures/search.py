@@ -59,7 +59,7 @@ def _leaders(trials: list[TrialRecord], metric: Objective) -> list[TrialRecord]:
 
 
 def mark_of(study: Study, trial: TrialRecord, x: float) -> Mark:
-    return Mark(x, round(validation(trial, study.objective), 6), _about(study, trial), trial.trial)
+    return Mark(x, round(validation(trial, study.objective), 6), about(study, trial), trial.trial)
 
 
 def progress(found: Findings) -> Exhibit | None:
@@ -154,13 +154,14 @@ def _by_model(searches: dict[str, list[TrialRecord]], marks: dict[int, Mark]) ->
     ]
 
 
-def _about(study: Study, trial: TrialRecord) -> str:
+def about(study: Study, trial: TrialRecord) -> str:
     """A trial's hover text."""
     metric = study.objective
-    figure = f"{phrases.METRICS[metric]} {phrases.score(validation(trial, metric))}"
     return lines(
         f"trial {trial.trial}: {trial.model}, {trial.state}",
-        figure,
+        f"{phrases.METRICS[metric]} {phrases.score(validation(trial, metric))}"
+        if trial.best
+        else "",
         "from search.start" if trial.origin == "start" else "",
         *(phrases.settings({name: value}) for name, value in study.varied(trial).items()),
     )

@@ -20,8 +20,7 @@ from reports.page.picked_trial import trial_details
 from reports.page.status import panel, with_edition
 from reports.status import Status
 from reports.wording import answer as sentences
-from reports.wording import grid, phrases
-from reports.wording.runs import pair_sentence
+from reports.wording import grid, phrases, runs
 from reports.wording.warnings import warnings
 
 # The scripts share one scope, and run in this order.
@@ -90,7 +89,7 @@ def template(name: str) -> jinja2.Template:
         wording=phrases,
         sentences=sentences,
         grid_sentences=grid,
-        pair_sentence=pair_sentence,
+        run_sentences=runs,
         listings=listings,
         pairs=pairs,
         exports={"LaTeX": latex, "Markdown": markdown},

@@ -70,38 +70,25 @@ def crosses(found: Findings) -> dict[str, Listing]:
     return made
 
 
-def savings(audits: list[PruningAudit]) -> Listing:
-    rows = (
-        {
-            "Model": Entry(audit.model, note="in trees" * (audit.unit == "tree")),
-            "Trials pruned": figure(audit.pruned, phrases.whole),
-            "Epochs run": figure(audit.epochs_run, phrases.whole),
-            "Epochs saved": figure(audit.epochs_saved, phrases.whole),
-            "At most": figure(audit.epochs_saved_at_most, phrases.whole),
-        }
-        for audit in audits
-    )
-    caption = "The saving assumes that pruned trials would have run as long as the complete ones."
-    if any(audit.epochs_saved_at_most is not None for audit in audits):
-        caption += " At most, they would have run to max_epochs."
-    return listing("savings", caption, rows)
-
-
 def rungs(audits: list[PruningAudit]) -> Listing:
+    has_several = sum(bool(audit.rungs) for audit in audits) > 1
     rows = (
         {
-            "Model": Entry(audit.model),
-            "First rung (epoch)": figure(audit.rung.epochs, phrases.epochs),
-            "Reached it": figure(audit.rung.reached, phrases.whole),
-            "Correlation, survivors": _rank_correlation(audit.rung.survivors),
-            "Correlation, audited": _rank_correlation(audit.rung.audited),
+            "Pruned at": Entry(
+                f"{audit.unit} {phrases.epochs(rung.epochs)}" + f" of {audit.model}" * has_several
+            ),
+            "Trials that got there": figure(rung.reached, phrases.whole),
+            "Pruned trials": Entry(" ".join(map(str, rung.pruned)), trials=tuple(rung.pruned)),
+            "Correlation, survivors": _rank_correlation(rung.survivors),
+            "Correlation, audited": _rank_correlation(rung.audited),
         }
         for audit in audits
+        for rung in audit.rungs
     )
     caption = (
-        "How well the ranking at the first rung predicted the final one (Spearman; 1 is perfect). "
-        "The survivors' correlation is biased, as it can't show a slow starter that was pruned. "
-        "search.asha.audit exempts a random share of trials from pruning, whose correlation is not."
+        "A correlation says how well the ranking at that point predicted the final one (Spearman; "
+        "1 is perfect). The survivors can't show a slow starter that was pruned, but the random "
+        "trials that search.asha.audit exempts from pruning can."
     )
     return listing("rungs", caption, rows)
 

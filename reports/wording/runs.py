@@ -5,14 +5,30 @@ from reports.wording import phrases
 from reports.wording.answer import standing
 
 
+def answer(compared: RunComparison) -> list[str]:
+    """Which run is best, how it stands against each other one, and which can't be compared."""
+    sentences, metric = [], phrases.METRICS[compared.objective]
+    for best in compared.best:
+        assert best.recommended
+        own = [p for p in compared.verdicts if p.differences and best in (p.first, p.second)]
+        among = "" if len(own) + 1 == len(compared.runs) else " of those that share its rows"
+        validated = phrases.score(best.recommended.validation(compared.objective).mean)
+        tested = phrases.mean_and_sd(best.recommended.test(compared.objective))
+        sentences.append(
+            f"{best.name} is the best run{among}, by its validation {metric} of {validated}. Its "
+            f"test {metric} is {tested}."
+        )
+        sentences += [pair_sentence(compared, pair) for pair in own]
+    return sentences + [pair_sentence(compared, p) for p in compared.verdicts if not p.differences]
+
+
 def pair_sentence(compared: RunComparison, pair: RunPair) -> str:
     first, second = pair.first.name, pair.second.name
     if pair.outcome == "unpaired":
         return f"{first} and {second} can't be compared: {why_unpaired(pair)}."
     gap = pair.differences[compared.objective]
-    what = "winner" if pair.family == "winners" else "saved model"
-    found = standing(gap, pair.outcome, compared.objective, compared.margin)
-    sentence = f"The {what} of {first}, set against that of {second}, {found}."
+    found = standing(gap, pair.outcome, compared.objective, compared.margin, second)
+    sentence = f"On test, {first} {found}."
     if compared.seeds_may_decide(pair):
         seeds = phrases.counted(gap.seeds, "seed")
         sentence += f" The interval rests on {seeds}, and a higher confirm.seeds may decide it."

@@ -13,6 +13,7 @@ from reports.exports.runs import run_tables
 from reports.page.document import template
 from study.errors import InputError
 from study.results.stored_run import StoredRun
+from study.spec.space import Range
 from study.spec.study import portable
 from study.store.folder import RunFolder, write_file
 
@@ -35,7 +36,11 @@ def compare_folders(
     folders = [RunFolder(path, warn) for path in paths]
     if file and file.resolve().parent in (folder.path for folder in folders):
         raise InputError(f"{file} is inside a run, whose own files it may replace. Choose another.")
-    compared = compare(list(map(_run, folders, _names([folder.path for folder in folders]))))
+    stored, names = list(map(StoredRun, folders)), _names([folder.path for folder in folders])
+    searched = {
+        (k, name) for run in stored for k, s in run.spec.spaces.items() for name in s.searched
+    }
+    compared = compare([_run(run, name, searched) for run, name in zip(stored, names, strict=True)])
     if file:
         write_file(file, _FORMATS[file.suffix.lower()](compared))
     return compared
@@ -51,12 +56,20 @@ def _names(paths: list[Path]) -> list[str]:
     raise InputError(f"{max(paths, key=paths.count)} is given twice")
 
 
-def _run(folder: RunFolder, name: str) -> Run:
-    run = StoredRun(folder)
+def _run(run: StoredRun, name: str, searched: set[tuple[str, str]]) -> Run:
+    """Of its models' options, it has those that any run searches. The winners show the others."""
     document, _ = portable(run.spec)
     document |= {"models": list(document["models"])}
     del document["name"], document["resources"]
-    return Run(name, findings(run.study), dict(_dotted(document)))
+    ranges = {
+        f"range of {label}'s {option}": each.written()
+        if isinstance(each, Range)
+        else list(each.values)
+        for label, space in run.spec.spaces.items()
+        for option, each in space.dimensions.items()
+        if (label, option) in searched
+    }
+    return Run(name, findings(run.study), dict(_dotted(document)) | ranges)
 
 
 def _dotted(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
