@@ -8,9 +8,9 @@ from reports.analysis import paired
 from reports.analysis.calibration import Calibration, Rate, calibration, rate
 from reports.analysis.finalists import Finalist
 from reports.analysis.intervals import Interval, OverSeeds, over_seeds
-from reports.analysis.ranking import CEILING
+from reports.analysis.ranking import CEILING, by_seed, rank_key
 from reports.inputs import Study
-from reports.records import BlendRecord, Evaluation, Objective, direction
+from reports.records import BlendRecord, Evaluation, Objective, TrialRecord, direction
 
 Outcome = Literal["better", "worse", "equivalent", "inconclusive"]
 
@@ -33,7 +33,25 @@ def reference(study: Study, finalists: list[Finalist]) -> Finalist | None:
 def comparisons(
     study: Study, finalists: list[Finalist], first: Finalist | None = None
 ) -> list[Comparison]:
-    """Every pair of finalists, or `first` against each other one, corrected for those alone."""
+    """`first` against each other finalist, corrected for those pairs alone. Or else every pair,
+    in which those with the reference keep their intervals, so that no pair has two verdicts."""
+    if first:
+        return _family(study, finalists, first)
+    chosen = reference(study, finalists)
+    known = {}
+    for pair in _family(study, finalists, chosen) if chosen else []:
+        known[pair.first.name, pair.second.name] = pair
+        known[pair.second.name, pair.first.name] = _reversed(pair)
+    return [known.get((p.first.name, p.second.name), p) for p in _family(study, finalists, None)]
+
+
+def _reversed(pair: Comparison) -> Comparison:
+    opposite: dict[Outcome, Outcome] = {"better": "worse", "worse": "better"}
+    gaps = {metric: -gap for metric, gap in pair.differences.items()}
+    return Comparison(pair.second, pair.first, gaps, opposite.get(pair.outcome, pair.outcome))
+
+
+def _family(study: Study, finalists: list[Finalist], first: Finalist | None) -> list[Comparison]:
     confirmed = [finalist for finalist in finalists if finalist.confirmed]
     if len(confirmed) < 2:
         return []
@@ -51,6 +69,13 @@ def comparisons(
         )
         for (i, j), difference in found[study.objective].items()
     ]
+
+
+def earlier_winner(study: Study) -> list[TrialRecord]:
+    """The confirm trials of the configuration that validated best of all that were tested."""
+    tested = by_seed(trial for trial in study.of_stage("confirm") if trial.test)
+    runs = (list(own.values()) for own in tested.values())
+    return max(runs, key=lambda own: rank_key(own, study.objective), default=[])
 
 
 def interval_on_test(finalist: Finalist, metric: Objective) -> paired.Estimate:

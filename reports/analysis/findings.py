@@ -1,6 +1,7 @@
 """All of a study's findings, computed once for every output."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from reports.analysis import doubts
 from reports.analysis.comparisons import (
@@ -14,7 +15,7 @@ from reports.analysis.comparisons import (
     seeds_may_decide,
 )
 from reports.analysis.finalists import Finalist, finalists
-from reports.analysis.grid.cells import Cell, cells
+from reports.analysis.grid.cells import cells
 from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict, judge
 from reports.analysis.search import Importance, PruningAudit, audits, importance
 from reports.inputs import Study
@@ -36,6 +37,19 @@ class Findings:
     @property
     def winner(self) -> Finalist | None:
         return next((finalist for finalist in self.finalists if finalist.is_winner), None)
+
+    @property
+    def recommended(self) -> Finalist | Blended | None:
+        """What the study saves: the winner, or the blend where that validates better."""
+        return self.blend if self.blend and self.blend.record.is_saved else self.winner
+
+    def recommended_settings(self, model: str) -> dict[str, Any]:
+        """Empty unless the winner is of that model."""
+        return self.winner.params if self.winner and self.winner.model == model else {}
+
+    def recommended_cell(self, grid: GridVerdict) -> tuple[int, int] | None:
+        own = self.recommended_settings(grid.cells.layout.model).items()
+        return next((at for at, cell in grid.cells.at.items() if cell.params.items() <= own), None)
 
     @property
     def confirmed(self) -> list[Finalist]:
@@ -98,16 +112,11 @@ class Findings:
         return not shown or any(map(shown.matters, names))
 
     @property
-    def cell_to_try(self) -> Cell | None:
-        """The recommended cell of a decided grid, unless the winner has its values already."""
-        grid, winner = self.grid, self.winner
-        if not (grid and winner) or winner.model != grid.cells.layout.model:
-            return None
-        is_open = any(axis.obstacle for axis in grid.axes)
-        if is_open or (grid.departs and grid.verdict == "inconclusive") or not grid.recommended:
-            return None
-        cell = grid.cells.at[grid.recommended]
-        return None if cell.params.items() <= winner.params.items() else cell
+    def overruled(self) -> list[AxisVerdict]:
+        """The axes on which the grid shows the winner's value to be worse than another."""
+        own = self.recommended_settings(self.grid.cells.layout.model) if self.grid else {}
+        differing = (axis for axis in self.axes if axis.verdict == "differs" and axis.name in own)
+        return [axis for axis in differing if own[axis.name] in axis.beaten]
 
     @property
     def promising_ends(self) -> dict[str, doubts.End]:

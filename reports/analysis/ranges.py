@@ -1,12 +1,14 @@
 """What to search next: without the values that broke trials, and beyond the promising ends."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from scipy import stats
 
-from reports.analysis.doubts import End
+from reports.analysis.doubts import End, still_improving
+from reports.analysis.findings import Findings
 from reports.analysis.intervals import ALPHA
 from reports.analysis.ranking import is_number
 from reports.inputs import Searched, Study
@@ -56,9 +58,27 @@ def _suspects(trials: list[TrialRecord], name: str) -> Iterator[Culprit]:
             yield replace(suspect, lost=sum(t.best is None for t in own), trials=len(own))
 
 
-def without(study: Study, model: str, found: Culprit) -> Searched | None:
+def next_ranges(found: Findings) -> dict[tuple[str, str], Searched]:
+    """By model and parameter, those that the findings speak for changing."""
+    study, winner = found.study, found.winner
+    changed: dict[tuple[str, str], Searched | None] = {}
+    if winner:
+        for name, end in found.promising_ends.items():
+            changed[winner.model, name] = widened(study.searched[winner.model][name], end)
+        improving = still_improving(winner)
+        if improving and "max_epochs" not in study.searched.get(winner.model, {}):
+            longer = [2 * math.ceil(improving[0][0].epochs)]
+            changed[winner.model, "max_epochs"] = Searched(choices=longer, is_training=True)
+    for model in study.searched:
+        blamed, kept = culprit(study, model), found.recommended_settings(model)
+        if blamed and not (kept and blamed.covers(kept[blamed.name])):
+            searched = changed.get((model, blamed.name)) or study.searched[model][blamed.name]
+            changed[model, blamed.name] = without(searched, study.of_stage("search", model), blamed)
+    return {key: searched for key, searched in changed.items() if searched}
+
+
+def without(searched: Searched, trials: list[TrialRecord], found: Culprit) -> Searched | None:
     """A range ends at the nearest trial that had a result. None if no range leaves it out."""
-    searched, trials = study.searched[model][found.name], study.of_stage("search", model)
     if searched.choices is not None:
         return replace(searched, choices=[v for v in searched.choices if not found.covers(v)])
     values = (trial.params[found.name] for trial in trials if trial.best)

@@ -33,11 +33,6 @@ class Run:
         return next((finalist for finalist in self.found.confirmed if finalist.is_winner), None)
 
     @property
-    def recommended(self) -> Finalist | Blended | None:
-        blend = self.found.blend
-        return blend if blend and blend.record.is_saved else self.winner
-
-    @property
     def test_rows(self) -> float:
         return _counts(self.found.saved.test)[0] if self.found.saved else 0
 
@@ -63,7 +58,7 @@ class RunComparison:
     @property
     def family(self) -> Family:
         """The one that gives a pair its verdict. A blend has no seeds to be judged over."""
-        has_blend = any(isinstance(run.recommended, Blended) for run in self.runs)
+        has_blend = any(isinstance(run.found.recommended, Blended) for run in self.runs)
         return "saved models" if has_blend else "winners"
 
     @property
@@ -79,8 +74,9 @@ class RunComparison:
         return [r for r in self.runs if r not in behind and any(r in pair for pair in paired_runs)]
 
     def _merit(self, run: Run) -> float:
-        assert run.recommended
-        return direction(self.objective) * (run.recommended.validation(self.objective).mean or 0.0)
+        model = run.found.recommended
+        assert model
+        return direction(self.objective) * (model.validation(self.objective).mean or 0.0)
 
     def seeds_may_decide(self, pair: RunPair) -> bool:
         is_open = pair.family == "winners" and pair.outcome == "inconclusive"

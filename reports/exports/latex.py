@@ -70,7 +70,7 @@ def pieces(tables: Iterable[Listing]) -> Iterator[Piece]:
 
 
 def _floats(table: Listing) -> Iterator[Piece]:
-    label, is_first = f"tab:{table.name.replace('_', '-')}", True
+    label, is_first = "tab:" + re.sub(r"[^a-zA-Z\d]+", "-", table.name), True
     for number, columns in enumerate(_groups(table)):
         headings, *rows = zip(*(column.cells for column in columns), strict=True)
         step = max(1, MOST_LINES // max(len(lines) for row in rows for lines in row))

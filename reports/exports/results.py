@@ -19,35 +19,38 @@ from reports.wording.answer import blend_members
 from reports.wording.grid import axis_span, cell_losses
 
 MOST_PAIRS = 36  # more don't fit on a printed page; comparisons.csv has them all
+FIRST_IS = "The first is"
 
 
 def results(found: Findings) -> list[Listing]:
-    objective = found.study.objective
     tables = [leaderboard(found)] if found.finalists else []
     if found.blend and found.winner:
-        tables.append(against_winner(found.blend, found.winner, objective))
+        tables.append(against_winner(found.blend, found.winner))
     if found.against_reference:
-        tables.append(pairs("against_reference", found.against_reference, objective))
+        tables.append(against_reference(found))
     if len(found.against_reference) < len(found.comparisons) <= MOST_PAIRS:
-        tables.append(pairs("pairs", found.comparisons, objective))
+        tables.append(all_pairs(found))
     if found.grid and any(axis.evidence for axis in found.axes):
-        tables.append(axes(found.maps))
-    if found.grid and found.grid.cells.compared:
-        tables += [grid(found.grid, metric) for metric in found.study.metrics]
-    return tables
+        tables.append(axes(found))
+    drawn = (each for each in found.maps if each.cells.compared)
+    return tables + [grid(found, each, m) for each in drawn for m in found.study.metrics]
 
 
 def leaderboard(found: Findings) -> Listing:
     study, blend = found.study, found.blend
-    caption = f"Ranked by validation {phrases.METRICS[study.objective]}, with the winner in bold."
+    order = f"Ranked by validation {phrases.METRICS[study.objective]}."
+    caption = f"The {'recommended model' if found.saved else 'leader'} is in bold."
     if any(len(finalist.confirmed) > 1 for finalist in found.finalists):
         caption += " Test figures are mean ± sd over seeds."
-    rows = [_standing(study, finalist) for finalist in found.finalists]
+    rows = [
+        _standing(study, finalist, finalist is found.recommended) for finalist in found.finalists
+    ]
     devices = [finalist.device for finalist in found.finalists]
     if blend:
-        rows.append(_blend_standing(study, blend))
-        devices.append(blend.device)
-        caption += " The blend comes last, and is validated on rows left out of its fit."
+        place = 0 if blend is found.recommended else len(rows)
+        rows.insert(place, _blend_standing(study, blend))
+        devices.insert(place, blend.device)
+        caption += " The blend is validated on rows left out of its fit."
     if len({*devices, *(run.device for f in found.finalists for run in f.confirmed)} - {""}) > 1:
         caption += " Times are from the seeds that ran on the device named."
         for row, device in zip(rows, devices, strict=True):
@@ -56,16 +59,16 @@ def leaderboard(found: Findings) -> Listing:
         caption += " Validation has {}, and test {}.".format(*sizes)
     if basis := phrases.weighting(study.dataset):
         caption += f" Figures are {basis}."
-    return listing("leaderboard", caption, rows)
+    return listing("leaderboard", caption, rows, order)
 
 
-def _standing(study: Study, finalist: Finalist) -> dict[str, Entry]:
+def _standing(study: Study, finalist: Finalist, strong: bool) -> dict[str, Entry]:
     size = figure(finalist.parameters, phrases.whole)
     if finalist.is_trees and finalist.parameters is not None:
         size = replace(size, text=f"{size.text} leaves")
     return {
-        "Model": Entry(finalist.name, strong=finalist.is_winner, note=settings_note(finalist)),
-        **scores(finalist, study.objective, study.metrics, strong=finalist.is_winner),
+        "Model": Entry(finalist.name, strong=strong, note=settings_note(finalist)),
+        **scores(finalist, study.objective, study.metrics, strong=strong),
         "Seeds": figure(len(finalist.confirmed) or None, phrases.whole),
         "Parameters": size,
         "Training time": figure(finalist.seconds, phrases.duration),
@@ -75,8 +78,8 @@ def _standing(study: Study, finalist: Finalist) -> dict[str, Entry]:
 
 def _blend_standing(study: Study, blend: Blended) -> dict[str, Entry]:
     return {
-        "Model": Entry(blend.name, note=blend_members(blend) + "; saved" * blend.record.is_saved),
-        **scores(blend, study.objective, study.metrics),
+        "Model": Entry(blend.name, strong=blend.record.is_saved, note=blend_members(blend)),
+        **scores(blend, study.objective, study.metrics, strong=blend.record.is_saved),
         "Rows scored/s": figure(blend.record.scored_rows_per_second, phrases.whole),
     }
 
@@ -98,43 +101,60 @@ def scores(
     }
 
 
-def pairs(name: str, comparisons: list[Comparison], objective: Objective) -> Listing:
+def against_reference(found: Findings) -> Listing:
+    rivals = found.against_reference
+    first = rivals[0].first.name
     rows = (
-        pair_row(pair.first.name, pair.second.name, pair.outcome, pair.differences, objective)
-        | seeds_column(pair.differences, "Shared seeds")
-        for pair in comparisons
+        {"Against": Entry(pair.second.name)} | _compared(pair, f"{first} is") for pair in rivals
     )
-    together = f" that hold for all {len(comparisons)} pairs at once" if comparisons[1:] else ""
-    caption = f"First minus second on the seeds that both ran, with 95% intervals{together}."
-    return listing(name, caption, rows)
-
-
-def against_winner(blend: Blended, winner: Finalist, objective: Objective) -> Listing:
-    row = pair_row(blend.name, winner.name, blend.outcome, blend.differences, objective)
+    together = f" that hold for all {len(rivals)} pairs at once" if rivals[1:] else ""
     caption = (
-        "The blend minus the winner's mean over seeds, with 95% intervals that cover another test "
-        "set and other seeds of the winner."
+        f"{first} minus each other finalist, on the seeds that both ran, with 95% intervals"
+        f"{together}. {_judged_by(found.study)}"
     )
-    return listing("blend", caption, [row])
+    return listing("against_reference", caption, rows)
 
 
-def pair_row(
-    first: str,
-    second: str,
-    outcome: Outcome,
-    differences: Mapping[Objective, Estimate],
-    objective: Objective,
+def all_pairs(found: Findings) -> Listing:
+    rows = (
+        pair_name(pair.first.name, pair.second.name) | _compared(pair, FIRST_IS)
+        for pair in found.comparisons
+    )
+    caption = "The first minus the second, with 95% intervals that allow for the number of pairs"
+    if found.reference:
+        caption += f". Those with {found.reference.name} count only each other, as above"
+    return listing("pairs", f"{caption}. {_judged_by(found.study)}", rows)
+
+
+def _judged_by(study: Study) -> str:
+    return f"The verdict is by {phrases.METRICS[study.objective]}, at a margin of {study.margin:g}."
+
+
+def _compared(pair: Comparison, header: str) -> dict[str, Entry]:
+    seeds = seeds_column(pair.differences, "Shared seeds")
+    return verdict_columns(header, pair.outcome, pair.differences) | seeds
+
+
+def against_winner(blend: Blended, winner: Finalist) -> Listing:
+    row = verdict_columns("The blend is", blend.outcome, blend.differences)
+    caption = (
+        "The blend minus the best single model's mean over seeds, with 95% intervals that cover "
+        "another test set and other seeds of that model."
+    )
+    return listing("blend", caption, [{"Against": Entry(winner.name)} | row])
+
+
+def pair_name(first: str, second: str) -> dict[str, Entry]:
+    """One column, since only the first stays in view when a table scrolls."""
+    return {"Pair": Entry(f"{first} vs {second}")}
+
+
+def verdict_columns(
+    header: str, outcome: Outcome, differences: Mapping[Objective, Estimate]
 ) -> dict[str, Entry]:
-    return {
-        "First": Entry(first),
-        "Second": Entry(second),
-        f"First, by {phrases.METRICS[objective]}": Entry(
-            "undecided" if outcome == "inconclusive" else outcome, strong=outcome != "inconclusive"
-        ),
-        **{
-            f"Test {phrases.METRICS[metric]}": _difference(gap)
-            for metric, gap in differences.items()
-        },
+    is_open = outcome == "inconclusive"
+    return {header: Entry("undecided" if is_open else outcome, strong=not is_open)} | {
+        f"Test {phrases.METRICS[metric]}": _difference(gap) for metric, gap in differences.items()
     }
 
 
@@ -146,8 +166,9 @@ def _difference(gap: Interval) -> Entry:
     return Entry(f"{phrases.signed(gap.estimate)} ({phrases.span(gap)})", gap.estimate)
 
 
-def axes(maps: list[GridVerdict]) -> Listing:
-    found = maps[0]
+def axes(findings: Findings) -> Listing:
+    maps, found = findings.maps, findings.maps[0]
+    own = findings.recommended_settings(found.cells.layout.model)
     metric = phrases.METRICS[found.objective]
     rows = (
         {
@@ -156,18 +177,18 @@ def axes(maps: list[GridVerdict]) -> Listing:
                 axis.verdict + " (with exceptions)" * each.has_exceptions,
                 strong=axis.verdict != "inconclusive",
             ),
-            "Best": Entry(phrases.short(axis.best)),
-            "Worst": Entry(phrases.short(axis.worst)),
             f"Gap in {metric}": figure(axis.effect, phrases.gap),
             "95% interval": Entry(axis_span(axis), axis.high),
-            "Cheapest as good": Entry(phrases.short(axis.cheapest)),
+            "As good as the best": Entry(", ".join(map(phrases.short, axis.as_good))),
+            "Recommended": Entry(phrases.short(own.get(axis.name, phrases.MISSING))),
         }
         for each in maps
         for axis in each.axes
         if axis.effect is not None
     )
     caption = (
-        f"The effect of each axis on validation {metric}, averaged over its map's other axis, "
+        f"The gap between each axis's best and worst value in validation {metric}, averaged"
+        f" over its map's other axis, "
         f"against a margin of {found.margin:g}. The intervals cover other seeds"
         + (" and other validation rows." if found.covers_rows else " alone.")
     )
@@ -180,43 +201,36 @@ def spread(seeds: OverSeeds) -> Entry:
     return Entry(phrases.mean_and_sd(seeds), seeds.mean)
 
 
-def grid(found: GridVerdict, metric: Objective) -> Listing:
-    cells, tied = found.cells, found.tied if metric == found.objective else []
-    layout, best = cells.layout, cells.best(metric)
-    marked = [] if len(tied) == len(cells.compared) else [at for at in tied if at != best]
-    holds = "the best search trial († if it was pruned) and the number of trials. Uncontrolled."
+def grid(found: Findings, verdict: GridVerdict, metric: Objective) -> Listing:
+    cells, layout = verdict.cells, verdict.cells.layout
+    advised = found.recommended_cell(verdict)
+    holds = "the best search trial († if it was pruned) and the number of trials. Uncontrolled"
     if cells.controlled:
-        holds = f"mean ± 95% interval over {cells.rounds} seeds."
-        holds = holds if cells.rounds > 1 else "one seed per cell."
-    holds += " The best is in bold"
-    if marked:
-        holds += ", and * marks the cells that it is not shown to beat by the margin"
-    elif tied == [best]:
-        holds += ", and beats every other"
-    elif tied:
-        holds += ", but is not shown to beat any other by the margin"
+        holds = f"mean ± 95% interval over {cells.rounds} seeds"
+        holds = holds if cells.rounds > 1 else "one seed per cell"
+    sides = (
+        f"{layout.rows} (rows) and {layout.columns} (columns)" if layout.columns else layout.rows
+    )
     return Listing(
-        f"grid_{metric}",
-        f"Validation {phrases.METRICS[metric]} of {layout.model} by {layout.rows} (rows) and "
-        f"{layout.columns} (columns): {holds}.",
-        [f"{layout.rows} / {layout.columns}", *map(phrases.short, layout.column_values)],
+        f"grid_{metric}" + f"_{layout.rows}" * (verdict is not found.grid),
+        f"Validation {phrases.METRICS[metric]} of {layout.model} by {sides}: {holds}."
+        + " The recommended values are in bold." * bool(advised),
+        [" / ".join(layout.names), *map(phrases.short, layout.column_values)],
         [
             [
                 Entry(phrases.short(value)),
-                *(_cell(cells, (i, j), metric, best, marked) for j in range(cells.shape[1])),
+                *(_cell(cells, (i, j), metric, advised) for j in range(cells.shape[1])),
             ]
             for i, value in enumerate(layout.row_values)
         ],
     )
 
 
-def _cell(
-    cells: Cells, position: Position, metric: Objective, best: Position, marked: list[Position]
-) -> Entry:
+def _cell(cells: Cells, position: Position, metric: Objective, advised: Position | None) -> Entry:
     cell, seeds = cells.at[position], cells.figure(position, metric)
     if seeds.mean is None:
         return Entry(cell_losses(cell) or phrases.MISSING)
     text = phrases.mean_and_interval(seeds.mean, cells.interval(position, metric))
     if not cells.controlled:
         text += f"{'†' * cells.is_from_pruned(position, metric)} ({len(cell.trials)})"
-    return Entry("*" * (position in marked) + text, seeds.mean, strong=position == best)
+    return Entry(text, seeds.mean, strong=position == advised)

@@ -2,7 +2,14 @@
 
 from reports.analysis.runs import Family, Run, RunComparison, differing_settings
 from reports.exports.listing import Entry, Listing, figure, listing
-from reports.exports.results import pair_row, scores, seeds_column, settings_note
+from reports.exports.results import (
+    FIRST_IS,
+    pair_name,
+    scores,
+    seeds_column,
+    settings_note,
+    verdict_columns,
+)
 from reports.wording import phrases
 from reports.wording.answer import blend_members
 from reports.wording.runs import why_unpaired
@@ -16,7 +23,7 @@ _COVERS: dict[Family, str] = {
 def run_tables(compared: RunComparison) -> list[Listing]:
     tables = [
         _winners(compared),
-        *(_pairs(compared, family) for family in _COVERS),
+        _pairs(compared),
         _unpaired(compared),
         _settings(compared.runs),
     ]
@@ -30,41 +37,45 @@ def _winners(compared: RunComparison) -> Listing:
         if winner is None:
             rows.append({"Run": Entry(run.name), "Model": Entry("none yet")})
             continue
-        names = {"Run": Entry(run.name, note=settings_note(winner)), "Model": Entry(winner.name)}
+        is_best = run in compared.best
+        name = Entry(
+            run.name, strong=is_best and run.found.recommended is winner, note=settings_note(winner)
+        )
+        names = {"Run": name, "Model": Entry(winner.name)}
         seeds = {"Seeds": figure(len(winner.confirmed), phrases.whole)}
         rows.append(names | scores(winner, *figures) | seeds)
         if blend and blend.record.is_saved:
-            names = {"Run": Entry(run.name), "Model": Entry(blend.name, note=blend_members(blend))}
+            name = Entry(run.name, strong=is_best, note=blend_members(blend))
+            names = {"Run": name, "Model": Entry(blend.name)}
             rows.append(names | scores(blend, *figures))
     caption = (
-        "Each run's winner, as mean ± sd over seeds, and its blend where that is the saved model. "
-        "Choose between runs by validation: the test figure of a run chosen by test is optimistic."
+        "Each run's winner, as mean ± sd over seeds, and any blend that it saved. The best, in "
+        "bold, is chosen by validation, since a run chosen by test would look too good."
     )
     return listing("runs", caption, rows)
 
 
-def _pairs(compared: RunComparison, family: Family) -> Listing:
+def _pairs(compared: RunComparison) -> Listing:
+    family = compared.family
     rows = [
-        pair_row(pair.first.name, pair.second.name, outcome, pair.differences, compared.objective)
+        pair_name(pair.first.name, pair.second.name)
+        | verdict_columns(FIRST_IS, outcome, pair.differences)
         | (seeds_column(pair.differences, "Fewest seeds") if family == "winners" else {})
-        for pair in compared.pairs
-        if pair.family == family and (outcome := pair.outcome) != "unpaired"
+        for pair in compared.verdicts
+        if (outcome := pair.outcome) != "unpaired"
     ]
     caption = (
-        f"The {family} of runs that share their test rows, first minus second, against a margin of "
+        f"The {family} of runs that share their test rows, first minus second. The verdict is by "
+        f"{phrases.METRICS[compared.objective]}, at a margin of "
         f"{compared.margin:g}. The 95% intervals hold for all pairs on the same rows at once, and "
         f"cover {_COVERS[family]}."
     )
-    return listing(family.replace(" ", "_"), caption, rows)
+    return listing("pairs", caption, rows)
 
 
 def _unpaired(compared: RunComparison) -> Listing:
     rows = (
-        {
-            "First": Entry(p.first.name),
-            "Second": Entry(p.second.name),
-            "Why": Entry(why_unpaired(p)),
-        }
+        pair_name(p.first.name, p.second.name) | {"Why": Entry(why_unpaired(p))}
         for p in compared.pairs
         if p.outcome == "unpaired"
     )
@@ -75,7 +86,8 @@ def _unpaired(compared: RunComparison) -> Listing:
 def _settings(runs: list[Run]) -> Listing:
     return Listing(
         "settings",
-        "The settings in which the study files, or their winners, differ.",
+        "The settings in which the study files or their winners differ. A run with a dash has no "
+        "such setting.",
         ["Setting", *(run.name for run in runs)],
         [
             [Entry(key)]

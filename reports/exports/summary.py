@@ -14,6 +14,7 @@ from reports.analysis.search import PruningAudit
 from reports.inputs import Study
 from reports.records import Objective, direction
 from reports.wording import answer as sentences
+from reports.wording.advice import next_flags
 from reports.wording.grid import axis_sentence, grid_sentence
 from reports.wording.warnings import eagerness, warnings
 
@@ -28,6 +29,7 @@ def summary_json(found: Findings) -> str:
         "objective": study.objective,
         "margin": study.margin,
         "answer": sentences.answer(found),
+        "next_flags": next_flags(found),
         "decisions": study.decisions,
         "warnings": warnings(found),
         "progress": {
@@ -177,9 +179,8 @@ def _attributes(axis: AxisVerdict, *names: str) -> dict[str, Any]:
 
 
 def _audit(audit: PruningAudit) -> dict[str, Any]:
-    document = asdict(audit)
-    rung = document.pop("rung") | {"pruned": audit.pruned}
-    return document | {"rungs": [rung], "too_eager": eagerness(audit)}
+    rungs = [asdict(r) | {"pruned": len(r.pruned), "trials": r.pruned} for r in audit.rungs]
+    return asdict(audit) | {"rungs": rungs, "too_eager": eagerness(audit)}
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:

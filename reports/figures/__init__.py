@@ -41,11 +41,11 @@ class Gallery:
 
 def gallery(found: Findings) -> Gallery:
     study = found.study
-    judged = found.grid if found.grid and found.grid.cells.compared else None
+    maps = [each for each in found.maps if each.cells.compared]
     sections = {
         "leaderboard": _present(finalists.scores_on_test(found)),
-        "grid": [grid.heat_maps(study, judged)] if judged else [],
-        "profiles": grid.profiles(study, judged) if judged else [],
+        "grid": [grid.heat_maps(found, each) for each in maps],
+        "profiles": [exhibit for each in maps for exhibit in grid.profiles(study, each)],
         "differences": _present(finalists.differences(found)),
         "curse": _present(finalists.winners_curse(found)),
         "search": _present(search.progress(found), search.cost(found)),

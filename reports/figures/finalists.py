@@ -18,7 +18,7 @@ from reports.figures.chart import (
     strands,
     upright,
 )
-from reports.figures.colours import BLUE, GREEN, GREY, MUTED, ORANGE, RULE
+from reports.figures.colours import BLUE, GREY, MUTED, ORANGE, RULE
 from reports.figures.scales import (
     figure_axis,
     span_with_bars,
@@ -52,11 +52,11 @@ def _scores(found: Findings, metric: Objective) -> Chart:
     label = phrases.METRICS[metric]
     names = [finalist.name for finalist in found.confirmed]
     scores = [interval_on_test(finalist, metric) for finalist in found.confirmed]
-    colours = [BLUE if finalist.is_winner else MUTED for finalist in found.confirmed]
+    colours = [BLUE if finalist is found.recommended else MUTED for finalist in found.confirmed]
     if found.blend:
         names.insert(0, found.blend.name)
         scores.insert(0, found.blend.interval_on_test(metric))
-        colours.insert(0, GREEN)
+        colours.insert(0, BLUE if found.blend is found.recommended else MUTED)
     marks = [
         Mark(score.estimate, row, lines(name, phrases.mean_and_interval(score.estimate, score)))
         for row, (name, score) in enumerate(zip(names, scores, strict=True))
@@ -107,7 +107,7 @@ def _differences(rivals: list[Comparison], metric: Objective, margin: float) -> 
 def winners_curse(found: Findings) -> Exhibit | None:
     metric = found.study.objective
     chosen = [finalist for finalist in found.confirmed if finalist.chosen_on]
-    if not chosen:
+    if len(chosen) < 2:
         return None
     before = [finalist.when_chosen(metric).mean or 0.0 for finalist in chosen]
     after = [finalist.validation(metric) for finalist in chosen]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from reports.analysis.findings import Findings
 from reports.analysis.grid.cells import Cell, Cells
 from reports.analysis.grid.departures import Position
 from reports.analysis.grid.factorial import level_weights
@@ -12,6 +13,8 @@ from reports.analysis.grid.verdicts import GridVerdict
 from reports.analysis.intervals import ROUNDING, Interval, over_seeds
 from reports.analysis.ranking import rank_key
 from reports.figures.chart import (
+    CHARACTER_WIDTH,
+    LONGEST_TICK,
     Chart,
     Exhibit,
     Mark,
@@ -39,12 +42,12 @@ from reports.wording.grid import cell_losses, cell_name
 
 SPAN_OF_UNKNOWN_NOISE = 0.01
 ERRORS_IN_SPAN = 15  # noise alone spreads the cells over about five standard errors
-CELL_WIDTH, CELL_HEIGHT = 58, 54
+CELL_WIDTH, CELL_HEIGHT = 54, 44
 MOST_COLUMNS_SIDE_BY_SIDE = 6
 
 
-def heat_maps(study: Study, verdict: GridVerdict) -> Exhibit:
-    cells, grid = verdict.cells, verdict.cells.layout
+def heat_maps(found: Findings, verdict: GridVerdict) -> Exhibit:
+    study, cells, grid = found.study, verdict.cells, verdict.cells.layout
     reading = "Each cell gives one seed's score."
     if not cells.controlled:
         reading = (
@@ -55,19 +58,23 @@ def heat_maps(study: Study, verdict: GridVerdict) -> Exhibit:
             others = phrases.counted(cells.trials_left_out, "trial")
             reading += f" The map leaves out {others} at other values, which may be better."
     elif cells.rounds > 1:
-        reading = f"Each cell gives its mean ± a 95% interval over {cells.rounds} seeds."
-    if verdict.tied:
-        reading += (
-            f" By {phrases.METRICS[study.objective]}, the bold cells with a dot are not shown to "
-            "trail the best by the margin, and the framed one is the cheapest good choice."
-        )
-    reading += " Stronger blue is better, and ★ marks the best cell."
+        reading = f"Each cell gives its mean over {cells.rounds} seeds."
+    if cells.controlled and grid.held:
+        reading += f" All have {phrases.settings(grid.held)}."
+    if cells.controlled and verdict.analysis.noise:
+        noise = f"{phrases.gap(verdict.analysis.noise)} {phrases.METRICS[study.objective]}"
+        reading += f" One seed's noise is {noise} (sd)."
+    framed = found.recommended_cell(verdict)
+    reading += " Stronger blue is better."
+    if framed:
+        reading += f" The frame is at the {'recommended' if found.saved else 'leading'} values."
     if any(_off_scale(cells, metric) for metric in study.metrics):
         reading += " A cell with ▼ is far worse than the colours reach."
+    suffix = f"/{grid.rows}" * (verdict is not found.grid)
     return Exhibit(
-        f"Validation figures of {grid.model} by {grid.rows} and {grid.columns}",
+        f"Validation figures of {grid.model} by {' and '.join(grid.names)}",
         reading,
-        [_heat_map(verdict, metric) for metric in study.metrics],
+        [_heat_map(cells, metric, framed, f"grid_{metric}{suffix}") for metric in study.metrics],
         columns=2 if cells.shape[1] <= MOST_COLUMNS_SIDE_BY_SIDE else 1,
     )
 
@@ -94,9 +101,7 @@ def _off_scale(cells: Cells, metric: Objective) -> set[Position]:
     return {at for at in beyond if not cells.is_from_pruned(at, metric)}
 
 
-def _heat_map(verdict: GridVerdict, metric: Objective) -> Chart:
-    cells, is_judged = verdict.cells, metric == verdict.objective
-    tied, framed = (verdict.tied, verdict.recommended) if is_judged else ([], None)
+def _heat_map(cells: Cells, metric: Objective, framed: Position | None, name: str) -> Chart:
     grid, (height, width) = cells.layout, cells.shape
     label, (low, high) = phrases.METRICS[metric], colour_range(cells, metric)
     means = {at: cells.figure(at, metric).mean for at in cells.at}
@@ -129,8 +134,7 @@ def _heat_map(verdict: GridVerdict, metric: Objective) -> Chart:
         "colorscale": [(0, RULE), (1, RULE)],
         "showscale": False,
     }
-    signs = dict.fromkeys(tied, "•")
-    signs |= dict.fromkeys(_off_scale(cells, metric), "▼") | {cells.best(metric): "★"}
+    signs = dict.fromkeys(_off_scale(cells, metric), "▼")
     labels = {
         "type": "scatter",
         "mode": "text",
@@ -146,13 +150,14 @@ def _heat_map(verdict: GridVerdict, metric: Objective) -> Chart:
         "shapes": [_frame(framed)] if framed else [],
         "margin": {"l": 8, "r": 2, "t": 8, "b": 8},
     }
+    longest = min(LONGEST_TICK, max(len(phrases.short(value)) for value in grid.row_values))
     return Chart(
-        f"grid_{metric}",
+        name,
         f"{label} ({'higher' if direction(metric) > 0 else 'lower'} is better)",
         [heat, labels, greyed] if grey else [heat, labels],
         layout,
         height=100 + CELL_HEIGHT * height,
-        least_width=50 + CELL_WIDTH * width,
+        least_width=36 + CHARACTER_WIDTH * longest + CELL_WIDTH * width,
     )
 
 
@@ -166,17 +171,10 @@ def _label(cells: Cells, position: Position, metric: Objective, sign: str) -> st
     cell, figure = cells.at[position], cells.figure(position, metric)
     if figure.mean is None:
         return _small(cell_losses(cell).replace(", ", "<br>") or "no trial")
-    gap = "\N{THIN SPACE}" * (sign == "•")  # or the dot would read as a minus
-    mean = sign + gap + phrases.score(figure.mean) + "†" * cells.is_from_pruned(position, metric)
-    if sign in ("★", "•"):
-        mean = f"<b>{mean}</b>"
+    mean = sign + phrases.score(figure.mean) + "†" * cells.is_from_pruned(position, metric)
     if not cells.controlled:
         return f"{mean}<br>{_small(phrases.counted(len(cell.trials), 'trial'))}"
-    if position in cells.ruined:
-        return f"{mean}<br>{_small('ruined trial')}"
-    if (found := cells.interval(position, metric)) is None:
-        return mean
-    return f"{mean}<br>{_small('too noisy' if found.is_too_wide else phrases.plus_minus(found))}"
+    return f"{mean}<br>{_small('ruined trial')}" if position in cells.ruined else mean
 
 
 def _small(text: str) -> str:
@@ -210,9 +208,9 @@ def profiles(study: Study, verdict: GridVerdict) -> list[Exhibit]:
     if any(cells.is_from_pruned(at, study.objective) for at in cells.at if compared[at]):
         return []
     exhibits = []
-    for along in (1, 0):
+    for along in (0, 1):
         name, other = cells.layout.axes[along][0], cells.layout.axes[1 - along][0]
-        if compared.any(axis=1 - along).sum() < 2:
+        if name not in cells.layout.judged or compared.any(axis=1 - along).sum() < 2:
             continue
         doubt = "it has no intervals, as the noise can't be measured"
         bars = {study.objective: judged.get(name, {})}
@@ -222,7 +220,8 @@ def profiles(study: Study, verdict: GridVerdict) -> list[Exhibit]:
         exhibits.append(
             Exhibit(
                 f"Validation figures against {name}",
-                f"Grey dots are cells, and the line is their mean over {other}; {doubt}.",
+                f"Grey dots are cells, and the line is their mean{f' over {other}' * bool(other)}; "
+                f"{doubt}.",
                 [_profile(cells, compared, along, m, bars.get(m, {})) for m in study.metrics],
                 columns=2,
             )

@@ -1,6 +1,7 @@
 """Fills the page's templates."""
 
 import re
+import shlex
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -11,16 +12,18 @@ from plotly.offline import get_plotlyjs
 
 from reports.analysis.findings import Findings
 from reports.exports import latex, markdown
-from reports.exports.results import pairs, results
+from reports.exports.results import all_pairs, results
 from reports.figures import curves, gallery
 from reports.figures.chart import Spec
 from reports.figures.colours import DARK
+from reports.figures.timeline import lanes, without_pauses
 from reports.page import listings
 from reports.page.picked_trial import trial_details
 from reports.page.status import panel, with_edition
 from reports.status import Status
 from reports.wording import answer as sentences
 from reports.wording import grid, phrases, runs
+from reports.wording.advice import next_flags
 from reports.wording.warnings import warnings
 
 # The scripts share one scope, and run in this order.
@@ -43,6 +46,8 @@ def report_html(found: Findings, status: Status | None = None) -> str:
         exhibits_by_model=shown.models,
         charts={chart.name: chart.spec for _, chart in shown.charts()},
         own_script=_source("scripts/picking.js"),
+        next_flags=shlex.join(next_flags(found)),
+        at_once=max(lanes(without_pauses(found.study.trials)).values(), default=0) + 1,
         trial_details=trial_details(found.study),
         curve_labels=[figure.label for figure in curves.plotted(found.study)],
         results={table.name: table for table in results(found)},
@@ -91,7 +96,7 @@ def template(name: str) -> jinja2.Template:
         grid_sentences=grid,
         run_sentences=runs,
         listings=listings,
-        pairs=pairs,
+        all_pairs=all_pairs,
         exports={"LaTeX": latex, "Markdown": markdown},
         style=_source("report.css"),
         head_scripts=[_source(f"scripts/{name}.js") for name in HEAD_SCRIPTS],

@@ -27,14 +27,12 @@ def qualities(found: Findings) -> Listing:
         "qualities",
         "On the test split. Predicted over observed is ideally 1, the calibration error is small "
         "when near its chance level, and a normalised entropy of 1 only matches the base rate.",
-        [*map(_quality, found.confirmed), *map(_quality, blends)],
+        [_quality(each, each is found.recommended) for each in (*found.confirmed, *blends)],
     )
 
 
-def _quality(finalist: Finalist | Blended) -> dict[str, Entry]:
-    row = {
-        "Model": Entry(finalist.name, strong=isinstance(finalist, Finalist) and finalist.is_winner)
-    }
+def _quality(finalist: Finalist | Blended, strong: bool) -> dict[str, Entry]:
+    row = {"Model": Entry(finalist.name, strong=strong)}
     if calibrated := finalist.calibration:
         row["Predicted/observed"] = figure(calibrated.predicted_over_observed, "{:.3f}".format)
         row["Calibration error"] = figure(calibrated.error)

@@ -1,11 +1,14 @@
 """What to run next. Each step follows from a finding."""
 
+import json
 from collections.abc import Iterator
 
 from reports.analysis.findings import Findings
+from reports.analysis.ranges import next_ranges
 from reports.analysis.ranking import scored
+from reports.inputs import Searched
 from reports.wording import phrases
-from reports.wording.grid import cell_name, next_step
+from reports.wording.grid import next_step
 from reports.wording.warnings import cautions
 
 MOST_STEPS = 2
@@ -13,6 +16,26 @@ MOST_STEPS = 2
 
 def advice(found: Findings) -> str:
     return f"Next, {'; then '.join(_steps(found)[:MOST_STEPS])}."
+
+
+def next_flags(found: Findings) -> list[str]:
+    """To add to the study's command. Some changes need a new folder, so all of them get one."""
+    ranges = {} if found.unfinished else next_ranges(found)
+    flags = ["--out", phrases.new_folder(found.study.name, "next")] if ranges else []
+    for (model, name), searched in ranges.items():
+        key = f"models.{model}.{'training.' * searched.is_training}{name}"
+        flags += ["--set", f"{key}={_as_yaml(searched)}"]
+    return flags
+
+
+def _as_yaml(searched: Searched) -> str:
+    if searched.choices is None:
+        low, high = phrases.short(searched.low), phrases.short(searched.high)
+        return f"{{min: {low}, max: {high}{', log: true' * searched.log}}}"
+    listed = json.dumps(searched.choices, ensure_ascii=False)
+    if any(isinstance(value, list | dict) for value in searched.choices):
+        return f"{{choice: {listed}}}"
+    return listed if searched.choices[1:] else listed[1:-1]
 
 
 def _steps(found: Findings) -> list[str]:
@@ -33,8 +56,8 @@ def _steps(found: Findings) -> list[str]:
 def _for_grid(found: Findings) -> Iterator[str]:
     if step := next_step(found):
         yield step
-    elif cell := found.cell_to_try:
-        yield f"try {cell_name(cell)}, the cheapest choice that is as good as the best"
+    if better := {axis.name: axis.best for axis in found.overruled}:
+        yield f"try the winner with {phrases.settings(better)}, which the grid favours"
 
 
 def _for_rivals(found: Findings) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """The report's sentences: the answer that opens it, and those that open its sections."""
 
-from reports.analysis.comparisons import Blended, Outcome
+from reports.analysis.comparisons import Blended, Outcome, earlier_winner
 from reports.analysis.finalists import Finalist, unconfirmed_runner_up
 from reports.analysis.findings import Findings
+from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict
+from reports.analysis.intervals import over_seeds
 from reports.analysis.paired import Estimate
 from reports.analysis.ranking import scored
 from reports.analysis.search import FEWEST_TO_WARN
@@ -22,26 +24,51 @@ def answer(found: Findings) -> list[str]:
 
 
 def outcome(found: Findings) -> list[str]:
-    """What won, by how much, what was saved, and what to run next."""
+    return [recommendation(found), *reasons(found), advice(found)]
+
+
+def recommendation(found: Findings) -> str:
+    """What to use and what to expect of it. The page shows the same as a card."""
+    study, model = found.study, found.recommended
+    if model is None:
+        return _no_winner(found)
+    name = f"the blend ({blend_members(model)})" if isinstance(model, Blended) else _in_full(model)
+    if not (seeds := model.test(study.objective).n):
+        figure = model.validation(study.objective).mean
+        metric = phrases.METRICS[study.objective]
+        so_far = "" if figure is None else f" with a validation {metric} of {phrases.score(figure)}"
+        return f"{name} leads{so_far}, but has not been scored on test."
+    figures = phrases.listed(
+        f"a test {phrases.METRICS[each]} of {phrases.mean_and_sd(model.test(each))}"
+        for each in study.metrics
+    )
+    over = f" (mean ± sd over {seeds} seeds)" if seeds > 1 else ""
+    rows = phrases.split_size(study.dataset, "test")
+    return f"Use {name}, which has {figures}{over}" + (f", from {rows}." if rows else ".")
+
+
+def _in_full(finalist: Finalist) -> str:
+    return finalist.name + (f" ({phrases.settings(finalist.varied)})" if finalist.varied else "")
+
+
+def reasons(found: Findings) -> list[str]:
+    """Why it is recommended, how sure that is, and what was saved."""
     winner, grid = found.winner, found.grid
     if winner is None:
-        nothing = "There are no test figures, and no difference to judge."
-        return [_no_winner(found), nothing, advice(found)]
+        return ["There are no test figures, and no difference to judge."]
     # Beside the axes, the comparison of single cells is news only if it finds what they don't.
     axes_differ = any(axis.verdict == "differs" for axis in found.axes)
     is_news = grid and (not found.axes or (grid.verdict == "differs" and not axes_differ))
-    says_more = found.against_reference not in ([], [found.lead])
-    sentences = [
-        _result(found, winner),
-        lead(found),
+    says_more = found.against_reference and len(found.confirmed) > 2
+    of_winner = [
+        " ".join(filter(None, [_choice(found, winner), lead(found)])),
         against_rivals(found) if says_more and len(winner.confirmed) != 1 else None,
         grid_sentence(found.study, grid)
         if grid and is_news and not found.grid_is_beside_the_point
         else None,
-        blend(found),
-        saved_model(found),
-        advice(found),
     ]
+    of_saved = [saved_model(found) or _earlier(found), blend(found)]
+    sentences = of_winner + of_saved if found.recommended is winner else of_saved + of_winner
     return list(dict.fromkeys(filter(None, sentences)))
 
 
@@ -54,24 +81,41 @@ def _no_winner(found: Findings) -> str:
     return "Nothing won: every trial so far failed or diverged."
 
 
-def _result(found: Findings, winner: Finalist) -> str:
-    study = found.study
-    metric = phrases.METRICS[study.objective]
-    name = winner.name + (f" ({phrases.settings(winner.varied)})" if winner.varied else "")
-    if not winner.confirmed:
-        figure = winner.validation(study.objective).mean
-        so_far = "" if figure is None else f" with a validation {metric} of {phrases.score(figure)}"
-        return f"{name} leads{so_far}, but has not been scored on test."
-    tried = found.candidates
-    won = f"won on validation {metric} among {tried:,} configurations, and " if tried > 1 else ""
-    figures = phrases.listed(
-        f"a test {phrases.METRICS[each]} of {phrases.mean_and_sd(winner.test(each))}"
-        for each in study.metrics
+def _choice(found: Findings, winner: Finalist) -> str | None:
+    if found.candidates < 2:
+        return None
+    among = f"validation {phrases.METRICS[found.study.objective]}"
+    among += f" among {found.candidates:,} configurations"
+    if found.recommended is not winner:
+        return f"Of the single models, {_in_full(winner)} wins on {among}."
+    return f"It {'wins' if winner.confirmed else 'leads'} on {among}."
+
+
+def _earlier(found: Findings) -> str | None:
+    """An extended study may have a new leader, whose test figures are still to come."""
+    if not (runs := earlier_winner(found.study)):
+        return None
+    metric, own = found.study.objective, found.study.varied(runs[0])
+    figure = over_seeds(getattr(run.test, metric) for run in runs)
+    return (
+        f"The best that has been tested so far is {runs[0].model}"
+        f"{f' ({phrases.settings(own)})' if own else ''}, with a test {phrases.METRICS[metric]} of "
+        f"{phrases.mean_and_sd(figure)}."
     )
-    seeds = len(winner.confirmed)
-    over = f"(mean ± sd over {seeds} seeds)" if seeds > 1 else "on one seed"
-    rows = phrases.split_size(study.dataset, "test")
-    return f"{name} {won}has {figures} {over}" + (f", from {rows}." if rows else ".")
+
+
+def beside_the_verdict(found: Findings, grid: GridVerdict, axis: AxisVerdict) -> str:
+    """How the recommended value stands to the verdict on its axis."""
+    own = found.recommended_settings(grid.cells.layout.model)
+    if axis.name not in own:
+        return ""
+    whose = "Recommended" if found.recommended is found.winner else "The best single model has"
+    start = f"{whose}: {phrases.short(own[axis.name])}"
+    if axis in found.overruled:
+        return f"{start}, though the grid favours {phrases.short(axis.best)}."
+    if axis.verdict != "inconclusive" and axis.cheapest != own[axis.name]:
+        return f"{start}, though {phrases.short(axis.cheapest)} would do as well."
+    return f"{start}."
 
 
 def lead(found: Findings) -> str | None:
@@ -83,7 +127,7 @@ def lead(found: Findings) -> str | None:
         gap = pair.differences[study.objective]
         return (
             f"The runner-up is {_set_apart(pair.second, winner)}. On test, the "
-            f"winner {standing(gap, pair.outcome, study.objective, study.margin)}."
+            f"winner {standing(gap, pair.outcome, study.objective, study.margin, 'it')}."
             + (f" {ONE_SEED}" if gap.seed_error is None else "")
         )
     if (second := unconfirmed_runner_up(study, winner)) is None:
@@ -105,21 +149,15 @@ def _set_apart(rival: Finalist, winner: Finalist) -> str:
     return rival.name + (f" ({phrases.settings(own)})" if is_sibling else "")
 
 
-def as_lead(gap: Estimate, metric: Objective) -> Estimate:
-    """A difference, signed so that it is positive where the first is better."""
-    return gap if direction(metric) > 0 else -gap
-
-
 def interval_of(gap: Estimate) -> str:
     """With one seed, it is no interval for the configuration, and says so."""
     words = phrases.interval_in_words(phrases.span(gap))
     return words + " from the test rows alone" * (gap.seed_error is None and not gap.is_too_wide)
 
 
-def standing(gap: Estimate, verdict: Outcome, metric: Objective, margin: float) -> str:
-    """Completes "On test, the one ...", given its difference from the other."""
-    ahead = as_lead(gap, metric).estimate >= 0
-    size = gap if gap.estimate >= 0 else -gap
+def standing(gap: Estimate, verdict: Outcome, metric: Objective, margin: float, other: str) -> str:
+    """Completes "On test, the one ...". The difference has the sign that it has in the tables."""
+    ahead = direction(metric) * gap.estimate >= 0
     verdicts: dict[Outcome, str] = {
         "better": "a real difference",
         "worse": "a real difference",
@@ -127,8 +165,8 @@ def standing(gap: Estimate, verdict: Outcome, metric: Objective, margin: float) 
         "inconclusive": "which may be noise",
     }
     return (
-        f"{'leads' if ahead else 'trails'} by {phrases.gap(size.estimate)} "
-        f"{phrases.METRICS[metric]} ({interval_of(size)}), "
+        f"{'leads' if ahead else 'trails'} {other} ({phrases.signed(gap.estimate)} "
+        f"{phrases.METRICS[metric]}, {interval_of(gap)}), "
         f"{verdicts[verdict]}"
     )
 
@@ -142,12 +180,9 @@ def blend(found: Findings) -> str | None:
     if blended is None:
         return None
     gap = blended.differences[study.objective]
-    trials = phrases.counted(len(blended.record.members), "confirm trial")
-    return (
-        f"The blend of {trials} ({blend_members(blended)}) has a test "
-        f"{phrases.METRICS[study.objective]} of {phrases.score(blended.test(study.objective).mean)}"
-        f". Against the winner, it {standing(gap, blended.outcome, study.objective, study.margin)}."
-    )
+    stands = standing(gap, blended.outcome, study.objective, study.margin, "the best single model")
+    trials = phrases.counted(len(blended.record.members), "trial")
+    return f"On test, the blend of {trials} {stands}."
 
 
 def saved_model(found: Findings) -> str | None:
@@ -165,12 +200,9 @@ def saved_model(found: Findings) -> str | None:
         return f"{holds} {single}."
     record = found.blend.record
     reason = (
-        f"on validation it {'beats' if record.gain > 0 else 'trails'} the winner by "
+        f"on validation it {'beats' if record.gain > 0 else 'trails'} the best single model by "
         f"{phrases.gap(abs(record.gain))} {metric}"
     )
-    if record.overfit > 0:
-        reason += f", not counting {phrases.gap(record.overfit)} that it gains only on the rows "
-        reason += "that its weights were fitted to"
     if record.is_saved:
         return f"{holds} the blend: {reason}."
     if len(record.members) == 1:
@@ -220,20 +252,16 @@ def winners_curse(found: Findings) -> str | None:
     before, after = leader.when_chosen(metric).mean, leader.validation(metric).mean
     if before is None or after is None:
         return None
-    lost = direction(metric) * (before - after)
     return (
         f"{leader.name} had a validation {phrases.METRICS[metric]} of {phrases.score(before)} when "
-        f"it was chosen, and has {phrases.score(after)} on "
-        f"{phrases.counted(len(leader.confirmed), 'fresh seed')}: "
-        f"{phrases.gap(abs(lost))} {'worse' if lost > 0 else 'better'}."
+        f"it was chosen, partly by luck, and has {phrases.score(after)} on "
+        f"{phrases.counted(len(leader.confirmed), 'fresh seed')}."
     )
 
 
 def pruning_summary(found: Findings) -> list[str]:
-    audits = found.audits
+    audits = [audit for audit in found.audits if audit.pruned]
     pruned = sum(audit.pruned for audit in audits)
-    if not pruned:
-        return ["No trial was pruned, so pruning lost nothing and saved nothing."]
     amounts = []
     for unit in dict.fromkeys(audit.unit for audit in audits if audit.pruned):
         saved = sum(audit.epochs_saved for audit in audits if audit.unit == unit)
@@ -248,6 +276,6 @@ def pruning_summary(found: Findings) -> list[str]:
     eager = [f"It looks too eager for {a.model}: {eagerness(a)}." for a in audits if a.too_eager]
     if eager:
         return [savings, *eager]
-    if max(audit.rung.survivors.trials for audit in audits) < FEWEST_TO_WARN:
+    if max(audit.rungs[0].survivors.trials for audit in audits) < FEWEST_TO_WARN:
         return [savings, "Too few trials ran to their end to tell whether it was too eager."]
     return [savings, "The trials that ran to their end give no sign that it was too eager."]

@@ -209,16 +209,3 @@ def grid_sentence(study: Study, grid: GridVerdict) -> str:
     needed = grid.seeds_needed
     forecast = f" If the gaps hold, about {needed} seeds per cell would give one." if needed else ""
     return f"It is not known whether the cells of the {name} differ: {reason}.{forecast}"
-
-
-def recommendation(grid: GridVerdict) -> str:
-    if not (grid.best and grid.recommended):
-        return ""
-    best, advised = (cell_name(grid.cells.at[each]) for each in (grid.best, grid.recommended))
-    if len(grid.tied) == 1:
-        return f"The cell at {best} is shown to beat every other."
-    others = phrases.counted(len(grid.tied) - 1, "other cell")
-    choice = "it is also the cheapest good choice"
-    if grid.best != grid.recommended:
-        choice = f"the cheapest good choice is {advised}"
-    return f"The best cell ({best}) is not shown to beat {others} by the margin, and {choice}."

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -126,6 +127,12 @@ def split_size(dataset: Mapping[str, Any], split: str) -> str:
     if not (size := dataset.get("splits", {}).get(split)):
         return ""
     return f"{counted(size['rows'], 'row')} with {counted(size['positives'], 'positive')}"
+
+
+def new_folder(name: str, suffix: str) -> str:
+    """For --out, in characters that no shell takes for its own."""
+    plain = re.sub(r"[^\w.+-]+", "-", name).strip(".-")[:60]
+    return f"runs/{plain or 'study'}-{suffix}"
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:

@@ -9,11 +9,12 @@ def answer(compared: RunComparison) -> list[str]:
     """Which run is best, how it stands against each other one, and which can't be compared."""
     sentences, metric = [], phrases.METRICS[compared.objective]
     for best in compared.best:
-        assert best.recommended
+        model = best.found.recommended
+        assert model
         own = [p for p in compared.verdicts if p.differences and best in (p.first, p.second)]
         among = "" if len(own) + 1 == len(compared.runs) else " of those that share its rows"
-        validated = phrases.score(best.recommended.validation(compared.objective).mean)
-        tested = phrases.mean_and_sd(best.recommended.test(compared.objective))
+        validated = phrases.score(model.validation(compared.objective).mean)
+        tested = phrases.mean_and_sd(model.test(compared.objective))
         sentences.append(
             f"{best.name} is the best run{among}, by its validation {metric} of {validated}. Its "
             f"test {metric} is {tested}."

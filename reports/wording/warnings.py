@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from reports.analysis import doubts
 from reports.analysis.findings import Findings
 from reports.analysis.grid.verdicts import GridVerdict
+from reports.analysis.ranges import culprit
 from reports.analysis.ranking import validation
 from reports.analysis.search import PruningAudit
 from reports.wording import phrases
@@ -90,24 +91,25 @@ def _still_improving(found: Findings) -> Iterator[Caution]:
         yield Caution(
             f"The winner was still improving at its last {rising[0].unit} ({rising[0].epochs:g})"
             f"{share}, so longer training may do better.",
-            "raise max_epochs in a new run folder, as the winner was still improving at its end",
+            "train for longer",
         )
 
 
 def eagerness(audit: PruningAudit) -> str | None:
     """The evidence that pruning was too eager."""
-    rung, when = audit.rung, f"{audit.unit} {phrases.epochs(audit.rung.epochs)}"
+    if audit.too_eager is None:
+        return None
+    rung = audit.rungs[0]
+    when = f"{audit.unit} {phrases.epochs(rung.epochs)}"
     if audit.too_eager == "best trial was behind":
         return (
             f"its best trial was only in place {rung.best_trial_place} of {rung.reached} at "
             f"{when}, low enough to be pruned"
         )
-    if audit.too_eager == "weak correlation":
-        return (
-            f"the ranking at {when} hardly predicts the final one (correlation "
-            f"{rung.fairest.correlation:.2f} over {rung.fairest.trials} trials)"
-        )
-    return None
+    return (
+        f"the ranking at {when} hardly predicts the final one (correlation "
+        f"{rung.fairest.correlation:.2f} over {rung.fairest.trials} trials)"
+    )
 
 
 def _eager_pruning(found: Findings) -> Iterator[Caution]:
@@ -129,7 +131,7 @@ def _edges(found: Findings) -> Iterator[Caution]:
         yield Caution(
             f"The winner sits on the edge of the search in {phrases.listed(places, len(places))}, "
             "and the scores improve towards it, so a better value may lie beyond.",
-            f"widen the search in {phrases.listed(ends)}, where the scores improve up to the edge",
+            f"widen the search in {phrases.listed(ends)}",
         )
 
 
@@ -137,13 +139,26 @@ def _lost_trials(found: Findings) -> Iterator[Caution]:
     for lost in doubts.losses(found.study):
         share = f"of {phrases.counted(lost.trials, 'trial')} of {lost.model}"
         absent = "" if lost.has_result else ", and it has no result"
+        if blamed := culprit(found.study, lost.model):
+            value = f"{blamed.name} {phrases.short(blamed.value)}"
+            value += {"at": "", "from": " or more", "up to": " or less"}[blamed.side]
+            counts = {"failed": lost.failed, "diverged": lost.diverged}
+            how = " or ".join(state for state, count in counts.items() if count)
+            yield Caution(
+                f"{lost.failed + lost.diverged} {share} {how}. The search points to {value}, "
+                f"which lost {blamed.lost} of its {blamed.trials} trials.",
+                f"keep {lost.model} away from {value}",
+            )
+            continue
         if lost.failed:
             remedy = f"fix the error that stopped {lost.model}" if lost.many_failed else None
             yield Caution(f"{lost.failed} {share} failed{absent}.", remedy)
         if lost.many_diverged:
+            # A learning rate that was searched, and is to blame, would have been the culprit.
+            is_cleared = lost.has_result and "learning_rate" in found.study.searched[lost.model]
             yield Caution(
                 f"{lost.diverged} {share} diverged{'' if lost.failed else absent}.",
-                f"lower the learning rate of {lost.model}, as many of its trials diverged",
+                None if is_cleared else f"try a lower learning rate for {lost.model}",
             )
 
 
