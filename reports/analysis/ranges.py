@@ -102,6 +102,8 @@ def widened(searched: Searched, end: End) -> Searched | None:
         value = round(value) if is_whole else float(f"{value:.2g}")
         if (value - edge) * (edge - inner) > 0 and searched.allows(value):
             if searched.choices is None:
-                return replace(searched, **{end: value})
+                return (
+                    replace(searched, low=value) if end == "low" else replace(searched, high=value)
+                )
             return replace(searched, choices=[value, *listed] if end == "low" else [*listed, value])
     return None

@@ -132,7 +132,8 @@ def _width(entry: Entry) -> float:
 
 def _wrapped(entry: Entry, widest: float) -> list[Entry]:
     """Breaks at spaces, and within a word only if that is wider than a line."""
-    lines, rest = [], re.sub(r"[^\S\xa0]+", " ", entry.text).strip()
+    lines: list[Entry] = []
+    rest = re.sub(r"[^\S\xa0]+", " ", entry.text).strip()
     while rest or not lines:
         ends = range(2, len(rest) + 1)
         too_long = (n for n in ends if _width(Entry(rest[:n], strong=entry.strong)) > widest)

@@ -22,12 +22,12 @@ CELL_PADDING = 2  # characters
 
 
 def qualities(found: Findings) -> Listing:
-    blends = [found.blend] if found.blend else []
+    models: list[Finalist | Blended] = [*found.confirmed, *filter(None, [found.blend])]
     return listing(
         "qualities",
         "On the test split. Predicted over observed is ideally 1, the calibration error is small "
         "when near its chance level, and a normalised entropy of 1 only matches the base rate.",
-        [_quality(each, each is found.recommended) for each in (*found.confirmed, *blends)],
+        [_quality(each, each is found.recommended) for each in models],
     )
 
 

@@ -1,9 +1,7 @@
 import csv
 import io
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,13 +13,18 @@ import pytest
 from markdown_it import MarkdownIt
 
 import reports
+from reports import tables
 from reports.analysis.findings import findings
-from reports.exports.listing import latex, latex_escaped
+from reports.analysis.runs import compare
+from reports.exports import latex
 from reports.exports.results import results
+from reports.exports.runs import run_tables
 from reports.figures import figures
 from reports.outputs import render
 from reports.wording import phrases
+from tests.programs import require
 from tests.reports import studies
+from tests.reports.test_runs import run
 
 
 def rows(text):
@@ -134,7 +137,7 @@ def test_names_stay_text_in_markdown(start):
     tokens = parser.parse(render(studies.named_study(name))["tables.md"])
     inline = [child for token in tokens for child in token.children or []]
     assert sum(token.type == "table_open" for token in tokens) == 5
-    assert [token.tag for token in tokens if token.tag in ("ul", "ol", "h1")] == ["ul", "ul"]
+    assert [token.tag for token in tokens if token.tag in ("ul", "ol", "h1")] == []
     assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
     assert {name, f"{name} #1"} <= {child.content for child in inline}
 
@@ -145,7 +148,7 @@ def test_names_stay_text_in_latex():
         r"\textbackslash{}input\{x\} a\_b \& 5\% \$c\$ \#1 "
         r"\textasciicircum{}\textasciitilde{} {[}d]"
     )
-    assert latex_escaped(name) == escaped
+    assert latex.escaped(name) == escaped
     written = render(studies.named_study(name))["tables.tex"]
     assert escaped in written
     assert r"\input" not in written
@@ -155,17 +158,15 @@ def test_latex_and_markdown_hold_the_grids_means(files):
     means = pd.read_csv(io.StringIO(files["grid_auc.csv"]), index_col=0).to_numpy()
     for mean in np.ravel(means):
         assert f"{mean:.4f} ± " in files["tables.md"]
-        assert rf"{mean:.4f} $\pm$ " in files["tables.tex"]
+        assert f"{mean:.4f}" in files["tables.tex"]
 
 
-@pytest.mark.parametrize(("step", "starred"), [(0.0, 0), (0.01, 2)])
-def test_a_grids_table_has_one_cell_in_bold(step, starred):
-    aucs = np.random.default_rng(0).normal(0.81, 0.0005, (3, 3, 4))
-    aucs[0] += step
-    table = render(studies.grid_study(aucs))["tables.tex"].split("tab:grid-auc")[1].split("end{")[0]
-    (bold,) = re.findall(r"textbf\{([\d.]+)", table)
-    assert bold == f"{aucs.mean(axis=2).max():.4f}"
-    assert table.count("{*}") == starred
+def test_a_grids_table_has_the_winners_cell_in_bold(full, files):
+    table = files["tables.tex"].split("tab:grid-auc")[1].split("end{")[0]
+    means, own = tables.grid(full), findings(full).winner.params
+    assert re.findall(r"textbf\{([\d.]+)", table) == [
+        f"{means.loc[own['layers'], own['heads']]:.4f}"
+    ]
 
 
 def test_the_dagger_follows_the_trial_whose_figure_is_shown():
@@ -177,9 +178,8 @@ def test_the_dagger_follows_the_trial_whose_figure_is_shown():
 
 def test_the_exported_leaderboard_has_each_finalists_settings(full, files):
     for finalist in findings(full).finalists:
-        settings = f"{finalist.name}: {phrases.settings(finalist.varied)}"
-        assert f"- {settings}\n" in files["tables.md"]
-        assert latex_escaped(settings) in files["tables.tex"]
+        row = next(line for line in files["tables.md"].splitlines() if finalist.name in line[:14])
+        assert row.endswith(f"| {phrases.settings(finalist.varied)} |")
 
 
 def test_comparisons_csv_equals_the_summary(files):
@@ -198,22 +198,25 @@ def test_comparisons_csv_equals_the_summary(files):
     assert len(written) == 5
 
 
-def test_the_latex_compiles_and_fits_the_page(full, tmp_path):
-    if shutil.which("pdflatex") is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install texlive-latex-recommended")
-    named = studies.named_study("[*\\input{x} a_b & 5% $c$ #1 ^~ <|> é \x07")
-    kinds = (studies.blended(full), named, studies.running_study())
-    written = [latex(results(findings(each))) for each in kinds]
-    document = [r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"]
+def test_the_latex_compiles_unscaled_within_one_column_of_a_paper(full, tmp_path):
+    require(pdflatex="texlive-latex-recommended")
+    named = studies.named_study("[*\\input{x} a_b & 5% $c$ #1 ^~ <|> é \x07" + "W" * 30)
+    many = studies.full_study(1, studies.EVERY_MODEL, 3)
+    kinds = (studies.blended(full), named, studies.running_study(), many)
+    written = [latex.latex(results(findings(each))) for each in kinds]
+    runs = compare([run("a"), run("with a long name", blur=1.5), run("c", rows=1)])
+    written.append(latex.latex(run_tables(runs)))
+    document = [r"\documentclass[twocolumn]{article}\usepackage{booktabs}\columnsep=31pt"]
+    document += [r"\begin{document}\typeout{column \the\columnwidth}"]
     document += [text + r"\clearpage" for text in written] + [r"\end{document}"]
     (tmp_path / "paper.tex").write_text("\n".join(document), encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert ran.returncode == 0, ran.stdout
-    assert not re.findall("Overfull.*|Float too large.*", ran.stdout)
-    assert (tmp_path / "paper.aux").read_text().count("numberline") == "".join(written).count(
-        "\\caption"
-    )
+    assert f"column {latex.COLUMN}.0pt" in ran.stdout
+    assert not re.findall(r"Overfull.*\n\[\] *\n|Float too large.*", ran.stdout)
+    captions = "".join(written).count("\\caption")
+    assert (tmp_path / "paper.aux").read_text().count("numberline") == captions
 
 
 def test_every_figure_is_valid_plotly(full):

@@ -1,6 +1,5 @@
 """What the charts hold, without a browser."""
 
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -74,26 +73,10 @@ def test_a_ruined_cell_leaves_the_heat_map_its_colours(drawn):
     assert (heat.zmin, heat.zmax) == pytest.approx((0.807, 0.817))
     assert [text.split("<br>")[0] for text in labels.text[3:7]] == [
         "0.8130",
-        "<b>★0.8140</b>",
+        "0.8140",
         "0.8000†",  # the cell also has a complete trial, which is worse
         "▼0.6000",
     ]
-
-
-def test_each_map_stars_its_own_best_and_only_the_objectives_has_the_frame():
-    aucs = np.random.default_rng(0).normal(0.81, 0.0001, (2, 2, 3))
-    aucs[0, 1] += 0.003
-    made = grid_study(aucs)
-    mirrored = [
-        t.model_copy(update={"best": t.best.model_copy(update={"logloss": t.best.auc - 0.3})})
-        if t.params["layers"] == 1
-        else t
-        for t in made.trials
-    ]
-    drawn = figures(replace(made, trials=mirrored))
-    maps = [drawn["grid_auc"], drawn["grid_logloss"]]
-    assert [[i for i, t in enumerate(m.data[1].text) if "★" in t] for m in maps] == [[1], [0]]
-    assert [len(each.layout.shapes) for each in maps] == [1, 0]
 
 
 def test_every_validated_trial_has_a_curve_and_those_off_the_scale_are_marked(drawn):
@@ -107,7 +90,7 @@ def test_every_validated_trial_has_a_curve_and_those_off_the_scale_are_marked(dr
 
 def test_trees_have_their_own_axis_and_keep_their_best_and_last_point(drawn):
     figure = drawn["curves/trees"]
-    best = traces(figure)[f"best (trial {awkward.TREES})"]
+    best = traces(figure)[f"best single run (trial {awkward.TREES})"]
     assert figure.layout.xaxis.title.text == "tree"
     assert len(best.x) < 210
     assert {1234, 1500} < set(best.x)

@@ -55,7 +55,7 @@ def finalists_study(*entrants, **fields):
     ("rival", "outcome", "phrase"),
     [
         ([0.7950, 0.7951, 0.7949], "better", "a real difference"),
-        ([0.8050, 0.8051, 0.8049], "worse", "trails by 0.0050"),
+        ([0.8050, 0.8051, 0.8049], "worse", "trails it"),
         ([0.8002, 0.8001, 0.8003], "equivalent", "within the margin of 0.001"),
         ([0.7950, 0.8040, 0.7990], "inconclusive", "may be noise"),
     ],
@@ -66,7 +66,7 @@ def test_a_rival_is_judged_by_the_paired_interval(objective, rival, outcome, phr
     (comparison,) = found.comparisons
     assert comparison.outcome == outcome
     assert comparison.differences["auc"].estimate == pytest.approx(0.8 - np.mean(rival))
-    assert answer(found)[1].startswith("The runner-up is fm. On test, the winner ")
+    assert "The runner-up is fm. On test, the winner " in answer(found)[1]
     assert phrase in answer(found)[1]
 
 
@@ -82,9 +82,9 @@ def test_the_lead_has_its_size_and_the_interval_of_the_table(objective):
     entrants = confirmed("dcap", [0.8] * 3), confirmed("fm", [0.7950, 0.7951, 0.7949])
     found = findings(finalists_study(*entrants, objective=objective))
     reach = found.against_reference[0].differences[objective].half_width
-    size = "0.0050 AUC" if objective == "auc" else "0.0050 Logloss"
-    interval = f"95% interval +{0.005 - reach:.4f} to +{0.005 + reach:.4f}"
-    assert f"leads by {size} ({interval})" in answer(found)[1]
+    gap, label = (0.005, "AUC") if objective == "auc" else (-0.005, "Logloss")
+    figures = f"{gap:+.4f} {label}, 95% interval {gap - reach:+.4f} to {gap + reach:+.4f}"
+    assert f"leads it ({figures.replace('-', '−')})" in answer(found)[1]
 
 
 def test_an_unconfirmed_runner_up_is_named_by_what_sets_it_apart():
@@ -92,9 +92,7 @@ def test_an_unconfirmed_runner_up_is_named_by_what_sets_it_apart():
     searches = [trial(auc, params=p) for auc, p in zip((0.81, 0.8, 0.808), settings, strict=True)]
     alone = finalists_study([*searches, *confirmed("dcap", [0.8, 0.8], params=settings[0])])
     found = findings(replace(alone, searched={"dcap": SPACE}))
-    assert answer(found)[1].startswith(
-        "The runner-up is dcap (heads 4), which was 0.0020 AUC behind"
-    )
+    assert "The runner-up is dcap (heads 4), which was 0.0020 AUC behind" in answer(found)[1]
 
 
 def on_a_small_test_split(rival):
@@ -171,8 +169,8 @@ def test_the_winners_curse_sets_the_search_figure_beside_fresh_seeds():
         finalists_study([trial(0.815), *confirmed("dcap", [0.8, 0.8], validation=0.812)])
     )
     assert winners_curse(found) == (
-        "dcap had a validation AUC of 0.8150 when it was chosen, and has 0.8120 on 2 fresh "
-        "seeds: 0.0030 worse."
+        "dcap had a validation AUC of 0.8150 when it was chosen, partly by luck, and has 0.8120 on "
+        "2 fresh seeds."
     )
 
 
@@ -203,8 +201,11 @@ def test_the_reference_is_compared_with_each_other_finalist(label, first):
     among_all = {(p["first"], p["second"]): p["test_auc"] for p in summary["comparisons"]}
     assert len(among_all) == 15
     assert (summary["lead"]["first"], summary["lead"]["second"]) == ("m0", "m1")
-    assert among_all[first, "m5"]["difference"] == rivals["m5"]["test_auc"]["difference"]
-    assert among_all[first, "m5"]["low"] < rivals["m5"]["test_auc"]["low"]
+    for name, pair in rivals.items():  # one pair has one interval, whichever comes first
+        if name > first:
+            assert among_all[first, name] == pair["test_auc"]
+        else:
+            assert among_all[name, first]["low"] == pytest.approx(-pair["test_auc"]["high"])
 
 
 def test_finalists_that_stopped_early_still_pool_their_noise():
@@ -221,7 +222,7 @@ def test_an_interval_that_says_nothing_stays_in_range_and_is_put_in_words():
         for gap in (pair["test_auc"], pair["test_logloss"]):
             assert gap["too_wide"]
             assert -1 <= gap["low"] < gap["difference"] < gap["high"] <= 1
-    assert summary["answer"][1].endswith("0.1605 AUC (too noisy to bound), which may be noise.")
+    assert summary["answer"][1].endswith("(+0.1605 AUC, too noisy to bound), which may be noise.")
     assert "+0.1605 (too noisy to bound)" in files["tables.md"]
 
 

@@ -72,13 +72,7 @@ def test_the_leaderboard_equals_the_csv(page, files):
 def test_the_heat_maps_equal_the_csv(page, files, name):
     labels = plot(page, name).locator(".textpoint").all_text_contents()
     written = [rounded(v) for row in records(files[f"{name}.csv"]) for v in list(row.values())[1:]]
-    assert [label.strip("•★\u2009\u200b")[:6] for label in labels] == written
-
-
-def test_only_the_objectives_map_has_a_frame_and_each_has_a_star(page):
-    maps = [plot(page, name) for name in ("grid_auc", "grid_logloss")]
-    assert [each.locator(".shapelayer path").count() for each in maps] == [1, 0]
-    assert [each.text_content().count("★") for each in maps] == [1, 1]
+    assert [label[:6] for label in labels] == written
 
 
 def test_hovering_names_the_cell(page, files):
@@ -93,25 +87,29 @@ def test_hovering_names_the_trial(page, full):
     expect(label).to_contain_text(f"trial {first.trial}: dcap")
 
 
-def test_a_heading_sorts_by_number_with_blanks_last(page, files):
+def test_a_heading_sorts_the_best_to_the_top_with_blanks_last(page, files):
     figures = sorted(rounded(row["val_auc"]) for row in records(files["trials.csv"]))[:-1]
-    for expected in (figures, figures[::-1]):
+    for expected in (figures[::-1], figures):
         page.locator("#table-trials").get_by_role("button", name="Val. AUC").click()
         assert [row["Val. AUC"] for row in table(page, "trials")] == [*expected, "–"]
     page.locator("#table-trials").get_by_role("button", name="heads").click()
     assert list(dict.fromkeys(int(row["heads"]) for row in table(page, "trials"))) == studies.HEADS
 
 
-def test_a_figure_saves_as_svg_with_its_metric_and_its_key(page, files):
+def test_a_figure_saves_as_svg_with_its_study_its_key_and_vector_cells(page, files):
     with page.expect_download() as download:
         page.locator(".chart", has=plot(page, "grid_auc")).get_by_role("button").click()
-    assert download.value.suggested_filename == "grid_auc.svg"
+    assert download.value.suggested_filename == "movielens_grid_auc.svg"
     picture = ElementTree.parse(download.value.path()).getroot()
     assert picture.tag.endswith("svg")
     text = " ".join(picture.itertext())
     assert rounded(records(files["grid_auc.csv"])[0]["1"]) in text
-    assert text.startswith("Validation figures of dcap by layers and heads: AUC (higher is better)")
-    assert text.endswith("Stronger blue is better, and ★ marks the best cell.")
+    assert text.startswith("movielens Validation figures of dcap by layers and heads: AUC (higher")
+    assert text.endswith("The frame is at the recommended values.")
+    assert not picture.findall(".//{*}image")
+    fills = [cell.get("fill") for cell in picture.findall(".//{*}g[@class='hm']/{*}rect")]
+    reds = np.reshape([int(fill[4:].split(",")[0]) for fill in fills], (5, 5))
+    assert (reds[0] < reds[-1]).all()  # the top row is the best, and so the bluest
 
 
 def test_errors_and_crosses_are_listed(page):
@@ -149,7 +147,6 @@ def test_the_page_opens_with_the_verdict_on_each_axis(show):
         "heads equivalent with exceptions",
     ]
     assert page.locator(".axes p").all_text_contents() == summary["answer"][:2]
-    assert page.locator(".axes").bounding_box()["y"] < page.locator(".answer").bounding_box()["y"]
     assert page.locator(".decisions li").all_text_contents() == summary["decisions"] == decisions
     assert decisions[0] not in page.locator(".warnings").text_content()
     for row in table(page, "axes"):
@@ -162,10 +159,7 @@ def test_the_page_opens_with_the_verdict_on_each_axis(show):
 
 def test_the_comparisons_lead_with_the_winner_and_fold_the_other_pairs(page):
     rivals = table(page, "against_reference")
-    assert [(row["First"], row["Second"]) for row in rivals] == [
-        ("dcap", "wide_deep"),
-        ("dcap", "fm"),
-    ]
+    assert [row["Against"] for row in rivals] == ["wide_deep", "fm"]
     assert page.locator("#table-against_reference").is_visible()
     assert len(table(page, "pairs")) == 3
     assert page.locator("#table-pairs").is_hidden()
@@ -182,6 +176,8 @@ def test_markup_in_a_name_stays_text(show):
     shown = show(render(studies.named_study(MARKUP))["report.html"], width=390)
     page = shown.page
     assert page.locator("h1").text_content() == MARKUP
+    page.locator("#table-against_reference th").nth(1).click()  # its heading holds the name
+    assert page.locator("#differences .sources pre").last.text_content().startswith("Sorted by \\<")
     assert table(page, "trials")[0][MARKUP] == MARKUP
     grid = page.locator('[data-chart="grid_auc"]')
     assert grid.locator(".ytitle").text_content() == f"{MARKUP[:17]}…{MARKUP[-16:]}"

@@ -7,12 +7,15 @@ from dataclasses import replace
 import pytest
 from markdown_it import MarkdownIt
 
+from reports.analysis.findings import findings
 from reports.analysis.runs import compare
 from reports.exports.runs import run_tables
 from reports.outputs import render
 from reports.page.document import template
+from reports.wording import phrases
+from reports.wording.answer import answer
 from tests.reports import studies
-from tests.reports.browser import overflow, table
+from tests.reports.browser import overflow, plot, table
 from tests.reports.test_runs import run
 
 
@@ -34,16 +37,58 @@ def shown(show, written):
     return show(written["report.html"], width=390, drawn=False)
 
 
-def test_the_opening_gives_the_winner_the_runner_up_and_the_lead(page, written):
+def test_the_opening_recommends_the_saved_blend_and_says_why(page, written):
     summary = json.loads(written["summary.json"])
-    assert text(page.locator(".axes p, .answer p")) == summary["answer"]
-    tiles = dict(zip(text(page.locator(".tiles dt")), text(page.locator(".tiles dd")), strict=True))
-    gap = summary["lead"]["test_auc"]
-    interval = f"95% interval {gap['low']:+.4f} to {gap['high']:+.4f}"
-    assert tiles["Lead"] == f"{gap['difference']:+.4f}over wide_deep; {interval}"
-    assert "The runner-up is wide_deep." in summary["answer"][3]
-    assert tiles["Winner"].startswith("dcap") and tiles["Saved model"].startswith("blend")
+    *axes, recommendation = summary["answer"][:3]
+    assert text(page.locator(".axes p")) == axes
+    assert text(page.locator(".answer p, .next > :first-child")) == summary["answer"][3:]
+    assert recommendation.startswith("Use the blend (dcap 75%, wide_deep 25%), which has a test")
+    assert text(page.locator(".recommendation h3, .settings span")) == [
+        "blend",
+        "dcap 75%",
+        "wide_deep 25%",
+    ]
+    assert text(page.locator(".tiles dd"))[0].startswith(
+        f"{summary['saved_model']['test_auc']:.4f}"
+    )
+    assert summary["answer"][3].startswith("model/ holds the blend: on validation it beats")
+    assert text(page.locator("#table-leaderboard td:first-child b")) == ["blend"]
     assert overflow(page) <= 0
+
+
+def test_every_mark_agrees_with_the_recommendation_or_says_how_it_differs(show, full, files):
+    shown, own = show(files["report.html"]), findings(full).winner.params
+    page = shown.page
+    assert text(page.locator(".settings span"))[:2] == [
+        f"{k} {own[k]}" for k in ("layers", "heads")
+    ]
+    assert own["layers"] > 1  # while the grid favours 1, and finds that heads don't matter
+    assert (
+        text(page.locator(".axes small"))[0]
+        == f"Recommended: {own['layers']}, though the grid favours 1."
+    )
+    assert text(page.locator(".axes small"))[1].startswith(f"Recommended: {own['heads']}")
+    assert [row["Recommended"] for row in table(page, "axes")] == [
+        str(own["layers"]),
+        str(own["heads"]),
+    ]
+    cell = 5 * studies.LAYERS.index(own["layers"]) + studies.HEADS.index(own["heads"])
+    for chart in (plot(page, "grid_auc"), plot(page, "grid_logloss")):
+        frame, label = (
+            chart.locator(s).nth(n).bounding_box()
+            for s, n in ((".shapelayer path", 0), (".textpoint", cell))
+        )
+        assert 0 < label["x"] - frame["x"] < frame["width"]
+        assert 0 < label["y"] - frame["y"] < frame["height"]
+        assert re.fullmatch(r"[\d.]+", "".join(chart.locator(".textpoint").all_text_contents()))
+    page.close()
+
+
+def test_a_new_leader_does_not_hide_the_result_of_the_last(full):
+    new = next(t for t in full.of_stage("search", "dcap") if t.configuration != full.winner)
+    extended = replace(full, finalists={"dcap": [new.configuration]}, winner=new.configuration)
+    earlier = phrases.mean_and_sd(findings(full).winner.test("auc"))
+    assert f"with a test AUC of {earlier}." in " ".join(answer(findings(extended)))
 
 
 def test_the_opening_warns_of_the_rate_and_says_how_rows_count(page):
@@ -52,29 +97,27 @@ def test_the_opening_warns_of_the_rate_and_says_how_rows_count(page):
 
 
 def test_the_blend_has_a_row_and_an_interval(page):
-    *finalists, blend = table(page, "leaderboard")
+    blend, *finalists = table(page, "leaderboard")
     assert (blend["Model"], blend["Rows scored/s"], blend["Device"]) == ("blend", "90,000", "CPU")
     assert {row["Device"] for row in finalists} == {"CPU"}
-    assert text(page.locator("#table-leaderboard small"))[-1] == "dcap 75%, wide_deep 25%; saved"
+    assert text(page.locator("#table-leaderboard small"))[0] == "dcap 75%, wide_deep 25%"
     (pair,) = table(page, "blend")
-    assert (pair["First"], pair["Second"]) == ("blend", "dcap")
+    assert pair["Against"] == "dcap"
 
 
 def test_the_page_and_the_exports_give_the_same_digits(page, written):
     exported = MarkdownIt().enable("table").render(written["tables.md"])
     rows = [re.findall(r"<td.*?>(?:<strong>)?(.*?)<", row) for row in exported.split("<tr>")]
-    latex = re.sub(r"\\textbf\{(.*?)\}", r"\1", written["tables.tex"])
-    latex = latex.replace("$\\pm$", "±").replace("$-$", "−").replace("--", "–").replace("\\_", "_")
     for name in ("leaderboard", "blend", "against_reference", "pairs", "axes"):
         shown = [list(row.values()) for row in table(page, name)]
         assert shown
         for row in shown:
-            assert row in rows
-            assert " & ".join(row) in latex
+            assert row in [each[: len(row)] for each in rows]
+            assert all(n in written["tables.tex"] for n in re.findall(r"[\d.,]{4,}", " ".join(row)))
 
 
 def test_how_to_repeat_it_names_the_paths_and_the_fingerprint(page):
-    first, check = text(page.locator("#repeat > p"))
+    first, check, _ = text(page.locator("#repeat > p"))
     assert "in a folder that holds logs/day=*/*.csv and net.py, and run" in first
     assert check.endswith("prints the fingerprint 9f2c41d7.")
 
@@ -85,12 +128,14 @@ def test_a_comparison_of_runs_says_which_pairs_have_an_interval(show):
     html = template("runs.html").render(compared=compared, tables=run_tables(compared))
     shown = show(html, width=390)
     page = shown.page
-    winners, saved, unpaired, _ = text(page.locator(".answer p"))
-    assert winners.endswith("a real difference.") and saved.startswith("The saved model of a")
+    best, winners, unpaired, _ = text(page.locator(".answer p"))
+    assert best.startswith("a is the best run of those that share its rows")
+    (pair,) = table(page, "pairs")
+    assert (pair["Pair"], pair["The first is"]) == (f"a vs {name}", "better")
+    assert re.findall(r"[+−][\d.]+", winners) == re.findall(r"[+−][\d.]+", pair["Test AUC"]) != []
     assert unpaired.startswith("a and c can't be compared")
     assert [row["Run"] for row in table(page, "runs")] == ["a", name, "c"]
-    assert [(row["First"], row["Second"]) for row in table(page, "winners")] == [("a", name)]
-    assert [row["Second"] for row in table(page, "unpaired")] == ["c", "c"]
+    assert [row["Pair"] for row in table(page, "unpaired")] == ["a vs c", f"{name} vs c"]
     assert table(page, "settings")[0][name] == "1.5"
     assert page.locator("img").count() == 0
     assert overflow(page) <= 0

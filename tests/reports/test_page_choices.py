@@ -56,7 +56,7 @@ def test_choices_and_place_survive_a_reload_of_a_page_that_has_grown(show, full,
     page.locator("summary", has_text="fm").click()
     page.locator("#table-trials").get_by_role("button", name="Val. AUC").click()
     page.get_by_label("Look inside").select_option("fm")
-    page.get_by_label("Filter by Model").select_option("dcap")
+    page.locator("#table-trials").get_by_label("Filter by Model").select_option("dcap")
     page.get_by_label("Filter by layers").fill("<4")
     page.locator("#table-trials tbody button:visible").first.click()
     page.get_by_label("Curve of").select_option("Logloss")
@@ -88,6 +88,17 @@ def test_choices_and_place_survive_a_reload_of_a_page_that_has_grown(show, full,
     assert state() == before | {"place": pytest.approx(before["place"], abs=1)}
     assert shown.complaints == []
     page.close()
+
+
+def test_back_returns_to_the_place_also_after_a_reload(page):
+    page.get_by_role("link", name="Leaderboard").click()
+    page.reload()
+    page.wait_for_function("() => history.scrollRestoration === 'auto'")
+    place = page.evaluate("scrollY")
+    page.get_by_role("link", name="How to repeat it").click()
+    assert page.evaluate("scrollY") > place + 500
+    page.go_back()
+    page.wait_for_function("(place) => Math.abs(scrollY - place) < 2", arg=place)
 
 
 def test_the_page_works_in_a_sandboxed_frame_without_storage(show, shown):

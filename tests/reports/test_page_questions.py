@@ -100,7 +100,8 @@ def test_trees_count_trees(page, shown, panel):
 @pytest.mark.parametrize(
     ("chart", "marks", "number"),
     [
-        ("slice/dcap/layers", ".trace:last-child .point", awkward.RUINED),
+        ("slice/dcap/layers", ".xy .trace:last-child .point", awkward.RUINED),
+        ("slice/dcap/heads", ".xy2 .point", awkward.FAILED),
         ("curves/dcap", ".trace:last-child .point", awkward.RUINED),
         ("timeline", ".trace:last-child .point", awkward.FAILED),
         ("grid_gauc", ".textpoint:nth-child(8)", awkward.DIVERGED),
@@ -143,7 +144,8 @@ def test_each_parameter_filters_the_trials(page):
     assert page.locator(".tally output").text_content() == "1 of 26 rows pass the filters."
     assert page.get_by_label("Filter by Test AUC").is_hidden()  # as it is empty in those rows
     page.get_by_label("Filter by heads").fill("many")
-    assert numbers(page) == []
+    assert {2, 4} < set(numbers(page))
+    assert page.locator(".tally output").text_content().startswith("“many” is ignored")
     page.get_by_role("button", name="Clear the filters").click()
     assert numbers(page) == everything
 
@@ -180,10 +182,10 @@ def test_outliers_leave_the_differences_readable(page):
     assert stray.text_content() == f"{float(stray.text_content()):.4f}" > "0.1"
 
 
-def test_the_heat_map_marks_the_best_the_pruned_and_the_ruined(page):
+def test_the_heat_map_marks_the_pruned_and_the_ruined(page):
     labels = plot(page, "grid_gauc").locator(".textpoint").all_text_contents()
     assert [label.split("1 trial")[0].split("2 trials")[0] for label in labels[4:7]] == [
-        "★0.8140",
+        "0.8140",
         "0.8000†",
         "▼0.6000",
     ]
@@ -254,7 +256,7 @@ def test_no_tick_overprints_and_no_title_is_cut(page, shown, width):
           Math.abs(plot.clientWidth - plot.querySelector(".main-svg").clientWidth) < 2)"""
     )
     ticks = plot(page, "slice/dcap/decay").locator(".xtick").all_text_contents()
-    assert len(ticks) > 1 and all(re.fullmatch(r"[1-9]e[-−]\d", tick) for tick in ticks)
+    assert ticks == ["1e-05", "3e-05", "0.0001"]
     assert page.locator(".plot.drawn:visible").evaluate_all(SPOILT_LABELS) == []
 
 

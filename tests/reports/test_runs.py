@@ -8,7 +8,7 @@ from reports import tables
 from reports.analysis.bootstrap import evaluate
 from reports.analysis.findings import findings
 from reports.analysis.runs import Run, compare, differing_settings
-from reports.wording.runs import pair_sentence
+from reports.wording.runs import answer, pair_sentence
 from tests.reports import studies
 from tests.reports.test_finalists import confirmed, finalists_study
 
@@ -94,6 +94,27 @@ def test_one_seed_decides_the_saved_models_but_not_the_winners():
     compared = compare([run("a", seeds=(1,)), run("b", blur=1.5)])
     assert [pair.outcome for pair in compared.pairs] == ["inconclusive", "better"]
     assert "confirm.seeds" in pair_sentence(compared, compared.pairs[0])
+
+
+def test_what_differs_has_the_settings_that_only_one_run_has():
+    first, second = run("a"), run("b")
+    first.settings["data.ignore"] = ["item"]
+    assert differing_settings([first, second]) == {"data.ignore": {"a": ["item"]}}
+
+
+@pytest.mark.parametrize("objective", ["auc", "logloss"])
+def test_the_best_run_is_chosen_by_validation_and_each_pair_gets_one_verdict(objective):
+    def validated(name, test, validation):
+        trials = confirmed("dcap", [test, test + 0.0001], validation=validation)
+        return Run(name, findings(finalists_study(trials, objective=objective)), {})
+
+    runs = [validated("a", 0.83, 0.80), validated("b", 0.81, 0.82), validated("c", 0.8, 0.81)]
+    best, *pairs = answer(compare(runs))
+    assert best.startswith("b is the best run, by its validation")
+    assert [sentence.split(" (")[0] for sentence in pairs] == [
+        "On test, a leads b",
+        "On test, b leads c",
+    ]
 
 
 def test_a_saved_blend_stands_for_its_run():

@@ -33,7 +33,7 @@ def test_the_audit_counts_epochs_and_correlates_the_survivors():
     found = pruned_at_two(survivors + stopped)
     (audit,) = found.audits
     assert (audit.epochs_run, audit.epochs_saved, audit.epochs_saved_at_most) == (46, 9, 84)
-    rung = audit.rung
+    (rung,) = audit.rungs
     assert (rung.reached, audit.pruned, rung.survivors.trials, rung.audited.trials) == (11, 3, 8, 0)
     assert rung.survivors.correlation == pytest.approx(1)
     assert not warnings(found)
@@ -49,7 +49,7 @@ def test_a_best_trial_that_started_last_shows_eager_pruning():
 def test_a_search_that_pruned_nothing_was_not_too_eager():
     others = [trial([0.79, 0.80 + i / 1000, 0.8]) for i in range(5)]
     found = pruned_at_two([trial([0.70, 0.75, 0.82, 0.81]), *others])
-    assert found.audits[0].rung.best_trial_place == 6
+    assert found.audits[0].rungs == []
     assert not warnings(found)
 
 
@@ -57,7 +57,7 @@ def test_audited_trials_reveal_what_the_survivors_hide():
     survivors = [trial([0.7, 0.78 + i / 1000, 0.82 + i / 1000, 0.8]) for i in range(20)]
     audited = [trial([0.6, 0.77 - i / 1000, 0.80 + i / 1000, 0.8], audited=True) for i in range(8)]
     (audit,) = pruned_at_two([*survivors, *audited, trial([0.6, 0.6], state="pruned")]).audits
-    assert audit.rung.survivors.correlation > 0.9
+    assert audit.rungs[0].survivors.correlation > 0.9
     assert "correlation -1.00 over 8 trials" in eagerness(audit)
 
 
@@ -124,7 +124,7 @@ def test_a_controlled_grid_is_advised_only_if_an_axis_seems_to_matter(effect):
 def test_a_winner_that_was_still_improving_is_warned_of():
     found = led_by(trial([0.78, 0.79, 0.80]))
     assert "still improving at its last epoch (3)" in warnings(found)[0]
-    assert "raise max_epochs" in answer(found)[-1]
+    assert "train for longer" in answer(found)[-1]
     assert not warnings(led_by(trial([0.78, 0.80, 0.79])))
 
 
@@ -158,7 +158,10 @@ def test_the_timeline_cuts_a_pause_short():
 def test_a_trial_may_be_pruned_at_any_validation():
     stopped = [trial([0.7] * epochs, state="pruned") for epochs in (1, 2, 3, 4, 5, 7)]
     (audit,) = findings(study([trial([0.8] * 9), *stopped], first_rung={"dcap": 2.0})).audits
-    assert (audit.rung.reached, audit.pruned) == (6, 6)
+    assert [(rung.epochs, rung.reached, rung.pruned) for rung in audit.rungs[-2:]] == [
+        (5, 3, [5]),
+        (7, 2, [6]),
+    ]
     assert audit.epochs_saved == 6 * 9 - 22
 
 
