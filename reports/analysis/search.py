@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import stats
 
+from reports.analysis.culprits import culprit
 from reports.analysis.intervals import Floats
 from reports.analysis.ranking import is_number, merit, scored
 from reports.inputs import Study
@@ -51,6 +52,9 @@ def importance(study: Study, model: str) -> Importance | None:
     if not np.ptp(ranks):
         return None
     terms = {name: _terms([trial.params.get(name) for trial in trials]) for name in names}
+    if blamed := culprit(study, model):  # a smooth curve can't fit such a cliff
+        cliff = [blamed.covers(trial.params.get(blamed.name)) for trial in trials]
+        terms[blamed.name] = np.column_stack([terms[blamed.name], 2.0 * np.array(cliff)])
     explained = _explained(list(terms.values()), ranks)
     shares = {
         name: max(0.0, explained - _explained([terms[n] for n in names if n != name], ranks))

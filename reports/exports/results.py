@@ -109,8 +109,8 @@ def against_reference(found: Findings) -> Listing:
     )
     together = f" that hold for all {len(rivals)} pairs at once" if rivals[1:] else ""
     caption = (
-        f"{first} minus each other finalist, on the seeds that both ran, with 95% intervals"
-        f"{together}. {_judged_by(found.study)}"
+        f"Each difference is {first} minus another finalist, on the seeds that both ran, with 95% "
+        f"intervals{together}. {_judged_by(found.study)}"
     )
     return listing("against_reference", caption, rows)
 

@@ -1,5 +1,6 @@
 """Ranges that one outlier can't stretch, and the marks for what then lies beyond them."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Iterable, Sequence
@@ -19,6 +20,7 @@ LEAST_SPAN = 0.005
 FAR_OUT = 3  # interquartile ranges, which is Tukey's outer fence; or median half widths
 NEVER_FAR = 0.02  # in AUC or Logloss
 INSET = 0.015  # of the range: a mark on the very edge could not be hovered or clicked
+MOST_LOG_TICKS = 5
 OFF_SCALE = "off the scale"
 ARROWS = {"x": ("triangle-left", "triangle-right"), "y": ("triangle-down", "triangle-up")}
 
@@ -65,17 +67,19 @@ def validation_axis(values: Sequence[float], metric: Objective) -> Spec:
 
 
 def logarithmic(values: Sequence[float]) -> Spec:
-    """The roundest ticks of which at least three lie among the values. plotly's own run into each
-    other. Values that lie too close for that get a linear axis."""
+    """As many round ticks as fit, since plotly's own run into each other. Values that lie too
+    close for three of them get a linear axis."""
     low, high = np.log10([min(values), max(values)])
-    stride = max(1, math.ceil((high - low) / 4 - 1e-9))
-    for steps in ((1,), (1, 3), (1, 2, 5), (1, 2, 3, 5, 7)):
-        powers = range(math.floor(low), math.ceil(high) + 1, stride)
+    powers = range(math.floor(low), math.ceil(high) + 1)
+    finer = (((1, 2, 3, 5, 7), 1), ((1, 2, 5), 1), ((1, 3), 1))
+    for steps, stride in itertools.chain(finer, zip(itertools.repeat((1,)), itertools.count(1))):
         ticks = [float(f"{step}e{power}") for power in powers for step in steps]
-        if len(ticks := [tick for tick in ticks if min(values) <= tick <= max(values)]) >= 3:
-            return {"type": "log", "tickvals": ticks, "ticktext": [f"{t:g}" for t in ticks]}
-        stride = max(1, stride - 1)
-    return {"nticks": 6, "tickformat": "~e" if high < -3 else "~g"}
+        ticks = [tick for tick in ticks if min(values) <= tick <= max(values)][::stride]
+        if len(ticks) <= MOST_LOG_TICKS:
+            break
+    if len(ticks) < 3:
+        return {"nticks": 6, "tickformat": "~e" if high < -3 else "~g"}
+    return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:g}" for tick in ticks]}
 
 
 def off_scale(marks: Iterable[Mark], shown: list[float], along: Along = "y") -> list[Spec]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from reports.analysis import doubts
+from reports.analysis.culprits import culprit
 from reports.analysis.findings import Findings
 from reports.analysis.grid.verdicts import GridVerdict
-from reports.analysis.ranges import culprit
 from reports.analysis.ranking import validation
 from reports.analysis.search import PruningAudit
 from reports.wording import phrases

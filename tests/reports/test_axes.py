@@ -169,7 +169,6 @@ def test_a_verdict_on_a_spread_of_a_range_names_its_values():
     found = summary(led(replace(grid, trials=[*grid.trials, between])))
     assert found["answer"][0].startswith("The choice of layers does not")
     assert found["answer"][1].startswith("The choice of heads among 1, 2, 4, 8 and 16 does not")
-    assert "try layers 1, heads 1" in found["answer"][-1]
 
     searching = replace(grid, trials=[between, trial(0.8, params={"layers": 1, "heads": 1})])
     assert "leaves out 1 trial at other values" in render(led(searching))["report.html"]
@@ -302,9 +301,9 @@ def test_other_advice_does_not_crowd_out_the_grid():
     )
 
 
-def test_a_decided_grid_advises_its_cheapest_cell():
+def test_a_decided_grid_advises_no_other_settings_than_the_winners():
     answer = summary(led(grid_study(noisy(), max_seeds=4)))["answer"]
-    assert "try layers 1, heads 1" in answer[-1]
+    assert "layers" not in answer[-1]
     assert "inconclusive" not in " ".join(answer)
 
 

@@ -1,6 +1,5 @@
 """What the charts hold, without a browser."""
 
-
 import numpy as np
 import pytest
 

@@ -137,7 +137,7 @@ def test_a_search_grid_shows_each_cells_best_and_marks_the_pruned():
     assert list(heat.z[0]) == [0.81, None, None]
     assert (heat.zmin, heat.zmax) == pytest.approx((0.805, 0.815))
     best, pruned, empty = labels.text
-    assert best.startswith("<b>★0.8100<") and "2 trials" in best
+    assert best.startswith("0.8100<") and "2 trials" in best
     assert pruned.startswith("0.7900†")
     assert "no trial" in empty
 

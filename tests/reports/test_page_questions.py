@@ -256,7 +256,7 @@ def test_no_tick_overprints_and_no_title_is_cut(page, shown, width):
           Math.abs(plot.clientWidth - plot.querySelector(".main-svg").clientWidth) < 2)"""
     )
     ticks = plot(page, "slice/dcap/decay").locator(".xtick").all_text_contents()
-    assert ticks == ["1e-05", "3e-05", "0.0001"]
+    assert ticks == ["1e-05", "2e-05", "5e-05", "0.0001"]
     assert page.locator(".plot.drawn:visible").evaluate_all(SPOILT_LABELS) == []
 
 

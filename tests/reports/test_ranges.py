@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reports.analysis.culprits import culprit
 from reports.analysis.findings import findings
-from reports.analysis.ranges import culprit, widened
+from reports.analysis.ranges import widened
 from reports.figures.scales import logarithmic
 from reports.inputs import Searched
 from reports.outputs import render
@@ -79,4 +80,4 @@ def test_a_log_axis_has_enough_ticks_and_no_crowd():
         np.geomspace(1e-6, 50, 300), np.tile(np.geomspace(8, 1e8, 30), 10), strict=True
     ):
         ticks = logarithmic([low, low * ratio])["tickvals"]
-        assert 3 <= len(ticks) <= 6 and low <= ticks[0] and ticks[-1] <= low * ratio
+        assert 3 <= len(ticks) <= 5 and low <= ticks[0] and ticks[-1] <= low * ratio

@@ -43,7 +43,7 @@ def test_the_blend_is_the_last_row_of_every_leaderboard_and_not_the_winner():
     assert (list(board.winner), list(board.saved)) == ([True, False, False], [False, False, True])
     assert (board.test_auc[2], board.rows_per_second[2]) == (0.81, 9e4)
     assert json.loads(board.members[2]) == {"dcap": 0.75, "fm": 0.25}
-    assert "- blend: dcap 75%, fm 25%; saved" in files["tables.md"]
+    assert "| dcap 75%, fm 25% |" in files["tables.md"]
     assert files["comparisons.csv"].splitlines()[-1].startswith("blend,blend,dcap,better,3,")
 
 
@@ -58,8 +58,11 @@ def test_only_the_winner_brings_seed_noise_to_the_blends_interval():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({}, "the blend: on validation it beats the winner by 0.0040 AUC, not counting 0.0005"),
-        ({"is_saved": False, "gain": -0.002}, "not saved: on validation it trails the winner by"),
+        ({}, "the blend: on validation it beats the best single model by 0.0040 AUC"),
+        (
+            {"is_saved": False, "gain": -0.002},
+            "not saved: on validation it trails the best single model by",
+        ),
     ],
 )
 def test_the_answer_says_what_was_saved_and_why(fields, words):
@@ -159,7 +162,7 @@ def test_per_user_auc_ranks_and_judges_where_it_is_the_objective():
     )
     assert found["lead"]["test_gauc"]["difference"] == pytest.approx(lead)
     assert found["lead"]["outcome"] == "better"
-    assert f"leads by {lead:.4f} per-user AUC" in found["lead"]["sentence"]
+    assert f"leads it (+{lead:.4f} per-user AUC" in found["lead"]["sentence"]
     assert {"grid_gauc.csv", "grid_auc.csv", "grid_logloss.csv"} <= files.keys()
     first = pd.read_csv(io.StringIO(files["trials.csv"])).iloc[0]
     assert (first.val_gauc, first.test_gauc) == pytest.approx((0.71, trials[0].test.group_auc))

@@ -63,6 +63,15 @@ def test_the_command_writes_the_comparison_and_leaves_the_runs_alone(
     assert before == {path: path.stat().st_mtime_ns for run in runs for path in run.rglob("*")}
 
 
+def test_what_differs_has_the_searched_ranges(tmp_path):
+    runs = [PUBLISHED / "movielens.zip", PUBLISHED / "movielens-quick.zip"]
+    study.compare_runs(runs, out=tmp_path / "runs.md")
+    assert (
+        "| range of dcap's embedding_size | \\[16, 32, 64\\] |"
+        in (tmp_path / "runs.md").read_text()
+    )
+
+
 def test_published_zips_with_one_name_are_told_apart(tmp_path):
     copies = [tmp_path / folder / "run.zip" for folder in "ab"]
     for name, copy in zip(("best", "ablation"), copies, strict=True):
@@ -107,7 +116,7 @@ def test_the_reports_study_file_reads_the_same_rows_elsewhere(tmp_path, capsys, 
 
 def test_a_study_of_a_dataframe_says_what_to_fill_in(runs):
     section, (command, _) = how_to_repeat(study.load_run(runs[0]))
-    assert command.endswith("--data FILE") and "The data was a DataFrame" in section
+    assert " --data FILE " in command and "The data was a DataFrame" in section
 
 
 def test_two_model_files_of_one_name_stay_apart(tmp_path):
