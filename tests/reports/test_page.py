@@ -40,7 +40,7 @@ def test_a_folded_model_is_drawn_when_it_is_opened(page, shown):
     assert plot(page, "curves/fm").locator(MARKS).count() == 0
     page.locator("summary", has_text="fm").click()
     shown.wait_until_drawn()
-    assert plot(page, "curves/fm").locator(MARKS).count() == 15 + 3
+    assert plot(page, "curves/fm").locator(".cartesianlayer .js-line").count() == 15 + 3
 
 
 def test_the_contents_lead_to_every_section(page):
