@@ -11,18 +11,25 @@ from data.dataset import MANIFEST, SPLITS, Profile, SplitProfile, full_log_weigh
 from data.encoding.encoder import Encoder
 from data.errors import DataError
 from data.guessing import notation
+from data.guessing.names import names_a_request
+from data.guessing.notation import Guess
+from data.guessing.roles import PASSING
 from data.options import DataOptions, ReadingOptions
+from data.past.state import Past
 from data.progress import Progress
 from data.reading.files import FORMATS, format_suffix
 from data.reading.spool import Spool
+from data.shaping.clock import Clock
 from data.shaping.labels import read_labels
 from data.shaping.leaks import refuse_leaks
 from data.shaping.users import user_codes
 from data.shaping.weights import read_weights, refuse_dominant_rows, refuse_double_correction
 from data.sources import DataSource
+from data.sources.side_tables import check_matches
 from data.steps.assigning import Assignment, assign_rows
 from data.steps.encoding import encode_fields
 from data.steps.guessed import guessed_options
+from data.steps.past import PastStep
 from data.steps.writing import FieldWriter, Vectors, check_field_count
 
 Labels = NDArray[np.uint8]
@@ -39,6 +46,8 @@ def build(
     groups = _groups_to_split(source, spool, users)
     assignment = assign_rows(source, spool, labels, groups, requests)
     weights = _weights(source, spool, labels, assignment)
+    for join, side in zip(source.joins, source.log.sides, strict=True):
+        warnings += check_matches(join, side, spool, source.log.clock)
 
     writer, plans, copies = encode_fields(source, spool, labels, assignment, scratch, progress)
     refuse_leaks(writer.leaks, source.trusted)
@@ -48,6 +57,25 @@ def build(
             f"{source.tables[0].name} has no column to learn from (left out: "
             f"{left_out or 'none'}). List some under `data.categorical` or `data.numeric`."
         )
+    guesses, past = guessed_options(options, source, assignment, dict(plans)), None
+    if asked := source.past:
+        clock = _clock(source, spool, assignment)
+        source = replace(source, log=replace(source.log, clock=clock))
+        passing = [
+            name
+            for name, reason in left_out.items()
+            if reason == PASSING and not names_a_request(name)
+        ]
+        whole = groups if source.split.by == "group" else None
+        has_copies = copies is not None
+        step = PastStep(source, spool, writer, labels, weights, clock, whole, has_copies, passing)
+        if clock and not source.time:
+            guesses["time"] = Guess(clock.column, "the split's times")
+        if asked.keys is None:
+            keys = step.chosen_keys(asked)
+            asked = asked.model_copy(update={"keys": keys.value})
+            guesses["past"] = Guess(asked.model_dump(), keys.reason)
+        past = step.add_fields(asked, progress)
     vectors: dict[str, NDArray[np.generic] | None]
     vectors = {"labels": labels, "groups": users, "weights": weights, "requests": requests}
     if not source.holds_out:
@@ -56,8 +84,7 @@ def build(
     present: Vectors = {name: each for name, each in vectors.items() if each is not None}
     fingerprint = writer.write(folder, present, hashed_as, source.negative_rate, progress)
 
-    guesses = guessed_options(options, source, assignment, dict(plans))
-    _save_encoder(source, writer, {key: each.value for key, each in guesses.items()}, folder)
+    _save_encoder(source, writer, past, {key: each.value for key, each in guesses.items()}, folder)
     profile = Profile(
         writer.profiles,
         _split_profiles(writer, weights, source.negative_rate),
@@ -69,7 +96,7 @@ def build(
     )
     warnings = [*source.warnings, *warnings, *assignment.warnings, *writer.warnings]
     manifest = {
-        "fields": [asdict(encoder.field) for encoder in writer.encoders],
+        "fields": list(map(asdict, writer.fields)),
         "fingerprint": fingerprint,
         "negative_rate": source.negative_rate,
         "profile": asdict(profile),
@@ -84,10 +111,13 @@ def _read(source: DataSource, scratch: Path, progress: Progress) -> Spool:
     # A libFM position has two inputs, but seldom gives two fields.
     check_field_count(min(len(source.features), len(source.tables[0].columns) - 1))
     needed = [source.label, source.group, source.request, source.weight, *source.split.columns]
-    needed += [*dict(source.features), *source.time_columns]
+    needed += [*dict(source.features), *source.time_columns, source.time]
+    needed += [key.name for side in source.log.sides for key in side.keys]
+    needed += source.past.columns if source.past else []
     spool = Spool(scratch, [name for name in dict.fromkeys(needed) if name is not None])
     find_mark = notation.decimal_mark_of_sample
-    spool.fill(source.tables, source.layout, source.sample, source.seed, progress, find_mark)
+    sample = 1.0 if source.samples_after_reading else source.sample
+    spool.fill(source.tables, source.layout, sample, source.seed, progress, find_mark)
     if not spool.rows:
         raise DataError(f"{source.tables[0].name} gives no rows. Check it, and `data.sample`.")
     _refuse_two_formats([Path(table.name) for table in source.tables], spool.table_rows)
@@ -135,6 +165,12 @@ def _groups_to_split(
     return user_codes(spool.column(name), name in source.trusted)
 
 
+def _clock(source: DataSource, spool: Spool, assignment: Assignment) -> Clock | None:
+    """A study's past follows the times of its split. A refit keeps to what its study had."""
+    times = [source.time] if source.time else assignment.times if source.holds_out else []
+    return Clock.of(spool.column(times[0]), source.date_format) if len(times) == 1 else None
+
+
 def _weights(
     source: DataSource, spool: Spool, labels: Labels, assignment: Assignment
 ) -> NDArray[np.float32] | None:
@@ -149,14 +185,20 @@ def _weights(
 
 
 def _save_encoder(
-    source: DataSource, writer: FieldWriter, guesses: dict[str, object], folder: Path
+    source: DataSource,
+    writer: FieldWriter,
+    past: Past | None,
+    guesses: dict[str, object],
+    folder: Path,
 ) -> None:
-    wanted = list(dict.fromkeys(encoder.recipe.column for encoder in writer.encoders))
+    wanted = [encoder.recipe.column for encoder in writer.encoders] + (past.columns if past else [])
     marks = [table.decimal for table in source.tables if table.decimal]
     found = {key: value for key, value in guesses.items() if key in ReadingOptions.model_fields}
     reading = source.reading.model_copy(update=found | {"decimal": marks[0] if marks else None})
-    layout = replace(source.layout, wanted=wanted)
-    Encoder(writer.encoders, layout, reading, source.target).save(folder)
+    layout = replace(source.layout, wanted=source.log.before_joins(wanted))
+    named = [source.label, source.group, source.request, source.weight]
+    log = source.log.for_columns([*wanted, *filter(None, named)])
+    Encoder(writer.encoders, layout, reading, source.target, log, past).save(folder)
 
 
 def _split_profiles(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -166,6 +166,12 @@ class Dataset:
         from data.encoding.encoder import Encoder
 
         return Encoder.load(self.folder)
+
+    def with_encoder(self, encoder: "Encoder") -> "Dataset":
+        """`encoder` must give the same ids."""
+        changed = replace(self, fields=encoder.fields)
+        vars(changed)["encoder"] = encoder
+        return changed
 
     def summary(self) -> dict[str, Any]:
         rate, past = self.train.negative_rate, [each.name for each in self.fields if each.is_past]

@@ -3,9 +3,9 @@
 import io
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Annotated, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -22,6 +22,10 @@ from data.errors import DataError
 THRESHOLD = re.compile(r"\s*(>=|<=|>|<)\s*(-?\d+(?:\.\d+)?)\s*")
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
+CLICKED = "clicked"  # the label that impressions give, unless `label` names it
+MAX_PAST_KEYS = 32
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) *(s|sec|m|min|h|d) *")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 Role = Literal["categorical", "numeric", "scaled", "multi_valued", "dates", "ignore"]
 ROLES: tuple[Role, ...] = get_args(Role)
 
@@ -49,11 +53,30 @@ def _one_separator(text: str) -> str:
     return text
 
 
+def seconds_in(duration: str) -> float:
+    if not re.fullmatch(f"(?:{_DURATION.pattern})+", duration.lower()):
+        raise ValueError("must be a time such as 90s, 45m, 1h30m or 2d")
+    parts = _DURATION.findall(duration.lower())
+    return sum(float(number) * _SECONDS[unit[0]] for number, unit in parts)
+
+
+def _a_duration(value: object) -> str:
+    text = "0s" if value == 0 else str(value)
+    seconds_in(text)
+    return text
+
+
+def as_list(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
+
+
 ColumnName = Annotated[
     str,
     Field(min_length=1),
     BeforeValidator(_position_as_name, json_schema_input_type=str | int),
 ]
+Key = ColumnName | Annotated[list[ColumnName], Field(min_length=1, max_length=4)]
+Duration = Annotated[str, BeforeValidator(_a_duration)]
 LabelValue = bool | int | float | str
 Positive = LabelValue | list[LabelValue] | None
 _Mark = Annotated[str, Field(min_length=1)]
@@ -64,7 +87,9 @@ Cut = Annotated[int | float | str, BeforeValidator(_date_as_text)]
 
 
 class _Options(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", strict=True, allow_inf_nan=False, serialize_by_alias=True
+    )
 
 
 OptionsT = TypeVar("OptionsT", bound=_Options)
@@ -166,6 +191,105 @@ class ScoringOptions(ReadingOptions):
     date_format: str | None = Field(default=None, pattern="%")
     value_separator: ValueSeparator | None = None
     time_zone: str | None = Field(default=None, min_length=1)  # of the times that have none
+
+
+class Impressions(_Options):
+    """For a log whose rows each list the items that were shown together."""
+
+    shown: ColumnName = Field(
+        description="The column that lists the shown items. Without `clicked` and `label`, each "
+        "item ends in -1 if it was clicked and in -0 if not, as in MIND."
+    )
+    clicked: ColumnName | None = Field(
+        default=None, description="The column that lists the clicked items."
+    )
+    label: ColumnName | None = Field(
+        default=None, description="In place of `clicked`: a column with a label for each item."
+    )
+    item: ColumnName = Field(
+        default="item", alias="as", description="The name of the new column of items."
+    )
+    position: ColumnName | None = Field(
+        default=None, description="If given, a new column of this name has each item's place."
+    )
+
+    @model_validator(mode="after")
+    def _one_source_of_labels(self) -> Self:
+        if self.clicked and self.label:
+            raise ValueError("give `clicked` or `label`, not both")
+        if self.shown in (self.clicked, self.label, self.item):
+            raise ValueError(f"{self.shown!r} is under `shown`, so it can't be under another key")
+        return self
+
+
+class Join(ReadingOptions):
+    """A side table, whose columns are added to the rows that have its key."""
+
+    path: str = Field(min_length=1, description="A file, a folder or a glob.")
+    key: Key | Annotated[dict[ColumnName, ColumnName], Field(min_length=1)] | None = Field(
+        default=None,
+        description="The column or columns that both tables have, or `{ours: theirs}` where the "
+        "names differ. By default it is found by its name.",
+    )
+    time: ColumnName | None = Field(
+        default=None,
+        description="The side table's column of the times from which its rows hold. Each row is "
+        "then joined with the side table as it stood at the row's time.",
+    )
+    date_format: str | None = Field(
+        default=None, pattern="%", description="The format of `time`, if it isn't the log's."
+    )
+
+    @property
+    def key_columns(self) -> dict[str, str]:
+        """For each column of the key, its name in the side table."""
+        if isinstance(self.key, dict):
+            return self.key
+        return {name: name for name in as_list(self.key or [])}
+
+
+class History(_Options):
+    """The last items that a user has clicked."""
+
+    of: ColumnName = Field(description="The column of items.")
+    per: ColumnName = Field(description="The column of users.")
+    last: int = Field(default=50, ge=1, le=1_000, description="How many items are kept.")
+
+
+class PastOptions(_Options):
+    """Fields that say what had happened before each row."""
+
+    keys: Annotated[list[Key], Field(max_length=MAX_PAST_KEYS)] | None = Field(
+        default=None,
+        description="Columns, or lists of columns, for whose values the earlier rows and their "
+        "positive rate are counted. By default they are chosen on the training rows.",
+    )
+    delay: Duration = Field(
+        default="1d",
+        description="How long production takes to count an event. A row sees no later events.",
+    )
+    history: History | None = Field(default=None, description="Each user's last positive items.")
+
+    @property
+    def columns(self) -> list[str]:
+        names = [name for key in self.keys or () for name in as_list(key)]
+        return names + ([self.history.of, self.history.per] if self.history else [])
+
+    def renamed(self, rename: Callable[[str], str]) -> Self:
+        keys = self.keys and [
+            rename(key) if isinstance(key, str) else list(map(rename, key)) for key in self.keys
+        ]
+        history = self.history and self.history.model_copy(
+            update={"of": rename(self.history.of), "per": rename(self.history.per)}
+        )
+        return self.model_copy(update={"keys": keys, "history": history})
+
+    @model_validator(mode="after")
+    def _each_key_once(self) -> Self:
+        keys = [frozenset(as_list(key)) for key in self.keys or ()]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"the key {', '.join(sorted(repeated[0]))} is given twice")
+        return self
 
 
 class Target(_Options):
@@ -279,6 +403,16 @@ class TableOptions(_ClickLog):
     label: ColumnName = Field(
         description="The column to predict; in a file without a header, its position from 0."
     )
+    impressions: Impressions | None = Field(
+        default=None, description="In place of `label`: makes a row of each item that was shown."
+    )
+    time: ColumnName | None = Field(
+        default=None, description="The column of the rows' times. It implies a split by time."
+    )
+    join: list[Join] = Field(default=[], description="Side tables, which are joined in order.")
+    past: PastOptions | None = Field(
+        default=None, description="Adds fields that count what had happened before each row."
+    )
     positive: Positive = Field(
         default=None,
         description='The positive label, a list of them, or a threshold such as "> 3". '
@@ -343,6 +477,12 @@ class TableOptions(_ClickLog):
         "fields and not all roles. A column without a role gives these fields, or none.",
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _impressions_give_the_label(cls, values: Any) -> Any:
+        has_impressions = isinstance(values, dict) and values.get("impressions")
+        return {"label": CLICKED} | values if has_impressions else values
+
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
         seen = {self.label: "label"}
@@ -359,8 +499,14 @@ class TableOptions(_ClickLog):
             for name in names:
                 if seen.get(name, fitting) != fitting:
                     raise ValueError(f"{name!r} is in `{seen[name]}`, so it can't be in `{key}`")
-        if self.split.by == "time" and self.split.column is None:
-            raise ValueError("a split by time needs `split.column`")
+        if self.split.by == "time" and not (self.split.column or self.time):
+            raise ValueError("a split by time needs `split.column` or `time`")
+        if (
+            self.time
+            and self.split.by != "group"
+            and {name.casefold() for name in self.split.columns} - {self.time.casefold()}
+        ):
+            raise ValueError("`time` and `split.column` name different columns; remove the second")
         return self
 
 

@@ -20,7 +20,7 @@ from data.options import (
     TableOptions,
 )
 from data.progress import Progress, silent
-from data.reading.files import Files, named_splits, partition_values
+from data.reading.files import Files, named_splits, partition_values, side_files
 from data.steps.split_files import files_by_split
 
 # Arrow, pandas and DuckDB are imported only where the cache can't answer without them.
@@ -91,19 +91,24 @@ def _cached(
             raise DataError("A DataFrame needs `kind: table` and a split other than `by: files`.")
         table = FrameReader(frame)
         table.decimal = options.decimal
-    stamps = [file_stamp(path) for path in files.paths]
-    content = [(path.name, partition_values(path), cache.digest(path)) for path in files.paths]
+    sides = [path for join in getattr(options, "join", ()) for path in side_files(join)]
+    paths = files.paths + sides
+    stamps = [file_stamp(path) for path in paths]
+    content = [(path.name, partition_values(path), cache.digest(path)) for path in paths]
 
     def build(folder: Path) -> None:
         try:
             _build(options, files, table, like, has_copies, cache.progress, folder)
         except DataError:  # a half-written file may well have caused the error
-            _require_unchanged(files.paths, stamps)
+            _require_unchanged(paths, stamps)
             raise
-        _require_unchanged(files.paths, stamps)
+        _require_unchanged(paths, stamps)
 
     splits: list[object] = [list((files.parts or {}).values()), list(named_splits(files.paths))]
-    inputs = [table.digest() if table else content, [has_copies, like.columns] if like else splits]
+    inputs = [
+        [table.digest(), *content] if table else content,
+        [has_copies, like.field_columns] if like else splits,
+    ]
 
     def key(options: DataOptions) -> str:
         # Defaults are left out, so that an option added in a later release changes no key.
@@ -144,7 +149,7 @@ def _build(
                 source = synthetic.synthetic_source(options)
             case TableOptions():
                 tables = {Path(): frame} if frame else user_table.open_files(options, files)
-                source = user_table.table_source(options, files, tables)
+                source = user_table.table_source(options, files, tables, Path(scratch))
             case CriteoOptions():
                 source = advertising.criteo_source(options, files)
             case AvazuOptions():

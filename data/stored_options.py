@@ -19,7 +19,7 @@ def from_format_2(data: Mapping[str, Any], fields: Mapping[str, int]) -> dict[st
         named |= {f"{name}.{part}" for name in data["dates"] for part in ("weekday", "hour")}
         without_role = {name: size for name, size in fields.items() if name not in named}
         unsaid |= {"weight": None, "keep_last": [], "trusted": [], "stored_fields": without_role}
-        unsaid |= {"request": None}
+        unsaid |= dict.fromkeys(("request", "impressions", "time", "past")) | {"join": []}
     return unsaid | dict(data) | {"split": {"at": None, "min_positives": 0} | data["split"]}
 
 
@@ -31,7 +31,7 @@ def with_stored(options: DataOptions, stored: DataOptions) -> DataOptions:
     if hasattr(options, "split") and hasattr(stored, "split"):
         values["split"] = _split(options.split, stored.split)
     if isinstance(options, TableOptions) and isinstance(stored, TableOptions):
-        values |= _columns(options, stored)
+        values |= _columns(options, stored) | _log(options, stored)
     return options.model_copy(update=values)
 
 
@@ -47,9 +47,22 @@ def _split(split: SplitOptions, stored: SplitOptions) -> SplitOptions:
         return split
 
 
+def _log(options: TableOptions, stored: TableOptions) -> dict[str, Any]:
+    """Keeps the keys that were guessed within `past` and `join`."""
+    values: dict[str, Any] = {}
+    if options.past and stored.past and options.past.keys is None:
+        values["past"] = options.past.model_copy(update={"keys": stored.past.keys})
+    return values
+
+
 def _columns(options: TableOptions, stored: TableOptions) -> dict[str, Any]:
     own = {role: getattr(options, role) for role in ROLES}
-    named = [options.label, options.weight or "", *(name for role in ROLES for name in own[role])]
+    named = [
+        options.label,
+        options.weight or "",
+        options.request or "",
+        *(name for role in ROLES for name in own[role]),
+    ]
     taken = {name.casefold() for name in named}
     values: dict[str, Any] = {
         role: own[role] + [name for name in getattr(stored, role) if name.casefold() not in taken]

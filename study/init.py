@@ -10,11 +10,20 @@ from study.commands.arguments import add_data_flags, add_target_flags, data_opti
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", metavar="TABLE", help="a file, a folder or a quoted glob")
     add_target_flags(parser, needs_label=True)
+    parser.add_argument(
+        "--join",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a side table, whose key is found by its name; may be repeated",
+    )
     add_data_flags(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     given = {"path": arguments.table} | data_options(arguments)
+    if arguments.join:
+        given["join"] = [*given.get("join", ()), *({"path": path} for path in arguments.join)]
 
     from study.commands.starter_file import starter_file
     from study.watching.console import Console

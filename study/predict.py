@@ -5,7 +5,7 @@ import sys
 import warnings
 
 from data.errors import DataWarning
-from data.options import ScoringOptions, checked
+from data.options import EvaluationOptions, ScoringOptions, checked
 from study.commands import shell
 from study.commands.arguments import add_data_flags, add_model_flags, data_options, positive
 from study.errors import InputError
@@ -21,6 +21,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--top", type=positive, metavar="K", help="keep only the K likeliest rows")
     parser.add_argument("--per", metavar="COLUMN", help="keep them for each user or query")
+    parser.add_argument(
+        "--log",
+        nargs="+",
+        action="extend",
+        metavar="FILES",
+        help="labelled rows that bring the model's past up to date",
+    )
+    parser.add_argument(
+        "--negative-rate",
+        type=float,
+        metavar="SHARE",
+        help="the share of the negatives that the files of --log hold; 1 means all",
+    )
     add_data_flags(parser)
 
 
@@ -28,7 +41,8 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.per and not arguments.top:
         raise InputError("--per needs --top, the number of rows to keep for each")
 
-    notation = checked(ScoringOptions, data_options(arguments)).model_dump(exclude_unset=True)
+    kind = EvaluationOptions if arguments.log else ScoringOptions
+    notation = checked(kind, data_options(arguments)).model_dump(exclude_unset=True)
 
     from study.api import load_model
 
@@ -37,7 +51,12 @@ def execute(arguments: argparse.Namespace) -> None:
         warnings.simplefilter("always", DataWarning)
         try:
             rows = model.predict_file(
-                arguments.input, arguments.output, arguments.top, arguments.per, **notation
+                arguments.input,
+                arguments.output,
+                arguments.top,
+                arguments.per,
+                log=arguments.log,
+                **notation,
             )
         finally:
             for warning in caught:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -19,9 +19,15 @@ from data.encoding.unknowns import UnknownTally
 from data.errors import CellError, DataError
 from data.guessing.notation import date_format_to_score, decimal_mark_to_score
 from data.options import ReadingOptions, ScoringOptions, Target, separator_of
-from data.reading.cells import as_text, with_decimal_point
+from data.past.reader import PastReader
+from data.past.state import Past
+from data.past.tallies import BUCKETS
+from data.reading.cells import as_text, to_numpy, with_decimal_point
 from data.reading.columnar import FrameReader
+from data.reading.derived import all_cells
 from data.reading.table import Blocks, Cells, Layout, TableReader
+from data.shaping.impressions import ImpressionReader
+from data.shaping.log import LogShape
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,8 +46,10 @@ def _from_format_1(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(document: dict[str, Any]) -> dict[str, Any]:
-    """Format 3 added what training's rows showed of spellings and zones, which stays unknown."""
-    return document | {"fields": [each | {"exact_spelling": False} for each in document["fields"]]}
+    """Format 3 added what training's rows showed of spellings and zones, which stays unknown. It
+    also added impressions, side tables and the past."""
+    fields = [each | {"exact_spelling": False} for each in document["fields"]]
+    return document | {"fields": fields, "log": None, "past": None}
 
 
 # Entry n - 1 turns a stored encoder of format n into one of format n + 1.
@@ -55,14 +63,22 @@ class Encoder:
     layout: Layout  # of the files that it can score
     reading: ReadingOptions  # as in training
     target: Target
+    log: LogShape = field(default_factory=LogShape)
+    past: Past | None = None
 
     @cached_property
     def fields(self) -> tuple[EncodedField, ...]:
-        return tuple(encoder.field for encoder in self.encoders)
+        own = [encoder.field for encoder in self.encoders]
+        return (*own, *(self.past.recipe.fields(own) if self.past else ()))
+
+    @cached_property
+    def field_columns(self) -> list[str]:
+        """The columns that give fields, with those of side tables and without the past's."""
+        return list(dict.fromkeys(encoder.recipe.column for encoder in self.encoders))
 
     @property
     def columns(self) -> list[str]:
-        """The input columns that it needs."""
+        """The input columns that it needs, where each row has one item."""
         return self.layout.wanted
 
     def encode(self, frame: "pd.DataFrame", notation: ScoringOptions | None = None) -> Encoded:
@@ -72,16 +88,37 @@ class Encoder:
             raise DataError("The DataFrame has two columns of the same name. Rename one.")
         needed = [self.layout.find(name, labels) for name in self.columns]
         if None not in needed:  # converting the other columns would take time
-            own = [e.recipe.name for e in self.encoders if e.recipe.lookup is not None]
-            needed += [self.layout.find(name, labels) for name in own]
+            needed += [self.layout.find(name, labels) for name in self._optional_columns]
             labels = {name: labels[name] for name in needed if name is not None}
-        table = FrameReader({name: frame[label] for name, label in labels.items()})
-        tally = UnknownTally(self.encoders)
-        ((_, encoded),) = self.encode_table(
-            table, lambda: [table.cells], notation or _NO_OPTIONS, tally
-        )
+        notation, tally = notation or _NO_OPTIONS, UnknownTally(self.encoders)
+        columns = FrameReader({name: frame[label] for name, label in labels.items()})
+        cells = all_cells(table := self.shaped(columns, notation))
+        ((_, encoded),) = self.encode_table(table, lambda: [cells], notation, tally)
         tally.warn()
         return encoded
+
+    @cached_property
+    def _optional_columns(self) -> list[str]:
+        own = [e.recipe.name for e in self.encoders if e.recipe.lookup is not None]
+        request = self.past.recipe.request if self.past else None
+        return [*own, *self.log.joined, *filter(None, [request])]
+
+    def item_rows(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+        """Gives a frame of impressions a row for each shown item, with its impression's index."""
+        labels = {str(label): label for label in frame.columns.tolist()}
+        options, find = self.log.impressions, self.layout.find
+        if not options or find(options.item, labels) or not (shown := find(options.shown, labels)):
+            return frame
+        lists = FrameReader({shown: frame[labels[shown]]})
+        table = ImpressionReader(lists, options, self.log.label, self.layout)
+        cells, rows = all_cells(table), table.rows_of(lists.cells)
+        names = filter(None, (options.item, options.position))
+        added = {name: to_numpy(table.inputs[name](cells)) for name in names}
+        return frame.drop(columns=labels[shown]).iloc[rows].assign(**added)
+
+    def shaped(self, table: TableReader, notation: ScoringOptions) -> TableReader:
+        """Gives a table a row for each item, and the side tables' columns."""
+        return self.log.shaped(table, self.layout, notation)
 
     def encode_table(
         self,
@@ -90,8 +127,9 @@ class Encoder:
         notation: ScoringOptions,
         tally: UnknownTally,
     ) -> Iterator[tuple[Cells, Encoded]]:
-        """Yields each of the table's `blocks` with its ids and values."""
-        names = {name: self.layout.require(name, table) for name in self.columns}
+        """Yields each of a shaped table's `blocks` with its ids and values."""
+        names = {name: self.layout.require(name, table) for name in self.field_columns}
+        past = self.past and PastReader(self.past, table, self.layout, notation)
         recipes = [encoder.recipe for encoder in self.encoders]
         marks = self._decimal_marks(table, blocks, names, notation.decimal)
         rules = self._rules(table, blocks, names, notation)
@@ -116,6 +154,8 @@ class Encoder:
                         start + error.index, recipe.column, error.problem
                     ) from None
             tally.add(table.name, ids, [inputs[names[recipe.column]] for recipe in recipes])
+            if past:
+                ids.append(past.ids(cells, start))
             start += len(ids[0])
             matrix = np.stack(scales, axis=1) if scales else np.empty((len(ids[0]), 0), np.float32)
             yield cells, (np.concatenate(ids, axis=1), matrix)
@@ -163,10 +203,18 @@ class Encoder:
                 if not 0 <= id < encoder.field.size:
                     raise IndexError(f"{field_name!r} has no id {id}")
                 return encoder.vocabulary[id - 1] if id else UNKNOWN
+        for each in self.fields:
+            if each.name == field_name:
+                if each.history_of:
+                    return self.decode(each.history_of, id)
+                statistic, bucket = divmod(id - 1, BUCKETS)
+                return f"{each.statistics[statistic]}, bucket {bucket}" if id else UNKNOWN
         raise KeyError(field_name)
 
     def save(self, folder: Path | str) -> None:
-        """Writes `encoder.json`, in which a token's id is its position in `vocabulary`."""
+        """Writes `encoder.json`, in which a token's id is its position in `vocabulary`. Any side
+        tables and the state of the past are written beside it."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
         fields = [
             asdict(encoder.field)
             | encoder.recipe.model_dump(exclude_none=True)
@@ -180,6 +228,8 @@ class Encoder:
             "reading": self.reading.model_dump(),
             "target": self.target.model_dump(),
             "fields": fields,
+            "log": self.log.save(Path(folder)),
+            "past": self.past and self.past.save(Path(folder)),
         }
         with replacing(Path(folder) / FILE_NAME) as new:
             new.write_text(json.dumps(document, ensure_ascii=False) + "\n", encoding="utf-8")
@@ -207,11 +257,14 @@ class Encoder:
                 )
                 for field in document["fields"]
             ]
+            log = LogShape.load(path.parent, document["log"]) if document["log"] else LogShape()
             return cls(
                 encoders,
                 Layout(**document["layout"]),
                 ReadingOptions(**document["reading"]),
                 Target(**document.get("target", {})),
+                log,
+                document["past"] and Past.load(path.parent, document["past"], log.clock),
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(

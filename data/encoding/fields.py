@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from data.dataset import EncodedField
 from data.encoding.rules import Categories, Category, LogSquare, Quantiles, Recipe, Rule, Scaled
-from data.encoding.spelling import NULLS, Lookalikes, Numbering, Respellings, spelling_matters
 from data.guessing.notation import list_separator_to_score
 from data.reading.cells import (
     TEXT,
@@ -26,6 +25,7 @@ from data.reading.cells import (
     to_numpy,
     try_numbers,
 )
+from data.shaping.spelling import NULLS, Lookalikes, Numbering, Respellings, spelling_matters
 
 _BOOLEANS = {"true": "1", "false": "0", "1": "true", "0": "false"}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,40}")
@@ -46,7 +46,8 @@ class FieldEncoder:
         if isinstance(rule, Quantiles | LogSquare):
             order = tuple(self.by_token[token] for token in rule.ascending(self.vocabulary))
         size = len(self.vocabulary) + 1
-        return EncodedField(self.recipe.name, size, self.slots, isinstance(rule, Scaled), order)
+        name, is_scaled, unknown = self.recipe.name, isinstance(rule, Scaled), self.unknown_share
+        return EncodedField(name, size, self.slots, is_scaled, order, unknown_share=unknown or 0.0)
 
     def ids(self, values: pa.Array, rule: Rule) -> NDArray[np.int64]:
         """Returns rows × slots. `rule` is the recipe's rule in the notation of these values."""

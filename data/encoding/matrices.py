@@ -1,6 +1,7 @@
 """Writes encoded columns as the arrays that trials map into memory."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ class MatrixWriter:
     def __init__(self, scratch: Path, rows: int) -> None:
         self._scratch, self._rows = scratch, rows
         self._columns: list[tuple[int, np.dtype[Any]]] = []  # offset and type
+        self._wide: list[tuple[int, Callable[[slice], NDArray[Any]]]] = []
         scratch.touch()
 
     def add(self, column: NDArray[Any]) -> None:
@@ -27,19 +29,26 @@ class MatrixWriter:
             self._columns.append((file.tell(), column.dtype))
             file.write(np.ascontiguousarray(column).data)
 
+    def add_wide(self, width: int, rows: Callable[[slice], NDArray[Any]]) -> None:
+        """Adds columns at the end, which `rows` gives a block at a time as they are written."""
+        self._wide.append((width, rows))
+
     def write(self, path: Path, dtype: DTypeLike) -> bytes:
         """Writes a `.npy` file, and returns the digest of its numbers."""
-        width, digest = len(self._columns), hashlib.sha256()
+        width = len(self._columns) + sum(width for width, _ in self._wide)
+        digest = hashlib.sha256()
         header = {"descr": np.dtype(dtype).str, "fortran_order": False}
         step = max(1, _BLOCK_CELLS // max(1, width))
         with self._scratch.open("rb") as columns, path.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header | {"shape": (self._rows, width)})
             for start in range(0, self._rows if width else 0, step):
-                block = np.empty((width, min(step, self._rows - start)), dtype)
+                block = np.empty((len(self._columns), min(step, self._rows - start)), dtype)
                 for row, (offset, kind) in zip(block, self._columns, strict=True):
                     columns.seek(offset + start * kind.itemsize)
                     row[:] = np.frombuffer(columns.read(len(row) * kind.itemsize), kind)
-                rows = np.ascontiguousarray(block.T)
+                wide = [rows(slice(start, start + step)) for _, rows in self._wide]
+                rows = np.empty((block.shape[1], width), dtype)
+                np.concatenate([block.T, *wide], axis=1, out=rows, casting="unsafe")
                 file.write(rows.data)
                 digest.update(rows.data)
         self._scratch.unlink()

@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from data.encoding.spelling import null_spelling
 from data.reading.cells import (
     TEXT,
     as_dictionary,
@@ -27,6 +26,7 @@ from data.reading.cells import (
     to_numpy,
 )
 from data.reading.dates import Zones, on_same_clock, require_dates, try_dates, zones_of
+from data.shaping.spelling import null_spelling
 
 _HOURS = [f"{hour:02}" for hour in range(24)]
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

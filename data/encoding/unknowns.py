@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from data.encoding.fields import FieldEncoder
 from data.encoding.rules import Categories
-from data.encoding.spelling import is_known_uuid
 from data.errors import DataError, DataWarning, quoted
 from data.reading.cells import ITEM_MARK, as_dictionary, as_text, to_numpy
+from data.shaping.spelling import is_known_uuid
 
 _SAMPLE_ROWS = 500
 _COMMONEST = 1_000  # of a vocabulary's tokens, enough to see what kind of values it holds

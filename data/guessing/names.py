@@ -34,6 +34,12 @@ _NAMES_A_REQUEST = re.compile(
     r"(.* )?(request|req|impression|imp|auction|bid|session|page ?view|pv|trace|search|srch|serp"
     r"|slate|correlation) ?(id|uuid|guid|key)"
 )
+# What a page measures while it is open, and whatever happens next.
+_NAMES_AN_OUTCOME = re.compile(
+    r"(next |post ?click |after click )?((read(ing)?|dwell|watch|play|stay|engaged|engagement) ?"
+    r"(time|duration|seconds|ratio)|dwell|scroll (percent(age)?|pct|depth)|time (on page|spent))"
+    r"( (s|ms|secs?|seconds|min))?"
+)
 # These may also stand for something that does come again, such as the text of a query.
 _MAY_NAME_A_REQUEST = re.compile(r"(.* )?(query|q|display|visit|ranking) ?(id|uuid|guid|key)")
 _NAMES_A_VERSION = re.compile(r"vers|(?<![a-z])(ver|v|os|sdk|build|firmware|release$)(?![a-z])")
@@ -61,6 +67,10 @@ def names_a_request(name: str) -> bool:
 
 def may_name_a_request(name: str) -> bool:
     return bool(_MAY_NAME_A_REQUEST.fullmatch(" ".join(words_of(name))))
+
+
+def names_an_outcome(name: str) -> bool:
+    return bool(_NAMES_AN_OUTCOME.fullmatch(" ".join(words_of(name))))
 
 
 def names_a_version(name: str) -> bool:

@@ -39,6 +39,8 @@ from data.reading.dates import DATE_SHAPE, UNIX
 from data.reading.spool import SplitColumn
 
 AS_STORED = "as in the stored run"
+UNIQUE = "unique per row"
+PASSING = "its values don't come again after the training rows"
 _FEWEST_UNIQUE_ROWS = 50  # below this, any column may be unique by chance
 _MOST_ROWS_OF_A_REQUEST = 50  # on average
 _CODE = r"[+-]?(0\d+|\d{16,})"  # as a number, it would lose digits
@@ -62,13 +64,17 @@ class RoleGuess(Guess[Role]):
 
 def guess_role(column: SplitColumn, options: TableOptions) -> RoleGuess:
     guess = _by_values(column, options)
+    if guess.value != "ignore" and names.names_an_outcome(column.name):
+        reason = "named like something that is known only after the click"
+        advice = "If it is known before, give it a role."
+        return RoleGuess("ignore", reason, warning=f"is left out: it is {reason}. {advice}")
     if guess.value != "categorical":
         return guess
     if is_unique_per_row(column):
-        return RoleGuess("ignore", "unique per row")
+        return RoleGuess("ignore", UNIQUE)
     distinct = np.count_nonzero(column.counts)
     if distinct >= 10 and _never_comes_again(column):
-        return RoleGuess("ignore", "its values don't come again after the training rows")
+        return RoleGuess("ignore", PASSING)
     if distinct < _FEWEST_UNIQUE_ROWS:
         return guess
     mean = column.counts.sum() / distinct

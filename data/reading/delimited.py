@@ -26,7 +26,7 @@ from data.options import ReadingOptions
 from data.reading.cells import PLAIN_NUMBER, holds_any, to_numpy
 from data.reading.sql import query
 from data.reading.streams import RAGGED_ADVICE, TextFile
-from data.reading.table import Cells, Layout, TableReader, no_such_column
+from data.reading.table import Cells, Layout, NoHeaderError, TableReader, no_such_column
 
 _HEADER_WITHIN, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 50, 2_000, 1 << 19
 _BLOCK_BYTES = 2 * MAX_LINE_BYTES
@@ -104,7 +104,7 @@ class DelimitedReader(TableReader):
             widths = " or ".join(map(str, sorted(map(len, layout.headerless))))
             advice = f"it needs {widths} columns, not {width}" if widths else _BY_POSITION
             problem = no_such_column(names[0], [cell.strip() for cell in header], self.name)
-            raise DataError(f"{problem} If the file has no header, {advice}.")
+            raise NoHeaderError(f"{problem} If the file has no header, {advice}.")
         if {len(cells) for cells in rows} == {len(header) + 1}:  # R gives row names no heading
             has_index = len({cells[0] for cells in rows}) == len(rows)
             header = _widened(header, rows, has_index) or header

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from data.cache import Cache
 from data.errors import DataError
-from data.options import FileOptions, MovieLensOptions, SplitOptions
+from data.options import FileOptions, Join, MovieLensOptions, SplitOptions
 from data.reading.downloads import download_movielens
 from data.reading.warehouses import data_files
 
@@ -63,6 +63,10 @@ def find_files(options: FileOptions, cache: Cache) -> Files:
         paths = [file for file in paths if file.name.lower().startswith("train")] or paths
     _refuse_copies(paths)
     return Files(paths)
+
+
+def side_files(join: Join) -> list[Path]:
+    return expand(Path(join.path).expanduser(), option="`data.join` or `--join`")
 
 
 def expand(path: Path, advice: str = "", option: str = "`data.path` or `--data`") -> list[Path]:

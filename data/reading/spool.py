@@ -134,7 +134,7 @@ class Spool:
             read = pending_bytes = 0
             for block, done in table.blocks():
                 if not read and table.sample_rows and not table.decimal:
-                    columns = zip(table.columns, block, strict=True)
+                    columns = zip(table.columns, block, strict=False)
                     first_rows = {n: c[: table.sample_rows] for n, c in columns if n not in lists}
                     table.decimal = find_decimal_mark(table, first_rows)
                 cells = [table.inputs[name](block) for name in names]

@@ -28,6 +28,10 @@ def _by_folded_name(columns: tuple[str, ...]) -> dict[str, str]:
     return {folded(column): column for column in reversed(columns)}
 
 
+class NoHeaderError(DataError):
+    """No row of a text file names any of the wanted columns."""
+
+
 def no_such_column(name: str, columns: Sequence[str], origin: str) -> str:
     near = difflib.get_close_matches(name, columns, n=1)
     listed = ", ".join(map(quoted, columns[:50])) + (", ..." if len(columns) > 50 else "")

@@ -92,7 +92,7 @@ def _open(
     paths: list[Path], encoder: Encoder, further: list[str], given: ScoringOptions
 ) -> dict[Path, TableReader]:
     """Opens the files as the caller says, else as they show, else as in training."""
-    layout = replace(encoder.layout, wanted=encoder.columns + further)
+    layout = replace(encoder.layout, wanted=encoder.log.in_files(encoder.columns + further))
     training = encoder.reading
     chosen = given.model_dump(include=given.model_fields_set & ReadingOptions.model_fields.keys())
     reading = training.model_copy(update={"decimal": None} | chosen)
@@ -104,6 +104,7 @@ def _open(
 
     def complete(options: ReadingOptions) -> dict[Path, TableReader]:
         tables = open_tables(paths, options, layout)
+        tables = {path: encoder.shaped(table, given) for path, table in tables.items()}
         for table, name in product(tables.values(), encoder.columns):
             layout.require(name, table)
         return tables
@@ -153,7 +154,7 @@ def _scored(
     for table, blocks in with_blocks(tables, progress):
         for cells, encoded in encoder.encode_table(table, blocks, given, tally):
             added = [table.inputs[name](cells) for name in in_folders]
-            part = pa.table([*cells, *added, score(*encoded)], names)
+            part = pa.table([*cells[: len(table.columns)], *added, score(*encoded)], names)
             schema = schema or part.schema
             try:
                 part = part.cast(schema)

@@ -1,8 +1,9 @@
 """Reads labelled rows to evaluate a model on, a block at a time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,17 +16,22 @@ from data.encoding.unknowns import UnknownTally
 from data.errors import DataError, flag
 from data.guessing.notation import decimal_mark_to_score
 from data.options import EvaluationOptions, Target
+from data.past.events import Events
+from data.past.reader import PastReader
+from data.past.state import Past
 from data.progress import Progress
 from data.reading.cells import clean, to_numpy, with_decimal_point
-from data.reading.columnar import FrameReader
+from data.reading.columnar import FrameReader, Rows, as_frame
 from data.reading.spool import Column
-from data.reading.table import Blocks, TableReader
+from data.reading.table import Blocks, Cells, TableReader
 from data.scoring.files import open_input, with_blocks
 from data.shaping.labels import LabelStream, threshold_of
 from data.shaping.users import is_no_user
 from data.shaping.weights import read_weights
 
 MAX_SEGMENTS = 1_000
+Input = Path | pd.DataFrame
+Log: TypeAlias = "str | Path | Sequence[str | Path] | Rows"
 
 
 @dataclass(frozen=True)
@@ -40,29 +46,34 @@ class LabelledBlock:
 
 
 class LabelledRows:
-    """Files or a DataFrame with a model's columns and its label. Iterate over it once."""
+    """Files or a DataFrame with a model's columns and its label. Iterate over it once.
+
+    A model with a past counts these rows too, after its delay, and those of `logs`.
+    """
 
     def __init__(
         self,
         encoder: Encoder,
-        input: Path | pd.DataFrame,
+        input: Input,
         given: EvaluationOptions,
         baseline: str | None,
         by: str | None,
         progress: Progress,
+        logs: Sequence[Input] = (),
     ) -> None:
         self.target = target = _target(encoder.target, given)
         self.unknown = UnknownTally(encoder.encoders)
         self.segments: dict[str, int] = {}  # the values of `by`, numbered as they appear
         self._encoder, self._given, self._progress = encoder, given, progress
         self._labels = LabelStream(target.positive, target.label in target.trusted)
+        self._logs = logs
         named = {"label": target.label, "weight": target.weight, "group": target.group}
         named |= {"request": target.request, "baseline": baseline, "by": by}
         self._columns = {use: name for use, name in named.items() if name is not None}
         self._tables: list[TableReader] = (
-            [*open_input(encoder, input, given, [*self._columns.values()]).values()]
-            if isinstance(input, Path)
-            else [FrameReader(input)]
+            [encoder.shaped(FrameReader(input), given)]
+            if isinstance(input, pd.DataFrame)
+            else [*open_input(encoder, input, given, [*self._columns.values()]).values()]
         )
         # A column that the last file lacks is found before the first is scored.
         self._names = [
@@ -81,19 +92,37 @@ class LabelledRows:
             ) from None
 
     def __iter__(self) -> Iterator[LabelledBlock]:
+        encoder = self._encoder
+        if self._logs or (encoder.past and encoder.past.clock):
+            earlier = events_in(encoder, self._logs, self._given, self._progress)
+            events = Events.joined([earlier, self.events()])
+            encoder = replace(encoder, past=timed_past(encoder).with_log(events))
         tables = with_blocks(self._tables, self._progress)
         for (table, blocks), names in zip(tables, self._names, strict=True):
             marks, start = self._decimal_marks(table, blocks, names), 0
-            encoded_blocks = self._encoder.encode_table(table, blocks, self._given, self.unknown)
+            encoded_blocks = encoder.encode_table(table, blocks, self._given, self.unknown)
             for cells, encoded in encoded_blocks:
-                columns = {
-                    use: _column(table, name, start, table.inputs[name](cells), marks.get(name))
-                    for use, name in names.items()
-                }
                 if len(encoded[0]):
-                    yield self._block(encoded, columns)
+                    yield self._block(encoded, _columns(table, names, marks, cells, start))
                 start += len(encoded[0])
         self.unknown.warn()
+
+    def events(self) -> Events:
+        """Reads all rows as the model's past counts them."""
+        past = timed_past(self._encoder)
+        files = [nothing := Events.none(len(past.recipe.columns))]
+        tables = with_blocks(self._tables, self._progress)
+        for (table, blocks), names in zip(tables, self._names, strict=True):
+            marks, start, parts = self._decimal_marks(table, blocks, names), 0, [nothing]
+            reader = PastReader(past, table, self._encoder.layout, self._given)
+            names = {use: name for use, name in names.items() if use in ("label", "weight")}
+            request = self.target.request and self._require("request", table)
+            for cells in blocks():
+                labels, weights = self._outcomes(_columns(table, names, marks, cells, start))
+                parts.append(reader.events(cells, start, request, labels, weights))
+                start += len(labels)
+            files.append(past.recipe.told_apart(Events.joined(parts)))
+        return Events.joined(files)
 
     def _decimal_marks(
         self, table: TableReader, blocks: Blocks, names: dict[str, str]
@@ -107,14 +136,21 @@ class LabelledRows:
         mark = mark or decimal_mark_to_score(table, blocks, numeric, others, training)
         return dict.fromkeys(numeric, mark)
 
-    def _block(self, encoded: Encoded, columns: dict[str, Column]) -> LabelledBlock:
+    def _outcomes(
+        self, columns: dict[str, Column]
+    ) -> tuple[NDArray[np.uint8], NDArray[np.float64] | None]:
+        """Returns the labels, and the weights of the full log."""
         labels = self._labels.read(columns["label"])
         weights = read_weights(columns["weight"]) if "weight" in columns else None
+        return labels, full_log_weights(labels, weights, self.target.negative_rate)
+
+    def _block(self, encoded: Encoded, columns: dict[str, Column]) -> LabelledBlock:
+        labels, weights = self._outcomes(columns)
         baseline = columns.get("baseline")
         return LabelledBlock(
             encoded,
             labels,
-            full_log_weights(labels, weights, self.target.negative_rate),
+            weights,
             _hashes(columns["group"]) if "group" in columns else None,
             _hashes(columns["request"]) if "request" in columns else None,
             baseline.numbers("baseline's score")[baseline.codes] if baseline else None,
@@ -130,6 +166,37 @@ class LabelledRows:
                 "segments. Choose a coarser column, such as the day in place of the time."
             )
         return np.array(numbers, np.intp)[column.codes]
+
+
+def timed_past(encoder: Encoder) -> Past:
+    if encoder.past is None:
+        raise DataError("The model counts no events, since its study had no `data.past`.")
+    if encoder.past.clock is None:
+        raise DataError(
+            "The model's rows had no times, so it can't tell which events a row may see. To count "
+            "more rows, refit it on them."
+        )
+    return encoder.past
+
+
+def events_in(
+    encoder: Encoder, logs: Sequence[Input], given: EvaluationOptions, progress: Progress
+) -> Events:
+    parts = [Events.none(len(timed_past(encoder).recipe.columns))]
+    without_users = given.model_copy(update={"group": None})
+    for log in logs:
+        if isinstance(log, Path) or len(log):
+            parts.append(LabelledRows(encoder, log, without_users, None, None, progress).events())
+    return Events.joined(parts)
+
+
+def as_inputs(log: "Log | None") -> list[Input]:
+    """Takes a file, a folder or a glob, a list of those, or rows."""
+    if isinstance(log, str | Path):
+        return [Path(log)]
+    if isinstance(log, list | tuple) and all(isinstance(each, str | Path) for each in log):
+        return [Path(each) for each in log]
+    return [] if log is None else [as_frame(log)]
 
 
 def _target(training: Target, given: EvaluationOptions) -> Target:
@@ -149,6 +216,19 @@ def _target(training: Target, given: EvaluationOptions) -> Target:
             "`--positive` and `--group` if its study had them (in Python, `label=` and so on)."
         )
     return target
+
+
+def _columns(
+    table: TableReader,
+    names: dict[str, str],
+    marks: dict[str, str | None],
+    cells: Cells,
+    start: int,
+) -> dict[str, Column]:
+    return {
+        use: _column(table, name, start, table.inputs[name](cells), marks.get(name))
+        for use, name in names.items()
+    }
 
 
 def _column(table: TableReader, name: str, start: int, cells: pa.Array, mark: str | None) -> Column:

@@ -59,11 +59,27 @@ def by_time(
     return parts, [*warnings, moved]
 
 
-def with_whole_requests(parts: Parts, requests: NDArray[np.int32], by: str) -> Parts:
-    """Moves each request's rows into the split of its first row."""
-    first = np.full(int(requests.max()) + 1, len(requests), np.uint32)
-    np.minimum.at(first, requests, np.arange(len(requests), dtype=np.uint32))
-    return parts[first[requests]]
+def with_whole_requests(parts: Parts, requests: NDArray[np.int32], by: str, name: str) -> Parts:
+    """Gives each request the split in which it begins. Files may each number theirs from 1."""
+    if by == "files":
+        return parts
+    rows = parts if by == "time" else np.arange(len(requests), dtype=np.uint32)
+    first = np.full(int(requests.max()) + 1, rows.max(), rows.dtype)
+    np.minimum.at(first, requests, rows)
+    whole = first[requests] if by == "time" else parts[first[requests]]
+    moved = np.count_nonzero(whole != parts) / np.count_nonzero(parts)
+    if (by == "time" and moved > 0.25) or not np.bincount(whole, minlength=len(SPLITS)).all():
+        raise DataError(
+            f"The values of {name!r} come again all through the rows, so no split can keep each "
+            "together. Name a column as `data.request` whose values stand for one request each."
+        )
+    return np.asarray(whole)
+
+
+def drawn(units: NDArray[Any], share: float, seed: int) -> NDArray[np.bool_]:
+    """Marks the rows of a seeded share of the units."""
+    lots = np.random.PCG64([seed, 1]).random_raw(int(units.max()) + 1)
+    return np.asarray(lots[units] < share * 2.0**64)
 
 
 def _with_enough_positives(

@@ -9,10 +9,11 @@ import numpy as np
 from data.encoding.rules import Recipe
 from data.errors import flag
 from data.guessing.roles import RoleGuess
-from data.options import Positive, ReadingOptions, SplitOptions, Target
+from data.options import Join, PastOptions, Positive, ReadingOptions, SplitOptions, Target
 from data.reading.files import Files, named_splits
 from data.reading.spool import Counts, SplitColumn
 from data.reading.table import Layout, TableReader
+from data.shaping.log import LogShape
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,15 @@ class DataSource:
     screen_for_leaks: bool = False
     screen_for_copies: bool = True
     has_copies: bool = False  # known beforehand, as a refit knows it from its study
+    log: LogShape = field(default_factory=LogShape)
+    joins: list[Join] = field(default_factory=list)  # one for each of the log's side tables
+    time: str | None = None
+    past: PastOptions | None = None
+
+    @property
+    def samples_after_reading(self) -> bool:
+        """A sample must not cut a request, and a row's past is that of the whole log."""
+        return bool(self.request or self.past)
 
     @property
     def target(self) -> Target:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from data.encoding.rules import Category, Recipe
 from data.errors import DataError
@@ -18,22 +19,30 @@ from data.reading.files import Files, partition_values
 from data.reading.sparse import LibfmReader
 from data.reading.spool import SplitColumn
 from data.reading.table import Layout, TableReader
+from data.shaping.impressions import REQUEST
 from data.sources import ColumnPlan, DataSource, Planner, file_warnings, parts_of, reading_of
 from data.sources.table_rules import has_any_date, rules_for
+from data.sources.user_log import shaped_tables
 
 GIVEN = "given"
 
 
 def open_files(options: TableOptions, files: Files) -> dict[Path, TableReader]:
-    wanted = _named_columns(options) + _columns_in_folder_names(files)
-    return open_tables(files.paths, options, Layout(wanted))
+    wanted = _named_columns(options)
+    if options.impressions or options.join:  # the files need not have all the named columns
+        first = options.impressions.shown if options.impressions else options.label
+        keys = [name for join in options.join[:1] for name in join.key_columns]
+        wanted = [first, *keys, *(n for n in wanted if n in partition_values(files.paths[0]))]
+    return open_tables(files.paths, options, Layout(wanted + _columns_in_folder_names(files)))
 
 
 def table_source(
-    options: TableOptions, files: Files, tables: dict[Path, TableReader]
+    options: TableOptions, files: Files, tables: dict[Path, TableReader], scratch: Path
 ) -> DataSource:
     layout = Layout(_named_columns(options), lists=options.multi_valued + options.keep_last)
-    first = next(iter(tables.values()))
+    unshaped = list(tables.values())
+    shaped, log, joins = shaped_tables(options, unshaped, scratch)
+    first = shaped[0]
     given = _given_roles(options, layout, first)
     options = _spelt_as_in(first, layout, options)
     label, group, weight = options.label, options.group, options.weight
@@ -48,7 +57,7 @@ def table_source(
     features: list[tuple[str, Planner]] = []
     time_planners: dict[str, Planner] = {}
     for name in first.inputs:
-        if name == label or name in left_out:
+        if name in (label, REQUEST) or name in left_out:
             continue
         planner: Planner = partial(_plan_unstated, options)
         if name in given:
@@ -65,18 +74,20 @@ def table_source(
         time_columns = [name for name, _ in features] + ignored
 
     if not first.has_header:  # rows to score may come with the label's column or without
-        unlabelled = [name for name in first.columns if name != label]
+        columns = unshaped[0].columns
+        labels = options.impressions and (options.impressions.clicked or options.impressions.label)
+        unlabelled = [name for name in columns if name != (labels or label)]
         unweighted = [[name for name in unlabelled if name != weight]] if weight else []
-        layout = replace(layout, headerless=[first.columns, unlabelled, *unweighted])
+        layout = replace(layout, headerless=[columns, unlabelled, *unweighted])
     return DataSource(
-        tables=list(tables.values()),
+        tables=shaped,
         layout=layout,
         label=label,
         features=features,
         seed=options.seed,
         positive=options.positive,
         group=group,
-        request=options.request,
+        request=options.request or (REQUEST if options.impressions else None),
         weight=weight,
         negative_rate=options.negative_rate,
         trusted=options.trusted,
@@ -89,14 +100,19 @@ def table_source(
         date_format=options.date_format,
         reading=reading_of(options),
         left_out=left_out,
-        warnings=file_warnings(files, tables) + _further_columns([*tables.values()], layout),
+        warnings=file_warnings(files, tables) + _further_columns(unshaped, layout),
         screen_for_leaks=True,
+        log=log,
+        joins=joins,
+        time=options.time,
+        past=options.past,
     )
 
 
 def _named_columns(options: TableOptions) -> list[str]:
     named = [options.label, *(name for role in ROLES for name in getattr(options, role))]
     named += filter(None, (options.group, options.request, *options.split.columns, options.weight))
+    named += filter(None, [options.time, *(options.past.columns if options.past else ())])
     return list(dict.fromkeys(named + options.keep_last))
 
 
@@ -113,8 +129,8 @@ def _columns_in_folder_names(files: Files) -> list[str]:
 def _spelt_as_in(table: TableReader, layout: Layout, options: TableOptions) -> TableOptions:
     """Gives the columns outside the roles their names in the table, and the split its groups."""
     spelt = partial(layout.require, table=table)
-    names = {key: getattr(options, key) for key in ("label", "group", "request", "weight")}
-    update = {key: name and spelt(name) for key, name in names.items()}
+    names = {key: getattr(options, key) for key in ("label", "group", "request", "time", "weight")}
+    update: dict[str, Any] = {key: name and spelt(name) for key, name in names.items()}
     update |= {key: list(map(spelt, getattr(options, key))) for key in ("keep_last", "trusted")}
     if isinstance(marks := options.value_separator, dict):
         update["value_separator"] = {spelt(name): mark for name, mark in marks.items()}
@@ -122,8 +138,14 @@ def _spelt_as_in(table: TableReader, layout: Layout, options: TableOptions) -> T
     if options.split.by == "group":
         columns = columns or [update["group"]]
         update["group"] = update["group"] or columns[0]
+    elif options.time and options.split.by in ("auto", "time", "files"):
+        columns = [update["time"]]
     column = columns if len(columns) > 1 else next(iter(columns), None)
     update["split"] = options.split.model_copy(update={"column": column})
+    if options.past:
+        update["past"] = options.past.renamed(spelt)
+        if update["label"] in update["past"].columns:
+            raise DataError(f"{options.label!r} is the label, so it can't be in `data.past`.")
     return options.model_copy(update=update)
 
 
@@ -155,6 +177,8 @@ def _plan_unstated(options: TableOptions, column: SplitColumn) -> ColumnPlan:
         guess = replace(lists or RoleGuess("ignore", GIVEN), value="multi_valued", warning=None)
     elif name == options.group or (options.split.by == "group" and name == options.split.column):
         guess = RoleGuess("categorical", "the group")
+    elif options.past and options.past.history and name == options.past.history.of:
+        guess = RoleGuess("categorical", "the history's items")
     elif stored is None:
         guess = roles.guess_role(column, options)
     elif name in stored:

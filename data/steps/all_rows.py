@@ -54,7 +54,7 @@ def unsplit(
     features = source.features
     if isinstance(options, TableOptions):
         planners, first = dict(features), source.tables[0]
-        names = (source.layout.require(name, first) for name in encoder.columns)
+        names = (source.layout.require(name, first) for name in encoder.field_columns)
         features = [(name, planners[name]) for name in names]
     split = _ordering(source.split)
     return replace(
@@ -74,12 +74,14 @@ def _ordering(split: SplitOptions) -> SplitOptions:
 def _possible_times(source: DataSource, encoder: Encoder) -> list[str]:
     """A time that is no field can still order the rows, if every file has it."""
     first, find = source.tables[0], source.layout.find
+    if source.time:
+        return [source.time]
     if isinstance(first, LibfmReader):
         return []
     return [
         name
         for name in first.inputs
-        if name in encoder.columns or has_word(name, f"({TIME_WORDS}|year)")
+        if name in encoder.field_columns or has_word(name, f"({TIME_WORDS}|year)")
         if name not in (source.label, source.weight)
         if all(find(name, table.inputs) for table in source.tables)
     ]

@@ -13,6 +13,7 @@ from data.options import SplitOptions
 from data.reading.cells import is_missing
 from data.reading.spool import Column, Spool
 from data.shaping import splits
+from data.shaping.originals import LEFT_OUT
 from data.shaping.times import ranks_of, read_times, time_column
 from data.sources import DataSource
 
@@ -40,14 +41,19 @@ def assign_rows(
     source: DataSource, spool: Spool, labels: Labels, groups: Groups, requests: Groups
 ) -> Assignment:
     if not source.holds_out:
-        return _all_for_training(source, spool)
-    if source.split.by == "auto":
+        assignment = _all_for_training(source, spool)
+    elif source.split.by == "auto":
         assignment = _chosen(source, spool, labels)
     else:
         assignment = _by(source.split, source, spool, labels, groups)
-    if requests is None:
-        return assignment
-    parts = splits.with_whole_requests(assignment.parts, requests, assignment.split.by)
+    parts = assignment.parts
+    if requests is not None and source.holds_out:
+        parts = splits.with_whole_requests(
+            parts, requests, assignment.split.by, str(source.request)
+        )
+    if source.sample < 1 and source.samples_after_reading:
+        units = np.arange(len(parts)) if requests is None else requests
+        parts = np.where(splits.drawn(units, source.sample, source.seed), parts, np.uint8(LEFT_OUT))
     return replace(assignment, parts=parts)
 
 

@@ -58,4 +58,4 @@ def encode_fields(
     # The roles stay, since they say which rows are copies.
     again = [(n, plan.again or p) for (n, p), (_, plan) in zip(features, plans, strict=True)]
     writer, plans = encode(again, replace(assignment, parts=parts), None)
-    return writer, plans, parts == LEFT_OUT
+    return writer, plans, (parts == LEFT_OUT) & (assignment.parts != LEFT_OUT)

@@ -22,6 +22,9 @@ def guessed_options(
     if not isinstance(options, TableOptions) or options.stored_fields is not None:
         return {}
     guesses: dict[str, Guess[Any]] = {}
+    if source.joins != options.join:
+        joins = [each.model_dump() for each in source.joins]
+        guesses["join"] = Guess(joins, "each by the column that it shares with the rows")
     if options.split.by == "auto":
         split = assignment.split.model_dump(exclude_defaults=True)
         guesses["split"] = Guess(split, assignment.reason)

@@ -21,7 +21,9 @@ def files_by_split(options: FileOptions, cache: Cache) -> tuple[Files, list[str]
     everything = expand(Path(str(options.path)).expanduser())
     named, warnings = named_splits(everything), []
     held_out = named.get("test") or named.get("validation") or []
-    if len(named) == 2 and "train" in named and set(held_out) <= set(pooled.paths):
+    # A log is split by its times, unless its files say what all three splits are.
+    is_log = split.by == "auto" and any(getattr(options, n, None) for n in ("time", "impressions"))
+    if len(named) == 2 and not is_log and "train" in named and set(held_out) <= set(pooled.paths):
         parts = dict.fromkeys(named["train"], 0) | dict.fromkeys(held_out, 2)
         files = Files(list(parts), parts)
         warnings.append(

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from data.dataset import SPLITS, FieldProfile, array_path
+from data.dataset import SPLITS, EncodedField, FieldProfile, array_path
 from data.encoding.fields import FieldEncoder, Fitted, fit_field
 from data.encoding.matrices import MatrixWriter, id_type, write_vector
 from data.encoding.rules import Categories
@@ -37,6 +40,7 @@ class FieldWriter:
     ) -> None:
         self.rows, self.labels = rows, [labels[chosen] for chosen in rows]
         self.encoders: list[FieldEncoder] = []
+        self.wide_fields: list[EncodedField] = []  # those of the past, which come last
         self.profiles: list[FieldProfile] = []
         self.leaks: dict[str, float] = {}  # the validation AUC of each column that is one
         self.warnings: list[str] = []
@@ -86,6 +90,20 @@ class FieldWriter:
                 "that ends with the latest, list it under `data.keep_last`."
             )
 
+    def add_wide_field(
+        self, field: EncodedField, ids: Callable[[NDArray[np.uint32]], NDArray[Any]]
+    ) -> None:
+        """`ids` gives rows × slots for some of the source's rows."""
+        for matrix, rows in zip(self._ids, self.rows, strict=True):
+            matrix.add_wide(field.slots, partial(lambda rows, part: ids(rows[part]), rows))
+        self.wide_fields.append(field)
+        role = "history" if field.history_of else "past"
+        self.profiles.append(FieldProfile(field.name, role, field.size, 0.0, field.name, ""))
+
+    @property
+    def fields(self) -> list[EncodedField]:
+        return [encoder.field for encoder in self.encoders] + self.wide_fields
+
     def write(
         self,
         folder: Path,
@@ -99,9 +117,11 @@ class FieldWriter:
         The fingerprint covers the encoded data alone. Neither a renamed column nor a new option
         changes it, so stored studies can go on. In it, `hashed_as` stands in for some vectors.
         """
-        fields = [encoder.field for encoder in self.encoders]
+        fields = self.fields
         check_field_count(len(fields))
-        dtype = id_type(max(field.size - (field.slots == 1) for field in fields))
+        dtype = id_type(
+            max(field.size - (field.slots == 1 and not field.is_past) for field in fields)
+        )
         meaning = [(e.vocabulary, e.slots, e.field.scaled) for e in self.encoders]
         digests = [hashlib.sha256(json.dumps(meaning).encode()).digest()]
         if negative_rate != 1:

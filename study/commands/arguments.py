@@ -1,16 +1,14 @@
 """Flags that several commands take."""
 
 import argparse
-import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from data.options import seconds_in
 from study.errors import InputError
 
 if TYPE_CHECKING:
     from study.spec.study import StudySpec
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART = r"(\d+(?:\.\d+)?)\s*(s|sec|m|min|h|d)\s*"
 
 
 def add_study_flags(parser: argparse.ArgumentParser) -> None:
@@ -46,9 +44,8 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def seconds(text: str) -> float:
-    if re.fullmatch(f"(?:{_PART})+", text.lower()):
-        parts = re.findall(r"([\d.]+)\s*([smhd])", text.lower())
-        if total := sum(float(number) * _SECONDS[unit] for number, unit in parts):
+    with suppress(ValueError):
+        if total := seconds_in(text):
             return total
     raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90s, 45m or 1h30m")
 

@@ -9,13 +9,23 @@ from string import Template
 from typing import Any
 
 from data.dataset import Dataset
-from data.errors import LeakError
-from data.options import ROLES, SplitOptions, TableOptions, checked
+from data.errors import DataError, LeakError
+from data.options import (
+    CLICKED,
+    ROLES,
+    Impressions,
+    PastOptions,
+    SplitOptions,
+    TableOptions,
+    checked,
+)
 from data.prepare import prepare
 from data.progress import Progress, silent
 from data.reading.table import folded
+from data.steps.proposing import impressions_in, log_options
 from models import catalogue
 from study.errors import input_errors
+from study.spec.study import absolute
 
 _ROLE_NOTES = {
     "categorical": "One embedding per value.",
@@ -24,6 +34,7 @@ _ROLE_NOTES = {
     "dates": "Each gives the weekday, and the hour if it has one.",
     "ignore": "Left out.",
 }
+_OPTION_KEYS = {*SplitOptions.model_fields, *Impressions.model_fields, "as"}
 _AFTER_THE_COLUMNS = Template(Path(__file__).with_name("starter.yaml").read_text("utf-8"))
 _TREES = """\
   lightgbm:
@@ -43,12 +54,17 @@ def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple
     path = Path(str(given["path"])).expanduser().absolute()  # the file may be saved in any folder
     with input_errors():
         options = checked(TableOptions, {**given, "path": str(path)})
-        dataset, leaks = _prepared_without_leaks(options, progress)
+        joins = [j.model_copy(update={"path": absolute(j.path, Path.cwd())}) for j in options.join]
+        dataset, leaks, reasons = _proposed(options.model_copy(update={"join": joins}), progress)
     warnings = [f"Column {name!r} is under `ignore`: {why}." for name, why in leaks.items()]
     warnings += dataset.warnings
     summary = dataset.summary()
     stated = dataset.options.model_dump(exclude_defaults=True, exclude=set[str](ROLES))
-    keys = [key for key in dict.fromkeys(["path", "label", *stated]) if key in stated]
+    if "impressions" in stated and stated["label"] == CLICKED:
+        del stated["label"]
+    first = ("path", "label", "impressions", "time", "request")
+    keys = [key for key in dict.fromkeys([*first, *stated]) if key in stated]
+    plain_keys = [key for key in keys if key not in ("join", "past")]
     lines = [
         f"# {summary['rows']:,} rows, {summary['positives'] / summary['rows']:.1%} positive. "
         "Check each column's role, then:",
@@ -58,13 +74,47 @@ def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple
         "",
         "data:",
         "  kind: table",
-        *(_line(f"  {key}: {_text(stated[key])}", dataset.reasons.get(key, "")) for key in keys),
+        *(_line(f"  {key}: {_text(stated[key])}", reasons.get(key, "")) for key in plain_keys),
+        *_join_lines(stated.get("join", []), reasons.get("join", "")),
+        *_past_lines(dataset, reasons.get("past", "")),
         *_role_lines(dataset, leaks),
     ]
     rest = _AFTER_THE_COLUMNS.substitute(trees=_tree_models()).splitlines(keepends=True)
     written = tuple(f"  # {key}:" for key in keys)
     ending = "".join(line for line in rest if not line.startswith(written))
     return "\n".join([*lines, ending]), warnings
+
+
+def _proposed(
+    options: TableOptions, progress: Progress
+) -> tuple[Dataset, dict[str, str], dict[str, str]]:
+    """Also returns the leaks, and the reason for each key that was guessed."""
+    reasons = {}
+    if impressions := impressions_in(options):
+        options = options.model_copy(update={"impressions": impressions.value, "label": CLICKED})
+        reasons["impressions"] = impressions.reason
+    plain, leaks = _prepared_without_leaks(options.model_copy(update={"past": None}), progress)
+    proposed = log_options(options, plain)
+    has_more = options.past or options.impressions or options.join or "request" in proposed
+    dataset = plain
+    # A proposal that the rows turn out not to allow is dropped, unless the user asked for a past.
+    for left_out in ((), ("request",), ("past",)):
+        chosen = {key: each.value for key, each in proposed.items() if key not in left_out}
+        if not (chosen.get("past") or has_more):
+            break
+        try:
+            dataset, leaks = _prepared_without_leaks(options.model_copy(update=chosen), progress)
+        except DataError:
+            if options.past and left_out:
+                raise
+            continue
+        past = getattr(dataset.options, "past", None)
+        if options.past or not past or past.keys:
+            break
+        proposed = {key: each for key, each in proposed.items() if key != "past"}
+        dataset = plain
+    reasons |= {key: each.reason for key, each in proposed.items()}
+    return dataset, leaks, reasons | dataset.reasons
 
 
 def _prepared_without_leaks(
@@ -101,6 +151,34 @@ def _line(text: str, comment: str) -> str:
     return f"{text:<24} # {comment}" if comment else text
 
 
+def _join_lines(joins: list[dict[str, Any]], reason: str) -> list[str]:
+    lines = [f"    - {_mapping(join)}" for join in joins]
+    return lines and [_line("  join:", reason), *lines]
+
+
+def _past_lines(dataset: Dataset, reason: str) -> list[str]:
+    options = dataset.options
+    if not isinstance(options, TableOptions) or not (past := options.past):
+        return []
+    lines = [_line("  past:", "Counts the earlier rows and their positive rate, for each key.")]
+    lines.append(_line("    keys:" + " []" * (not past.keys), reason))
+    lines += [f"      - {_text(key)}" for key in past.keys or ()]
+    if options.time:
+        note = "The time until an event's label is known and counted."
+        if past.delay == PastOptions().delay:
+            note = f"CHECK: {note} A shorter delay gives a better model."
+        lines.append(_line(f"    delay: {_text(past.delay)}", note))
+    if past.history:
+        history = f"    history: {_mapping(past.history.model_dump())}"
+        lines.append(_line(history, "each user's last positive items"))
+    return lines
+
+
+def _mapping(values: Mapping[str, object]) -> str:
+    """For the keys of options, which need no quotes."""
+    return "{" + ", ".join(f"{key}: {_text(each)}" for key, each in values.items()) + "}"
+
+
 def _role_lines(dataset: Dataset, leaks: dict[str, str]) -> list[str]:
     profile, lines = dataset.profile, []
     notes = profile.left_out | leaks
@@ -117,8 +195,8 @@ def _role_lines(dataset: Dataset, leaks: dict[str, str]) -> list[str]:
 
 def _text(value: object) -> str:
     """Quotes all text, so that YAML makes no number of 007 and no boolean of `no`."""
-    if isinstance(value, dict) and value.keys() <= SplitOptions.model_fields.keys():
-        return "{" + ", ".join(f"{key}: {_text(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, dict) and value.keys() <= _OPTION_KEYS:
+        return _mapping(value)
     quoted = json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
 

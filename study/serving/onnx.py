@@ -1,5 +1,6 @@
 """A trained model as an ONNX graph from ids to probabilities."""
 
+import json
 import logging
 import warnings
 from importlib.util import find_spec
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from data.atomic import replacing
 from data.encoding.encoder import FILE_NAME, Encoder
+from data.errors import DataWarning
 from models.inputs import Batch
 from study.errors import InputError, StudyError
 
@@ -35,6 +37,14 @@ def export(model: nn.Module, encoder: Encoder, file: Path) -> None:
     if scaled := sum(field.scaled for field in encoder.fields):
         inputs["values"] = torch.zeros(_EXAMPLE_ROWS, scaled)
     program, folder = _traced(model, inputs), file.parent
+    program.model.metadata_props["ids"] = json.dumps(_slots(encoder))
+    if computed := [field.name for field in encoder.fields if field.is_past]:
+        warnings.warn(
+            f"The caller must compute the last inputs from the log: {', '.join(computed)}. The "
+            "model's metadata `ids` lists their slots, and docs/logs.md defines them.",
+            DataWarning,
+            stacklevel=2,
+        )
     try:
         with replacing(file) as new:
             program.save(new)  # past 2 GB, the weights go into a second file beside it
@@ -42,6 +52,20 @@ def export(model: nn.Module, encoder: Encoder, file: Path) -> None:
             _require_no_other_vocabulary(new.parent, file)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+
+
+def _slots(encoder: Encoder) -> list[dict[str, object]]:
+    """Describes the columns of the input `ids`, field by field."""
+    joined = {e.recipe.name for e in encoder.encoders if e.recipe.column in encoder.log.joined}
+    return [
+        {
+            "field": field.name,
+            "slots": field.slots,
+            "from": "past" if field.is_past else "join" if field.name in joined else "row",
+        }
+        | ({"statistics": field.statistics} if field.statistics else {})
+        for field in encoder.fields
+    ]
 
 
 def _require_no_other_vocabulary(scratch: Path, file: Path) -> None:

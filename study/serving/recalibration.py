@@ -66,7 +66,7 @@ def _hide_new_ids(
         slots, end = slice(end, end + field.slots), end + field.slots
         is_new = np.arange(field.size + 1) < field.size  # the last id fills unused slots
         is_new[all_ids[is_older, slots]] = False
-        if not field.order and is_new[1:].sum() >= FEWEST_NEW_IDS:
+        if not (field.order or field.statistics) and is_new[1:].sum() >= FEWEST_NEW_IDS:
             ids[:, slots][is_new[ids[:, slots]]] = 0
 
 

@@ -74,6 +74,7 @@ def refit(
             dataset = prepare(
                 options, frame=frame, progress=progress, like=before, has_copies=has_copies
             )
+        dataset = _with_unknown_shares(dataset, before)
         dataset.require_both_classes()
         if "data.negative_rate" not in overrides:
             _require_known_negative_rate(dataset, facts.dataset)
@@ -105,12 +106,11 @@ def refit(
             mark_as_own(code)
         single = next((each for each in members if each.facts.trial == card.trial), members[0])
         blend = mixture if len(members) > 1 else None
-        encoder = _with_unknown_shares(dataset.encoder, before)
         save_model(
             folder.model,
             single,
             blend,
-            encoder,
+            dataset.encoder,
             dataset.fingerprint,
             console.warn,
             origin,
@@ -213,8 +213,10 @@ def _train(record: TrialRecord, code: str | None, worker: Worker, console: Conso
         worker.free_memory()
 
 
-def _with_unknown_shares(encoder: Encoder, before: Encoder) -> Encoder:
-    """The study's validation still tells what share of unknown values is worth a warning."""
+def _with_unknown_shares(dataset: Dataset, before: Encoder) -> Dataset:
+    """The study's validation still tells which ids the future rarely repeats, and what share of
+    unknown values is worth a warning."""
+    encoder = dataset.encoder
     shares = {each.recipe.name: each.unknown_share for each in before.encoders}
     fields = [replace(e, unknown_share=shares.get(e.recipe.name)) for e in encoder.encoders]
-    return replace(encoder, encoders=fields)
+    return dataset.with_encoder(replace(encoder, encoders=fields))

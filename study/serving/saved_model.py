@@ -1,5 +1,8 @@
 """A trained model that scores raw rows."""
 
+import threading
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +12,12 @@ import torch
 from numpy.typing import NDArray
 
 from data.encoding.encoder import Encoder
-from data.options import ScoringOptions, checked
+from data.options import EvaluationOptions, ScoringOptions, Target, checked
+from data.progress import Progress, silent
 from data.reading.columnar import Rows, as_frame, to_arrow
 from data.scoring.files import PROBABILITY, best_rows, score_file
+from data.scoring.labelled import Log, as_inputs, events_in, timed_past
+from data.shaping.clock import as_datetime
 from models import catalogue
 from models.inputs import Batch
 from models.turns import turn
@@ -48,6 +54,7 @@ class SavedModel:
         mixture = read_model(folder.resolve(), card, label, trust_code)
         self.refit: dict[str, Any] | None = card.refit.model_dump() if card.refit else None
         self._name, self._goal = str(path), card.goal or Goal()
+        self._observing = threading.Lock()
         self._training_rows = read_training_rows(folder, card)
         first, *others = self._facts = [each.facts for each in mixture.members]
         self.label: str = BLEND if others else first.label
@@ -68,12 +75,58 @@ class SavedModel:
         """The columns that a row needs."""
         return self._encoder.columns
 
-    def predict(self, frame: Rows, **notation: Any) -> "pd.Series[float]":
+    @property
+    def state_end(self) -> datetime | None:
+        """The time of the last event that the model's `past` has counted, if it counts dated ones.
+        It is in UTC if training's times had a zone, and otherwise has none either."""
+        past = self._encoder.past
+        if past is None or past.clock is None or past.clock.unit:
+            return None
+        return as_datetime(past.end).replace(tzinfo=None if past.clock.zones == "none" else UTC)
+
+    def observe(self, log: Log, **options: Any) -> None:
+        """Brings the model's `past` up to date with labelled rows. Its folder is not changed.
+
+        An event that is given twice counts once, and one that comes late still counts. Other
+        threads may go on scoring meanwhile.
+
+        Args:
+            log: Labelled rows, as for `predict`; or a file, a folder, a glob or a list of those.
+            options: As for `study.evaluate_model`, where the rows differ from training's.
+
+        Example:
+            >>> model.observe(last_minute)
+        """
+        with input_errors():
+            given = checked(EvaluationOptions, options)
+            events = events_in(self._encoder, as_inputs(log), given, silent)
+            with self._observing:
+                past = timed_past(self._encoder).observed(events)
+                self._encoder = replace(self._encoder, past=past)
+
+    def _with_log(
+        self, log: "Log | None", options: dict[str, Any], progress: Progress = silent
+    ) -> tuple[Encoder, dict[str, Any]]:
+        """Returns an encoder that has counted the log, and the options that are notation."""
+        encoder = self._encoder
+        if log is None:
+            return encoder, options
+        given = checked(EvaluationOptions, options)
+        events = events_in(encoder, as_inputs(log), given, progress)
+        notation = {key: each for key, each in options.items() if key not in Target.model_fields}
+        return replace(encoder, past=timed_past(encoder).with_log(events)), notation
+
+    def predict(
+        self, frame: Rows, *, log: "Log | None" = None, **notation: Any
+    ) -> "pd.Series[float]":
         """Returns each row's probability of a positive label, with the frame's own index.
 
         Args:
             frame: Raw rows with the columns in `columns`: a DataFrame, a list of dicts or a dict
-                of columns. Other columns are ignored.
+                of columns. Other columns are ignored. A row that lists impressions gives a
+                probability for each shown item.
+            log: For a model with a `past`, labelled rows that count for this call only, as in
+                `observe`. Rows that are older than the model's counts are scored from it alone.
             notation: For numbers, dates and lists that are text: `decimal`, `date_format`,
                 `time_zone` and `value_separator`, as in a study file.
 
@@ -84,8 +137,9 @@ class SavedModel:
             >>> frame["probability"] = model.predict(frame)
         """
         with input_errors():
-            frame = as_frame(frame, self.columns)
-            ids, values = self._encoder.encode(frame, checked(ScoringOptions, notation))
+            encoder, notation = self._with_log(log, notation)
+            frame = encoder.item_rows(as_frame(frame, self.columns))
+            ids, values = encoder.encode(frame, checked(ScoringOptions, notation))
         return pd.Series(self._score(ids, values), frame.index, name=PROBABILITY)
 
     def rank(self, frame: Rows, top: int, per: str | None = None, **notation: Any) -> pd.DataFrame:
@@ -95,7 +149,7 @@ class SavedModel:
             frame: Raw rows, as for `predict`.
             top: How many rows to keep.
             per: A column, such as the user. If given, `top` rows are kept for each of its values.
-            notation: As for `predict`.
+            notation: As for `predict`, with its `log`.
 
         Example:
             >>> model.rank(candidates, top=10, per="user")
@@ -103,7 +157,7 @@ class SavedModel:
         if top < 1:
             raise InputError(f"top should be 1 or more, but is {top}")
         with input_errors():
-            frame = as_frame(frame, [*self.columns, *filter(None, [per])])
+            frame = self._encoder.item_rows(as_frame(frame, [*self.columns, *filter(None, [per])]))
         if per is not None and per not in frame.columns:
             raise InputError(f"there is no column {per!r} to rank by; the frame has {list(frame)}")
         probabilities = self.predict(frame, **notation).to_numpy()
@@ -117,6 +171,7 @@ class SavedModel:
         top: int | None = None,
         per: str | None = None,
         *,
+        log: "Log | None" = None,
         quiet: bool = False,
         **notation: Any,
     ) -> int:
@@ -127,6 +182,7 @@ class SavedModel:
             output: A .csv, .tsv or .parquet file for the same rows and their `probability`.
             top: If given, only this many of the likeliest rows are written.
             per: A column for each of whose values `top` rows are written.
+            log: As for `predict`.
             quiet: Whether to hide the progress bar.
             notation: How the file is written, where it doesn't show: `format`, `encoding`,
                 `separator`, `quotes`, `decimal`, `date_format`, `time_zone` and
@@ -136,8 +192,9 @@ class SavedModel:
             >>> model.predict_file("new.csv", "scored.csv")
         """
         with input_errors(), Console(quiet).preparing() as progress:
+            encoder, notation = self._with_log(log, notation, progress)
             return score_file(
-                self._encoder,
+                encoder,
                 Path(input),
                 Path(output).expanduser(),
                 self._score,

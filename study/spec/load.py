@@ -87,7 +87,8 @@ def _checked(written: StudyDocument, mistakes: list[Mistake]) -> StudySpec | Non
             spaces[label] = space
             if block and isinstance(block.get("model"), type):
                 block["model"] = space.architecture  # settings must be plain data
-    spec = StudySpec(with_data_path(settings, _folder_for(written, ("data", "path"))), spaces)
+    folders = (_folder_for(written, ("data", key)) for key in ("path", "join"))
+    spec = StudySpec(with_data_path(settings, *folders), spaces)
     if not mistakes:
         spec = _with_checked_starts(written, spec, mistakes)
         mistakes += _grid_mistakes(spec)

@@ -137,6 +137,8 @@ class StudySpec:
         document = self.settings.model_dump(mode="json", exclude=left_out, by_alias=True)
         if document["data"].get("path"):
             document["data"]["path"] = spell_path(document["data"]["path"])
+        for join in document["data"].get("join", ()):
+            join["path"] = spell_path(join["path"])
         document["models"] = {}
         for label, space in self.spaces.items():
             options = {name: each.written() for name, each in space.dimensions.items()}
@@ -164,12 +166,19 @@ def absolute(path: str, folder: Path) -> str:
     return os.path.normpath(folder.resolve() / os.path.expanduser(path))  # noqa: PTH111
 
 
-def with_data_path(settings: StudyFile, folder: Path) -> StudyFile:
-    path = getattr(settings.data, "path", None)
-    if path is None:
-        return settings
-    data = settings.data.model_copy(update={"path": absolute(path, folder)})
-    return settings.model_copy(update={"data": data})
+def with_data_path(
+    settings: StudyFile, folder: Path, joins_folder: Path | None = None
+) -> StudyFile:
+    """Side tables start at the same folder, unless `joins_folder` is another."""
+    paths: dict[str, Any] = {}
+    if path := getattr(settings.data, "path", None):
+        paths["path"] = absolute(path, folder)
+    if joins := getattr(settings.data, "join", None):
+        paths["join"] = [
+            join.model_copy(update={"path": absolute(join.path, joins_folder or folder)})
+            for join in joins
+        ]
+    return settings.model_copy(update={"data": settings.data.model_copy(update=paths)})
 
 
 def portable(spec: StudySpec) -> tuple[dict[str, Any], list[str]]:

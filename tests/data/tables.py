@@ -87,7 +87,7 @@ def tokens(dataset, name, split=None):
 
 
 def roles(dataset):
-    return {field.name: field.role for field in dataset.profile.fields}
+    return {field.name: field.role for field in dataset.profile.fields if field.role != "past"}
 
 
 def sizes(dataset):

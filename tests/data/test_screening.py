@@ -198,9 +198,9 @@ def test_a_leak_is_refused_in_any_role(role, leak):
 
 
 def test_init_ignores_leaks_unless_they_are_trusted(csv):
-    write(csv, ROWS.assign(dwell=ROWS.click * (ROWS.c0 + 0.5), page=np.where(ROWS.click, "a", "b")))
-    assert """data.trusted=["dwell", "page"]""" in refusal(prepared, csv)
-    text, dataset = started(csv, numeric=["Dwell"])
-    assert dataset.options.ignore == ["dwell", "page"]
-    assert '- "dwell"            # it alone predicts the label (AUC 1.000)' in text
-    assert started(csv, trusted=["page"])[1].options.ignore == ["dwell"]
+    write(csv, ROWS.assign(after=ROWS.click * (ROWS.c0 + 0.5), page=np.where(ROWS.click, "a", "b")))
+    assert """data.trusted=["after", "page"]""" in refusal(prepared, csv)
+    text, dataset = started(csv, numeric=["After"])
+    assert dataset.options.ignore == ["after", "page"]
+    assert '- "after"            # it alone predicts the label (AUC 1.000)' in text
+    assert started(csv, trusted=["page"])[1].options.ignore == ["after"]

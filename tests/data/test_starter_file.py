@@ -66,7 +66,9 @@ def test_the_separator_of_a_history_is_guessed(csv):
 def test_libfm_with_values(tmp_path):
     rows = "".join(f"{row % 2} {row % 3}:1 9:{row}\n" for row in range(30))
     table = write(tmp_path / "a.libfm", rows)
-    assert started(table, label="0")[1].fingerprint == prepared(table, label=0).fingerprint
+    assert (
+        started(table, label="0", past=None)[1].fingerprint == prepared(table, label=0).fingerprint
+    )
 
 
 def test_it_compares_dcap_with_a_linear_model_and_trees(csv):

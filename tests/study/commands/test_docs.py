@@ -86,7 +86,7 @@ def test_every_data_key_record_key_and_public_name_is_documented():
     kinds = (options.TableOptions, options.MovieLensOptions, options.SyntheticOptions)
     data_keys = [name for kind in (*kinds, options.SplitOptions) for name in kind.model_fields]
     for text, words in (
-        (page("data") + page("files"), data_keys),
+        (page("data") + page("files") + page("logs"), data_keys),
         (page("run-folder"), TrialRecord.model_fields),
         (page("using-a-result"), study.__all__),
     ):

@@ -1,0 +1,146 @@
+"""Adds the columns of a side table to the rows that have its key."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from data.reading.cells import (
+    ITEM_MARK,
+    TEXT,
+    as_dictionary,
+    as_text,
+    clean,
+    holds_any,
+    to_numpy,
+    with_decimal_point,
+)
+from data.reading.derived import DerivedReader
+from data.reading.spool import Column
+from data.reading.table import Cells, Layout, TableReader
+from data.shaping.clock import MomentReader, Moments
+from data.shaping.keys import MISSING, KeyColumn, Stamps, combined, latest, stamps_of
+
+_KEY, _SINCE = "(key)", "(since)"
+
+
+@dataclass(frozen=True, eq=False)
+class SideTable:
+    """Has one entry for each key, or for each key and time. Repeated keys have become lists."""
+
+    keys: list[KeyColumn]  # as the log names them
+    has_times: bool
+    stamps: Stamps  # sorted
+    columns: dict[str, pa.Array]  # each entry's text, and then an empty one for no entry
+
+    @classmethod
+    def of(cls, keys: dict[str, Column], since: Moments | None, columns: dict[str, Column]) -> Self:
+        spelt = [KeyColumn.of(name, column.values) for name, column in keys.items()]
+        pairs = zip(spelt, keys.values(), strict=True)
+        hashes = [key.hashes_of_clean(column.values)[column.codes] for key, column in pairs]
+        rows = np.flatnonzero(np.all([each != MISSING for each in hashes], axis=0))
+        stamps = stamps_of(combined(hashes), 0 if since is None else since)
+        stamps, entries = np.unique(stamps[rows], return_inverse=True)
+        gathered = {
+            name: _gathered(column.values.take(column.codes[rows]), entries, len(stamps) + 1)
+            for name, column in columns.items()
+        }
+        return cls(spelt, since is not None, stamps, gathered)
+
+    def with_only(self, names: Collection[str]) -> Self:
+        return replace(self, columns={n: each for n, each in self.columns.items() if n in names})
+
+    def to_arrow(self) -> pa.Table:
+        stamps = np.append(self.stamps, 0)
+        return pa.table({_KEY: stamps.real.copy(), _SINCE: stamps.imag.copy()} | self.columns)
+
+    @classmethod
+    def from_arrow(cls, keys: list[KeyColumn], has_times: bool, table: pa.Table) -> Self:
+        columns = {name: table[name].combine_chunks() for name in table.column_names}
+        stamps = to_numpy(columns.pop(_KEY)) + 1j * to_numpy(columns.pop(_SINCE))
+        return cls(keys, has_times, stamps[:-1], columns)
+
+    def look_up(self, keys: list[pa.Array], moments: Moments | None) -> list[pa.DictionaryArray]:
+        """Returns each column's cells for these rows. A key may be a list, as in a chain."""
+        encoded = [as_dictionary(each) for each in keys]
+        codes = [to_numpy(each.indices) for each in encoded]
+        if len(keys) == 1 and holds_any(encoded[0].dictionary, ITEM_MARK.encode()):
+            return self._look_up_lists(encoded[0].dictionary, codes[0], moments)
+        hashes = combined(
+            key.hashes_of_clean(clean(each.dictionary))[own]
+            for key, each, own in zip(self.keys, encoded, codes, strict=True)
+        )
+        found = latest(self.stamps, stamps_of(hashes, 0 if moments is None else moments))
+        entries, rows = np.unique(found % (len(self.stamps) + 1), return_inverse=True)
+        return [_spread(each.take(entries), rows) for each in self.columns.values()]
+
+    def _look_up_lists(
+        self, lists: pa.Array, codes: NDArray[np.int32], moments: Moments | None
+    ) -> list[pa.DictionaryArray]:
+        cases, rows = np.unique(
+            codes + 1j * (0 if moments is None else moments), return_inverse=True
+        )
+        items = pc.split_pattern(lists.take(cases.real.astype(int)), ITEM_MARK)
+        owners = to_numpy(pc.list_parent_indices(items))
+        found = self.look_up([items.flatten()], None if moments is None else cases.imag[owners])
+        return [_spread(_gathered(as_text(each), owners, len(cases)), rows) for each in found]
+
+
+def _spread(values: pa.Array, rows: NDArray[np.intp]) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(rows, values, safe=False)
+
+
+def _gathered(values: pa.Array, owners: NDArray[np.intp], count: int) -> pa.Array:
+    """Gives each owner its distinct values as one list, the commonest first."""
+    items = pc.split_pattern(values, ITEM_MARK)
+    table = pa.table(
+        {"owner": owners[to_numpy(pc.list_parent_indices(items))], "item": items.flatten()}
+    )
+    table = table.filter(pc.binary_length(table["item"]).to_numpy() > 0)
+    table = table.group_by(["owner", "item"], use_threads=False).aggregate([([], "count_all")])
+    table = table.sort_by(
+        [("owner", "ascending"), ("count_all", "descending"), ("item", "ascending")]
+    )
+    offsets = np.searchsorted(table["owner"].to_numpy(), np.arange(count + 1))
+    lists = pa.LargeListArray.from_arrays(offsets, table["item"].combine_chunks())
+    return pc.binary_join(lists, pa.scalar(ITEM_MARK, TEXT))
+
+
+class JoinedReader(DerivedReader):
+    """A row may bring a side table's column itself, which then fills the gaps of that table.
+
+    The new cells are dictionaries, so the log's decimal mark leaves them alone.
+    """
+
+    def __init__(
+        self, source: TableReader, side: SideTable, layout: Layout, moments: MomentReader | None
+    ) -> None:
+        super().__init__(source)
+        self._side, self._moments = side, moments
+        self._keys = [source.inputs[layout.require(key.name, source)] for key in side.keys]
+        self._own = [source.inputs.get(layout.find(n, source.inputs) or "") for n in side.columns]
+        for name in side.columns:
+            self._add_input(layout.find(name, source.inputs) or name)
+
+    def derive(self, cells: Cells, start: int) -> Cells:
+        moments = self._moments(cells, start) if self._moments else None
+        found = self._side.look_up([key(cells) for key in self._keys], moments)
+        for index, own in enumerate(self._own):
+            if own:
+                known, brought = as_text(found[index]), with_decimal_point(own(cells), self.decimal)
+                filled = pc.if_else(pc.equal(known, ""), as_text(brought), known)
+                found[index] = filled.dictionary_encode()
+        return [*cells, *found]
+
+
+def shortened(cells: pa.DictionaryArray, most: int) -> pa.DictionaryArray:
+    """Keeps the first items of each list, before a key's thousands are copied for every row."""
+    if not holds_any(cells.dictionary, ITEM_MARK.encode()):
+        return cells
+    lists = pc.list_slice(pc.split_pattern(cells.dictionary, ITEM_MARK), 0, most)
+    texts = pc.binary_join(lists, pa.scalar(ITEM_MARK, TEXT))
+    return pa.DictionaryArray.from_arrays(cells.indices, texts, safe=False)

@@ -1,0 +1,73 @@
+"""Turns the values of key columns into numbers, and finds a key's latest entry at a given time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from data.reading.cells import as_dictionary, booleans_as_digits, clean, is_missing, to_numpy
+from data.shaping.spelling import holds_whole_numbers, plain_spelling, spelling_matters
+
+Hashes = NDArray[np.uint64]
+# A key and a time in one number. NumPy sorts and searches complex numbers by their real part first,
+# and a float holds both 53 bits of a hash and a time in microseconds exactly.
+Stamps = NDArray[np.complex128]
+MISSING = np.uint64(0)
+
+
+@dataclass(frozen=True)
+class KeyColumn:
+    """Hashes a column's values so that 7 equals 007, unless its own values tell them apart."""
+
+    name: str
+    exact_spelling: bool = True
+    whole_numbers: bool = False
+
+    @classmethod
+    def of(cls, name: str, distinct: pa.Array) -> Self:
+        some = distinct[:100].to_pylist()
+        return cls(name, spelling_matters(distinct, some), holds_whole_numbers(some))
+
+    def hashes(self, cells: pa.Array) -> Hashes:
+        encoded = as_dictionary(cells)
+        return self.hashes_of_clean(clean(encoded.dictionary)).take(to_numpy(encoded.indices))
+
+    def hashes_of_clean(self, values: pa.Array) -> Hashes:
+        """Saved models hold these hashes, so the function must never change."""
+        missing = is_missing(values)
+        if not self.exact_spelling:
+            values = booleans_as_digits(plain_spelling(values, self.whole_numbers))
+        return np.where(missing, MISSING, pd.util.hash_array(to_numpy(values), categorize=False))
+
+
+def combined(columns: Iterable[NDArray[Any]]) -> Hashes:
+    """Gives one hash for each row's values. It takes one column of whole numbers at a time."""
+    remaining = iter(columns)
+    hashes = next(remaining).astype(np.uint64)
+    for column in remaining:
+        hashes = pd.util.hash_array(hashes)
+        hashes += column.view(np.uint64) if column.itemsize == 8 else column
+    return hashes
+
+
+def stamps_of(keys: Hashes, moments: NDArray[Any] | float) -> Stamps:
+    stamps = np.empty(len(keys), np.complex128)
+    stamps.real, stamps.imag = (keys >> np.uint64(11)).view(np.int64), moments
+    return stamps
+
+
+def latest(entries: Stamps, wanted: Stamps) -> NDArray[np.intp]:
+    """Finds each wanted key's last entry up to the wanted time, or -1. The entries are sorted."""
+    if not len(entries):
+        return np.full(len(wanted), -1)
+    found = np.searchsorted(entries, wanted, side="right") - 1
+    return np.where(entries.real[found] == wanted.real, found, -1)
+
+
+def are_first(stamps: Stamps) -> NDArray[np.bool_]:
+    """Marks each key's first entry among sorted stamps."""
+    return np.concatenate([[True], stamps.real[1:] != stamps.real[:-1]])[: len(stamps)]

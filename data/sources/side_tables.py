@@ -1,0 +1,131 @@
+"""Reads the side tables of `data.join`, and finds how each belongs to the log."""
+
+import tempfile
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from data.errors import DataError, quoted
+from data.guessing import notation
+from data.guessing.logs import join_key, possible_keys
+from data.guessing.times import event_times
+from data.options import Join
+from data.progress import silent
+from data.reading import open_tables
+from data.reading.cells import as_text, to_numpy
+from data.reading.files import side_files
+from data.reading.spool import Column, Spool
+from data.reading.table import Layout, TableReader
+from data.shaping.clock import Clock, Moments
+from data.shaping.joins import SideTable
+from data.shaping.keys import combined
+
+_FEWEST_MATCHES, _USUAL_MATCHES = 0.05, 0.5  # as shares of the log's rows
+_CHECKED_ROWS = 20_000
+
+
+def name_of(join: Join) -> str:
+    return Path(join.path).name
+
+
+class SideFile:
+    """A side table as its files have it."""
+
+    def __init__(self, join: Join, ours: Sequence[str], scratch: Path) -> None:
+        self.join, theirs = join, list(join.key_columns.values()) or possible_keys(ours)
+        self._layout = Layout(theirs + ([join.time] if join.time else []))
+        tables = list(open_tables(side_files(join), join, self._layout).values())
+        self._table, self.columns = tables[0], list(tables[0].inputs)
+        self._spool = Spool(Path(tempfile.mkdtemp(dir=scratch)), self.columns)
+        self._spool.fill(tables, self._layout, 1.0, 0, silent, notation.decimal_mark_of_sample)
+
+    def _column(self, name: str) -> Column:
+        return self._spool.column(self._layout.require(name, self._table))
+
+    def _is_unique(self, names: Collection[str]) -> bool:
+        keys = combined(self._column(name).codes.astype(np.uint64) for name in names)
+        return len(np.unique(keys)) == len(keys)
+
+    def completed(self, ours: Sequence[str], item: str | None, has_times: bool) -> Join | None:
+        """Fills in the key, and the time of a table whose keys repeat at different times."""
+        if self.join.key:
+            return self.join
+        stem = name_of(self.join).partition(".")[0]
+        if not (pairs := join_key(ours, self.columns, stem, item)):
+            return None
+        unique = [name for name in pairs if self._is_unique([pairs[name]])]
+        pairs = {name: pairs[name] for name in unique[:1] or pairs}
+        time = self.join.time
+        if has_times and not (time or self._is_unique(pairs.values())):
+            found = (
+                each for each in event_times(self._spool, self.columns) if isinstance(each, str)
+            )
+            time = next((each for each in found if self._is_unique([*pairs.values(), each])), None)
+        is_same = all(ours == theirs for ours, theirs in pairs.items())
+        key = (next(iter(pairs)) if len(pairs) == 1 else list(pairs)) if is_same else pairs
+        return self.join.model_copy(update={"key": key, "time": time})
+
+    def side_table(
+        self, join: Join, log: TableReader, clock: Clock | None, date_format: str | None
+    ) -> SideTable:
+        """A column whose name the log has already gets the file's name before it."""
+        find, stem = self._layout.find, name_of(join).partition(".")[0]
+        keys = {
+            self._layout.require(ours, log): self._column(theirs)
+            for ours, theirs in join.key_columns.items()
+        }
+        for column in keys.values():
+            with column.naming_errors():
+                column.require_exact_ids()
+        time = self._column(join.time) if join.time else None
+        used = {each.name for each in (*keys.values(), time) if each}
+        columns = {
+            f"{stem}.{name}" if find(name, log.inputs) else name: self._column(name)
+            for name in self.columns
+            if name not in used
+        }
+        if not columns:
+            raise DataError(f"{self._table.name} has no column beside its key. Leave it out.")
+        if taken := [name for name in columns if find(name, log.inputs)]:
+            raise DataError(f"Two side tables would add the column {taken[0]!r}. Rename one file.")
+        since = _since(time, clock, join.date_format or date_format) if time and clock else None
+        return SideTable.of(keys, since, columns)
+
+
+def _since(column: Column, log: Clock, date_format: str | None) -> Moments:
+    own = Clock.of(column, date_format)
+    if bool(own.unit) != bool(log.unit):
+        raise DataError(
+            f"Only one of {column.name!r} and {log.column!r} holds dates. Write the times of the "
+            "side table as those of the log."
+        )
+    return replace(own, zones=log.zones).moments_of(column)
+
+
+def check_matches(join: Join, side: SideTable, spool: Spool, clock: Clock | None) -> list[str]:
+    """Refuses a side table that fits almost none of the log's rows. Returns warnings."""
+    rows = np.arange(0, spool.rows, 1 + spool.rows // _CHECKED_ROWS)
+    columns = [spool.column(key.name) for key in side.keys]
+    keys = [column.values.take(column.codes[rows]) for column in columns]
+    has_key = np.all([to_numpy(pc.binary_length(each)) > 0 for each in keys], axis=0)
+    moments = (
+        clock.moments_of(spool.column(clock.column))[rows] if side.has_times and clock else None
+    )
+    marks = replace(
+        side, columns={"": pa.array(["found"] * len(side.stamps) + [""], pa.large_string())}
+    )
+    is_found = to_numpy(pc.binary_length(as_text(marks.look_up(keys, moments)[0]))) > 0
+    if (share := is_found.sum() / max(1, has_key.sum())) >= _USUAL_MATCHES:
+        return []
+    example = quoted(keys[0][int((has_key & ~is_found).argmax())].as_py())
+    problem = (
+        f"{name_of(join)} has a row for only {share:.0%} of the log's rows. It has none for "
+        f"{example} in {columns[0].name!r}{' at that time' * side.has_times}."
+    )
+    if share < _FEWEST_MATCHES:
+        raise DataError(f"{problem} Check the `key` in `data.join`, and how both files spell it.")
+    return [problem]

@@ -1,0 +1,80 @@
+"""Shapes a user's files into one table, with a row per item and the side tables' columns."""
+
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from data.errors import DataError, flag
+from data.guessing import notation
+from data.options import Join, ScoringOptions, TableOptions
+from data.progress import silent
+from data.reading.spool import Spool
+from data.reading.table import Layout, NoHeaderError, TableReader
+from data.shaping.clock import Clock
+from data.shaping.impressions import REQUEST
+from data.shaping.log import LogShape
+from data.sources.side_tables import SideFile, name_of
+
+
+def shaped_tables(
+    options: TableOptions, tables: list[TableReader], scratch: Path
+) -> tuple[list[TableReader], LogShape, list[Join]]:
+    """Also returns the joins with their keys, in the order in which they are made."""
+    layout, given = Layout([]), ScoringOptions(date_format=options.date_format)
+    log = LogShape(options.impressions, options.label, max_values=options.max_values)
+    if impressions := options.impressions:
+        for table in tables:
+            for name in filter(None, (impressions.shown, impressions.clicked, impressions.label)):
+                layout.require(name, table)
+            if taken := layout.find(impressions.item, table.inputs):
+                raise DataError(
+                    f"{table.name} has a column {taken!r} already. Give the shown items another "
+                    f"name, as in {flag('impressions.as', 'shown_item')}."
+                )
+
+    def shaped() -> list[TableReader]:
+        return [log.shaped(table, layout, given) for table in tables]
+
+    waiting, joins = list(options.join), []
+    while waiting:
+        first = log.shaped(tables[0], layout, given)
+        file, join = _next_join(waiting, first, options, scratch)
+        waiting.remove(file.join)
+        if join.time and not log.clock:
+            log = replace(log, clock=_clock(options, join, shaped(), scratch))
+        side = file.side_table(join, first, log.clock, options.date_format)
+        log = replace(log, sides=[*log.sides, side])
+        joins.append(join)
+    return shaped(), log, joins
+
+
+def _next_join(
+    waiting: list[Join], log: TableReader, options: TableOptions, scratch: Path
+) -> tuple[SideFile, Join]:
+    """A table whose key is to be found waits for the one that brings that key."""
+    ours = [name for name in log.inputs if name not in (options.label, REQUEST)]
+    item = options.impressions.item if options.impressions else None
+    for given in waiting:
+        with suppress(*[NoHeaderError] * (given.key is None)):
+            file = SideFile(given, ours, scratch)
+            if join := file.completed(ours, item, options.time in log.inputs):
+                return file, join
+    example = [{"path": waiting[0].path, "key": {"OURS": "THEIRS"}}]
+    raise DataError(
+        f"{name_of(waiting[0])} shares no column with the log. Name the log's column and the side "
+        f"table's, as in {flag('join', example)}."
+    )
+
+
+def _clock(options: TableOptions, join: Join, tables: list[TableReader], scratch: Path) -> Clock:
+    if not options.time:
+        raise DataError(
+            f"{name_of(join)} has a `time`, so the log needs one too, as in "
+            f"{flag('time', 'seen_at')}."
+        )
+    layout = Layout([options.time])
+    name = layout.require(options.time, tables[0])
+    spool = Spool(Path(tempfile.mkdtemp(dir=scratch)), [name])
+    spool.fill(tables, layout, 1.0, 0, silent, notation.decimal_mark_of_sample)
+    return Clock.of(spool.column(name), options.date_format)

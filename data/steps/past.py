@@ -1,0 +1,219 @@
+"""Gives a table's rows the fields of `data.past`."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from data.dataset import full_log_weights
+from data.errors import DataError, flag
+from data.guessing.notation import Guess
+from data.options import PastOptions, as_list, seconds_in
+from data.past.choosing import MOST_COLUMNS, MOST_ROWS, choose_keys
+from data.past.events import LONGEST_REQUEST, Events, RequestStarts, occurrences
+from data.past.recipe import AFTER_ALL, PastRecipe
+from data.past.state import Past
+from data.past.tallies import LastItems
+from data.past.whole_log import WholeLog, highest_trained
+from data.progress import Progress
+from data.reading.cells import TEXT
+from data.reading.spool import Spool
+from data.shaping.clock import SECOND, Clock, Moments
+from data.shaping.impressions import REQUEST
+from data.shaping.keys import Hashes, KeyColumn, combined
+from data.sources import DataSource
+from data.steps.writing import FieldWriter
+
+_FEWEST_TWINS = 0.01  # as a share of the rows
+_MOST_LATE_ROWS = 0.05
+
+
+@dataclass(frozen=True)
+class PastStep:
+    source: DataSource
+    spool: Spool
+    writer: FieldWriter  # it has the other fields already
+    labels: NDArray[np.uint8]
+    weights: NDArray[np.float32] | None
+    clock: Clock | None
+    groups: NDArray[np.int32] | None  # if the split keeps them whole
+    has_copies: bool
+    passing_ids: list[str]  # columns that give no field, since their values soon give way to others
+
+    def chosen_keys(self, options: PastOptions) -> Guess[list[Any]]:
+        candidates = self._candidates()
+        if not candidates:
+            return Guess([], "no column of categories has values that come again")
+        recipe = self._recipe(options, [[name] for name in candidates])
+        rows = self.writer.rows[0]
+        if len(rows) > MOST_ROWS:  # whole values of the largest column, so that pairs still repeat
+            lots = self._hashes(recipe.columns[0])[rows] / 2.0**64
+            rows = rows[lots <= np.quantile(lots, MOST_ROWS / len(rows))][: 2 * MOST_ROWS]
+        recipe, events, now, _ = self._events(recipe, rows)
+        columns = {name: events.values[:, place] for place, name in enumerate(candidates)}
+        keys = choose_keys(recipe, events, now, columns)
+        reason = "their past tells most about the training labels"
+        return Guess([key if len(key) > 1 else key[0] for key in keys], reason)
+
+    def add_fields(self, options: PastOptions, progress: Progress) -> Past | None:
+        """Returns the state in which the log ends."""
+        recipe = self._recipe(options, list(map(as_list, options.keys or [])))
+        if not (recipe.keys or recipe.history):
+            return None
+        recipe, events, now, order = self._events(recipe, slice(None))
+        is_event = self._counted(recipe, events, order)
+        events.weights[~is_event] = 0
+        places = np.empty(len(order), np.uint32)  # of each row among the events
+        places[order] = np.arange(len(order), dtype=np.uint32)
+        trained = places[self.writer.rows[0][:: 1 + len(order) // 200_000]]
+
+        vocabulary = self._items(recipe)
+        log, tallies = WholeLog(recipe, events, now), recipe.tallies(vocabulary)
+        blocks, folded = list[Any](), []
+        for number, keys in enumerate(recipe.keys_of(events.values)):
+            progress("Counting the past", number / len(tallies))
+            tally = tallies[number]
+            block, entries = (
+                log.histories(keys, tally) if isinstance(tally, LastItems) else log.count(keys)
+            )
+            blocks.append(block)
+            folded.append(entries)
+        highest = [highest_trained(recipe, each[trained]) for each in blocks[: len(recipe.keys)]]
+        recipe = recipe.model_copy(update={"highest": highest})
+
+        def ids(number: int, rows: NDArray[np.uint32]) -> NDArray[Any]:
+            block = blocks[number][places[rows]]
+            return recipe.ids_of(number, block) if number < len(recipe.keys) else block
+
+        for number, field in enumerate(recipe.fields(self.writer.fields)):
+            self.writer.add_wide_field(field, partial(ids, number))
+        return log.state(recipe, self.clock, vocabulary, folded, is_event)
+
+    def _candidates(self) -> list[str]:
+        """The columns of categories that repeat, those with the most values first."""
+        sizes = {}
+        for name in dict.fromkeys([*self._categories, *self.passing_ids]):
+            counts = np.bincount(self.spool.column(name).codes[self.writer.rows[0]])
+            if 1 < (distinct := np.count_nonzero(counts)) <= counts.sum() / 1.5:
+                # The perplexity, for which a column that is nearly always empty is small.
+                shares = counts[counts > 0] / counts.sum()
+                sizes[name] = -(shares * np.log(shares)).sum(), distinct
+        return sorted(sizes, key=sizes.__getitem__, reverse=True)[:MOST_COLUMNS]
+
+    @cached_property
+    def _categories(self) -> list[str]:
+        recipes = (each.recipe for each in self.writer.encoders)
+        return [each.column for each in recipes if each.rule.role == "categorical"]
+
+    def _recipe(self, options: PastOptions, keys: list[list[str]]) -> PastRecipe:
+        source, history = self.source, options.history
+        if history and not self.clock:
+            raise DataError(f"`data.past.history` needs times, as in {flag('time', 'seen_at')}.")
+        names = [name for key in keys for name in key] + (
+            [history.of, history.per] if history else []
+        )
+        others = source.log.before_joins(self._categories) if self.clock or self.has_copies else []
+
+        def spelt(names: list[str]) -> list[KeyColumn]:
+            return [KeyColumn.of(n, self.spool.column(n).values) for n in dict.fromkeys(names)]
+
+        return PastRecipe(
+            keys=keys,
+            history=history,
+            delay=max(1.0, round(seconds_in(options.delay) * SECOND)) if self.clock else 1.0,
+            has_times=self.clock is not None,
+            has_requests=source.request is not None,
+            request=None if source.request == REQUEST else source.request,
+            columns=spelt(names),
+            other_columns=spelt([name for name in others if name not in names]),
+            joined=source.log.joined,
+            # Weights that were scaled to add up to 1 would put every count in the first bucket.
+            weight_unit=1.0 if self.weights is None else min(1.0, float(self.weights.mean())),
+        )
+
+    def _hashes(self, key: KeyColumn) -> Hashes:
+        column = self.spool.column(key.name)
+        return key.hashes_of_clean(column.values)[column.codes]
+
+    def _events(
+        self, recipe: PastRecipe, rows: NDArray[np.uint32] | slice
+    ) -> tuple[PastRecipe, Events, Moments, NDArray[np.uint32]]:
+        """Returns the events by time, the moment from which each looks back, and each one's row."""
+        source, count = self.source, len(self.labels)
+        requests = (
+            self._hashes(KeyColumn(source.request)) if source.request else np.zeros(count, "u8")
+        )
+        moments = self._moments(recipe, requests)[rows]
+        order = np.arange(count, dtype=np.uint32)[rows][np.argsort(moments, kind="stable")]
+        moments.sort()
+        labels = self.labels[order]
+        weights = full_log_weights(
+            labels, None if self.weights is None else self.weights[order], source.negative_rate
+        )
+        events = recipe.events_of(
+            lambda column: self._hashes(column)[order], moments, requests[order], labels, weights
+        )
+        now = moments
+        if not self.clock:
+            is_trained = np.isin(order, self.writer.rows[0], kind="table")
+            now = np.where(is_trained, moments, AFTER_ALL)
+        elif recipe.request:
+            now = self._request_starts(events)
+        twins = np.count_nonzero(occurrences(events.fingerprints)) / len(events)
+        has_twins = twins > _FEWEST_TWINS and not (recipe.request or self.has_copies)
+        recipe = recipe.model_copy(update={"has_twins": bool(has_twins)})
+        return recipe, recipe.told_apart(events), now, order
+
+    def _moments(self, recipe: PastRecipe, requests: Hashes) -> Moments:
+        """Without times, the rows get a seeded order. Those that must not see each other's labels
+        share a moment: the rows of a held-out kind of group, of a request, and copies."""
+        if self.clock:
+            return self.clock.moments_of(self.spool.column(self.clock.column))
+        units: NDArray[Any] = np.arange(len(self.labels))
+        if self.groups is not None:
+            units = self.groups
+        elif self.source.request:
+            units = requests
+        elif self.has_copies:
+            units = combined(map(self._hashes, recipe.columns + recipe.other_columns))
+        seeded = combined([units, np.full(len(units), self.source.seed, np.uint64)])
+        return np.asarray(pd.util.hash_array(seeded) >> np.uint64(16), np.float64)
+
+    def _request_starts(self, events: Events) -> Moments:
+        starts = RequestStarts(events).first_moments(events.requests, events.moments)
+        is_late = events.moments - starts > LONGEST_REQUEST
+        if is_late.mean() > _MOST_LATE_ROWS:
+            raise DataError(
+                f"The values of {self.source.request!r} come again more than a day later, in "
+                f"{is_late.mean():.0%} of the rows, so they don't each stand for one request. Name "
+                "another column as `data.request`, or none."
+            )
+        return np.where(is_late, events.moments, starts)
+
+    def _counted(
+        self, recipe: PastRecipe, events: Events, order: NDArray[np.uint32]
+    ) -> NDArray[np.bool_]:
+        """An event counts once. Without times, only training's events count."""
+        is_event: NDArray[np.bool_] = occurrences(events.fingerprints) == 0
+        if not self.clock:
+            is_event |= not self.has_copies
+            is_event &= np.isin(order, self.writer.rows[0], kind="table")
+        return is_event
+
+    def _items(self, recipe: PastRecipe) -> Hashes:
+        """The hashes of the vocabulary of the history's items."""
+        if not (history := recipe.history):
+            return np.empty(0, np.uint64)
+        fields = (each for each in self.writer.encoders if each.recipe.name == history.of)
+        items = next(fields, None)
+        if not (items and items.recipe.rule.role == "categorical" and items.recipe.rule.keeps_text):
+            raise DataError(
+                f"A history holds the ids of {history.of!r}, so that column must be under "
+                "`data.categorical`, and must have fewer values than any `data.hash_buckets`."
+            )
+        key = next(each for each in recipe.columns if each.name == history.of)
+        return key.hashes_of_clean(pa.array(items.vocabulary, TEXT))

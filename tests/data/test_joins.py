@@ -1,0 +1,160 @@
+"""Side tables."""
+
+import pandas as pd
+import pytest
+
+from data.encoding.encoder import Encoder
+from data.errors import DataError
+from data.options import TableOptions
+from data.prepare import prepare
+from study.commands.starter_file import starter_file
+from study.spec.document import parse_yaml
+from study.spec.load import load_spec
+from tests.data.logs import START, all_ids, shown_items
+from tests.data.tables import write
+
+ROWS = shown_items(200).drop(columns="request_id")
+ITEMS = pd.DataFrame({"item": range(70), "topic": [f"t{n % 5}" for n in range(70)]})
+ITEMS["price"] = 1.125 + ITEMS.item % 7
+
+
+@pytest.fixture
+def join(tmp_path):
+    def joined(*sides, rows=ROWS, **options):
+        joins = [
+            {"path": str(write(tmp_path / f"side{number}.csv", table))} | block
+            for number, (table, block) in enumerate(sides)
+        ]
+        path = write(tmp_path / "log.csv", rows)
+        return prepare(
+            TableOptions(path=str(path), label="click", time="at", join=joins, **options)
+        )
+
+    return joined
+
+
+def plain(rows):
+    return prepare(TableOptions(label="click", time="at"), frame=rows)
+
+
+def values(dataset, name, ids=None):
+    """Each row's values in a field."""
+    start = 0
+    for field in dataset.fields:
+        if field.name == name:
+            ids = (all_ids(dataset) if ids is None else ids)[:, start : start + field.slots]
+            return [[dataset.encoder.decode(name, i) for i in row if i < field.size] for row in ids]
+        start += field.slots
+    raise KeyError(name)
+
+
+@pytest.mark.parametrize(
+    ("side", "block"),
+    [
+        (ITEMS, {"key": "item"}),
+        (ITEMS, {}),
+        (ITEMS.rename(columns={"item": "Item ID"}), {}),
+        (ITEMS.rename(columns={"item": "sku"}), {"key": {"item": "sku"}}),
+        (ITEMS.assign(item=ITEMS.item.map("{:04}".format)), {}),
+        (pd.concat([ITEMS, ITEMS]), {}),
+        (
+            ITEMS.to_csv(index=False, sep=";", decimal=",").encode("utf-16"),
+            {"encoding": "utf-16", "decimal": ","},
+        ),
+    ],
+)
+def test_a_join_gives_what_the_joined_table_would(join, side, block):
+    assert join((side, block)).fingerprint == plain(ROWS.merge(ITEMS, how="left")).fingerprint
+
+
+def test_the_logs_decimal_comma_leaves_a_side_tables_numbers_alone(join):
+    rows = ROWS.assign(score=ROWS.item / 4 + 0.1)
+    dataset = join((ITEMS, {}), rows=rows.to_csv(index=False, sep=";", decimal=","))
+    assert dataset.fingerprint == plain(rows.merge(ITEMS, how="left")).fingerprint
+
+
+def test_a_repeated_key_gives_lists_also_in_a_chain(join):
+    tags = pd.DataFrame(
+        [(n, tag) for n in range(70) for tag in (n % 3, 3, 4)], columns=["item", "tag_id"]
+    )
+    kinds = pd.DataFrame({"tag_id": range(5), "kind": ["a", "b", "b", "c", "c"]})
+    dataset = join((kinds, {}), (tags, {}), max_values=2)
+    assert [each.key for each in dataset.options.join] == ["item", "tag_id"]
+    assert values(dataset, "kind") == [["c", "abb"[item % 3]] for item in ROWS.item]
+    assert values(dataset, "tag_id") == [[str(item % 3), "3"] for item in ROWS.item]
+
+
+def test_a_key_of_two_columns(join):
+    pairs = (
+        ROWS[["user", "item"]]
+        .drop_duplicates()
+        .assign(fit=lambda x: x.user + (x.item % 2).astype(str))
+    )
+    expected = plain(ROWS.merge(pairs, how="left")).fingerprint
+    assert join((pairs, {"key": ["user", "item"]})).fingerprint == expected
+
+
+@pytest.mark.parametrize("block", [{"key": "user", "time": "updated_at"}, {}])
+def test_a_table_with_times_is_joined_as_it_stood(join, block):
+    changes = pd.DataFrame(
+        [
+            (f"u{n}", START + pd.Timedelta(hours=20 * k + n), f"p{k % 2}")
+            for n in range(12)
+            for k in (1, 0, 2)
+        ],
+        columns=["user", "updated_at", "plan"],
+    )
+    stood = pd.merge_asof(
+        ROWS, changes.sort_values("updated_at"), left_on="at", right_on="updated_at", by="user"
+    )
+    dataset = join((changes, block))
+    assert dataset.fingerprint == plain(stood.drop(columns="updated_at")).fingerprint
+    assert (dataset.encoder.encode(ROWS)[0] == all_ids(dataset)).all()
+
+
+def test_the_saved_encoder_brings_its_side_tables(join, tmp_path):
+    dataset = join((ITEMS, {}), ignore=["price"])
+    dataset.encoder.save(tmp_path / "model")
+    (tmp_path / "side0.csv").unlink()
+    encoder = Encoder.load(tmp_path / "model")
+    assert encoder.columns == ["at", "user", "item"]
+    assert encoder.log.joined == ["topic"]
+    assert (encoder.encode(ROWS)[0] == all_ids(dataset)).all()
+    new = ROWS[:2].assign(item=[3, 999], topic="t1")
+    assert values(dataset, "topic", encoder.encode(new)[0]) == [["t3"], ["t1"]]
+
+
+def test_a_changed_side_table_is_read_again(join):
+    assert join((ITEMS, {})).fingerprint != join((ITEMS.assign(topic="t"), {})).fingerprint
+
+
+def test_a_name_that_the_log_has_gets_the_files_name(join):
+    dataset = join((ITEMS.rename(columns={"topic": "user"}), {"key": "item"}))
+    assert values(dataset, "side0.user") == [[f"t{item % 5}"] for item in ROWS.item]
+
+
+@pytest.mark.parametrize(
+    ("side", "block", "message"),
+    [
+        (
+            ITEMS.assign(item="i" + ITEMS.item.astype(str)),
+            {},
+            r"only 0% .* none for '\d+' in 'item'",
+        ),
+        (ITEMS.rename(columns={"item": "sku"}), {}, "shares no column"),
+        (ITEMS, {"key": "topic"}, "log.csv has no column 'topic'"),
+        (ITEMS[["item"]], {"key": "item"}, "no column beside its key"),
+        (ITEMS.assign(since="2030-01-01"), {"key": "item", "time": "since"}, "at that time"),
+    ],
+)
+def test_a_join_that_cannot_be_right_is_refused(join, side, block, message):
+    with pytest.raises(DataError, match=message):
+        join((side, block))
+
+
+def test_paths_start_at_the_study_file(tmp_path):
+    log, side = write(tmp_path / "log.csv", ROWS), write(tmp_path / "items.csv", ITEMS)
+    text = starter_file({"path": log, "label": "click", "join": [{"path": str(side)}]})[0]
+    assert parse_yaml(text, "")["data"]["join"][0]["key"] == "item"
+    file = write(tmp_path / "study.yaml", text.replace(f"{tmp_path}/", ""))
+    assert load_spec(file).settings.data.join[0].path == str(side)
