@@ -17,13 +17,12 @@ from data.options import SyntheticOptions
 from data.sources.synthetic import generate_clicks
 from reports.analysis.streamed import ROW, Measured, Rows, measure
 
-LOGS = 500
+LOGS, TRUE_ROWS = 500, 3_000_000
 # Rows before downsampling, users (0: every row has its own), and the share of negatives kept.
 CASES = [(4000, 0, 1.0), (4000, 200, 1.0), (4000, 20, 1.0), (20_000, 0, 0.1), (200, 0, 1.0)]
-FIGURES = [
-    *(("model", figure) for figure in ("auc", "logloss", "rate_ratio")),
-    *(("difference", figure) for figure in ("auc", "logloss")),
-]
+NAMES = "auc", "logloss", "rate_ratio", "average_precision", "recall_in_top_10_percent", "mrr"
+FIGURES = [(scorer, name) for scorer in ("model", "difference") for name in NAMES]
+REQUEST_ROWS = 10
 TRAINING_ROWS, FILE_ROWS, COPIES = 20_000, 500_000, (2, 20)
 # Linux only. `ru_maxrss` would count this process's memory, which a child starts with.
 MEASURED = """
@@ -40,29 +39,32 @@ finally:
 def simulated(count: int, users: int, rate: float, random: np.random.Generator) -> Measured:
     """About a tenth are positive. Each user has a tendency that neither model knows."""
     rows: Rows = np.zeros(count, ROW)
-    user = random.integers(users, size=count) if users else np.arange(count)
-    rows["unit"] = user if users else 0
+    rows["request"] = request = np.arange(count) // REQUEST_ROWS
+    user = random.integers(users, size=count)[request] if users else np.arange(count)
+    rows["unit"] = user if users else request
     rows["model"] = random.normal(-2.6, 1, count)
     rows["baseline"] = rows["model"] + random.normal(0, 0.5, count)
     truth = rows["model"] + random.normal(0, 0.7, users or count)[user]
     rows["positive"] = random.random(count) < special.expit(truth)
     rows["weight"] = np.where(rows["positive"], 1, 1 / rate)
     rows = rows[rows["positive"] | (random.random(count) < rate)]
-    return measure(lambda: [rows], len(rows), {"model": True, "baseline": True})
+    whole = {"request": [rows]}
+    return measure(lambda: [rows], len(rows), {"model": True, "baseline": True}, whole, rate)
 
 
 def coverage() -> None:
     random = np.random.default_rng(0)
-    truth = simulated(3_000_000, 0, 1.0, random).figures
     print("rows, users, negative rate:", *(" ".join(each) + "," for each in FIGURES))
     for case in CASES:
         given, missed = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+        rows, users, _ = case
+        truth = simulated(TRUE_ROWS, users * TRUE_ROWS // rows, 1.0, random).figures
         for _ in range(LOGS):
             found = simulated(*case, random).figures
-            for scorer, key in FIGURES:
+            for scorer, key in (each for each in FIGURES if each[1] in found["model"]):
                 given[scorer, key] += found[scorer][key].low is not None
                 missed[scorer, key] += found[scorer][key].excludes(truth[scorer][key].value)
-        print(case, *(f"{1 - missed[each] / given[each]:.1%}" for each in FIGURES))
+        print(case, *(f"{1 - missed[e] / given[e]:.1%}" if given[e] else "none" for e in FIGURES))
 
 
 def memory() -> None:

@@ -1,6 +1,7 @@
 """All of a study's findings, computed once for every output."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from reports.analysis import doubts
@@ -17,6 +18,7 @@ from reports.analysis.comparisons import (
 from reports.analysis.finalists import Finalist, finalists
 from reports.analysis.grid.cells import cells
 from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict, judge
+from reports.analysis.past import PastWorth, past_worth
 from reports.analysis.search import Importance, PruningAudit, audits, importance
 from reports.inputs import Study
 
@@ -37,6 +39,10 @@ class Findings:
     @property
     def winner(self) -> Finalist | None:
         return next((finalist for finalist in self.finalists if finalist.is_winner), None)
+
+    @cached_property
+    def past(self) -> PastWorth | None:
+        return past_worth(self.study, self.winner)
 
     @property
     def recommended(self) -> Finalist | Blended | None:

@@ -12,6 +12,7 @@ from reports.analysis.grid.verdicts import GridVerdict
 from reports.analysis.intervals import Interval, OverSeeds
 from reports.analysis.paired import Estimate
 from reports.exports.listing import Entry, Listing, figure, listing
+from reports.exports.past import past_tables
 from reports.inputs import Study
 from reports.records import Objective
 from reports.wording import phrases
@@ -30,6 +31,8 @@ def results(found: Findings) -> list[Listing]:
         tables.append(against_reference(found))
     if len(found.against_reference) < len(found.comparisons) <= MOST_PAIRS:
         tables.append(all_pairs(found))
+    if found.past:
+        tables += [each for each in past_tables(found.past) if each.rows]
     if found.grid and any(axis.evidence for axis in found.axes):
         tables.append(axes(found))
     drawn = (each for each in found.maps if each.cells.compared)

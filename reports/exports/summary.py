@@ -10,6 +10,7 @@ from reports.analysis.findings import Findings
 from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict
 from reports.analysis.intervals import Interval
 from reports.analysis.paired import Estimate
+from reports.analysis.past import PastWorth
 from reports.analysis.search import PruningAudit
 from reports.inputs import Study
 from reports.records import Objective, direction
@@ -40,6 +41,7 @@ def summary_json(found: Findings) -> str:
         "best": _finalist(found.winner, study.recorded) if found.winner else None,
         "lead": _lead(found),
         "blend": _blend(found, found.blend) if found.blend else None,
+        "past": _past(found, found.past) if found.past else None,
         "saved_model": _saved(found, found.saved) if found.saved else None,
         "grid": _grid(study, found.maps) if found.grid else None,
         "leaderboard": [
@@ -103,6 +105,16 @@ def _blend(found: Findings, blend: Blended) -> dict[str, Any]:
         "is_saved": blend.record.is_saved,
         "rows_per_second": blend.record.scored_rows_per_second,
         "against_winner": {"outcome": blend.outcome, **_differences(blend.differences)},
+    }
+
+
+def _past(found: Findings, past: PastWorth) -> dict[str, Any]:
+    return {
+        "sentence": sentences.past(found),
+        "outcome": past.outcome,
+        **_differences({metric: gain.difference for metric, gain in past.gains.items()}),
+        "without": {f"test_{metric}": asdict(gain.without) for metric, gain in past.gains.items()},
+        "importance": {name: asdict(loss) for name, loss in past.importance.items()},
     }
 
 

@@ -72,6 +72,7 @@ def points_per_curve(study: Study) -> int:
 def curves(study: Study, model: str, most_points: int) -> Exhibit | None:
     """Every trial that was validated at least once, whatever its stage and however it ended."""
     trials = [trial for trial in study.trials if trial.model == model and trial.curve]
+    trials = [trial for trial in trials if trial.stage != "ablation"]  # they had other fields
     if not trials:
         return None
     rivals = scored(study.of_stage("search", model)) or scored(trials)

@@ -66,6 +66,7 @@ def reasons(found: Findings) -> list[str]:
         grid_sentence(found.study, grid)
         if grid and is_news and not found.grid_is_beside_the_point
         else None,
+        past(found),
     ]
     of_saved = [saved_model(found) or _earlier(found), blend(found)]
     sentences = of_winner + of_saved if found.recommended is winner else of_saved + of_winner
@@ -139,6 +140,20 @@ def lead(found: Findings) -> str | None:
         f"{phrases.gap(abs(ahead - behind))} {phrases.METRICS[study.objective]} {side} on "
         "validation. It has not been retrained on fresh seeds, so that gap has no interval, and "
         "may be luck."
+    )
+
+
+def past(found: Findings) -> str | None:
+    study, worth = found.study, found.past
+    if worth is None or not worth.gains:
+        failed = worth and worth.error
+        return f"The winner could not be trained without the past: {failed}" if failed else None
+    gain, metric = worth.gains[study.objective], study.objective
+    return (
+        f"Without the past, {worth.model} has a test {phrases.METRICS[metric]} of "
+        f"{phrases.mean_and_sd(gain.without)}. With it, the winner "
+        f"{standing(gain.difference, worth.outcome, metric, study.margin, 'that')}"
+        + (", though one seed can't measure seed noise." if gain.difference.seeds == 1 else ".")
     )
 
 

@@ -48,7 +48,8 @@ def trials_status(
     """The part of a status that is about single trials."""
     objective = spec.settings.objective
     metric = phrases.METRICS[objective]
-    scored = sorted((each for each in records if each.best), key=lambda each: each.score)
+    rivals = (each for each in records if each.best and each.stage != "ablation")
+    scored = sorted(rivals, key=lambda each: each.score)
     leaders = {each.model: each.curve for each in scored}
 
     def thinned(curve: list[Validation]) -> Curve:

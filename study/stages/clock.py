@@ -9,6 +9,7 @@ import numpy as np
 
 from reports.records import TrialRecord
 from study.spec.space import ModelSpace
+from study.stages.confirm import ConfirmStage
 from study.stages.costs import epoch_cost
 from study.stages.ledger import Candidate
 from study.stages.plan import Plan
@@ -82,8 +83,8 @@ class Clock:
         needs, spaces = self._needs[1], self._ledger.active_spaces()
         for index in reversed(range(1, len(plan.stages))):
             needed, earlier = sum(needs[index:]), plan.stages[:index]
-            # The last stage always gets its turn. Another one does only if its trials still fit.
-            gets_a_turn = plan.stages[index] is plan.stages[-1] or (
+            # The confirm stage always gets its turn. Another does only if its trials still fit.
+            gets_a_turn = plan.stages[index] is plan[ConfirmStage] or (
                 needs[index] and needed < remaining
             )
             if gets_a_turn and remaining < SLACK * needed + REPORT_SECONDS:

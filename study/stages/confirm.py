@@ -15,7 +15,7 @@ class ConfirmStage(Stage):
     def plan_trials(self, space: ModelSpace) -> list[Wanted]:
         finalists, seeds = self.leaders(space), self.settings.confirm.seeds
         counts = self._seeds_earned() if seeds == "auto" else {}
-        counts = {each.configuration: self._first_seeds for each in finalists} | counts
+        counts = {each.configuration: self.first_seeds for each in finalists} | counts
         return [
             Wanted(each, self._seed(number), number)
             for number in range(max(counts.values(), default=0))
@@ -25,7 +25,7 @@ class ConfirmStage(Stage):
 
     def left(self, space: ModelSpace) -> int:
         to_come = self.leaders_expected(space) - len(self.leaders(space))
-        return len(self.missing(space)) + to_come * self._first_seeds
+        return len(self.missing(space)) + to_come * self.first_seeds
 
     def fewest_and_most_left(self, space: ModelSpace) -> tuple[int, int]:
         confirm, left = self.settings.confirm, self.left(space)
@@ -81,7 +81,7 @@ class ConfirmStage(Stage):
         return {each.trial for each in (*self.best_seeds().values(), *self.blend_candidates())}
 
     @property
-    def _first_seeds(self) -> int:
+    def first_seeds(self) -> int:
         seeds = self.settings.confirm.seeds
         return FIRST_AUTO_SEEDS if seeds == "auto" else seeds
 

@@ -54,7 +54,7 @@ class Ledger:
         self.records.append(record)
         self._by_model[record.stage, record.model].append(record)
         self._by_seed[record.stage, record.configuration][record.seed] = record
-        if record.best and self.is_in_time(record):
+        if record.best and record.stage != "ablation" and self.is_in_time(record):
             self.best_trial = max(self.best_trial or record, record, key=lambda each: each.score)
 
     def candidate(self, space: ModelSpace, chosen: Params) -> Candidate:

@@ -7,6 +7,7 @@ from typing import TypeVar
 from reports.records import TrialRecord, TrialSpec
 from study.spec.space import ModelSpace
 from study.spec.study import StudySpec
+from study.stages.ablation import AblationStage
 from study.stages.confirm import ConfirmStage
 from study.stages.grid import GridStage
 from study.stages.ledger import Ledger
@@ -19,6 +20,7 @@ STAGES: tuple[type[Stage], ...] = (
     SearchStage,  # Optuna proposes configurations, and ASHA stops the weak ones
     GridStage,  # every cell of the grid is trained, to show which of its axes matter
     ConfirmStage,  # the finalists are trained on fresh seeds, and scored on the test split
+    AblationStage,  # the winner is trained without `data.past`, to show what that was worth
 )
 
 _AnyStage = TypeVar("_AnyStage", bound=Stage)
@@ -35,7 +37,7 @@ class Plan:
         next_number: int = 1,
     ) -> None:
         self.spec, self.ledger = spec, Ledger(spec, records, unfinished)
-        self.stages = [kind(self.ledger) for kind in STAGES]
+        self.stages = [kind(self.ledger) for kind in STAGES if kind.applies_to(spec)]
         for previous, stage in pairwise(self.stages):
             stage.previous = previous
         self._next_number = next_number

@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 
 from reports.records import Origin, TrialRecord, TrialSpec
 from study.spec.space import ModelSpace
+from study.spec.study import StudySpec
 from study.stages.ledger import Candidate, Ledger
 
 
@@ -31,6 +32,10 @@ class Stage:
         self.cut_short = False  # set when the rest of a time budget belongs to later stages
         self._wanted: dict[str, list[Wanted]] = {}
         self._leaders: dict[str, list[Candidate]] = {}
+
+    @classmethod
+    def applies_to(cls, spec: StudySpec) -> bool:
+        return True
 
     def plan_trials(self, space: ModelSpace) -> list[Wanted]:
         """Every trial that the stage wants as the records stand now, finished or not."""

@@ -5,13 +5,13 @@ import random
 import time
 from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from data.dataset import EncodedField, Split
+from data.dataset import EncodedField, Split, slots_before_past
 from models import catalogue
 from models.abilities import abilities_of
 from models.errors import ModelError
@@ -51,7 +51,8 @@ class Worker:
     def run(self, job: Job) -> Iterator[Update | CheckpointPiece]:
         """Yields an update after each validation. The last has `ended` set, also after an error."""
         uses_gpu = catalogue.family_of(job.spec.architecture).uses_gpu
-        run = _TrialRun(self if uses_gpu else self.on_the_cpu(), job)
+        worker = self if uses_gpu else self.on_the_cpu()
+        run = _TrialRun(worker.without_past() if job.spec.stage == "ablation" else worker, job)
         try:
             yield from run.updates()
         except Diverged as error:
@@ -67,6 +68,15 @@ class Worker:
     def on_the_cpu(self) -> "Worker":
         """For trees, which would only copy the rows to a GPU and back."""
         return Worker(self.name, self.fields, self.load_split, torch.device("cpu"))
+
+    def without_past(self) -> "Worker":
+        def load_split(name: str) -> Split:
+            split = self.load_split(name)
+            own = split.ids[:, : slots_before_past(self.fields)]
+            return replace(split, ids=np.ascontiguousarray(own))
+
+        fields = [each for each in self.fields if not each.is_past]
+        return Worker(self.name, fields, load_split, self.device, self.device_share)
 
     def free_memory(self) -> None:
         if self.device.type == "cuda":
@@ -96,13 +106,15 @@ class _TrialRun:
         spec, validation = self._job.spec, self._worker.rows("validation")
         if self._job.code:
             self._require_same_when_saved(model)
-        if spec.stage not in ("grid", "confirm"):
+        if spec.stage not in ("grid", "confirm", "ablation"):
             yield Update(self.record("complete"), ended=True)
             return
         logits = logits_of(model, validation.in_order())
         replicates = validation_replicates(validation.split, logits, spec.objective)
         if spec.stage == "confirm":
             yield self._confirmed(model, logits, replicates)
+        elif spec.stage == "ablation":
+            yield Update(self.record("complete", **self._tested(model, logits)), ended=True)
         else:
             yield Update(self.record("complete", validation_replicates=replicates), ended=True)
 
@@ -156,16 +168,21 @@ class _TrialRun:
                     sent += len(content)
             yield Update(self.record("pruned"), ended=False, has_checkpoint=sent > 0)
 
-    def _confirmed(self, model: torch.nn.Module, logits: Logits, replicates: list[float]) -> Update:
-        fields = self._worker.fields
-        train, validation, test = map(self._worker.rows, ("train", "validation", "test"))
+    def _tested(self, model: torch.nn.Module, logits: Logits) -> dict[str, Any]:
+        """`logits` are those of the validation rows."""
+        validation, test = map(self._worker.rows, ("validation", "test"))
         correction = sampling_correction(validation.split)
         if self._job.calibrate:
             correction = calibrate(logits, validation.split)
+        return assess(model, correction, test, self._job.spec.objective)
+
+    def _confirmed(self, model: torch.nn.Module, logits: Logits, replicates: list[float]) -> Update:
+        fields = self._worker.fields
+        train, validation = map(self._worker.rows, ("train", "validation"))
         record = self.record(
             "complete",
             validation_replicates=replicates,
-            **assess(model, correction, test, self._job.spec.objective),
+            **self._tested(model, logits),
             shuffle_loss=shuffle_loss(model, fields, validation, len(train)),
             attention=mean_attention(model, validation, len(fields)),
         )
