@@ -12,14 +12,15 @@ from typing import NamedTuple
 from reports.exports.listing import Entry, Listing, Piece, joined, order_of
 
 # In points. The column is ACL's, the narrowest of the usual styles.
-COLUMN, GAP, FONT_SIZE = 219, 6, 8
+COLUMN, GAP, FONT_SIZE = 219, 5, 8
 WIDEST_NAME = 70
 MOST_LINES = 44  # with a caption, more would not fit a page
 # Computer Modern at that size, rounded up. Any other character counts as a capital M.
 _WIDTHS = {
     char: width
     for chars, width in {
-        " .,:;!'|()[]fijl-": 3.4,
+        ".,:;!'il": 2.4,
+        " |()[]fj-": 3.4,
         "0123456789/*†–_acegorstz": 4.3,
         "bdhknpquvxy": 4.8,
         "+−±×=wABCDEFGHIJKLNOPQRSTUVXYZ": 6.7,
@@ -80,10 +81,10 @@ def _floats(table: Listing) -> Iterator[Piece]:
                 yield order_of(table, escaped)
                 yield Piece(f"{escaped(table.caption)}}}\n\\label{{{label}}}\n")
             else:
-                yield Piece(f"Table~\\ref{{{label}}}, continued.}}\n")
+                yield Piece("The previous table, continued.}\n")
             is_first = False
             yield Piece(
-                f"\\fontsize{{{FONT_SIZE}}}{{9.5}}\\selectfont"
+                f"\\smallskip\\fontsize{{{FONT_SIZE}}}{{9.5}}\\selectfont"
                 f"\\setlength{{\\tabcolsep}}{{{GAP / 2:g}pt}}\n"
                 f"\\begin{{tabular}}{{@{{}}{''.join(c.alignment for c in columns)}@{{}}}}\n"
                 f"\\toprule\n{_row(headings)}\\midrule\n"
@@ -116,7 +117,8 @@ def _column(table: Listing, index: int, widest: float | None) -> _Column:
     for entry in (row[index] for row in table.rows):
         parts = re.split(r" (?=[±(])", entry.text, maxsplit=1) if is_numeric else [entry.text]
         parts = [part.replace("± ", "±") for part in parts]
-        wrapped = (_wrapped(Entry(part, strong=entry.strong), widest) for part in parts if widest)
+        halves = [Entry(parts[0], strong=entry.strong), *map(Entry, parts[1:])]
+        wrapped = (_wrapped(half, widest) for half in halves if widest)
         cells.append([line for lines in wrapped for line in lines] or [entry])
     header = table.headers[index]
     words = (min(_width(Entry(word)), WIDEST_NAME) for word in header.split())

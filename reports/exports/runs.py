@@ -1,5 +1,6 @@
 """The tables of a comparison of runs."""
 
+from reports.analysis.comparisons import Blended
 from reports.analysis.runs import Family, Run, RunComparison, differing_settings
 from reports.exports.listing import Entry, Listing, figure, listing
 from reports.exports.results import (
@@ -22,7 +23,7 @@ _COVERS: dict[Family, str] = {
 
 def run_tables(compared: RunComparison) -> list[Listing]:
     tables = [
-        _winners(compared),
+        _runs(compared),
         _pairs(compared),
         _unpaired(compared),
         _settings(compared.runs),
@@ -30,29 +31,30 @@ def run_tables(compared: RunComparison) -> list[Listing]:
     return [table for table in tables if table.rows]
 
 
-def _winners(compared: RunComparison) -> Listing:
-    rows, figures = [], (compared.objective, compared.metrics)
-    for run in compared.runs:
-        winner, blend = run.winner, run.found.blend
-        if winner is None:
-            rows.append({"Run": Entry(run.name), "Model": Entry("none yet")})
-            continue
-        is_best = run in compared.best
-        name = Entry(
-            run.name, strong=is_best and run.found.recommended is winner, note=settings_note(winner)
-        )
-        names = {"Run": name, "Model": Entry(winner.name)}
-        seeds = {"Seeds": figure(len(winner.confirmed), phrases.whole)}
-        rows.append(names | scores(winner, *figures) | seeds)
-        if blend and blend.record.is_saved:
-            name = Entry(run.name, strong=is_best, note=blend_members(blend))
-            names = {"Run": name, "Model": Entry(blend.name)}
-            rows.append(names | scores(blend, *figures))
+def _runs(compared: RunComparison) -> Listing:
+    what = "saved model" if compared.family == "saved models" else "winner, as mean ± sd over seeds"
     caption = (
-        "Each run's winner, as mean ± sd over seeds, and any blend that it saved. The best, in "
-        "bold, is chosen by validation, since a run chosen by test would look too good."
+        f"Each run's {what}. The best, in bold, is chosen by validation, since a run chosen by "
+        "test would look too good."
     )
-    return listing("runs", caption, rows)
+    return listing("runs", caption, (_run(compared, run) for run in compared.runs))
+
+
+def _run(compared: RunComparison, run: Run) -> dict[str, Entry]:
+    model, saved = run.found.recommended, run.found.saved
+    if model is None or saved is None:
+        return {"Run": Entry(run.name), "Model": Entry("none yet")}
+    note = blend_members(model) if isinstance(model, Blended) else settings_note(model)
+    row = {
+        "Run": Entry(run.name, strong=run in compared.best, note=note),
+        "Model": Entry(model.name),
+    }
+    row |= scores(model, compared.objective, compared.metrics)
+    if compared.family == "winners":
+        return row | {"Seeds": figure(model.test("auc").n, phrases.whole)}
+    return row | {
+        f"Test {phrases.METRICS[m]}": figure(getattr(saved.test, m)) for m in compared.metrics
+    }
 
 
 def _pairs(compared: RunComparison) -> Listing:

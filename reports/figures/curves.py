@@ -83,7 +83,7 @@ def curves(study: Study, model: str, most_points: int) -> Exhibit | None:
     ]
     if best and best.curve:
         groups.append(
-            (f"best single run (trial {best.trial})", {"color": INK, "width": 2.5}, [best])
+            (f"best {best.stage} trial ({best.trial})", {"color": INK, "width": 2.5}, [best])
         )
     kept = {trial.trial: _thinned(trial, most_points) for trial in trials}
     last = max(trial.epochs for trial in trials)

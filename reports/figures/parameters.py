@@ -105,7 +105,7 @@ def slices(study: Study, model: str) -> Exhibit | None:
         "best marks above each value."
     )
     if len(scored(trials)) < len(trials):
-        reading += " The crosses at the top are trials that failed or diverged."
+        reading += " The crosses below the scale are trials that failed or diverged."
     if any(scale.bounds for scale in parameters):
         reading += " Dotted lines are the bounds of the search."
     charts = [_slice(study, trials, scale) for scale in parameters]
@@ -139,8 +139,9 @@ def _slice(study: Study, trials: list[TrialRecord], scale: Scale) -> Chart:
         # They have no score, so they get a strip of their own.
         look = {"symbol": "x-thin", "size": 7, "line": {"color": VERMILION, "width": 2}}
         traces.append(points(lost, name="failed or diverged", marker=look, yaxis="y2"))
-        layout["yaxis"] = figures | {"domain": [0, 0.87]}
-        layout["yaxis2"] = named_axis(["lost"]) | {"domain": [0.89, 1], "anchor": "x"}
+        layout["xaxis"] = across | {"anchor": "y2"}
+        layout["yaxis"] = figures | {"domain": [0.14, 1]}
+        layout["yaxis2"] = named_axis(["lost"]) | {"domain": [0, 0.11], "anchor": "x"}
     return Chart(f"slice/{trials[0].model}/{scale.name}", scale.name, traces, layout, height=250)
 
 
@@ -164,7 +165,7 @@ def parallel(study: Study, model: str) -> Exhibit | None:
     traces = [
         strands(paths[fifth:], name="the rest", line={"color": FAINT, "width": 1}),
         strands(paths[1:fifth], name="best fifth", line={"color": SKY, "width": 1.5}),
-        strands(paths[:1], name="best single run", line={"color": INK, "width": 2.5}),
+        strands(paths[:1], name="best search trial", line={"color": INK, "width": 2.5}),
     ]
     names = [*(scale.name for scale in parameters), phrases.METRICS[metric]]
     layout = {

@@ -61,6 +61,8 @@ def _for_grid(found: Findings) -> Iterator[str]:
 
 
 def _for_rivals(found: Findings) -> Iterator[str]:
+    if found.recommended is found.blend:
+        return  # the order of its members changes nothing
     if pairs := found.pairs_for_more_seeds:
         # Not confirm.max_seeds: the study stops adding seeds once validation has its answer.
         most = max(pair.differences[found.study.objective].seeds for pair in pairs)

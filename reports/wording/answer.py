@@ -58,14 +58,12 @@ def reasons(found: Findings) -> list[str]:
         return ["There are no test figures, and no difference to judge."]
     # Beside the axes, the comparison of single cells is news only if it finds what they don't.
     axes_differ = any(axis.verdict == "differs" for axis in found.axes)
-    is_news = grid and (not found.axes or (grid.verdict == "differs" and not axes_differ))
+    is_news = grid and grid.verdict == "differs" and not axes_differ
     says_more = found.against_reference and len(found.confirmed) > 2
     of_winner = [
         " ".join(filter(None, [_choice(found, winner), lead(found)])),
         against_rivals(found) if says_more and len(winner.confirmed) != 1 else None,
-        grid_sentence(found.study, grid)
-        if grid and is_news and not found.grid_is_beside_the_point
-        else None,
+        grid_sentence(found.study, grid) if grid and is_news else None,
         past(found),
     ]
     of_saved = [saved_model(found) or _earlier(found), blend(found)]
@@ -128,7 +126,7 @@ def lead(found: Findings) -> str | None:
         gap = pair.differences[study.objective]
         return (
             f"The runner-up is {_set_apart(pair.second, winner)}. On test, the "
-            f"winner {standing(gap, pair.outcome, study.objective, study.margin, 'it')}."
+            f"winner {standing(gap, pair.outcome, study.objective, study.margin)}."
             + (f" {ONE_SEED}" if gap.seed_error is None else "")
         )
     if (second := unconfirmed_runner_up(study, winner)) is None:
@@ -138,8 +136,7 @@ def lead(found: Findings) -> str | None:
     return (
         f"The runner-up is {_set_apart(second, winner)}, which was "
         f"{phrases.gap(abs(ahead - behind))} {phrases.METRICS[study.objective]} {side} on "
-        "validation. It has not been retrained on fresh seeds, so that gap has no interval, and "
-        "may be luck."
+        "validation. That gap may be luck, as the runner-up was not retrained on fresh seeds."
     )
 
 
@@ -152,7 +149,7 @@ def past(found: Findings) -> str | None:
     return (
         f"Without the past, {worth.model} has a test {phrases.METRICS[metric]} of "
         f"{phrases.mean_and_sd(gain.without)}. With it, the winner "
-        f"{standing(gain.difference, worth.outcome, metric, study.margin, 'that')}"
+        f"{standing(gain.difference, worth.outcome, metric, study.margin)}"
         + (", though one seed can't measure seed noise." if gain.difference.seeds == 1 else ".")
     )
 
@@ -170,9 +167,12 @@ def interval_of(gap: Estimate) -> str:
     return words + " from the test rows alone" * (gap.seed_error is None and not gap.is_too_wide)
 
 
-def standing(gap: Estimate, verdict: Outcome, metric: Objective, margin: float, other: str) -> str:
+def standing(
+    gap: Estimate, verdict: Outcome, metric: Objective, margin: float, other: str = ""
+) -> str:
     """Completes "On test, the one ...". The difference has the sign that it has in the tables."""
     ahead = direction(metric) * gap.estimate >= 0
+    verb = f"{'leads' if ahead else 'trails'} {other}".strip()
     verdicts: dict[Outcome, str] = {
         "better": "a real difference",
         "worse": "a real difference",
@@ -180,7 +180,7 @@ def standing(gap: Estimate, verdict: Outcome, metric: Objective, margin: float, 
         "inconclusive": "which may be noise",
     }
     return (
-        f"{'leads' if ahead else 'trails'} {other} ({phrases.signed(gap.estimate)} "
+        f"{verb} ({phrases.signed(gap.estimate)} "
         f"{phrases.METRICS[metric]}, {interval_of(gap)}), "
         f"{verdicts[verdict]}"
     )

@@ -14,10 +14,8 @@ def answer(compared: RunComparison) -> list[str]:
         own = [p for p in compared.verdicts if p.differences and best in (p.first, p.second)]
         among = "" if len(own) + 1 == len(compared.runs) else " of those that share its rows"
         validated = phrases.score(model.validation(compared.objective).mean)
-        tested = phrases.mean_and_sd(model.test(compared.objective))
         sentences.append(
-            f"{best.name} is the best run{among}, by its validation {metric} of {validated}. Its "
-            f"test {metric} is {tested}."
+            f"{best.name} is the best run{among}, by its validation {metric} of {validated}."
         )
         sentences += [pair_sentence(compared, pair) for pair in own]
     return sentences + [pair_sentence(compared, p) for p in compared.verdicts if not p.differences]

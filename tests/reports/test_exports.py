@@ -163,6 +163,7 @@ def test_latex_and_markdown_hold_the_grids_means(files):
 
 def test_a_grids_table_has_the_winners_cell_in_bold(full, files):
     table = files["tables.tex"].split("tab:grid-auc")[1].split("end{")[0]
+    assert "& 1 & 2 & 4 & 8 & 16 \\\\" in table  # it fits one column
     means, own = tables.grid(full), findings(full).winner.params
     assert re.findall(r"textbf\{([\d.]+)", table) == [
         f"{means.loc[own['layers'], own['heads']]:.4f}"

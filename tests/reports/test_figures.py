@@ -89,7 +89,7 @@ def test_every_validated_trial_has_a_curve_and_those_off_the_scale_are_marked(dr
 
 def test_trees_have_their_own_axis_and_keep_their_best_and_last_point(drawn):
     figure = drawn["curves/trees"]
-    best = traces(figure)[f"best single run (trial {awkward.TREES})"]
+    best = traces(figure)[f"best search trial ({awkward.TREES})"]
     assert figure.layout.xaxis.title.text == "tree"
     assert len(best.x) < 210
     assert {1234, 1500} < set(best.x)

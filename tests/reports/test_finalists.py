@@ -55,7 +55,7 @@ def finalists_study(*entrants, **fields):
     ("rival", "outcome", "phrase"),
     [
         ([0.7950, 0.7951, 0.7949], "better", "a real difference"),
-        ([0.8050, 0.8051, 0.8049], "worse", "trails it"),
+        ([0.8050, 0.8051, 0.8049], "worse", "trails ("),
         ([0.8002, 0.8001, 0.8003], "equivalent", "within the margin of 0.001"),
         ([0.7950, 0.8040, 0.7990], "inconclusive", "may be noise"),
     ],
@@ -84,7 +84,7 @@ def test_the_lead_has_its_size_and_the_interval_of_the_table(objective):
     reach = found.against_reference[0].differences[objective].half_width
     gap, label = (0.005, "AUC") if objective == "auc" else (-0.005, "Logloss")
     figures = f"{gap:+.4f} {label}, 95% interval {gap - reach:+.4f} to {gap + reach:+.4f}"
-    assert f"leads it ({figures.replace('-', '−')})" in answer(found)[1]
+    assert f"leads ({figures.replace('-', '−')})" in answer(found)[1]
 
 
 def test_an_unconfirmed_runner_up_is_named_by_what_sets_it_apart():
@@ -241,12 +241,12 @@ def test_a_small_test_split_still_gives_the_lead_its_interval():
 
 
 @pytest.mark.parametrize(("dcap", "is_mentioned"), [(0.8099, True), (0.7, False)])
-def test_the_opening_leaves_out_the_uncontrolled_grid_of_a_beaten_model(dcap, is_mentioned):
+def test_no_controlled_grid_is_advised_for_a_beaten_model(dcap, is_mentioned):
     made = finalists_study(confirmed("fm", [0.81, 0.811]), confirmed("dcap", [dcap, dcap + 0.001]))
     searching = running_study()
     made = replace(made, trials=[*searching.trials, *made.trials], grid=searching.grid)
     opening = " ".join(answer(findings(made)))
-    assert ("uncontrolled" in opening, "grid.seeds" in opening) == (is_mentioned, is_mentioned)
+    assert ("uncontrolled" in opening, "grid.seeds" in opening) == (False, is_mentioned)
 
 
 def seeded(**scores):

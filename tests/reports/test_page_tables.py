@@ -1,6 +1,7 @@
 """Sorting, filtering and copying tables, and how they and the maps fare on a phone and on paper."""
 
 import re
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from reports.analysis.runs import compare
 from reports.exports.runs import run_tables
 from reports.outputs import render
 from reports.page.document import template
+from tests.programs import require
 from tests.reports import studies
 from tests.reports.browser import hover, plot, table
 from tests.reports.test_page_questions import SPOILT_LABELS
@@ -97,6 +99,22 @@ def test_the_attention_of_twelve_fields_is_legible_and_names_each_pair(page):
     expect(label).to_have_text(
         re.compile(rf"^{FIELDS[0][:-1]}[56] → {FIELDS[0][:-1]}[56]: 0\.\d+$")
     )
+
+
+def test_no_sheet_but_the_last_is_half_blank(show, files, tmp_path):
+    require(pdftoppm="poppler-utils")
+    page = show(files["report.html"]).page
+    page.pdf(path=tmp_path / "report.pdf", format="A4", prefer_css_page_size=True)
+    page.close()
+    subprocess.run(
+        ["pdftoppm", "-gray", "-r", "20", "report.pdf", "sheet"], cwd=tmp_path, check=True
+    )
+    *sheets, _ = sorted(tmp_path.glob("sheet*"))
+    assert len(sheets) > 5
+    for sheet in sheets:
+        _, size, _, pixels = sheet.read_bytes().split(b"\n", 3)
+        lines = np.frombuffer(pixels, np.uint8).reshape(-1, int(size.split()[0]))
+        assert np.flatnonzero((lines < 250).any(axis=1)).max() > 0.55 * len(lines), sheet.name
 
 
 def test_on_paper_what_differs_stays_legible(show):

@@ -162,7 +162,7 @@ def test_per_user_auc_ranks_and_judges_where_it_is_the_objective():
     )
     assert found["lead"]["test_gauc"]["difference"] == pytest.approx(lead)
     assert found["lead"]["outcome"] == "better"
-    assert f"leads it (+{lead:.4f} per-user AUC" in found["lead"]["sentence"]
+    assert f"leads (+{lead:.4f} per-user AUC" in found["lead"]["sentence"]
     assert {"grid_gauc.csv", "grid_auc.csv", "grid_logloss.csv"} <= files.keys()
     first = pd.read_csv(io.StringIO(files["trials.csv"])).iloc[0]
     assert (first.val_gauc, first.test_gauc) == pytest.approx((0.71, trials[0].test.group_auc))

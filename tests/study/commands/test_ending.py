@@ -14,9 +14,7 @@ def ending(result, capsys):
 
 def test_it_gives_the_lead_the_saved_model_and_a_wrong_rate(capsys):
     lines = ending(study.load_run(CHECKOUT / "docs/results/movielens-baselines.zip"), capsys)
-    assert (
-        "dcn. On test, the winner leads it (+0.0001 AUC, 95% interval −0.0036 to" in lines["Lead"]
-    )
+    assert "dcn. On test, the winner leads (+0.0001 AUC, 95% interval −0.0036 to" in lines["Lead"]
     assert lines["Saved"].startswith("model/ holds dcnv2 as trained in trial 52")
     assert "predicted rate is 0.8% too low" in lines["Warning"]
 
