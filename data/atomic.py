@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from data.s3 import client
+from data.s3.urls import is_url, key_of_url
+
 SCRATCH_SUFFIX = ".partial"
 
 
@@ -16,8 +19,15 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path with the same name, and moves it to `path` once it has been written.
 
     A file replaces an existing file. A folder can only take a place that is free. Other files
-    that the writer has put beside the scratch path are moved first.
+    that the writer has put beside the scratch path are moved first. A file's path may be an S3 URL.
     """
+    if is_url(path):
+        key = key_of_url(path)
+        with tempfile.TemporaryDirectory() as scratch:
+            yield (new := Path(scratch, path.name))
+            for each in sorted(Path(scratch).iterdir(), key=lambda each: each == new):
+                client.upload(each, key.removesuffix(path.name) + each.name)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(SCRATCH_SUFFIX, ".", path.parent) as scratch:
         new = Path(scratch, path.name)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from data.errors import DataError
+from data.s3.copies import with_urls
 from models.errors import ModelError
 
 
@@ -21,4 +22,4 @@ def input_errors() -> Iterator[None]:
     try:
         yield
     except (DataError, ModelError) as error:
-        raise InputError(str(error)) from None
+        raise InputError(with_urls(str(error))) from None

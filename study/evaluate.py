@@ -10,6 +10,8 @@ from typing import Any
 
 from data.errors import DataWarning
 from data.options import EvaluationOptions, checked
+from data.s3.copies import fetch
+from data.s3.urls import is_url, spelt
 from study.commands import shell
 from study.commands.arguments import add_data_flags, add_model_flags, add_target_flags, data_options
 from study.errors import InputError
@@ -73,7 +75,7 @@ def execute(arguments: argparse.Namespace) -> None:
     encoding = sys.stdout.encoding  # which may lack a letter of a segment's name
     print(str(result).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     page = result.save(arguments.output or _default_folder(arguments, result.summary))
-    print(f"\nPage:  {page}\nJSON:  {page.with_suffix('.json')}", flush=True)
+    print(f"\nPage:  {spelt(page)}\nJSON:  {spelt(page.with_suffix('.json'))}", flush=True)
     if result.passed is False:
         sys.exit(FAILED_CHECK)
 
@@ -94,11 +96,14 @@ def _default_folder(arguments: argparse.Namespace, summary: dict[str, Any]) -> P
 
 def _is_taken(folder: Path, summary: dict[str, Any]) -> bool:
     """Claims a free folder, so that evaluations which run at the same time never share one."""
+    file = folder / "evaluation.json"
+    if is_url(file) and not (file := fetch(file)).exists():
+        return False
     try:
-        folder.mkdir(parents=True)
+        file.parent.mkdir(parents=True)
     except FileExistsError:
         with suppress(OSError, ValueError, AttributeError):
-            earlier = json.loads((folder / "evaluation.json").read_text(encoding="utf-8"))
+            earlier = json.loads(file.read_text(encoding="utf-8"))
             return any(earlier.get(key) != summary[key] for key in _QUESTION)
         return True
     except OSError as error:

@@ -2,6 +2,8 @@
 
 import argparse
 
+from data.s3.copies import url_of
+from data.s3.urls import spelt
 from study.commands import shell
 from study.commands.arguments import add_model_flags
 
@@ -20,9 +22,8 @@ def execute(arguments: argparse.Namespace) -> None:
     from study.store.model_folder import find_model
 
     model = load_model(arguments.run, label=arguments.model, trust_code=arguments.trust_code)
-    print(
-        model.export_onnx(arguments.output or find_model(arguments.run).resolve().with_name("onnx"))
-    )
+    beside = find_model(arguments.run).resolve().with_name("onnx")
+    print(spelt(model.export_onnx(arguments.output or url_of(beside) or beside)))
 
 
 if __name__ == "__main__":

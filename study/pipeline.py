@@ -24,6 +24,7 @@ from study.stages.plan import Plan
 from study.stages.saving import save_best
 from study.stages.search import with_listed_starts
 from study.store.folder import RunFolder, require_in_place
+from study.store.on_s3 import local_folder, sent_to_s3
 from study.store.records import Command
 from study.store.resuming import facts_of, open_run, with_stored_values
 from study.training.validation import require_objective
@@ -51,6 +52,7 @@ def conduct(
         raise InputError("a study runs either in this process or at a cluster's address, not both")
     console = Console(quiet)
     with (
+        sent_to_s3(path, console.note),
         Tracker(spec.settings.tracking.mlflow, path, console) as tracker,
         ExitStack() as claim,  # it outlasts the live page, which writes to the folder too
         LivePage(spec, path, console) as page,
@@ -83,7 +85,7 @@ def conduct(
 
 def run_path(spec: StudySpec, out: str | Path | None, suffix: str = "") -> Path:
     name = re.sub(r"[^\w.+ -]+", "-", spec.settings.name).strip(". -")[:60] or "study"
-    path = Path(out).expanduser() if out else Path("runs", name + suffix)
+    path = local_folder(out) if out else Path("runs", name + suffix)
     # A Ray job runs in a temporary copy of its working folder, where results would vanish.
     return (Path.home() / path if is_ray_job() else path).resolve()
 

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from data.s3.urls import is_url, spelt
 from study.commands import shell
 from study.commands.ending import print_result
 
@@ -31,7 +32,8 @@ def execute(arguments: argparse.Namespace) -> None:
     compared = compare_folders(arguments.runs, arguments.out, Console().warn)
     print(*answer(compared), sep="\n")
     if arguments.out:
-        print(f"Report:  {Path(arguments.out).expanduser().resolve()}")
+        out = Path(arguments.out).expanduser()
+        print(f"Report:  {spelt(out if is_url(out) else out.resolve())}")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import argparse
 import math
 import time
 
+from data.s3.urls import is_url
 from study.commands import shell
 from study.commands.arguments import add_study_flags, seconds, spec_from
 from study.commands.ending import conduct_and_print
@@ -39,7 +40,10 @@ def execute(arguments: argparse.Namespace) -> None:
     path = run_path(spec, arguments.out)
     if arguments.dry_run:
         from study.commands.dry_run import print_plan
+        from study.store.folder import RunFolder
 
+        if arguments.out and is_url(arguments.out):
+            path = RunFolder(arguments.out).path
         print_plan(spec, path, arguments.in_process)
         return
     options = {"address": arguments.address, "in_process": arguments.in_process}

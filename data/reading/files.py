@@ -14,7 +14,9 @@ from data.cache import Cache
 from data.errors import DataError
 from data.options import FileOptions, Join, MovieLensOptions, SplitOptions
 from data.reading.downloads import download_movielens
-from data.reading.warehouses import data_files
+from data.reading.warehouses import data_files, refuse_versioned_objects
+from data.s3.copies import fetch
+from data.s3.urls import is_url
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 FORMATS = {
@@ -54,7 +56,7 @@ def find_files(options: FileOptions, cache: Cache) -> Files:
     where = _WHERE_TO_GET.get(options.kind, "")
     if options.path is None:
         raise DataError(f"No data: set `data.path` or pass `--data PATH`. {where}".strip())
-    path = Path(options.path).expanduser()
+    path = local_path(options.path)
     if options.split.by == "files":
         return _own_splits(path, options.split)
     paths = expand(path, where)
@@ -69,8 +71,14 @@ def side_files(join: Join) -> list[Path]:
     return expand(Path(join.path).expanduser(), option="`data.join` or `--join`")
 
 
+def local_path(path: str | Path) -> Path:
+    """Downloads what an S3 URL stands for, unless the cache has it, and returns the copy's path."""
+    return fetch(path, refuse_versioned_objects) if is_url(path) else Path(path).expanduser()
+
+
 def expand(path: Path, advice: str = "", option: str = "`data.path` or `--data`") -> list[Path]:
     """Lists the data files of a file, folder or glob in natural order: day_2 before day_10."""
+    path = local_path(path) if is_url(path) else path
     if path.is_file():
         return [path]
     # The folders above a pattern may have brackets in their names.
@@ -169,7 +177,10 @@ def _movielens_files(options: MovieLensOptions, cache: Cache) -> list[Path]:
         raise DataError("MovieLens comes as one file. For three of your own, use `kind: table`.")
     if options.path is None:
         return [download_movielens(options.version, cache)]
-    path = Path(options.path).expanduser()
+    path = local_path(options.path)
+    for ratings, *sides in MOVIELENS_LAYOUTS:
+        for side in sides if path.name == ratings else ():
+            local_path(Path(options.path).with_name(side))
     if not path.exists():
         raise DataError(
             f"{path} does not exist. Pass a MovieLens folder or zip with `--data`, "

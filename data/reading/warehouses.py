@@ -1,10 +1,16 @@
 """Knows the records that warehouses and table formats keep beside their data files."""
 
 import json
+import posixpath
 import re
-from pathlib import Path
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
 
 from data.errors import DataError
+from data.s3.client import objects_in
+from data.s3.urls import SCHEME
 
 # Redshift's and Athena's lists of files, and the marks that Spark and Hadoop leave.
 _RECORDS = re.compile(
@@ -34,11 +40,37 @@ def _refuse_versioned_tables(paths: list[Path]) -> None:
     for folder in sorted(folders.union(*(each.parents for each in folders))):
         for mark, kind in _TABLE_FORMATS.items():
             if any(folder.glob(mark)):
-                raise DataError(
-                    f"{folder} is {kind} table. Its files also hold rows that were deleted or "
-                    "overwritten, so they can't be read as a folder. Export the table as plain "
-                    "Parquet, or read it with its own library and pass the DataFrame in Python."
-                )
+                raise _refusal(str(folder), kind)
+
+
+def refuse_versioned_objects(keys: list[str], listed: list[str]) -> None:
+    """The same for objects on S3, since their copies would lack the marks. `listed` are the keys
+    at and below the folder that was asked for."""
+    folders = {str(each) for key in keys for each in PurePosixPath(key).parents[:-1]}
+    top = posixpath.commonpath(listed) if keys else ""
+    above = (key for each in folders if f"{top}/".startswith(f"{each}/") for key in _marks_in(each))
+    for key in (*listed, *above):
+        for mark, kind in _TABLE_FORMATS.items():
+            folder, found, _ = key.partition(f"/{mark.partition('/')[0]}/")
+            if found and folder in folders and fnmatchcase(key[len(folder) :], f"/{mark}*"):
+                raise _refusal(SCHEME + folder, kind)
+
+
+@lru_cache(maxsize=1024)  # a server looks at its log every second
+def _marks_in(folder: str) -> list[str]:
+    keys: list[str] = []
+    for mark in _TABLE_FORMATS:
+        with suppress(DataError):  # a user may have no right to list the folders above the data
+            keys += objects_in(f"{folder}/{mark.partition('/')[0]}", recursive=False)
+    return keys
+
+
+def _refusal(folder: str, kind: str) -> DataError:
+    return DataError(
+        f"{folder} is {kind} table. Its files also hold rows that were deleted or "
+        "overwritten, so they can't be read as a folder. Export the table as plain "
+        "Parquet, or read it with its own library and pass the DataFrame in Python."
+    )
 
 
 def _require_listed_files(manifest: Path, files: list[Path]) -> None:

@@ -20,6 +20,7 @@ from data.errors import DataWarning
 from data.options import EvaluationOptions
 from data.progress import Progress
 from data.row_sample import RowSample
+from data.s3.urls import is_url, spelt
 from data.scoring.labelled import LabelledBlock, LabelledRows
 from data.shaping.weights import refuse_double_correction
 from reports.analysis.metrics import Floats
@@ -133,7 +134,7 @@ def evaluate_rows(
         Evaluated(
             model=f"{model.label} (refit)" if model.refit else model.label,
             input=name,
-            path=str(input.expanduser().resolve()) if isinstance(input, Path) else None,
+            path=_full_name(input) if isinstance(input, Path) else None,
             baseline=baseline,
             by=by,
             **target.model_dump(exclude={"trusted"}),
@@ -225,3 +226,7 @@ def _natural_order(value: str) -> list[Any]:
     """Puts day 9 before day 10, and 0.25 before 0.5."""
     parts = re.split(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)", value)
     return [[float(part) if n % 2 else part.casefold() for n, part in enumerate(parts)], value]
+
+
+def _full_name(input: Path) -> str:
+    return spelt(input if is_url(input) else input.expanduser().resolve())

@@ -13,26 +13,44 @@ from typing import TypeVar
 import filelock
 
 from data.atomic import SCRATCH_SUFFIX, remove, remove_abandoned_scratch, replacing
+from data.s3.client import stamp_of
+from data.s3.copies import copy_of, fetch, fetch_folder, url_of
+from data.s3.urls import is_url, key_of_url
 from reports.records import BlendRecord, TrialRecord
 from reports.status import SCRIPT
 from study import formats
-from study.errors import InputError, StudyError
+from study.errors import InputError, StudyError, input_errors
 from study.formats import FORMAT, Damaged, Document
 from study.spec.document import dump_yaml, parse_yaml
 from study.spec.study import StudySpec
 from study.store.records import RunFacts, StoredStudy, Unfinished
 
 MAX_UNZIPPED_BYTES = 2**30
+LEASE = ".lease"  # of a folder on S3
 _LOCK = ".lock"
 _HEADER = "# The study as it was run, with every default filled in. dcap-study writes this file.\n"
 _TrialFile = TypeVar("_TrialFile", TrialRecord, Unfinished)
 # The folders that this process has claimed, each with the file system's identity for it.
 _claims: dict[Path, os.stat_result] = {}
+_objections: dict[Path, Callable[[], str | None]] = {}
+
+
+@contextmanager
+def writes_forbidden(folder: Path, reason: Callable[[], str | None]) -> Iterator[None]:
+    """Within the block, a write to the folder raises once there is a `reason`."""
+    _objections[folder] = reason
+    try:
+        yield
+    finally:
+        del _objections[folder]
 
 
 def require_in_place(path: Path) -> None:
     """Raises if `path` lies in a claimed folder that has moved. A write would make a new folder
     under the old name, or change another study that has taken the name."""
+    for folder, reason in _objections.copy().items():
+        if path.is_relative_to(folder) and (why := reason()):
+            raise StudyError(why)
     for folder, claimed in _claims.copy().items():
         if path.is_relative_to(folder) and not (
             folder.is_dir() and os.path.samestat(claimed, folder.stat())
@@ -76,7 +94,7 @@ class RunFolder:
     """A run folder at `path`. It calls `warn` with a sentence on any damaged file that it meets."""
 
     def __init__(self, path: str | Path, warn: Callable[[str], None] = lambda text: None) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = (_fetched(path) if is_url(path) else Path(path)).expanduser().resolve()
         self.study_file = self.path / "study.yaml"
         self.model = self.path / "model"
         self.page = self.path / "report.html"
@@ -93,6 +111,8 @@ class RunFolder:
     def around(cls, model: Path) -> "RunFolder | None":
         """The run whose `model/` or `model/next/` this is, if it is still in one."""
         run = cls(model.parent if model.name == "model" else model.parent.parent)
+        if model.is_relative_to(run.model) and (url := url_of(run.path)):
+            _fetched(url, with_weights=True)
         return run if run.study_file.is_file() and model.is_relative_to(run.model) else None
 
     def require_ours_or_empty(self) -> None:
@@ -165,7 +185,9 @@ class RunFolder:
             yield RunFolder(unpacked, self.warn)
 
     def relative(self, path: str) -> str:
-        return os.path.relpath(path, self.path)
+        """The place of a folder's local copy means nothing on another machine."""
+        is_far = is_url(path) or (url_of(self.path) and not Path(path).is_relative_to(self.path))
+        return path if is_far else os.path.relpath(path, self.path)
 
     def write_study(self, spec: StudySpec, facts: RunFacts) -> None:
         settings = spec.written(self.relative) | spec.settings.model_dump(include={"tracking"})
@@ -174,7 +196,7 @@ class RunFolder:
 
     def read_study(self) -> tuple[StudySpec, RunFacts]:
         if not self.study_file.is_file():
-            problem = f"{self.path} is not a run folder: it has no study.yaml"
+            problem = f"{url_of(self.path) or self.path} is not a run folder: it has no study.yaml"
             if any((each / "model.json").is_file() for each in (self.model, self.path)):
                 problem += (
                     ". It holds a refit or another saved model, without trials or test figures. "
@@ -310,6 +332,19 @@ class RunFolder:
             remove(path)
 
 
+def _fetched(url: str | Path, *, with_weights: bool = False) -> Path:
+    """The local copy of a zip on S3, or of a run folder's records. Its model is fetched apart."""
+    needed = ("study.yaml", "blend.json", "trials/", *(("weights/", "code/") * with_weights))
+    with input_errors():
+        key = key_of_url(url)
+        if stamp_of(key):
+            return fetch(url)
+        if not stamp_of(f"{key}/study.yaml"):  # a listing might be that of a whole data lake
+            remove(copy_of(url) / "study.yaml")
+            return copy_of(url)
+        return fetch_folder(key, lambda each: each.removeprefix(f"{key}/").startswith(needed))
+
+
 def _unzip_records(path: Path, scratch: Path) -> Path:
     with zipfile.ZipFile(path) as archive:
         members = [
@@ -329,4 +364,4 @@ def _name(number: int, suffix: str) -> str:
 
 
 def is_leftover(path: Path) -> bool:
-    return path.name == _LOCK or path.name.endswith(SCRATCH_SUFFIX)
+    return path.name in (_LOCK, LEASE) or path.name.endswith(SCRATCH_SUFFIX)

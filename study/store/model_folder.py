@@ -14,9 +14,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from data.atomic import SCRATCH_SUFFIX
 from data.cache import cache_folder
+from data.s3.client import stamp_of
+from data.s3.copies import fetch_folder, url_of
+from data.s3.urls import SCHEME, is_url, key_of_url
 from reports.records import Correction, Objective, Stored
 from study import formats
-from study.errors import InputError
+from study.errors import InputError, input_errors
 from study.formats import Damaged
 from study.store.folder import sha256, write_file, writing
 
@@ -99,6 +102,9 @@ class Mixture:
 
 def find_model(path: str | Path) -> Path:
     """The model of a run folder, or a model folder that has been taken out of one."""
+    if is_url(path):
+        with input_errors():
+            return find_model(_fetched_model(key_of_url(path)))
     path = Path(path).expanduser()
     for folder in (path / "model" / _NEXT, path / "model", path / _NEXT, path):
         if (folder / CARD).is_file():
@@ -109,6 +115,15 @@ def find_model(path: str | Path) -> Path:
             "winner, so let the study finish, with `confirm.seeds` above 0."
         )
     raise InputError(f"{path} is neither a run folder nor a saved model")
+
+
+def _fetched_model(key: str) -> Path:
+    for folder in (f"{key}/model", key):
+        if stamp_of(f"{folder}/{CARD}") or stamp_of(f"{folder}/{_NEXT}/{CARD}"):
+            return fetch_folder(folder, lambda each: True)
+    raise InputError(
+        f"{SCHEME}{key} holds no saved model. A study sends its model there when it ends."
+    )
 
 
 def read_card(folder: Path) -> ModelCard:
@@ -203,8 +218,11 @@ def save_model(
         goal=goal,
     )
     try:
-        if folder.exists() and _identity(read_card(folder)) == _identity(card):
-            return
+        if stored := read_card(folder) if folder.exists() else None:
+            # A model of format 1 or 2 has no goal, and that is no reason to save it again.
+            same = card.model_copy(update={"goal": stored.goal and goal})
+            if _identity(stored) == _identity(same):
+                return
     except _DamagedModel as damage:
         warn(f"model/{damage.name} was missing or damaged, so the model is saved again.")
     files[CARD] = formats.as_json(card, indent=2).encode()
@@ -252,7 +270,7 @@ def _mark_of(code: bytes) -> Path:
 class _DamagedModel(InputError):
     def __init__(self, path: Path) -> None:
         super().__init__(
-            f"{path} is missing or damaged. Copy it again, or repeat the command that saved it. "
-            "A study saves its model anew from weights/."
+            f"{url_of(path) or path} is missing or damaged. Copy it again, or repeat the command "
+            "that saved it. A study saves its model anew from weights/."
         )
         self.name = path.name

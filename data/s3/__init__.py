@@ -1,0 +1,1 @@
+"""Files on S3. They are read from copies in the cache, so the readers know only local files."""
