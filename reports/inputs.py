@@ -113,6 +113,9 @@ class Study:
     winner_yaml: str = ""  # as `study_yaml`, with the winner alone and its values fixed
     lacks_data: bool = False  # whether the data was a DataFrame, which `study_yaml` can't name
     further_maps: list[GridLayout] = field(default_factory=list)
+    latency_limit_ms: float | None = None
+    timed_rows: int = 500  # the candidates of the request that each latency is for
+    too_slow: int = 0  # how many of the search's proposals were not trained for that reason
 
     @property
     def maps(self) -> list[GridLayout]:

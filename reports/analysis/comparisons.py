@@ -10,7 +10,7 @@ from reports.analysis.finalists import Finalist
 from reports.analysis.intervals import Interval, OverSeeds, over_seeds
 from reports.analysis.ranking import CEILING, by_seed, rank_key
 from reports.inputs import Study
-from reports.records import BlendRecord, Evaluation, Objective, TrialRecord, direction
+from reports.records import BlendRecord, Evaluation, Objective, TrialRecord, direction, is_within
 
 Outcome = Literal["better", "worse", "equivalent", "inconclusive"]
 
@@ -201,6 +201,8 @@ def saved(study: Study, finalists: list[Finalist], blend: Blended | None) -> Sav
     if (winner := _confirmed_winner(finalists)) is None:
         return None
     run = winner.best_run(study.objective)
+    if not is_within(run.latency_ms, study.latency_limit_ms):
+        return None
     test = winner.evaluations[run.seed]
     return Saved(winner.name, run.trial, test, rate(test, run.correction))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from plotly import graph_objects
 
 from reports.analysis.findings import Findings, findings
-from reports.figures import curves, finalists, grid, learnt, parameters, search, timeline
+from reports.figures import curves, finalists, grid, latency, learnt, parameters, search, timeline
 from reports.figures.chart import Chart, Exhibit, plain
 from reports.inputs import Study
 
@@ -43,7 +43,7 @@ def gallery(found: Findings) -> Gallery:
     study = found.study
     maps = [each for each in found.maps if each.cells.compared]
     sections = {
-        "leaderboard": _present(finalists.scores_on_test(found)),
+        "leaderboard": _present(finalists.scores_on_test(found), latency.latency(study)),
         "grid": [grid.heat_maps(found, each) for each in maps],
         "profiles": [exhibit for each in maps for exhibit in grid.profiles(study, each)],
         "differences": _present(finalists.differences(found)),

@@ -7,6 +7,7 @@ from models import catalogue
 from reports.analysis.ranking import is_number
 from reports.inputs import Searched, Study
 from reports.records import BlendRecord
+from reports.wording.latency import limit_sentence
 from study.results.notes import decisions, notes
 from study.results.status import status_of
 from study.spec.document import dump_yaml
@@ -62,7 +63,7 @@ def _report_input(
     document, needs = portable(spec)
     first_rungs = {label: plan[SearchStage].grace_epochs(s) for label, s in spec.spaces.items()}
     maps = plan[GridStage].layouts(spec.grid_space) if spec.grid_space else []
-    return Study(
+    study = Study(
         name=settings.name,
         objective=settings.objective,
         margin=settings.margin,
@@ -93,7 +94,11 @@ def _report_input(
         decisions=decisions(plan),
         reference=settings.confirm.reference,
         blend=blend,
+        latency_limit_ms=settings.serving.latency_ms,
+        timed_rows=settings.serving.candidates,
+        too_slow=len(ledger.too_slow),
     )
+    return replace(study, decisions=[*study.decisions, *filter(None, [limit_sentence(study)])])
 
 
 def _winner_file(plan: Plan, winner: Candidate) -> dict[str, Any]:

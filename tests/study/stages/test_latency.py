@@ -102,7 +102,16 @@ def test_the_winner_is_the_best_in_time_and_changes_with_the_limit(steady_clock,
     run_here(limited(models, None), tmp_path)
     assert study.load_model(tmp_path).label == "fm"
     before = records_of(tmp_path)
-    assert run_here(limited(models, 5), tmp_path).summary["best"]["model"] == "lr"
+    result = run_here(limited(models, 5), tmp_path)
+    lr, fm = result.summary["leaderboard"]
+    cost = fm["val_auc"]["mean"] - lr["val_auc"]["mean"]
+    assert result.summary["decisions"] == [
+        "The saved model ranks 500 candidates in 1.5 ms, within the limit of 5 ms. The limit cost "
+        f"{cost:.4f} in validation AUC, by which fm leads in 17.0 ms."
+    ]
+    chart = result.figures["latency"]
+    assert {each.name: each.x for each in chart.data} == {"finalists": (1.5, 17), "saved": (1.5,)}
+    assert chart.layout.shapes[0].x0 == 5
     assert study.load_model(tmp_path).label == "lr"
     assert records_of(tmp_path) == before
     with pytest.raises(study.InputError, match=r"serving\.candidates: was 500, is now 9"):
@@ -121,6 +130,7 @@ def test_no_model_is_saved_if_none_is_in_time(steady_clock, options, tmp_path):
     with pytest.raises(study.StudyError, match=r"of fm, took 17\.0 ms, of which 1\.0"):
         run_here(limited({"fm": options}, 5), tmp_path)
     assert not (tmp_path / "model").exists()
+    assert study.load_run(tmp_path).summary["saved_model"] is None
     run_here(limited({"fm": options}, 20), tmp_path)
     assert study.load_model(tmp_path).params["embedding_size"] == 16
 
