@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zoneinfo import available_timezones
 
 from data.errors import DataWarning
 from data.options import EvaluationOptions, ScoringOptions, checked
@@ -226,10 +227,13 @@ def refit_model(
         >>> study.refit_model("runs/clicks", data=all_clicks, out="refits/clicks").predict(frame)
     """
     from study.serving.refitting import refit
+    from study.store.on_s3 import local_folder, sent_to_s3
     from study.watching.console import Console
 
-    refit(path, out, data, label, trust_code, overrides or {}, Console(quiet))
-    return load_model(out)
+    folder, console = local_folder(out), Console(quiet)
+    with sent_to_s3(folder, console.note):
+        refit(path, folder, data, label, trust_code, overrides or {}, console)
+    return load_model(folder)
 
 
 def create_app(
@@ -237,10 +241,11 @@ def create_app(
     *,
     label: str | None = None,
     trust_code: bool = False,
+    log: str | Path | Sequence[str | Path] = (),
     poll_seconds: float = 1,
     max_rows: int = 10_000,
     max_megabytes: float = 8,
-    **notation: Any,
+    **options: Any,
 ) -> "FastAPI":
     """Returns the ASGI application of `python -m study.serve`, for a server of your choice.
 
@@ -248,10 +253,11 @@ def create_app(
         path: A run folder, a refit's, or a link to one. When it is replaced, so is the model.
         label: As for `load_model`.
         trust_code: As for `load_model`. It also holds for the models that replace this one.
+        log: Folders or globs of labelled rows, whose new files keep the model's `past` current.
         poll_seconds: How often to look for new files.
         max_rows: The most rows or candidates in a request.
         max_megabytes: The largest body of a request.
-        notation: As for `SavedModel.predict`.
+        options: The notation, as for `SavedModel.predict`. With a `log`, as for `observe`.
 
     Example:
         >>> app = study.create_app("live")
@@ -259,12 +265,18 @@ def create_app(
     require_serve_extra()
     from study.serving.server.app import build_app
     from study.serving.server.live_model import LiveModel
+    from study.serving.server.log_files import LogFiles
     from study.serving.server.messages import Limits
 
     with input_errors():
-        checked(ScoringOptions, notation)
+        checked(EvaluationOptions if log else ScoringOptions, options)
+    if (zone := options.get("time_zone")) and zone not in available_timezones():
+        raise InputError(f"data.time_zone {zone!r}: no such zone. Give one such as Europe/Berlin.")
+    notation = {key: each for key, each in options.items() if key in ScoringOptions.model_fields}
+    patterns = [log] if isinstance(log, str | Path) else log
+    live = LiveModel(path, label, trust_code, LogFiles(patterns, options) if log else None)
     limits = Limits(max_rows, round(max_megabytes * 1e6))
-    return build_app(LiveModel(path, label, trust_code), limits, notation, poll_seconds)
+    return build_app(live, limits, notation, poll_seconds)
 
 
 def require_serve_extra() -> None:

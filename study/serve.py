@@ -20,6 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--port", type=int, default=8000, metavar="N", help="8000 by default; 0 takes a free one"
     )
     parser.add_argument(
+        "--log",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="GLOB",
+        help="labelled rows, whose new files keep the model's past current; put it in quotes",
+    )
+    parser.add_argument(
+        "--negative-rate",
+        type=float,
+        metavar="SHARE",
+        help="the share of the negatives that the files of --log hold; 1 means all",
+    )
+    parser.add_argument(
         "--poll", type=seconds, metavar="TIME", help="how often to look for new files (1s)"
     )
     parser.add_argument(
@@ -33,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="data.KEY=VALUE",
-        help="the notation of text in requests, such as data.decimal=','; may be repeated",
+        help="the notation of the requests and the log, such as data.decimal=','; may be repeated",
     )
 
 
@@ -62,6 +76,7 @@ def execute(arguments: argparse.Namespace) -> None:
             arguments.run,
             label=arguments.model,
             trust_code=arguments.trust_code,
+            log=arguments.log,
             **{name: value for name, value in given.items() if value is not None},
             **data_options(arguments),
         )

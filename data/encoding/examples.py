@@ -7,19 +7,29 @@ from data.encoding.encoder import Encoder
 from data.encoding.fields import FieldEncoder
 from data.encoding.rules import Calendar, Categories, Category, Quantiles
 from data.reading.dates import ISO, UNIX
+from data.shaping.clock import Clock, as_datetime
 
 _MOMENT = datetime(2024, 1, 31, 13, 45, tzinfo=UTC)  # its day can't be taken for its month
 
 
 def example_request(encoder: Encoder, candidates: int) -> dict[str, list[Any]]:
     """The columns of one user's request at one moment. All other columns vary from row to row."""
-    columns: dict[str, list[Any]] = {name: [None] * candidates for name in encoder.columns}
+    columns: dict[str, list[Any]] = {name: [*range(candidates)] for name in encoder.columns}
     # Of the fields that are made from one column, the last that reads it as it is decides.
     for field in sorted(encoder.encoders, key=lambda each: each.recipe.lookup is None):
         if (name := field.recipe.column) in columns:
             values = _values(field, 1 if name == encoder.target.group else candidates) or [None]
             columns[name] = [values[row % len(values)] for row in range(candidates)]
+    if (clock := encoder.log.clock) and clock.column in columns:
+        moment = encoder.past.end if encoder.past and encoder.past.clock else 0.0
+        columns[clock.column] = [_written(moment, clock)] * candidates
     return columns
+
+
+def _written(moment: float, clock: Clock) -> float | str:
+    if clock.unit:
+        return moment / clock.unit
+    return as_datetime(moment).isoformat() + "Z" * (clock.zones in ("utc", "offsets"))
 
 
 def _values(field: FieldEncoder, most: int) -> list[Any]:

@@ -23,6 +23,8 @@ from data.reading.cells import TEXT, clean, to_numpy
 from data.reading.files import FORMATS, expand, format_suffix, partition_values
 from data.reading.streams import TextFile
 from data.reading.table import Blocks, Cells, TableReader
+from data.s3.copies import copy_of
+from data.s3.urls import is_url
 from data.scoring.output import write_table
 
 PROBABILITY = "probability"
@@ -81,8 +83,9 @@ def open_input(
     """Opens a file, folder or glob that has the encoder's columns, and may have `further` ones."""
     try:
         paths = expand(input.expanduser(), option="the input's path")
-        if output and output.exists() and any(map(output.samefile, paths)):
-            raise DataError(f"{output} is also the input. Name another output.")
+        written = copy_of(output) if output and is_url(output) else output
+        if written and written.exists() and any(map(written.samefile, paths)):
+            raise DataError(f"{written} is also the input. Name another output.")
         return _open(paths, encoder, further, given)
     except OSError as error:
         raise DataError(f"Could not read {input}: {error}.") from error

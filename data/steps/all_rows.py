@@ -2,14 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from data.cache import Cache
 from data.encoding.encoder import Encoder
 from data.errors import DataError
 from data.guessing.names import TIME_WORDS, has_word
 from data.options import ROLES, DataOptions, FileOptions, SplitOptions, TableOptions
-from data.reading.files import Files, find_files
+from data.reading.files import Files, find_files, local_path
 from data.reading.sparse import LibfmReader
 from data.sources import DataSource
 from data.steps.split_files import files_by_split
@@ -39,7 +38,7 @@ def all_files(options: FileOptions, cache: Cache) -> tuple[Files, list[str]]:
     """With `by: files`, a folder of splits gives those in order, as in the study. Also returns a
     warning if the folder has other files."""
     paths, warnings = None, list[str]()
-    if options.split.by == "files" and options.path and Path(options.path).is_dir():
+    if options.split.by == "files" and options.path and local_path(options.path).is_dir():
         with suppress(DataError):
             files, warnings = files_by_split(options, cache)
             paths = files.paths

@@ -22,6 +22,7 @@ from data.options import (
 from data.prepare import prepare
 from data.progress import Progress, silent
 from data.reading.table import folded
+from data.s3.urls import is_url, spelt
 from data.steps.proposing import impressions_in, log_options
 from models import catalogue
 from study.errors import input_errors
@@ -51,9 +52,10 @@ _NO_TREES = "  # To compare with trees, run `pip install 'dcap-study[trees]'` an
 
 def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple[str, list[str]]:
     """Returns a study file that runs as it is, and its warnings. `given` holds data options."""
-    path = Path(str(given["path"])).expanduser().absolute()  # the file may be saved in any folder
+    path = Path(str(given["path"])).expanduser()
+    path = path if is_url(path) else path.absolute()  # the file may be saved in any folder
     with input_errors():
-        options = checked(TableOptions, {**given, "path": str(path)})
+        options = checked(TableOptions, {**given, "path": spelt(path)})
         joins = [j.model_copy(update={"path": absolute(j.path, Path.cwd())}) for j in options.join]
         dataset, leaks, reasons = _proposed(options.model_copy(update={"join": joins}), progress)
     warnings = [f"Column {name!r} is under `ignore`: {why}." for name, why in leaks.items()]

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from data.s3.urls import is_url, spelt
+from study.errors import input_errors
 from study.spec.sections import MAX_AXIS_VALUES, USUAL_AXES, StudyFile
 from study.spec.space import Choice, ModelSpace, Params, axis_values, from_written, respell
 
@@ -162,6 +164,9 @@ class StudySpec:
 
 
 def absolute(path: str, folder: Path) -> str:
+    if is_url(path):
+        with input_errors():
+            return spelt(path)
     # pathlib's expanduser would raise for a name such as ~old, which is no user's home.
     return os.path.normpath(folder.resolve() / os.path.expanduser(path))  # noqa: PTH111
 
@@ -184,12 +189,14 @@ def with_data_path(
 def portable(spec: StudySpec) -> tuple[dict[str, Any], list[str]]:
     """The study file, and the paths that it expects beside itself."""
     tails: dict[str, Path] = {}
-    spec.written(lambda path: str(tails.setdefault(path, _tail(Path(path)))))
+    spec.written(
+        lambda path: path if is_url(path) else str(tails.setdefault(path, _tail(Path(path))))
+    )
     for tail in set(tails.values()):  # two models may both be in a file called net.py
         if len(namesakes := [path for path in tails if tails[path] == tail]) > 1:
             tails |= {p: Path(p).relative_to(os.path.commonpath(namesakes)) for p in namesakes}
-    spelt = {path: tail.as_posix() for path, tail in tails.items()}
-    return spec.written(spelt.__getitem__), list(spelt.values())
+    short = {path: tail.as_posix() for path, tail in tails.items()}
+    return spec.written(lambda path: short.get(path, path)), list(short.values())
 
 
 def _tail(path: Path) -> Path:

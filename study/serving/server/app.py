@@ -21,7 +21,8 @@ from data.reading.columnar import FrameReader
 from study import __version__
 from study.errors import InputError
 from study.serving.saved_model import SavedModel
-from study.serving.server.live_model import LiveModel, logger
+from study.serving.server.live_model import LiveModel
+from study.serving.server.log_files import logger
 from study.serving.server.messages import (
     Health,
     Limits,
@@ -69,6 +70,9 @@ class Scorer:
             return np.empty(0)
         if not (columns := self.limits.columns_of(rows, context)):
             raise InputError(f"The rows are empty. They need the columns {model.columns}.")
+        lists, layout = model._encoder.log.impressions, model._encoder.layout
+        if lists and not layout.find(lists.item, columns):  # each row would become many
+            raise InputError(f"Send a row for each shown item, with the column {lists.item!r}.")
         scores = np.asarray(model.predict(columns, **self.notation), np.float64)
         if not np.isfinite(total := scores.sum()):
             raise ArithmeticError("the model gave a score that is not a number")
@@ -80,7 +84,7 @@ class Scorer:
 def build_app(
     live: LiveModel, limits: Limits, notation: Mapping[str, Any], poll_seconds: float
 ) -> FastAPI:
-    monitor = Monitor(live)
+    monitor = Monitor(live, notation.get("time_zone"))
     scorer = Scorer(limits, notation, monitor)
     # Threads take turns at a model anyway. With one, requests are answered in their order, and
     # /health still answers while a large one is scored.
@@ -137,8 +141,8 @@ def build_app(
                 columns=model.columns,
                 loaded=served.loaded,
             ),
-            state_end=None,
-            state_age_seconds=None,
+            state_end=model.state_end,
+            state_age_seconds=served.state_age(notation.get("time_zone")),
             problems=problems,
         )
 

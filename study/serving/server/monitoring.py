@@ -10,15 +10,16 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from data.errors import DataWarning
-from study.serving.server.live_model import LiveModel, logger
+from study.serving.server.live_model import LiveModel
+from study.serving.server.log_files import logger
 
 SECONDS_BETWEEN_WARNINGS = 60
 _SECONDS = (0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
 class Monitor:
-    def __init__(self, live: LiveModel) -> None:
-        self._live, self._warned_at = live, -math.inf
+    def __init__(self, live: LiveModel, time_zone: str | None) -> None:
+        self._live, self._time_zone, self._warned_at = live, time_zone, -math.inf
         own = self.registry = CollectorRegistry()
         self.requests = Counter(
             "dcap_requests", "Requests to score.", ["path", "status"], registry=own
@@ -44,6 +45,8 @@ class Monitor:
         yield CounterMetricFamily("dcap_model_swaps", "Changes of model.", live.swaps)
         yield CounterMetricFamily("dcap_model_refusals", "Unusable new models.", live.refusals)
         yield GaugeMetricFamily("dcap_problems", "Problems that /health lists.", len(live.problems))
+        if (age := served.state_age(self._time_zone)) is not None:
+            yield GaugeMetricFamily("dcap_state_age_seconds", "Since the last known event.", age)
 
     @contextmanager
     def counting_warnings(self) -> Iterator[None]:

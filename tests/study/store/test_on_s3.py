@@ -15,9 +15,11 @@ from data.options import SyntheticOptions
 from data.s3 import client
 from data.sources.synthetic import generate_clicks
 from study.serving.server.live_model import LiveModel
+from study.serving.server.log_files import LogFiles
 from study.store import on_s3
 from study.store.folder import write_file
 from study.store.on_s3 import local_folder, sent_to_s3
+from tests.data.logs import LOG, shown_items
 from tests.s3_server import SECRETS, bucket, s3_server  # noqa: F401
 from tests.study.studies import FAULTY, call, run_here, saved, start, tiny
 
@@ -171,3 +173,28 @@ def test_a_server_finds_a_whole_model_at_every_step_of_a_refit(bucket, tmp_path,
     study.refit_model(run, data=CLICKS, out=out, quiet=True)
     assert (set(seen), sorted(seen)) == ({(2000,), (3000,)}, seen)
     assert not bucket.keys("live/model/next/")
+
+
+def test_side_tables_and_a_followed_log_may_be_on_s3(bucket, tmp_path):
+    rows = shown_items(600)
+    items = (
+        rows[["item"]].drop_duplicates().assign(kind=lambda own: own.item.mod(3).map("k{}".format))
+    )
+    join = [{"path": put(bucket, "items.csv", items), "key": "item"}]
+    data = LOG | {"path": put(bucket, "log/0.csv", rows[:2000]), "join": join}
+    run = study.train_model(tiny({"lr": {}}, data=data), out=tmp_path / "run", quiet=True).folder
+    assert join[0]["path"] in (run / "study.yaml").read_text()
+    live = LiveModel(run, None, False, LogFiles([f"{bucket.url}/log/*.csv"], {}))
+    put(bucket, "log/1.csv", rows[2000:])
+    live.refresh()
+    live.refresh()
+    assert (live.served.model.state_end, live.problems) == (rows["at"].max(), [])
+
+
+@pytest.mark.parametrize("flag", ["--data", "--out"])
+def test_a_url_with_a_password_is_refused_and_not_repeated(flag, tmp_path, capsys):
+    space = saved(tmp_path, tiny(data={"kind": "table", "label": "click"}))
+    assert call("run", "--space", space, flag, "s3://me:hunter2@bucket/key") == 2
+    printed = "".join(capsys.readouterr())
+    assert "without credentials" in printed
+    assert "hunter2" not in printed
