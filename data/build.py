@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from data.dataset import MANIFEST, SPLITS, Profile, SplitProfile, full_log_weights
+from data.dataset import MANIFEST, SPLITS, Profile, SplitProfile, array_path, full_log_weights
 from data.encoding.encoder import Encoder
 from data.errors import DataError
 from data.guessing import notation
@@ -83,6 +83,8 @@ def build(
     dropped = labels[:0] if copies is None else labels[copies]
     present: Vectors = {name: each for name, each in vectors.items() if each is not None}
     fingerprint = writer.write(folder, present, hashed_as, source.negative_rate, progress)
+    for name, rows in zip(SPLITS, writer.rows, strict=True) if source.holds_out else ():
+        np.save(array_path(folder, name, "places"), spool.places(rows))
 
     _save_encoder(source, writer, past, {key: each.value for key, each in guesses.items()}, folder)
     profile = Profile(

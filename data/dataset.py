@@ -129,6 +129,7 @@ class Split:
     moments: NDArray[np.int32] | None = None  # higher for newer rows
     copies: NDArray[np.bool_] | None = None  # whether a row repeats an earlier one
     requests: NDArray[np.int32] | None = None  # one code per request; its rows need not be adjacent
+    places: NDArray[np.uint64] | None = None  # each row's index among those read, ascending
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -217,13 +218,13 @@ def load_split(folder: Path | str, name: SplitName) -> Split:
     def mapped(array: str) -> Any:
         return np.load(array_path(Path(folder), name, array), mmap_mode="r")
 
-    groups, weights, moments, copies, requests = (
+    groups, weights, *others = (
         mapped(array) if array_path(Path(folder), name, array).exists() else None
-        for array in ("groups", "weights", "moments", "copies", "requests")
+        for array in ("groups", "weights", "moments", "copies", "requests", "places")
     )
     negative_rate = _manifest(Path(folder)).get("negative_rate", 1.0)
     ids, values, labels = map(mapped, ("ids", "values", "labels"))
-    return Split(ids, values, labels, groups, weights, negative_rate, moments, copies, requests)
+    return Split(ids, values, labels, groups, weights, negative_rate, *others)
 
 
 def _manifest(folder: Path) -> Any:

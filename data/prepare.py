@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from data.encoding.encoder import Encoder
+    from data.reading.columnar import FrameReader
     from data.reading.table import TableReader
+    from data.sources import DataSource
 
 
 def prepare(
@@ -54,6 +56,37 @@ def prepare(
             files, warnings = (all_rows.all_files if like else files_by_split)(options, cache)
         dataset = _cached(_with_usual_split(options, files), files, frame, like, has_copies, cache)
     return replace(dataset, warnings=cache.repairs + warnings + dataset.warnings)
+
+
+@contextmanager
+def opened(
+    options: DataOptions, frame: "pd.DataFrame | None"
+) -> "Iterator[tuple[DataSource, list[Path]]]":
+    """Opens a dataset's tables as `prepare` does, and also gives the paths of all its files."""
+    with _explaining_system_errors(), tempfile.TemporaryDirectory() as scratch:
+        files = Files([])
+        if frame is None and not isinstance(options, SyntheticOptions):
+            files = files_by_split(options, Cache(silent))[0]
+        source = _source(options, files, _reader_of(frame, options, None), Path(scratch))
+        yield source, _all_paths(options, files)
+
+
+def _reader_of(
+    frame: "pd.DataFrame | None", options: DataOptions, like: "Encoder | None"
+) -> "FrameReader | None":
+    if frame is None:
+        return None
+    from data.reading.columnar import FrameReader
+
+    if not isinstance(options, TableOptions) or (options.split.by == "files" and not like):
+        raise DataError("A DataFrame needs `kind: table` and a split other than `by: files`.")
+    table = FrameReader(frame)
+    table.decimal = options.decimal
+    return table
+
+
+def _all_paths(options: DataOptions, files: Files) -> list[Path]:
+    return files.paths + [p for join in getattr(options, "join", ()) for p in side_files(join)]
 
 
 def _with_usual_split(options: DataOptions, files: Files) -> DataOptions:
@@ -83,16 +116,7 @@ def _cached(
     has_copies: bool,
     cache: Cache,
 ) -> Dataset:
-    table = None
-    if frame is not None:
-        from data.reading.columnar import FrameReader
-
-        if not isinstance(options, TableOptions) or (options.split.by == "files" and not like):
-            raise DataError("A DataFrame needs `kind: table` and a split other than `by: files`.")
-        table = FrameReader(frame)
-        table.decimal = options.decimal
-    sides = [path for join in getattr(options, "join", ()) for path in side_files(join)]
-    paths = files.paths + sides
+    table, paths = _reader_of(frame, options, like), _all_paths(options, files)
     stamps = [file_stamp(path) for path in paths]
     content = [(path.name, partition_values(path), cache.digest(path)) for path in paths]
 
@@ -140,21 +164,28 @@ def _build(
     folder: Path,
 ) -> None:
     from data.build import build
-    from data.sources import advertising, movielens, synthetic, user_table
     from data.steps.all_rows import unsplit
 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        match options:
-            case SyntheticOptions():
-                source = synthetic.synthetic_source(options)
-            case TableOptions():
-                tables = {Path(): frame} if frame else user_table.open_files(options, files)
-                source = user_table.table_source(options, files, tables, Path(scratch))
-            case CriteoOptions():
-                source = advertising.criteo_source(options, files)
-            case AvazuOptions():
-                source = advertising.avazu_source(options, files)
-            case MovieLensOptions():
-                source = movielens.movielens_source(options, files.paths, Path(scratch))
+        source = _source(options, files, frame, Path(scratch))
         source = unsplit(source, options, like, has_copies) if like else source
         build(options, source, Path(scratch), folder, progress)
+
+
+def _source(
+    options: DataOptions, files: Files, frame: "TableReader | None", scratch: Path
+) -> "DataSource":
+    from data.sources import advertising, movielens, synthetic, user_table
+
+    match options:
+        case SyntheticOptions():
+            return synthetic.synthetic_source(options)
+        case TableOptions():
+            tables = {Path(): frame} if frame else user_table.open_files(options, files)
+            return user_table.table_source(options, files, tables, scratch)
+        case CriteoOptions():
+            return advertising.criteo_source(options, files)
+        case AvazuOptions():
+            return advertising.avazu_source(options, files)
+        case MovieLensOptions():
+            return movielens.movielens_source(options, files.paths, scratch)

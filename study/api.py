@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
     from data.reading.columnar import Rows
+    from data.scoring.labelled import Log
     from study.results.result import StudyResult
     from study.serving.evaluating import EvaluationResult
     from study.serving.saved_model import SavedModel
@@ -155,6 +156,7 @@ def evaluate_model(
     against: "str | Path | SavedModel | None" = None,
     margin: float | None = None,
     by: str | None = None,
+    log: "Log | None" = None,
     quiet: bool = False,
     **options: Any,
 ) -> "EvaluationResult":
@@ -169,6 +171,7 @@ def evaluate_model(
         margin: How much worse than that one it may be in its study's objective. By default, this
             is its study's margin.
         by: A column for each of whose values the figures are also given.
+        log: For a model with a `past`, earlier labelled rows, as for `SavedModel.observe`.
         quiet: Whether to hide the progress bar.
         options: `label`, `positive`, `group`, `request`, `weight` and `negative_rate`, where they
             differ from training's, and the notation, as for `SavedModel.predict_file`.
@@ -180,6 +183,7 @@ def evaluate_model(
         >>> print(study.evaluate_model("runs/clicks", "later.csv", baseline="served_score"))
     """
     from data.reading.columnar import as_frame
+    from data.scoring.labelled import as_inputs
     from study.serving.evaluating import Rival, evaluate_rows
     from study.watching.console import Console
 
@@ -195,7 +199,7 @@ def evaluate_model(
     with input_errors(), Console(quiet).preparing() as progress:
         rows = Path(data) if isinstance(data, str | Path) else as_frame(data)
         given = checked(EvaluationOptions, options)
-        result = evaluate_rows(saved, rows, given, baseline, by, progress, rival)
+        result = evaluate_rows(saved, rows, given, baseline, by, progress, rival, as_inputs(log))
     for warning in result.summary["warnings"]:
         warnings.warn(warning, DataWarning, stacklevel=2)
     return result

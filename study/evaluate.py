@@ -49,6 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--margin", type=float, help="how much worse than OLD it may be (default: as in its study)"
     )
+    parser.add_argument(
+        "--log",
+        nargs="+",
+        action="extend",
+        metavar="FILES",
+        help="earlier labelled rows, which bring the model's past up to date",
+    )
     parser.add_argument("--by", metavar="COLUMN", help="also give the figures for each value")
     parser.add_argument(
         "--output",
@@ -67,7 +74,7 @@ def execute(arguments: argparse.Namespace) -> None:
     model = load_model(arguments.run, label=arguments.model, trust_code=arguments.trust_code)
     if arguments.against:
         options["against"] = load_model(arguments.against, trust_code=arguments.trust_code)
-    options |= {name: getattr(arguments, name) for name in ("baseline", "by", "margin")}
+    options |= {name: getattr(arguments, name) for name in ("baseline", "by", "margin", "log")}
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         result = evaluate_model(model, arguments.input, **options)
     for warning in result.summary["warnings"]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -202,6 +203,14 @@ class Spool:
         return Column(
             name, merged[0].dictionary, codes, self._locate, name in self._single_precision
         )
+
+    def places(self, rows: NDArray[np.uint32]) -> NDArray[np.uint64]:
+        """Where these rows stand among those of all tables, before any were sampled."""
+        if not any(self._sampled):
+            return rows.astype(np.uint64)
+        tables = zip(accumulate(self.table_rows, initial=0), self._sampled, strict=False)
+        kept = np.concatenate([start + each for start, blocks in tables for each in blocks])
+        return kept[rows].astype(np.uint64)
 
     def _locate(self, row: int) -> tuple[TableReader, int]:
         number = bisect_right(self.table_starts, row) - 1

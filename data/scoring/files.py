@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +22,14 @@ from data.reading import open_tables
 from data.reading.cells import TEXT, clean, to_numpy
 from data.reading.files import FORMATS, expand, format_suffix, partition_values
 from data.reading.streams import TextFile
-from data.reading.table import Blocks, Cells, TableReader
+from data.reading.table import Blocks, Cells, Layout, TableReader
 from data.s3.copies import copy_of
 from data.s3.urls import is_url
 from data.scoring.output import write_table
 
 PROBABILITY = "probability"
 Score = Callable[[NDArray[np.int64], NDArray[np.float32]], NDArray[Any]]
+Scored = Iterator[tuple[TableReader, Cells, NDArray[Any]]]  # blocks, each with its scores
 _FEWEST_ROWS_TO_RANK = 1 << 16
 
 
@@ -49,28 +50,48 @@ def score_file(
     come best first, and the groups in the order in which they first appear. `notation` holds
     `ScoringOptions`, such as `decimal=","`.
     """
+    given = checked(ScoringOptions, {k: v for k, v in notation.items() if v is not None})
+    tables = [*open_input(encoder, input, given, [per] if per else [], output).values()]
+    for table in tables:  # a mistake in the last file is found before the first is scored
+        _require_same_columns(table, tables[0])
+    scored = _scored(encoder, tables, given, score, progress or silent)
+    return write_scored(scored, encoder.layout, output, top, per)
+
+
+def write_scored(
+    scored: Scored, layout: Layout, output: Path, top: int | None, per: str | None
+) -> int:
+    """`scored` must yield a block, if only an empty one."""
     if top is None and per is not None:
         raise DataError("`per` needs `top`, the number of rows to keep for each.")
     if top is not None and top < 1:
         raise DataError(f"`top` must be at least 1, not {top}.")
-    given = checked(ScoringOptions, {k: v for k, v in notation.items() if v is not None})
-    tables = open_input(encoder, input, given, [per] if per else [], output)
-    path, first = next(iter(tables.items()))
-    in_folders = [n for n in partition_values(path) if n in first.inputs and n not in first.columns]
-    for table in tables.values():
-        if PROBABILITY in table.columns:
-            raise DataError(f"{table.name} has a column {PROBABILITY!r} already. Rename it.")
-        if table.columns != first.columns:
-            raise DataError(
-                f"{table.name} has other columns than {first.name}. Score them one at a time."
-            )
-    parts = _scored(encoder, [*tables.values()], in_folders, given, score, progress or silent)
+    block = next(scored)
+    first = block[0]
+    in_path = partition_values(Path(first.name))
+    in_folders = [name for name in in_path if name in first.inputs and name not in first.columns]
+    parts = _parts(chain([block], scored), first, in_folders)
     if top is not None:
-        key = per and encoder.layout.require(per, first)
+        key = per and layout.require(per, first)
         if key and key not in first.columns + in_folders:
             raise DataError(f"`per` needs a whole column of {first.name}, and {key!r} is a part.")
         parts = _best(parts, top, key)
     return write_table(output, parts)
+
+
+def _require_same_columns(table: TableReader, first: TableReader) -> None:
+    if PROBABILITY in table.columns:
+        raise DataError(f"{table.name} has a column {PROBABILITY!r} already. Rename it.")
+    if table.columns != first.columns:
+        raise DataError(
+            f"{table.name} has other columns than {first.name}. Score them one at a time."
+        )
+
+
+def require_another_output(output: Path, inputs: list[Path]) -> None:
+    written = copy_of(output) if is_url(output) else output
+    if written.exists() and any(map(written.samefile, inputs)):
+        raise DataError(f"{written} is also the input. Name another output.")
 
 
 def open_input(
@@ -83,9 +104,8 @@ def open_input(
     """Opens a file, folder or glob that has the encoder's columns, and may have `further` ones."""
     try:
         paths = expand(input.expanduser(), option="the input's path")
-        written = copy_of(output) if output and is_url(output) else output
-        if written and written.exists() and any(map(written.samefile, paths)):
-            raise DataError(f"{written} is also the input. Name another output.")
+        if output:
+            require_another_output(output, paths)
         return _open(paths, encoder, further, given)
     except OSError as error:
         raise DataError(f"Could not read {input}: {error}.") from error
@@ -147,30 +167,35 @@ def with_blocks(
 def _scored(
     encoder: Encoder,
     tables: list[TableReader],
-    in_folders: list[str],
     given: ScoringOptions,
     score: Score,
     progress: Progress,
-) -> Iterator[pa.Table]:
-    names = [*tables[0].columns, *in_folders, PROBABILITY]
-    schema, tally = None, UnknownTally(encoder.encoders)
+) -> Scored:
+    is_empty, tally = True, UnknownTally(encoder.encoders)
     for table, blocks in with_blocks(tables, progress):
         for cells, encoded in encoder.encode_table(table, blocks, given, tally):
-            added = [table.inputs[name](cells) for name in in_folders]
-            part = pa.table([*cells[: len(table.columns)], *added, score(*encoded)], names)
-            schema = schema or part.schema
-            try:
-                part = part.cast(schema)
-            except pa.ArrowException as error:
-                raise DataError(
-                    f"{table.name} has other column types than {tables[0].name} ({error}). "
-                    "Score them one at a time."
-                ) from None
-            yield part
+            is_empty = False
+            yield table, cells, score(*encoded)
     tally.warn()
-    if schema is None:
-        columns = dict.fromkeys(names, TEXT) | {PROBABILITY: pa.float32()}
-        yield pa.schema(columns).empty_table()
+    if is_empty:
+        yield tables[0], [pa.array([], TEXT)] * len(tables[0].columns), np.empty(0, np.float32)
+
+
+def _parts(scored: Scored, first: TableReader, in_folders: list[str]) -> Iterator[pa.Table]:
+    names, schema = [*first.columns, *in_folders, PROBABILITY], None
+    for table, cells, scores in scored:
+        _require_same_columns(table, first)
+        added = [table.inputs[name](cells) for name in in_folders]
+        part = pa.table([*cells[: len(table.columns)], *added, scores], names)
+        schema = schema or part.schema
+        try:
+            part = part.cast(schema)
+        except pa.ArrowException as error:
+            raise DataError(
+                f"{table.name} has other column types than {first.name} ({error}). "
+                "Score them one at a time."
+            ) from None
+        yield part
 
 
 def _best(parts: Iterable[pa.Table], top: int, key: str | None) -> Iterator[pa.Table]:

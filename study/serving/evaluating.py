@@ -4,7 +4,7 @@ import json
 import re
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +21,7 @@ from data.options import EvaluationOptions
 from data.progress import Progress
 from data.row_sample import RowSample
 from data.s3.urls import is_url, spelt
-from data.scoring.labelled import LabelledBlock, LabelledRows
+from data.scoring.labelled import Input, LabelledBlock, LabelledRows
 from data.shaping.weights import refuse_double_correction
 from reports.analysis.metrics import Floats
 from reports.analysis.streamed import Measured
@@ -100,19 +100,27 @@ def evaluate_rows(
     baseline: str | None,
     by: str | None,
     progress: Progress,
-    rival: Rival | None = None,
+    rival: Rival | None,
+    logs: Sequence[Input],
 ) -> EvaluationResult:
     if rival and baseline:
         raise InputError("Give either a model to compare `against` or a `baseline`, not both.")
+
+    def logs_for(own: SavedModel, other: SavedModel) -> Sequence[Input]:
+        """A log that is of no use to either model is a mistake, which `LabelledRows` names."""
+        return () if _counts_events(other) and not _counts_events(own) else logs
+
     name, noticed = str(input) if isinstance(input, Path) else "the DataFrame", list[str]()
     with tempfile.TemporaryDirectory() as scratch, _noting(noticed):
-        labelled = LabelledRows(model._encoder, input, given, baseline, by, progress)
+        own_logs = logs_for(model, rival.model) if rival else logs
+        labelled = LabelledRows(model._encoder, input, given, baseline, by, progress, own_logs)
         target, scored = labelled.target, _scored(model, labelled, "The model", name)
         if rival:
             # Each model encodes the input in its own way, but the labels are read alike.
             alike = given.model_copy(update=dict(target))
             with _noting(noticed, f"For {rival.name}: "):
-                own = LabelledRows(rival.model._encoder, input, alike, None, None, progress)
+                encoder, its_logs = rival.model._encoder, logs_for(rival.model, model)
+                own = LabelledRows(encoder, input, alike, None, None, progress, its_logs)
                 its_scores = _scored(rival.model, own, f"The model {rival.name}", name)
                 scored = _with_baseline(scored, _kept(its_scores, Path(scratch, "rival")), name)
         scores = SpooledScores(Path(scratch), target, rival.name if rival else baseline)
@@ -147,6 +155,10 @@ def evaluate_rows(
             check=checked,
         )
     )
+
+
+def _counts_events(model: SavedModel) -> bool:
+    return bool(model._encoder.past and model._encoder.past.clock)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from data.encoding.encoder import Encoder
 from data.options import EvaluationOptions, ScoringOptions, Target, checked
 from data.progress import Progress, silent
 from data.reading.columnar import Rows, as_frame, to_arrow
+from data.s3.urls import is_url
 from data.scoring.files import PROBABILITY, best_rows, score_file
 from data.scoring.labelled import Log, as_inputs, events_in, timed_past
 from data.shaping.clock import as_datetime
@@ -24,6 +25,7 @@ from models.turns import turn
 from study.errors import InputError, input_errors
 from study.serving.loading import read_model
 from study.spec.sections import BLEND
+from study.store.folder import RunFolder
 from study.store.model_folder import Goal, find_model, read_card, read_training_rows
 from study.training.batches import in_parts
 from study.training.building import assemble
@@ -54,6 +56,7 @@ class SavedModel:
         mixture = read_model(folder.resolve(), card, label, trust_code)
         self.refit: dict[str, Any] | None = card.refit.model_dump() if card.refit else None
         self._name, self._goal = str(path), card.goal or Goal()
+        self._folder, self._card = folder.resolve(), card
         self._observing = threading.Lock()
         self._training_rows = read_training_rows(folder, card)
         first, *others = self._facts = [each.facts for each in mixture.members]
@@ -203,6 +206,39 @@ class SavedModel:
                 progress=progress,
                 **notation,
             )
+
+    def predict_split(
+        self,
+        split: str,
+        output: str | Path,
+        top: int | None = None,
+        per: str | None = None,
+        *,
+        data: "str | Path | Rows | None" = None,
+        quiet: bool = False,
+    ) -> int:
+        """Writes a split of the study's own data, as `predict_file` would, and counts its rows.
+
+        Args:
+            split: "train", "validation" or "test".
+            output: As for `predict_file`.
+            top: As for `predict_file`.
+            per: As for `predict_file`.
+            data: The study's data, if it has moved or was a DataFrame. Other rows are refused.
+            quiet: Whether to hide the progress bar.
+
+        Example:
+            >>> model.predict_split("test", "test-rows.csv")
+        """
+        from study.serving.own_data import write_split
+
+        run = RunFolder(self._name) if is_url(self._name) else RunFolder.around(self._folder)
+        if self.refit or run is None:
+            held = "a refit, which held no rows out" if self.refit else "only a saved model"
+            raise InputError(f"{self._name} is {held}. The splits need the study's run folder.")
+        with input_errors(), Console(quiet).preparing() as progress:
+            path = Path(output).expanduser()
+            return write_split(run, self._card, self._score, split, data, path, top, per, progress)
 
     def export_onnx(self, output: str | Path) -> Path:
         """Writes the model as ONNX, with encoder.json beside it, and returns the ONNX file's path.
