@@ -1,9 +1,9 @@
-"""Trains every configuration of the textbook's space once, for `benchmarks.replay`.
+"""Trains every configuration of a space on several seeds, for `benchmarks.replay`.
 
-    python -m benchmarks.record_curves --data ml-100k
+    python -m benchmarks.record_curves recipe --data frappe.test.libfm --seeds 3
 
-It keeps each whole learning curve, and times an epoch of each configuration on both sides. Lines
-that the file already has are kept, so it can be stopped and started again.
+It keeps each whole learning curve and the CPU time of an epoch. Curves that the file already has
+are kept, so it can be stopped and started again, also with more seeds.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import itertools
 import json
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -23,25 +24,49 @@ from study.stages.plan import Plan
 from study.training.messages import Job
 from study.training.worker import Worker
 
-CURVES = Path(__file__).with_name("curves.jsonl")
-SPACE = {
-    "heads": [1, 2, 4, 8, 16],
-    "layers": {"min": 1, "max": 5},
-    "embedding_size": [16, 32, 64],
-    "product": ["inner", "outer", "kernel"],
-}
-# Both sides have the paper's model and training.
-PAPER = {
-    "dropout": 0.5,
-    "dense_layers": [100, 100],
-    "attention_dropout": None,
-    "identity_start": None,
-    "outer_mean": False,
-}
-STUDY = {
-    "data": {"kind": "movielens"},
-    "models": {"dcap": SPACE | PAPER},
-    "training": {
+TIMED_BATCHES = 2
+
+
+class Space(NamedTuple):
+    name: str
+    data: dict
+    model: dict
+    training: dict
+    # The values that are recorded of each continuous range. A replay takes the nearest.
+    lattice: dict[str, list[float]]
+
+    @property
+    def study(self) -> dict:
+        """A search alone, without the later stages."""
+        blocks = {"data": self.data, "models": {"dcap": self.model}, "training": self.training}
+        return blocks | {"grid": {"axes": []}, "confirm": {"seeds": 0}}
+
+    @property
+    def file(self) -> Path:
+        return Path(__file__).with_name("curves") / f"{self.name}.jsonl"
+
+    def lines(self) -> list[dict]:
+        """Each has `params`, a curve for each seed under `auc`, and `epoch_seconds`."""
+        text = self.file.read_text() if self.file.exists() else ""
+        return [json.loads(line) for line in text.splitlines()]
+
+
+# The textbook script's space, on MovieLens-100K, with the paper's model and training.
+ARCHITECTURE = Space(
+    "architecture",
+    data={"kind": "movielens"},
+    model={
+        "heads": [1, 2, 4, 8, 16],
+        "layers": {"min": 1, "max": 5},
+        "embedding_size": [16, 32, 64],
+        "product": ["inner", "outer", "kernel"],
+        "dropout": 0.5,
+        "dense_layers": [100, 100],
+        "attention_dropout": None,
+        "identity_start": None,
+        "outer_mean": False,
+    },
+    training={
         "learning_rate": 1e-3,
         "adam_beta1": 0.9,
         "adam_beta2": 0.999,
@@ -54,28 +79,41 @@ STUDY = {
         "patience": textbook_study.PATIENCE,
         "max_epochs": textbook_study.MAX_EPOCHS,
     },
-    # Only the search is compared. A grid on two fixed parameters has no trials, and unlike
-    # `grid.seeds: 0` does not make the search cover its cells.
-    "grid": {"rows": "dropout", "columns": "batch_size"},
-    "confirm": {"seeds": 0},
-}
-TIMED_BATCHES = 2
+    lattice={},
+)
+# The training recipe, on Frappe's table.
+RECIPE = Space(
+    "recipe",
+    data={"kind": "table", "label": "0", "split": {"fractions": [0.6, 0.35, 0.05]}},
+    model={
+        "embedding_size": 8,
+        "layers": 1,
+        "heads": 1,
+        "dense_layers": [32],
+        "dropout": {"min": 0.0, "max": 0.5},
+    },
+    training={
+        "learning_rate": {"min": 1e-3, "max": 1e-1, "log": True},
+        "embedding_decay": {"min": 1e-5, "max": 1e-2, "log": True},
+        "batch_size": 512,
+        "weight_average": 0.98,
+        "max_epochs": 20,
+    },
+    lattice={
+        "dropout": [0.0, 0.25, 0.5],
+        "learning_rate": [1e-3, 2.5e-3, 6.3e-3, 1.6e-2, 4e-2, 1e-1],
+        "embedding_decay": [1e-5, 3.2e-5, 1e-4, 3.2e-4, 1e-3, 3.2e-3, 1e-2],
+    },
+)
+SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE)}
 
 
-def read_curves() -> list[dict]:
-    return [json.loads(line) for line in CURVES.read_text().splitlines()] if CURVES.exists() else []
-
-
-def train(worker: Worker, trial, **params) -> list[float]:
-    job = Job(trial.model_copy(update={"params": trial.params | params}), None, None, 1e9)
-    *_, last = worker.run(job)
+def train(worker: Worker, trial, params: dict, seed: int) -> list[float]:
+    trial = trial.model_copy(update={"params": trial.params | params, "seed": seed})
+    *_, last = worker.run(Job(trial, None, None, 1e9))
+    if last.record.state != "complete":
+        raise SystemExit(f"{params} {last.record.state}: {last.record.error}")
     return [round(point.auc, 5) for point in last.record.curve]
-
-
-def our_epoch_seconds(worker: Worker, trial, params: dict) -> float:
-    started = time.process_time()
-    train(worker, trial, **params, max_epochs=1)
-    return time.process_time() - started
 
 
 def textbook_epoch_seconds(dataset, params: dict) -> float:
@@ -93,26 +131,35 @@ def textbook_epoch_seconds(dataset, params: dict) -> float:
     return (time.process_time() - started) / share
 
 
-def main(data: str) -> None:
+def main(name: str, data: str, seeds: int) -> None:
     torch.set_num_threads(1)
     keep_freed_memory()
-    spec = load_spec(STUDY, data)
+    space = SPACES[name]
+    spec = load_spec(space.study, data)
     dataset, searched = prepare(spec.settings.data), spec.spaces["dcap"].searched
     worker, trial = local_worker(dataset, spec.settings.resources), Plan(spec).start_next()
-    lines = read_curves()
-    for values in itertools.product(*(each.values for each in searched.values())):
-        params = dict(zip(searched, values, strict=True))
+    train(worker, trial, {"max_epochs": 1}, seed=0)  # the first trial also loads the kernels
+    values = [space.lattice.get(name) or each.values for name, each in searched.items()]
+    lines = space.lines()
+    for seed, *chosen in itertools.product(range(seeds), *values):
+        params = dict(zip(searched, chosen, strict=True))
         if (line := next((each for each in lines if each["params"] == params), None)) is None:
-            lines.append(line := {"params": params, "auc": train(worker, trial, **params)})
-        if "epoch_seconds" not in line:
-            line["epoch_seconds"] = {
-                "ours": round(our_epoch_seconds(worker, trial, params), 3),
-                "textbook": round(textbook_epoch_seconds(dataset, params), 3),
-            }
-            CURVES.write_text("".join(json.dumps(each) + "\n" for each in lines))
+            lines.append(line := {"params": params, "auc": []})
+        if seed < len(line["auc"]):
+            continue
+        started = time.process_time()
+        line["auc"].append(curve := train(worker, trial, params, seed))
+        if not seed:
+            seconds = {"ours": (time.process_time() - started) / len(curve)}
+            if space is ARCHITECTURE:
+                seconds["textbook"] = textbook_epoch_seconds(dataset, params)
+            line["epoch_seconds"] = {side: round(each, 3) for side, each in seconds.items()}
+        space.file.write_text("".join(json.dumps(each) + "\n" for each in lines))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=SPACES)
     parser.add_argument("--data", required=True)
+    parser.add_argument("--seeds", type=int, default=3)
     main(**vars(parser.parse_args()))

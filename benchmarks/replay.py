@@ -1,9 +1,9 @@
-"""Hundreds of seeded searches, replayed on recorded learning curves.
+"""Seeded searches, replayed on recorded learning curves.
 
     python -m benchmarks.replay
 
 Each search runs its real searcher and pruner, on two simulated workers. Only the training is
-replaced: a validation's AUC and time come from the file of `benchmarks.record_curves`.
+replaced: a validation's AUC and time come from the files of `benchmarks.record_curves`.
 `benchmarks.whole_study` checks this against live runs.
 """
 
@@ -11,26 +11,27 @@ import argparse
 import heapq
 import itertools
 import logging
+import math
 import random
 import warnings
-from statistics import fmean, median
+from statistics import fmean, stdev
 from types import SimpleNamespace
 from typing import NamedTuple
 
 from ray.tune.search.optuna import OptunaSearch
 
 from benchmarks import textbook_study
-from benchmarks.record_curves import SPACE, STUDY, read_curves
+from benchmarks.record_curves import ARCHITECTURE, SPACES, Space
 from benchmarks.timing import MarkdownTable
 from reports.records import TrialRecord, Validation, best_point
 from study.spec.load import load_spec
 from study.stages.plan import Plan
+from study.stages.search import SearchStage
 
 logging.disable(logging.WARNING)
 warnings.simplefilter("ignore")
 
 WORKERS = 2
-MARGIN = 0.001
 # The seconds until the first trial trains, and from one trial's end to the next one's start.
 # They are round assumptions, beside which `benchmarks.whole_study` prints a live run's.
 OVERHEADS = {"ours": (11.0, 0.1), "textbook": (11.0, 3.0)}
@@ -39,8 +40,34 @@ OVERHEADS = {"ours": (11.0, 0.1), "textbook": (11.0, 3.0)}
 class Ending(NamedTuple):
     seconds: float  # since the command started
     params: dict
-    epochs: int
     auc: float
+    cost: float  # in seconds of training
+
+
+class Recording:
+    """A space's curves on the one seed that a search sees, and its mean scores on the others."""
+
+    def __init__(self, space: Space, lines: list[dict], seed: int) -> None:
+        self.space, self._names = space, list(lines[0]["params"])
+        self.lines = {self.key(line["params"]): line for line in lines}
+        self.curves, self.unseen = {}, {}
+        for key, line in self.lines.items():
+            others = list(line["auc"])
+            self.curves[key] = others.pop(seed % len(others))
+            self.unseen[key] = list(map(max, others))
+
+    def key(self, params: dict) -> tuple:
+        return tuple(_nearest(self.space.lattice.get(name), params[name]) for name in self._names)
+
+    def regret(self, params: dict) -> float:
+        return max(map(fmean, self.unseen.values())) - fmean(self.unseen[self.key(params)])
+
+
+def _nearest(lattice: list[float] | None, value):
+    if lattice is None:
+        return value
+    scale = math.log if lattice[0] > 0 else float
+    return min(lattice, key=lambda each: abs(scale(each) - scale(value)))
 
 
 def settings(seed: int, trials: int) -> dict:
@@ -50,14 +77,14 @@ def settings(seed: int, trials: int) -> dict:
 class OurSearch:
     side = "ours"
 
-    def __init__(self, seed: int, trials: int) -> None:
-        self._plan = Plan(load_spec(STUDY, overrides=settings(seed, trials)))
+    def __init__(self, space: Space, seed: int, trials: int) -> None:
+        self._plan = Plan(load_spec(space.study, "unread", overrides=settings(seed, trials)))
 
     def start(self):
         trial = self._plan.start_next()
         return trial and (trial, trial.params)
 
-    def goes_on(self, trial, aucs: list[float], ended: bool, seconds: float) -> bool:
+    def goes_on(self, trial, aucs: list[float], ended: bool, now: float, cost: float) -> bool:
         curve = [
             Validation(epoch=n, train_loss=0, auc=auc, logloss=0) for n, auc in enumerate(aucs, 1)
         ]
@@ -66,18 +93,22 @@ class OurSearch:
             state="complete" if ended else "pruned",
             curve=curve,
             best=best_point(curve, "auc"),
-            finished=seconds,
+            seconds=cost,
+            finished=now,
         )
         if self._plan.stage_of(trial).reason_to_prune(record) or ended:
             self._plan.finish(record)
             return False
         return True
 
+    def choice(self, endings: list[Ending]) -> dict:
+        return self._plan[SearchStage].leaders(self._plan.spec.spaces["dcap"])[0].params
+
 
 class TextbookSearch:
     side = "textbook"
 
-    def __init__(self, seed: int, trials: int) -> None:
+    def __init__(self, space: Space, seed: int, trials: int) -> None:
         self._searcher = OptunaSearch(textbook_study.SPACE, "auc", "max", seed=seed)
         self._asha, self._numbers = textbook_study.scheduler(), iter(range(trials))
         self._asha.set_search_properties("auc", "max")
@@ -88,7 +119,7 @@ class TextbookSearch:
         self._asha.on_trial_add(None, trial := SimpleNamespace(trial_id=str(number)))
         return trial, self._searcher.suggest(trial.trial_id)
 
-    def goes_on(self, trial, aucs: list[float], ended: bool, seconds: float) -> bool:
+    def goes_on(self, trial, aucs: list[float], ended: bool, now: float, cost: float) -> bool:
         result = {"auc": max(aucs), "training_iteration": len(aucs)}
         if self._asha.on_trial_result(None, trial, result) == self._asha.STOP or ended:
             self._searcher.on_trial_complete(trial.trial_id, result)
@@ -98,46 +129,45 @@ class TextbookSearch:
 
 
 class RandomSearch:
-    """Distinct random configurations, each trained to its end at our speed."""
+    """Distinct recorded configurations, each trained to its end at our speed. The best one wins."""
 
     side = "ours"
 
-    def __init__(self, seed: int, trials: int, lines: list[dict]) -> None:
+    def __init__(self, lines: list[dict], seed: int, trials: int) -> None:
         self._drawn = iter(random.Random(seed).sample(lines, trials))
 
     def start(self):
         line = next(self._drawn, None)
         return line and (None, line["params"])
 
-    def goes_on(self, trial, aucs: list[float], ended: bool, seconds: float) -> bool:
+    def goes_on(self, trial, aucs: list[float], ended: bool, now: float, cost: float) -> bool:
         return not ended
 
+    def choice(self, endings: list[Ending]) -> dict:
+        return max(endings, key=lambda each: each.auc).params
 
-def key(params: dict) -> tuple:
-    return tuple(params[name] for name in SPACE)
 
-
-def replay(search, lines: list[dict]) -> list[Ending]:
-    recorded, (start_up, between) = {key(x["params"]): x for x in lines}, OVERHEADS[search.side]
+def replay(search, recording: Recording) -> list[Ending]:
+    start_up, between = OVERHEADS[search.side]
     validations, order, endings = [], itertools.count(), []  # a heap, by time
 
-    def train(now: float, trial, line: dict, epoch: int) -> None:
-        done = now + line["epoch_seconds"][search.side]
-        heapq.heappush(validations, (done, next(order), trial, line, epoch))
+    def train(now: float, trial, params: dict, epoch: int) -> None:
+        seconds = recording.lines[recording.key(params)]["epoch_seconds"][search.side]
+        heapq.heappush(validations, (now + seconds, next(order), trial, params, epoch, seconds))
 
     def start(now: float) -> None:
         if started := search.start():
-            train(now, started[0], recorded[key(started[1])], 1)
+            train(now, *started, 1)
 
     for _ in range(WORKERS):
         start(start_up)
     while validations:
-        now, _, trial, line, epoch = heapq.heappop(validations)
-        aucs = line["auc"][:epoch]
-        if search.goes_on(trial, aucs, epoch == len(line["auc"]), now):
-            train(now, trial, line, epoch + 1)
+        now, _, trial, params, epoch, seconds = heapq.heappop(validations)
+        curve, cost = recording.curves[recording.key(params)], epoch * seconds
+        if search.goes_on(trial, curve[:epoch], epoch == len(curve), now, cost):
+            train(now, trial, params, epoch + 1)
         else:
-            endings.append(Ending(now, line["params"], epoch, max(aucs)))
+            endings.append(Ending(now, params, max(curve[:epoch]), cost))
             start(now + between)
     return endings
 
@@ -156,40 +186,49 @@ def speed_up(textbook: list[list[Ending]], rival: list[list[Ending]]) -> float:
     return sum(map(seconds_to, goals, textbook)) / sum(map(seconds_to, goals, rival))
 
 
-def main(trials: int, seeds: int) -> None:
-    lines = read_curves()
-    ceiling = max(max(line["auc"]) for line in lines)
-    searches = {
-        "textbook": lambda seed: TextbookSearch(seed, trials),
-        "random search": lambda seed: RandomSearch(seed, trials, lines),
-        "ours": lambda seed: OurSearch(seed, trials),
-    }
-    table = MarkdownTable(
-        "search".ljust(13),
-        *("trials", "seconds to its end", "sooner to the same AUC", "mean regret"),
-        *("median regret", "within the margin of the textbook"),
-    )
-    textbook = []
-    for name, search in searches.items():
-        runs = [replay(search(seed), lines) for seed in range(seeds)]
+def outcome(search, space: Space, lines: list[dict], seed: int) -> tuple[int, float, float]:
+    """The trials, the seconds of training and the regret of one search."""
+    recording = Recording(space, lines, seed)
+    endings = replay(search, recording)
+    cost = sum(each.cost for each in endings)
+    return len(endings), cost, recording.regret(search.choice(endings))
+
+
+def print_regrets(spaces: list[Space], trials: int, seeds: int) -> None:
+    table = MarkdownTable("space".ljust(12), "search", "trials", "cost", "regret ± standard error")
+    for space in spaces:
+        lines, full_cost = space.lines(), 0.0
+        for name, kind, source in (("random", RandomSearch, lines), ("ours", OurSearch, space)):
+            runs = [outcome(kind(source, n, trials), space, lines, n) for n in range(seeds)]
+            counts, costs, regrets = zip(*runs, strict=True)
+            full_cost = full_cost or fmean(costs)
+            regret = f"{fmean(regrets):.5f} ± {stdev(regrets) / seeds**0.5:.5f}"
+            share = f"{fmean(costs) / full_cost:.0%}"
+            table.row(space.name, name, f"{fmean(counts):.0f}", share, regret)
+
+
+def print_speed_ups(trials: int, seeds: int) -> None:
+    lines, textbook = ARCHITECTURE.lines(), []
+    recording = Recording(ARCHITECTURE, lines, 0)
+    table = MarkdownTable("search".ljust(8), "seconds to its end", "sooner to the same AUC")
+    for name, kind, source in (
+        ("textbook", TextbookSearch, ARCHITECTURE),
+        ("random", RandomSearch, lines),
+        ("ours", OurSearch, ARCHITECTURE),
+    ):
+        runs = [replay(kind(source, seed, trials), recording) for seed in range(seeds)]
         textbook = textbook or runs
-        regrets = [ceiling - best(run) for run in runs]
-        close = (
-            best(run) >= best(other) - MARGIN for run, other in zip(runs, textbook, strict=True)
-        )
-        table.row(
-            name,
-            f"{fmean(map(len, runs)):.0f}",
-            f"{fmean(run[-1].seconds for run in runs):.0f}",
-            f"{speed_up(textbook, runs):.1f}×",
-            f"{fmean(regrets):.4f}",
-            f"{median(regrets):.4f}",
-            f"{fmean(close):.0%}",
-        )
+        seconds = fmean(run[-1].seconds for run in runs)
+        table.row(name, f"{seconds:.0f}", f"{speed_up(textbook, runs):.1f}×")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=50)
-    parser.add_argument("--seeds", type=int, default=200)
-    main(**vars(parser.parse_args()))
+    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--only", choices=[*SPACES, "textbook"])
+    options = parser.parse_args()
+    if chosen := [each for name, each in SPACES.items() if options.only in (None, name)]:
+        print_regrets(chosen, options.trials, options.seeds)
+    if options.only in (None, "textbook"):
+        print_speed_ups(options.trials, options.seeds)

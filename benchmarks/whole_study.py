@@ -20,7 +20,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks import replay
-from benchmarks.record_curves import STUDY, read_curves
+from benchmarks.record_curves import ARCHITECTURE
 from benchmarks.timing import MarkdownTable
 from study.store.folder import RunFolder
 
@@ -40,7 +40,7 @@ def run(module: str, words: list, scratch: str) -> tuple[float, str]:
 def ours(data: str, trials: int, seed: int) -> tuple[float, list[dict]]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, space = Path(scratch, "run"), Path(scratch, "space.yaml")
-        space.write_text(json.dumps(STUDY))
+        space.write_text(json.dumps(ARCHITECTURE.study))
         settings = replay.settings(seed, trials).items()
         flags = ["--space", space, "--data", data, "--out", folder]
         started, _ = run("study.run", [*flags, *(f"--set={k}={v}" for k, v in settings)], scratch)
@@ -57,29 +57,29 @@ def textbook(data: str, trials: int, seed: int) -> tuple[float, list[dict]]:
     return started, [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
 
 
-def replayed_seconds(side: str, trials: list[dict], lines: list[dict]) -> float:
-    epoch = {replay.key(line["params"]): line["epoch_seconds"][side] for line in lines}
+def replayed_seconds(side: str, trials: list[dict], recording: replay.Recording) -> float:
+    epoch = {key: line["epoch_seconds"][side] for key, line in recording.lines.items()}
     start_up, between = replay.OVERHEADS[side]
     free = [start_up] * replay.WORKERS
     for trial in trials:
         free[free.index(min(free))] += (
-            trial["epochs"] * epoch[replay.key(trial["params"])] + between
+            trial["epochs"] * epoch[recording.key(trial["params"])] + between
         )
     return max(free) - between
 
 
 def main(data: str, trials: int, seeds: int) -> None:
-    lines = read_curves()
+    recording = replay.Recording(ARCHITECTURE, ARCHITECTURE.lines(), seed=0)
     table = MarkdownTable(
         "search".ljust(16),
         *("trials", "start-up s", "s between trials", "s to its end", "in the replay"),
         *("best AUC", "in the replay".ljust(16)),
     )
     for side, live, search in (
-        ("ours", ours, lambda seed: replay.OurSearch(seed, trials)),
-        ("textbook", textbook, lambda seed: replay.TextbookSearch(seed, trials)),
+        ("ours", ours, lambda seed: replay.OurSearch(ARCHITECTURE, seed, trials)),
+        ("textbook", textbook, lambda seed: replay.TextbookSearch(ARCHITECTURE, seed, trials)),
     ):
-        bests = [replay.best(replay.replay(search(seed), lines)) for seed in range(REPLAYS)]
+        bests = [replay.best(replay.replay(search(seed), recording)) for seed in range(REPLAYS)]
         for seed in range(seeds):
             began, ran = live(data, trials, seed)
             ran.sort(key=lambda each: each["started"])
@@ -90,7 +90,7 @@ def main(data: str, trials: int, seeds: int) -> None:
                 f"{starts[0] - began:.1f}",
                 f"{median(np.subtract(starts[replay.WORKERS :], ends[: -replay.WORKERS])):.1f}",
                 f"{ends[-1] - began:.0f}",
-                f"{replayed_seconds(side, ran, lines):.0f}",
+                f"{replayed_seconds(side, ran, recording):.0f}",
                 f"{max(each['auc'] for each in ran):.4f}",
                 "{:.4f} to {:.4f}".format(*np.quantile(bests, [0.05, 0.95])),
             )
