@@ -105,7 +105,44 @@ RECIPE = Space(
         "embedding_decay": [1e-5, 3.2e-5, 1e-4, 3.2e-4, 1e-3, 3.2e-3, 1e-2],
     },
 )
-SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE)}
+# Shape and recipe together, on a sample of EB-NeRD's news log with each row's past.
+LOG = Space(
+    "log",
+    data={
+        "kind": "table",
+        "impressions": {"shown": "article_ids_inview", "clicked": "article_ids_clicked"},
+        "time": "impression_time",
+        "request": "impression_id",
+        "sample": 0.08,
+        "split": {"by": "time", "column": "impression_time", "fractions": [0.5, 0.45, 0.05]},
+        "past": {"keys": ["item", ["item", "user_id"]], "delay": "10m"},
+        "categorical": ["item", "user_id", "device_type"],
+        "ignore": [
+            *("article_id", "session_id", "is_sso_user", "is_subscriber", "gender", "postcode"),
+            *("age", "read_time", "scroll_percentage", "next_read_time", "next_scroll_percentage"),
+        ],
+    },
+    model={
+        "embedding_size": [4, 16],
+        "layers": [1, 2],
+        "heads": 1,
+        "dense_layers": [32],
+        "dropout": {"min": 0.0, "max": 0.4},
+    },
+    training={
+        "learning_rate": {"min": 1e-3, "max": 6.4e-2, "log": True},
+        "embedding_decay": {"min": 1e-5, "max": 1e-2, "log": True},
+        "batch_size": 512,
+        "weight_average": 0.98,
+        "max_epochs": 20,
+    },
+    lattice={
+        "dropout": [0.0, 0.4],
+        "learning_rate": [1e-3, 4e-3, 1.6e-2, 6.4e-2],
+        "embedding_decay": [1e-5, 1e-4, 1e-3, 1e-2],
+    },
+)
+SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE, LOG)}
 
 
 def train(worker: Worker, trial, params: dict, seed: int) -> list[float]:
