@@ -14,7 +14,7 @@ import logging
 import math
 import random
 import warnings
-from statistics import fmean, stdev
+from statistics import fmean, variance
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -198,11 +198,19 @@ def print_regrets(spaces: list[Space], trials: int, seeds: int) -> None:
     table = MarkdownTable("space".ljust(12), "search", "trials", "cost", "regret ± standard error")
     for space in spaces:
         lines, full_cost = space.lines(), 0.0
-        for name, kind, source in (("random", RandomSearch, lines), ("ours", OurSearch, space)):
-            runs = [outcome(kind(source, n, trials), space, lines, n) for n in range(seeds)]
+        if (recorded := len(lines[0]["auc"])) < 2:
+            continue  # no seed would be left unseen
+        for name, kind, source, count in (
+            ("random", RandomSearch, lines, 10 * seeds),  # it replays far faster
+            ("ours", OurSearch, space, seeds),
+        ):
+            # Each recorded seed is the seen one equally often.
+            numbers = range(recorded * math.ceil(count / recorded))
+            runs = [outcome(kind(source, n, trials), space, lines, n) for n in numbers]
             counts, costs, regrets = zip(*runs, strict=True)
             full_cost = full_cost or fmean(costs)
-            regret = f"{fmean(regrets):.5f} ± {stdev(regrets) / seeds**0.5:.5f}"
+            spread = fmean(variance(regrets[seen::recorded]) for seen in range(recorded))
+            regret = f"{fmean(regrets):.5f} ± {math.sqrt(spread / len(runs)):.5f}"
             share = f"{fmean(costs) / full_cost:.0%}"
             table.row(space.name, name, f"{fmean(counts):.0f}", share, regret)
 
@@ -210,7 +218,9 @@ def print_regrets(spaces: list[Space], trials: int, seeds: int) -> None:
 def print_speed_ups(trials: int, seeds: int) -> None:
     lines, textbook = ARCHITECTURE.lines(), []
     recording = Recording(ARCHITECTURE, lines, 0)
-    table = MarkdownTable("search".ljust(8), "seconds to its end", "sooner to the same AUC")
+    table = MarkdownTable(
+        "search".ljust(8), "seconds to its end", "sooner to the same AUC", "best AUC"
+    )
     for name, kind, source in (
         ("textbook", TextbookSearch, ARCHITECTURE),
         ("random", RandomSearch, lines),
@@ -219,7 +229,12 @@ def print_speed_ups(trials: int, seeds: int) -> None:
         runs = [replay(kind(source, seed, trials), recording) for seed in range(seeds)]
         textbook = textbook or runs
         seconds = fmean(run[-1].seconds for run in runs)
-        table.row(name, f"{seconds:.0f}", f"{speed_up(textbook, runs):.1f}×")
+        table.row(
+            name,
+            f"{seconds:.0f}",
+            f"{speed_up(textbook, runs):.1f}×",
+            f"{fmean(map(best, runs)):.4f}",
+        )
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ State = Literal["complete", "pruned", "diverged", "failed", "too_slow"]
 Objective = Literal["auc", "logloss", "gauc", "request_auc", "mrr", "ndcg"]
 REQUEST_FIGURES: tuple[Objective, ...] = ("request_auc", "mrr", "ndcg")
 Resampled = Literal["rows", "groups", "requests"]
-Origin = Literal["start", "cover", "random", "tpe", "planned"]
+Origin = Literal["start", "cover", "random", "guided", "tpe", "planned"]  # tpe: formats 1 and 2
 Unit = Literal["epoch", "tree"]  # boosting takes one pass over the rows for each tree
 
 

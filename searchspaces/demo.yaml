@@ -7,18 +7,17 @@ models:
   dcap:
     heads: [1, 2, 4]
     layers: [1, 2, 3]
-    embedding_size: [16, 32]
+    embedding_size: [1, 8, 16]   # one number per id can't hold the planted tastes
     product: [inner, outer]
     dense_layers: [32]
-  fm:                        # learns pairs of fields, as the clicks were made
-  lr:                        # learns no interaction
+  lr:                            # learns no interaction
 
 training:
   batch_size: 512
-  max_epochs: 10
-  patience: 4                # these models sit on a plateau before they find the interactions
+  max_epochs: 20
+  patience: 3                    # these models sit on a plateau before they find the interactions
 
-margin: 0.01                 # 3,000 validation rows can't resolve the usual 0.001 AUC
+margin: 0.01                     # 3,000 validation rows can't resolve the usual 0.001 AUC
 
 search:
-  trials: 18
+  trials: 14

@@ -31,8 +31,8 @@ def decisions(plan: Plan) -> list[str]:
     spec, search = plan.spec, plan[SearchStage]
     ended_early = [
         f"The search of {label} ended after {search.done(space)} of at most "
-        f"{spec.trials_for(space)} trials, because its best trials lie so close together "
-        f"that more are unlikely to gain the margin of {spec.settings.margin:g}."
+        f"{spec.trials_for(space)} trials, because the scores have levelled off, and "
+        f"more trials are unlikely to gain the margin of {spec.settings.margin:g}."
         for label, space in spec.spaces.items()
         if search.has_ended_early(space)
         and not search.left(space)

@@ -9,6 +9,8 @@ import numpy as np
 from reports.records import TrialRecord
 from study.spec.space import ModelSpace, Params
 
+_SIZES = ("layers", "embedding_size")
+_GROWTH = 0.6  # the time of a DCAP epoch grows with about this power of either
 _RIDGE = 0.1  # keeps the fit defined while there are fewer trials than parameters
 
 
@@ -30,6 +32,13 @@ def epoch_cost(space: ModelSpace, records: Sequence[TrialRecord]) -> Callable[[P
         return math.exp(targets.mean() + ([row.get(name, 0.0) for name in names] - centre) @ slopes)
 
     return seconds
+
+
+def guessed_cost(params: Params) -> float:
+    """Relative, from the depth and the width alone. Unlike measured times it is the same on every
+    machine, so a search that follows it can be repeated."""
+    sizes = (params[name] for name in _SIZES if type(params.get(name)) is int)
+    return math.pow(math.prod(max(1, size) for size in sizes), _GROWTH)
 
 
 def _features(space: ModelSpace, params: Params) -> dict[str, float]:

@@ -1,8 +1,9 @@
-"""Proposes a model's configurations: those of `search.start`, a first sample, then TPE's.
+"""Proposes a model's configurations: those of `search.start`, a first sample, then guided ones.
 
 All use of Optuna is here, with the conversions to and from its types.
 """
 
+import heapq
 import itertools
 import json
 import math
@@ -10,8 +11,10 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import optuna
 from optuna.distributions import (
     BaseDistribution,
@@ -19,26 +22,31 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
-from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.samplers import RandomSampler, TPESampler
 from optuna.storages.journal import BaseJournalBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from reports.analysis.search import projected_merits
 from reports.records import Objective, Origin, TrialRecord, direction
 from study.spec.sections import MAX_AXIS_VALUES
 from study.spec.space import Choice, Dimension, ModelSpace, Params, digest
+from study.stages.costs import guessed_cost
 from study.stages.ledger import Ledger
 from study.stages.maps import empty_layout
+from study.stages.surrogate import Surrogate
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 RANDOM_START = 10
-# TPE suggests the best of this many draws. If the suggestion has been tried already, it is asked
-# again with fewer draws, which gives more varied suggestions from the same good region.
-CANDIDATES = (24, 8, 3, 1, 1, 1)
+# The candidates for a guided trial. Each of TPE's is the best of so many draws near the good
+# trials, and the others are spread over the whole space.
+TPE_DRAWS, SPREAD_CANDIDATES = (24, 8, 3, 1), 128
+FITTED_TRIALS = 120  # the fit takes cubic time, so a long search gives it the best and the latest
 RANDOM_DRAWS = 20
 
 Cell = tuple[int, int]
 
+_NO_TRIAL = optuna.trial.create_trial(state=TrialState.RUNNING)  # samplers take one, and ignore it
 _STATES = {
     "complete": TrialState.COMPLETE,
     "pruned": TrialState.PRUNED,
@@ -120,19 +128,6 @@ def _cells_to_cover(ledger: Ledger, space: ModelSpace) -> list[Params]:
     return list(map(layout.params, spread_order(*shape))) if max(shape) <= MAX_AXIS_VALUES else []
 
 
-class _KnownSpaceTPE(TPESampler):
-    """TPE that is told the space. Plain TPE would scan all trials for it, at every proposal."""
-
-    def __init__(self, space: dict[str, BaseDistribution], candidates: int, seed: int) -> None:
-        super().__init__(n_startup_trials=1, n_ei_candidates=candidates, seed=seed)
-        self._known_space = dict(sorted(space.items()))
-
-    def infer_relative_search_space(
-        self, study: optuna.Study, trial: FrozenTrial
-    ) -> dict[str, BaseDistribution]:
-        return self._known_space
-
-
 class Proposer:
     """Proposes one model's configurations, and none of them twice. A proposal's seed follows from
     the number of trials before it, so a resumed search proposes what an unbroken one would have."""
@@ -144,18 +139,17 @@ class Proposer:
         self._study = optuna.create_study(direction=_direction(spec.settings.objective))
         self._distributions = _distributions(space)
         self._taken: set[str] = set()  # the configurations of all trials that have started
-        self._asked: dict[str, optuna.Trial] = {}  # running trials, which TPE keeps away from
         self._cells = _cells_to_cover(ledger, space)
 
     def _catch_up(self, finished: list[TrialRecord]) -> None:
         for record in finished[self._told :]:
-            if asked := self._asked.pop(record.configuration, None):
-                self._study.tell(asked, state=TrialState.FAIL)
             trial = _to_optuna(self._space, record)
             if record.state in ("diverged", "too_slow") or record.out_of_memory:
                 trial.state = TrialState.PRUNED  # TPE ignores a failure, but ranks this last
             self._study.add_trial(trial)
         self._told = len(finished)
+        # Samplers read a cached list of the trials, which only asking or telling renews.
+        self._study.tell(self._study.ask(), state=TrialState.FAIL)
 
     def propose(self) -> tuple[Params, Origin]:
         ledger, space, search = self._ledger, self._space, self._spec.settings.search
@@ -165,44 +159,61 @@ class Proposer:
         self._taken = {each.configuration for each in started}
         half = search.trials // 2
         if start := next(ledger.untried(space, self._spec.searched_starts(space)), None):
-            return self._draw(RandomSampler(self._seed(0)), start) or {}, "start"
+            return self._random(0) | start, "start"
         covering = sum(each.origin == "cover" for each in started)
         if covering < half and (cell := next(ledger.untried(space, self._cells), None)):
-            return self._draw(RandomSampler(self._seed(0)), cell) or {}, "cover"
-        ranked = sum(each.state != "failed" or each.out_of_memory for each in finished)
-        if ranked >= 2 and len(self._taken) >= min(RANDOM_START, half):
-            for attempt, count in enumerate(CANDIDATES):
-                tpe = _KnownSpaceTPE(self._distributions, count, self._seed(attempt))
-                if params := self._draw(tpe, {}):
-                    return params, "tpe"
-        elif search.stop_early:  # it may end early, so it first tries every value it can
-            for params in self._space.spread(max(1, min(RANDOM_START, half)), search.seed):
-                if self._configuration(params) not in self._taken:
-                    return params, "random"
-        for attempt in range(RANDOM_DRAWS):
-            if params := self._draw(RandomSampler(self._seed(attempt)), {}):
-                return params, "random"
-        return random.Random(self._seed(0)).choice(self._untried()), "random"
+            return self._random(0) | cell, "cover"
+        first = max(1, min(RANDOM_START, half))
+        can_guide = len(self._taken) >= first and sum(bool(each.best) for each in finished) >= 2
+        running = [each.params for each in started[len(finished) :]]
+        if can_guide and (params := self._guided(finished, running)):
+            return params, "guided"
+        sample = sorted(space.spread(first, search.seed), key=guessed_cost)
+        drawn = itertools.chain(sample, map(self._random, range(RANDOM_DRAWS)))
+        params = next(filter(self._is_new, drawn), None)
+        return params or random.Random(self._seed(0)).choice(self._untried()), "random"
 
-    def _configuration(self, params: Params) -> str:
-        return self._ledger.candidate(self._space, params).configuration
+    def _guided(self, finished: list[TrialRecord], running: list[Params]) -> Params | None:
+        """The candidate with the greatest expected gain for its cost."""
+        space, objective = self._space, self._spec.settings.objective
+        samplers = (
+            TPESampler(
+                n_startup_trials=1, n_ei_candidates=n, constant_liar=False, seed=self._seed(n)
+            )
+            for n in TPE_DRAWS
+        )
+        drawn = (
+            each.sample_relative(self._study, _NO_TRIAL, self._distributions) for each in samplers
+        )
+        candidates = [_from_optuna(space, each) for each in drawn]
+        candidates += space.spread(SPREAD_CANDIDATES, self._seed(0))
+
+        scored = [each for each in finished if each.best]
+        merits = dict(
+            zip((t.trial for t in scored), projected_merits(scored, objective), strict=True)
+        )
+        known = [each for each in finished if each.state != "failed" or each.out_of_memory]
+        if len(known) > FITTED_TRIALS:
+            earlier, latest = known[: -FITTED_TRIALS // 2], known[-FITTED_TRIALS // 2 :]
+            known = heapq.nlargest(FITTED_TRIALS // 2, earlier, lambda each: each.score) + latest
+        scores = [merits.get(each.trial, -math.inf) for each in known]
+        gains = Surrogate(space, [each.params for each in known], scores).gains(candidates, running)
+        worth = gains / list(map(guessed_cost, candidates))
+        return next(filter(self._is_new, (candidates[k] for k in np.argsort(-worth))), None)
+
+    def _random(self, attempt: int) -> Params:
+        draw = partial(
+            RandomSampler(self._seed(attempt)).sample_independent, self._study, _NO_TRIAL
+        )
+        drawn = {name: draw(name, each) for name, each in self._distributions.items()}
+        return _from_optuna(self._space, drawn)
+
+    def _is_new(self, params: Params) -> bool:
+        return self._ledger.candidate(self._space, params).configuration not in self._taken
 
     def _seed(self, attempt: int) -> int:
         key = digest(self._spec.settings.search.seed, self._space.label, len(self._taken), attempt)
         return int(key[:8], 16)
-
-    def _draw(self, sampler: BaseSampler, fixed: Params) -> Params | None:
-        """Draws the values that are not `fixed`. Returns None if the result has been tried."""
-        self._study.sampler = sampler
-        asked = self._study.ask(self._distributions)
-        params = _from_optuna(self._space, asked.params) | fixed
-        configuration = self._configuration(params)
-        is_new = configuration not in self._taken
-        if is_new and not fixed:
-            self._asked[configuration] = asked
-        else:
-            self._study.tell(asked, state=TrialState.FAIL)
-        return params if is_new else None
 
     def _untried(self) -> list[Params]:
         """Lists untried configurations, for when random draws keep hitting tried ones."""
@@ -211,8 +222,7 @@ class Proposer:
         every = (
             self._space.params(dict(zip(searched, each, strict=True))) for each in combinations
         )
-        untried = (each for each in every if self._configuration(each) not in self._taken)
-        return list(itertools.islice(untried, 100))
+        return list(itertools.islice(filter(self._is_new, every), 100))
 
 
 class _InMemory(BaseJournalBackend):

@@ -34,6 +34,7 @@ PROPOSALS_PER_TRIAL = 5  # at most, counting those that are too slow to be train
 FEWEST_TRIALS = 10
 TRIALS_PER_PARAMETER = 3
 QUIET_TRIALS = 5  # the latest trials, none of which may have gained the margin
+PATIENCE = 15  # after so many trials without that gain it ends, however far apart the best lie
 TOP_TRIALS = 6  # the best scores, from whose spacing the chance of a better one is estimated
 LOWEST_CHANCE = 0.1
 _QUANTILES = (np.arange(100) + 0.5) / 100
@@ -169,6 +170,8 @@ def has_settled(scores: Sequence[float], trials_left: int, margin: float) -> boo
     """`scores` are in the order in which their trials ended, and higher is better."""
     if len(scores) < FEWEST_TRIALS or max(scores) > max(scores[:-QUIET_TRIALS]) + margin:
         return False
+    if max(scores) <= max(scores[:-PATIENCE], default=-math.inf) + margin:
+        return True
     return chance_of_gain(scores, trials_left, margin) < LOWEST_CHANCE
 
 

@@ -96,7 +96,7 @@ def test_a_whole_study_in_a_project_with_its_own_models_and_data(tmp_path):
     assert (counts["search"], counts["grid"]) == (14, 4)
     assert set(trials[trials.test_auc.notna()].stage) == {"confirm"}
     assert set(trials[trials.state == "pruned"].stage) == {"search"}
-    assert {each.origin for each in records} >= {"random", "tpe"}
+    assert {each.origin for each in records} >= {"random", "guided"}
     assert len({each.worker for each in records}) <= 2  # they outlast the stages
     assert unlike_unbroken(RunFolder(run)) == 0
     journal = JournalStorage(JournalFileBackend(str(run / "optuna.journal")))

@@ -57,6 +57,12 @@ class TestStoppingEarly:
         trials = simulate(driver_for(study_of(), tmp_path), lambda trial: 0.7 + 0.002 * trial.trial)
         assert len(of_stage(trials, "search")) == 50
 
+    def test_a_noisy_search_ends_once_it_has_long_gained_nothing(self, tmp_path):
+        def score(trial):
+            return 0.8 - 0.002 * abs(trial.trial - 6)
+
+        assert len(of_stage(simulate(driver_for(study_of(), tmp_path), score), "search")) == 21
+
     def test_running_trials_end_before_the_next_stage_and_do_not_reopen_the_search(self, tmp_path):
         driver = driver_for(study_of(), tmp_path)
         slow = driver.next_job().spec

@@ -32,21 +32,21 @@ def of_stage(trials, stage):
     return [each for each in trials if each.stage == stage]
 
 
-def test_the_cells_are_covered_and_then_tpe_proposes_nothing_twice(tmp_path):
+def test_the_cells_are_covered_and_then_nothing_is_proposed_twice(tmp_path):
     study = tiny({"dcap": PAPER}, search={"stop_early": False}, grid=NO_GRID)
     trials = simulate(driver_for(study, tmp_path))
     cover, proposed = trials[:25], trials[25:50]
     assert len(set(map(cell, cover))) == 25
     assert [len(set(axis)) for axis in zip(*map(cell, cover[:5]), strict=True)] == [5, 5]
     assert len({each.configuration for each in cover + proposed}) == 50
-    assert sum(each.origin == "tpe" for each in proposed) >= 20
+    assert sum(each.origin == "guided" for each in proposed) >= 20
     assert sum(each.params["layers"] >= 4 for each in proposed) >= 18  # 10 by chance
 
 
-def test_with_more_cells_than_half_the_trials_tpe_starts_at_the_half(tmp_path):
+def test_with_more_cells_than_half_the_trials_guidance_starts_at_the_half(tmp_path):
     models = {"dcap": PAPER | {"heads": {"min": 1, "max": 16}}}
     trials = simulate(driver_for(tiny(models, search={"trials": 12}, grid=NO_GRID), tmp_path))
-    assert [each.origin for each in trials[:12]] == ["cover"] * 6 + ["tpe"] * 6
+    assert [each.origin for each in trials[:12]] == ["cover"] * 6 + ["guided"] * 6
 
 
 def test_a_space_that_runs_out_ends_the_search_with_a_note(tmp_path):
