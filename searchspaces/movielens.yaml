@@ -1,4 +1,4 @@
-# DCAP on MovieLens-1M: do heads and layers matter, and which embedding size and product are best?
+# DCAP on MovieLens-1M: do heads, layers, embedding size and product matter, and which are best?
 #   python -m study.run --space movielens
 data:
   kind: movielens
@@ -11,6 +11,9 @@ models:
     embedding_size: [16, 32, 64]
     product: [inner, outer, kernel]
 
-training:                    # a single value is fixed; these can be searched in the same way
-  max_epochs: 11             # this bounds the study's time
-  rare_id_dropout: 0         # a random split of MovieLens has almost no new ids to train for
+search:
+  trials: 8                  # few, since the grid goes on to try every value of all four
+  start: [{embedding_size: 16, layers: 1, heads: 1, product: inner}]   # the cheapest
+
+grid:
+  axes: [layers, heads, embedding_size, product]
