@@ -3,7 +3,6 @@
 All use of Optuna is here, with the conversions to and from its types.
 """
 
-import heapq
 import itertools
 import json
 import math
@@ -164,16 +163,15 @@ class Proposer:
         if covering < half and (cell := next(ledger.untried(space, self._cells), None)):
             return self._random(0) | cell, "cover"
         first = max(1, min(RANDOM_START, half))
-        can_guide = len(self._taken) >= first and sum(bool(each.best) for each in finished) >= 2
-        running = [each.params for each in started[len(finished) :]]
-        if can_guide and (params := self._guided(finished, running)):
+        can_guide = len(self._taken) >= first and sum(map(self._can_win, finished)) >= 2
+        if can_guide and (params := self._guided(finished)):
             return params, "guided"
         sample = sorted(space.spread(first, search.seed), key=guessed_cost)
         drawn = itertools.chain(sample, map(self._random, range(RANDOM_DRAWS)))
         params = next(filter(self._is_new, drawn), None)
         return params or random.Random(self._seed(0)).choice(self._untried()), "random"
 
-    def _guided(self, finished: list[TrialRecord], running: list[Params]) -> Params | None:
+    def _guided(self, finished: list[TrialRecord]) -> Params | None:
         """The candidate with the greatest expected gain for its cost."""
         space, objective = self._space, self._spec.settings.objective
         samplers = (
@@ -195,8 +193,11 @@ class Proposer:
         known = [each for each in finished if each.state != "failed" or each.out_of_memory]
         if len(known) > FITTED_TRIALS:
             earlier, latest = known[: -FITTED_TRIALS // 2], known[-FITTED_TRIALS // 2 :]
-            known = heapq.nlargest(FITTED_TRIALS // 2, earlier, lambda each: each.score) + latest
-        scores = [merits.get(each.trial, -math.inf) for each in known]
+            earlier.sort(key=lambda each: (self._can_win(each), each.score))
+            known = earlier[-FITTED_TRIALS // 2 :] + latest
+        scores = [merits[each.trial] if self._can_win(each) else -math.inf for each in known]
+        begun = (each.spec for each in self._ledger.unfinished.values())
+        running = [t.params for t in begun if (t.stage, t.model) == ("search", space.label)]
         gains = Surrogate(space, [each.params for each in known], scores).gains(candidates, running)
         worth = gains / list(map(guessed_cost, candidates))
         return next(filter(self._is_new, (candidates[k] for k in np.argsort(-worth))), None)
@@ -207,6 +208,9 @@ class Proposer:
         )
         drawn = {name: draw(name, each) for name, each in self._distributions.items()}
         return _from_optuna(self._space, drawn)
+
+    def _can_win(self, record: TrialRecord) -> bool:
+        return record.best is not None and self._ledger.is_in_time(record)
 
     def _is_new(self, params: Params) -> bool:
         return self._ledger.candidate(self._space, params).configuration not in self._taken

@@ -1,4 +1,4 @@
-"""The search stage: Optuna proposes configurations, and ASHA stops the weak ones early.
+"""The search stage: it tries proposed configurations, and ASHA stops the weak ones early.
 
 After the stage come the rule that ends a search, and the starts that an earlier run gives it.
 """

@@ -19,7 +19,7 @@ WORST = 1.5  # scores are clipped this many times as far below the median as the
 
 
 class Surrogate:
-    """Higher scores are better, and a trial that diverged has minus infinity."""
+    """Higher scores are better, and a trial that can't win has minus infinity."""
 
     def __init__(self, space: ModelSpace, tried: Sequence[Params], scores: Sequence[float]) -> None:
         self._space, self._tried = space, tried
@@ -71,7 +71,7 @@ def _places(dimension: Dimension, values: list[float]) -> Floats:
     """From 0 to 1 along a range or a list."""
     if isinstance(dimension, Choice):
         order = sorted(dimension.values) if _is_ordered(dimension) else dimension.values
-        return np.array([order.index(value) for value in values]) / (len(order) - 1)
+        return np.array([order.index(value) / (len(order) - 1) for value in values])
     numbers = np.array([dimension.low, dimension.high, *values], dtype=np.float64)
     low, high, *scaled = np.log(numbers) if dimension.log else numbers
     return np.asarray((np.array(scaled) - low) / (high - low))
