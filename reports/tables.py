@@ -49,6 +49,7 @@ LEADERBOARD_COLUMNS = {
     "params": "object",
     "saved": "bool",
     "device": "str",
+    "latency_ms": "float64",
     **{
         n: "float64" for m in _OCCASIONAL_METRICS for n in (f"val_{m}", f"test_{m}", f"test_{m}_sd")
     },
@@ -100,6 +101,7 @@ def leaderboard(study: Study) -> pd.DataFrame:
 
 def _figures(model: Finalist | Blended, study: Study) -> dict[str, Any]:
     row: dict[str, Any] = {"name": model.name, "device": model.device}
+    row["latency_ms"] = model.latency_ms
     for metric in study.recorded:
         row[f"val_{metric}"] = model.validation(metric).mean
         row[f"test_{metric}"] = model.test(metric).mean

@@ -143,6 +143,10 @@ class Blended:
     device: str = "CPU"  # where its speed was measured
 
     @property
+    def latency_ms(self) -> float | None:
+        return self.record.latency_ms
+
+    @property
     def calibration(self) -> Calibration | None:
         return calibration([self.record.test])
 

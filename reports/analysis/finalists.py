@@ -78,6 +78,11 @@ class Finalist:
         return over_seeds(filter(None, speeds)).mean
 
     @property
+    def latency_ms(self) -> float | None:
+        """Of its best seed, which is the one that would be saved."""
+        return self.best_run(self.confirmed[0].objective).latency_ms if self.confirmed else None
+
+    @property
     def calibration(self) -> Calibration | None:
         return calibration(self.evaluations.values())
 

@@ -47,11 +47,19 @@ class Findings:
     @property
     def recommended(self) -> Finalist | Blended | None:
         """What the study saves: the winner, or the blend where that validates better."""
+        if self.is_too_slow:
+            return None
         return self.blend if self.blend and self.blend.record.is_saved else self.winner
+
+    @property
+    def is_too_slow(self) -> bool:
+        """Whether even the winner is over the limit on latency, so that nothing is saved."""
+        return bool(self.winner and self.winner.confirmed and not self.saved)
 
     def recommended_settings(self, model: str) -> dict[str, Any]:
         """Empty unless the winner is of that model."""
-        return self.winner.params if self.winner and self.winner.model == model else {}
+        winner = self.winner if self.recommended else None
+        return winner.params if winner and winner.model == model else {}
 
     def recommended_cell(self, grid: GridVerdict) -> tuple[int, int] | None:
         own = self.recommended_settings(grid.cells.layout.model).items()

@@ -41,8 +41,12 @@ def results(found: Findings) -> list[Listing]:
 
 def leaderboard(found: Findings) -> Listing:
     study, blend = found.study, found.blend
-    order = f"Ranked by validation {phrases.METRICS[study.objective]}."
-    caption = f"The {'recommended model' if found.saved else 'leader'} is in bold."
+    order = f"Ranked by validation {phrases.METRICS[study.objective]}"
+    order += (
+        ", with the winner under the limit on latency first." if study.latency_limit_ms else "."
+    )
+    caption = f"The {'leader' if found.unfinished else 'recommended model'} is in bold."
+    caption = caption if found.recommended else "None is saved."
     if any(len(finalist.confirmed) > 1 for finalist in found.finalists):
         caption += " Test figures are mean ± sd over seeds."
     rows = [
@@ -51,9 +55,12 @@ def leaderboard(found: Findings) -> Listing:
     devices = [finalist.device for finalist in found.finalists]
     if blend:
         place = 0 if blend is found.recommended else len(rows)
-        rows.insert(place, _blend_standing(study, blend))
+        # The first row sets the order of the columns.
+        rows.insert(place, dict.fromkeys(rows[0], figure(None)) | _blend_standing(study, blend))
         devices.insert(place, blend.device)
         caption += " The blend is validated on rows left out of its fit."
+    if any(finalist.latency_ms for finalist in found.finalists):
+        caption += f" The latency is for {phrases.counted(study.timed_rows, 'candidate')}."
     if len({*devices, *(run.device for f in found.finalists for run in f.confirmed)} - {""}) > 1:
         caption += " Times are from the seeds that ran on the device named."
         for row, device in zip(rows, devices, strict=True):
@@ -75,6 +82,7 @@ def _standing(study: Study, finalist: Finalist, strong: bool) -> dict[str, Entry
         "Seeds": figure(len(finalist.confirmed) or None, phrases.whole),
         "Parameters": size,
         "Training time": figure(finalist.seconds, phrases.duration),
+        "Latency": figure(finalist.latency_ms, phrases.milliseconds),
         "Rows scored/s": figure(finalist.rows_per_second, phrases.whole),
     }
 
@@ -83,6 +91,7 @@ def _blend_standing(study: Study, blend: Blended) -> dict[str, Entry]:
     return {
         "Model": Entry(blend.name, strong=blend.record.is_saved, note=blend_members(blend)),
         **scores(blend, study.objective, study.metrics, strong=blend.record.is_saved),
+        "Latency": figure(blend.latency_ms, phrases.milliseconds),
         "Rows scored/s": figure(blend.record.scored_rows_per_second, phrases.whole),
     }
 

@@ -85,6 +85,7 @@ def _figures(model: Finalist | Blended, metrics: list[Objective]) -> dict[str, A
     return {
         **{f"val_{metric}": asdict(model.validation(metric)) for metric in metrics},
         **{f"test_{figure}": asdict(model.test(figure)) for figure in tested},
+        "latency_ms": model.latency_ms,
         "calibration": asdict(calibrated) if calibrated else None,
     }
 

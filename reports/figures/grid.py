@@ -67,14 +67,16 @@ def heat_maps(found: Findings, verdict: GridVerdict) -> Exhibit:
     framed = found.recommended_cell(verdict)
     reading += " Stronger blue is better."
     if framed:
-        reading += f" The frame is at the {'recommended' if found.saved else 'leading'} values."
-    if any(_off_scale(cells, metric) for metric in study.metrics):
+        reading += (
+            f" The frame is at the {'leading' if found.unfinished else 'recommended'} values."
+        )
+    if any(_off_scale(verdict, metric) for metric in study.metrics):
         reading += " A cell with ▼ is far worse than the colours reach."
     suffix = f"/{grid.rows}" * (verdict is not found.grid)
     return Exhibit(
         f"Validation figures of {grid.model} by {' and '.join(grid.names)}",
         reading,
-        [_heat_map(cells, metric, framed, f"grid_{metric}{suffix}") for metric in study.metrics],
+        [_heat_map(verdict, metric, framed, f"grid_{metric}{suffix}") for metric in study.metrics],
         columns=2 if cells.shape[1] <= MOST_COLUMNS_SIDE_BY_SIDE else 1,
     )
 
@@ -86,24 +88,27 @@ def _coloured(cells: Cells, metric: Objective) -> dict[Position, float]:
     return {at: float(means[at]) for at in whole or cells.compared}
 
 
-def colour_range(cells: Cells, metric: Objective) -> list[float]:
-    """A range so wide that differences within the noise take up at most a third of it."""
-    least = SPAN_OF_UNKNOWN_NOISE
+def colour_range(verdict: GridVerdict, metric: Objective) -> list[float]:
+    """A range so wide that differences within the noise or the margin take up a third at most."""
+    cells, least = verdict.cells, SPAN_OF_UNKNOWN_NOISE
     if (error := cells.cell_error(metric)) is not None:
         least = max(LEAST_SPAN, ERRORS_IN_SPAN * error)
+    least = max(least, 3 * verdict.margin)
     return span(usual(list(_coloured(cells, metric).values()), direction(metric)), least)
 
 
-def _off_scale(cells: Cells, metric: Objective) -> set[Position]:
-    worst = min(direction(metric) * end for end in colour_range(cells, metric))
+def _off_scale(verdict: GridVerdict, metric: Objective) -> set[Position]:
+    cells = verdict.cells
+    worst = min(direction(metric) * end for end in colour_range(verdict, metric))
     merits = direction(metric) * cells.means(metric)
     beyond = (at for at in cells.at if merits[at] < worst - ROUNDING)
     return {at for at in beyond if not cells.is_from_pruned(at, metric)}
 
 
-def _heat_map(cells: Cells, metric: Objective, framed: Position | None, name: str) -> Chart:
+def _heat_map(verdict: GridVerdict, metric: Objective, framed: Position | None, name: str) -> Chart:
+    cells = verdict.cells
     grid, (height, width) = cells.layout, cells.shape
-    label, (low, high) = phrases.METRICS[metric], colour_range(cells, metric)
+    label, (low, high) = phrases.METRICS[metric], colour_range(verdict, metric)
     means = {at: cells.figure(at, metric).mean for at in cells.at}
     # These are drawn too, as a gap could be neither hovered nor clicked.
     grey = {
@@ -134,7 +139,7 @@ def _heat_map(cells: Cells, metric: Objective, framed: Position | None, name: st
         "colorscale": [(0, RULE), (1, RULE)],
         "showscale": False,
     }
-    signs = dict.fromkeys(_off_scale(cells, metric), "▼")
+    signs = dict.fromkeys(_off_scale(verdict, metric), "▼")
     labels = {
         "type": "scatter",
         "mode": "text",
@@ -222,7 +227,7 @@ def profiles(study: Study, verdict: GridVerdict) -> list[Exhibit]:
                 f"Validation figures against {name}",
                 f"Grey dots are cells, and the line is their mean{f' over {other}' * bool(other)}; "
                 f"{doubt}.",
-                [_profile(cells, compared, along, m, bars.get(m, {})) for m in study.metrics],
+                [_profile(verdict, compared, along, m, bars.get(m, {})) for m in study.metrics],
                 columns=2,
             )
         )
@@ -230,12 +235,13 @@ def profiles(study: Study, verdict: GridVerdict) -> list[Exhibit]:
 
 
 def _profile(
-    cells: Cells,
+    verdict: GridVerdict,
     compared: NDArray[np.bool_],
     along: int,
     metric: Objective,
     intervals: dict[int, Interval],
 ) -> Chart:
+    cells = verdict.cells
     name, values = cells.layout.axes[along]
     label, of_cell = phrases.METRICS[metric], cells.means(metric)
     means = {level: interval.estimate for level, interval in intervals.items()}
@@ -252,7 +258,7 @@ def _profile(
     for level, mean in means.items():
         text = phrases.mean_and_interval(mean, intervals.get(level))
         of_values.append(Mark(level, mean, lines(phrases.settings({name: values[level]}), text)))
-    shown = span_with_bars(colour_range(cells, metric), intervals.values())
+    shown = span_with_bars(colour_range(verdict, metric), intervals.values())
     bars = [intervals.get(level) for level in means]
     traces = [
         points(of_cells, marker={"color": GREY, "size": 5}),

@@ -45,6 +45,9 @@ def _steps(found: Findings) -> list[str]:
     if found.unfinished or found.winner is None:
         return ["let the study finish, or run its command again if it has stopped"]
 
+    if found.is_too_slow:
+        return ["raise serving.latency_ms, or add a smaller model"]
+
     steps = []
     if len(found.winner.confirmed) < 2:
         steps.append("run the study with confirm.seeds at 3 or more, to measure seed noise")

@@ -44,7 +44,11 @@ def recommendation(found: Findings) -> str:
     )
     over = f" (mean ± sd over {seeds} seeds)" if seeds > 1 else ""
     rows = phrases.split_size(study.dataset, "test")
-    return f"Use {name}, which has {figures}{over}" + (f", from {rows}." if rows else ".")
+    sentence = f"Use {name}, which has {figures}{over}" + (f", from {rows}." if rows else ".")
+    if model.latency_ms is None:
+        return sentence
+    candidates = phrases.counted(study.timed_rows, "candidate")
+    return f"{sentence} It ranks {candidates} in {phrases.milliseconds(model.latency_ms)}."
 
 
 def _in_full(finalist: Finalist) -> str:
@@ -54,8 +58,8 @@ def _in_full(finalist: Finalist) -> str:
 def reasons(found: Findings) -> list[str]:
     """Why it is recommended, how sure that is, and what was saved."""
     winner, grid = found.winner, found.grid
-    if winner is None:
-        return ["There are no test figures, and no difference to judge."]
+    if winner is None or found.is_too_slow:
+        return []
     # Beside the axes, the comparison of single cells is news only if it finds what they don't.
     axes_differ = any(axis.verdict == "differs" for axis in found.axes)
     is_news = grid and grid.verdict == "differs" and not axes_differ
@@ -73,6 +77,10 @@ def reasons(found: Findings) -> list[str]:
 
 def _no_winner(found: Findings) -> str:
     trials = found.study.trials
+    if found.is_too_slow:
+        return (
+            f"Nothing is recommended: no finalist ranks within {found.study.latency_limit_ms:g} ms."
+        )
     if not trials:
         return "No trial has finished yet."
     if scored(trials):
@@ -85,6 +93,8 @@ def _choice(found: Findings, winner: Finalist) -> str | None:
         return None
     among = f"validation {phrases.METRICS[found.study.objective]}"
     among += f" among {found.candidates:,} configurations"
+    if limit := found.study.latency_limit_ms:
+        among += f", where those within {limit:g} ms come first"
     if found.recommended is not winner:
         return f"Of the single models, {_in_full(winner)} wins on {among}."
     return f"It {'wins' if winner.confirmed else 'leads'} on {among}."

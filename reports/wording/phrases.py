@@ -85,6 +85,10 @@ def duration(seconds: float | None) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def milliseconds(value: float) -> str:
+    return f"{value:,.1f} ms"
+
+
 def time_range(least: float, most: float) -> str:
     """An estimated duration, rounded outwards to the digits that it can support."""
     size = most if math.isfinite(most) else least

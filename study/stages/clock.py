@@ -51,26 +51,31 @@ class Clock:
     def seconds_left(self) -> tuple[float, float] | None:
         """The least, if no further round is needed, and the most, if every one is.
 
-        Each model is estimated from its own trials, since one may be 100 times slower. So the most
-        is infinite until every model has been timed.
+        Each model is estimated from its own trials, since one may be 100 times slower. One that
+        has none yet may be as slow as the slowest. While that holds for most trials, the most is
+        infinite.
         """
         if self._ledger.best_trial is None:
             return None
         records = self._ledger.records
-        timed = {
-            each.configuration: _occupied(each) for each in records if each.state == "complete"
-        }
+        timed = {t.configuration: _occupied(t) for t in records if t.state == "complete"}
         least = most = longest = 0.0
+        untimed = trials = 0
         for space in self._ledger.active_spaces():
             of_model = [each for each in records if each.model == space.label]
             for stage in self._plan.stages:
+                fewest, many = stage.fewest_and_most_left(space)
+                trials += many
+                if not of_model:
+                    untimed += many
+                    continue
                 missing = [each.candidate.configuration for each in stage.missing(space)]
                 known = [timed[each] for each in missing if each in timed]
                 quick, slow = _seconds_range(self._ledger.finished(stage.name, space) or of_model)
-                few, many = (max(0, n - len(known)) for n in stage.fewest_and_most_left(space))
-                least += sum(known) + few * quick
-                most += sum(known) + (many * slow if many else 0.0)
+                least += sum(known) + max(0, fewest - len(known)) * quick
+                most += sum(known) + max(0, many - len(known)) * slow
                 longest = max([longest, *known, quick if many else 0.0])
+        most += math.inf if 2 * untimed > trials else untimed * max(map(_occupied, records))
         # Towards the end, too few trials are left to keep every worker busy.
         tail = longest * (1 - 1 / self.slots)
         return least / self.slots / SPREAD, (most / self.slots + tail) * SPREAD
@@ -132,7 +137,5 @@ def _occupied(record: TrialRecord) -> float:
 def _seconds_range(records: list[TrialRecord]) -> tuple[float, float]:
     """A low and a high guess at the mean of further trials like these."""
     seconds = [_occupied(record) for record in records[-RECENT_TRIALS:]]
-    if not seconds:
-        return 0.0, math.inf
     low, high = map(float, np.quantile(seconds, [0.25, 0.75]))
     return min(low, fmean(seconds)), max(high, fmean(seconds))

@@ -69,7 +69,7 @@ def test_a_study_with_little_in_it_still_has_an_answer(make, objective):
     sparse = replace(make(), objective=objective)
     files = render(sparse)
     answer = json.loads(files["summary.json"])["answer"]
-    assert len(answer) in (3, 4, 5)
+    assert len(answer) in (2, 3, 4)
     assert answer[-1].startswith("Next, ") and answer[-1] != "Next, ."
     assert len(rows(files["trials.csv"])) == 1 + len(sparse.trials)
 

@@ -84,6 +84,24 @@ def test_every_mark_agrees_with_the_recommendation_or_says_how_it_differs(show, 
     page.close()
 
 
+@pytest.mark.parametrize("limit", [5.0, 2.0])
+def test_the_recommendation_gives_its_latency_and_keeps_to_the_limit(show, limit):
+    lone = studies.lone_study()
+    timed = [lone.trials[0].model_copy(update={"latency_ms": 3.14})]
+    made = render(replace(lone, trials=timed, latency_limit_ms=limit))
+    page = show(made["report.html"], drawn=False).page
+    assert table(page, "leaderboard")[0]["Latency"] == "3.1 ms"
+    assert json.loads(made["summary.json"])["best"]["latency_ms"] == 3.14
+    if limit > 3.14:
+        assert text(page.locator(".tiles dd"))[-1].startswith("3.1 msto rank 500 candidates")
+    else:
+        assert page.locator(".recommendation").count() == 0
+        assert text(page.locator(".answer p")) == [
+            "Nothing is recommended: no finalist ranks within 2 ms."
+        ]
+    page.close()
+
+
 def test_a_new_leader_does_not_hide_the_result_of_the_last(full):
     new = next(t for t in full.of_stage("search", "dcap") if t.configuration != full.winner)
     extended = replace(full, finalists={"dcap": [new.configuration]}, winner=new.configuration)

@@ -31,10 +31,14 @@ def test_a_seed_takes_as_long_as_its_configuration_did(tmp_path, ended, slots, l
     assert least <= left <= most <= 5 * least
 
 
-def test_there_is_no_upper_end_until_every_model_has_been_timed(tmp_path):
+def test_there_is_no_upper_end_while_most_trials_are_of_models_yet_to_be_timed(tmp_path):
     study = tiny({"fm": {}, "afn": {}}, confirm={"seeds": 3})
     assert seconds_left(0, study, tmp_path / "none", 1) is None
     assert seconds_left(1, study, tmp_path / "one", 1)[1] == math.inf
+    searching = tiny(
+        {"fm": {"embedding_size": {"min": 1, "max": 64}}, "afn": {}}, confirm={"seeds": 1}
+    )
+    assert 5 <= seconds_left(1, searching, tmp_path / "most", 1)[1] < 10
 
 
 def test_a_search_trial_takes_as_long_as_its_models_did(tmp_path):
