@@ -24,7 +24,8 @@ def render(study: Study, status: Status | None = None) -> dict[str, str]:
         "summary.json": summary_json(found),
         "report.html": report_html(found, status),
     }
-    if study.grid:
+    for number in range(len(study.maps)):
         for metric in study.metrics:
-            files[f"grid_{metric}.csv"] = tables.as_csv(tables.grid(study, metric))
+            name = f"grid_{metric}{f'_{number + 1}' if number else ''}.csv"
+            files[name] = tables.as_csv(tables.grid(study, metric, number))
     return files

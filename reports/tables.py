@@ -152,14 +152,14 @@ def _frame(
     return pd.DataFrame(list(rows), columns=list(columns)).astype(columns)
 
 
-def grid(study: Study, metric: Objective = "auc") -> pd.DataFrame:
+def grid(study: Study, metric: Objective = "auc", number: int = 0) -> pd.DataFrame:
     """Validation figures: a controlled grid's means, or else each cell's best search trial.
 
-    Empty for a study without a grid.
+    `number` chooses among its maps. Empty for a study without a grid.
     """
     if study.grid is None:
         return pd.DataFrame()
-    found = cells(study, study.grid)
+    found = cells(study, study.maps[number])
     return pd.DataFrame(
         found.means(metric),
         index=_axis(found.layout.row_values, found.layout.rows),

@@ -4,6 +4,7 @@ They are built from the records alone. Nothing here needs the data, torch or Ray
 """
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 # Only some studies have these, so an old one is removed when it no longer applies.
-_OCCASIONAL = {"best.yaml", *(f"grid_{metric}.csv" for metric in get_args(Objective))}
+_OCCASIONAL = re.compile(rf"best\.yaml|grid_({'|'.join(get_args(Objective))})(_\d+)?\.csv")
 
 
 class StudyResult:
@@ -150,8 +151,9 @@ def write_results(result: StudyResult) -> None:
         files["best.yaml"] = "# The study's winner, with every value fixed.\n" + dump_yaml(document)
     for name, text in files.items():
         write_file(folder / name, text)
-    for name in _OCCASIONAL - files.keys():
-        remove(folder / name)
+    for path in list(folder.iterdir()):
+        if _OCCASIONAL.fullmatch(path.name) and path.name not in files:
+            remove(path)
     if not run.folder.has_other_driver():
         write_file(folder / SCRIPT, status_script(None, edition_of(result.report)))
 

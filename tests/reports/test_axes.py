@@ -314,7 +314,7 @@ def test_an_uncontrolled_grid_has_no_axes():
 def test_a_grid_in_its_first_round_is_not_said_to_be_uncontrolled():
     grid, searching = grid_study(noisy(), max_seeds=4), running_study()
     under_way = replace(searching, trials=searching.trials + grid.trials[:5], grid=grid.grid)
-    answer = " ".join(summary(under_way)["answer"])
+    answer = summary(under_way)["grid"]["sentence"]
     assert "first round of seeds has not finished" in answer
     assert "uncontrolled" not in answer
 

@@ -20,6 +20,7 @@ from reports.exports import latex
 from reports.exports.results import results
 from reports.exports.runs import run_tables
 from reports.figures import figures
+from reports.inputs import GridLayout
 from reports.outputs import render
 from reports.wording import phrases
 from tests.programs import require
@@ -168,6 +169,21 @@ def test_a_grids_table_has_the_winners_cell_in_bold(full, files):
     assert re.findall(r"textbf\{([\d.]+)", table) == [
         f"{means.loc[own['layers'], own['heads']]:.4f}"
     ]
+
+
+def test_each_further_map_has_its_own_files_tables_and_charts():
+    made = studies.grid_study(np.random.default_rng(0).normal(0.81, 0.0005, (3, 2, 2)))
+    first = made.grid
+    cells = [list(column) for column in zip(*first.configurations, strict=True)]
+    turned = GridLayout("dcap", "heads", "layers", first.column_values, first.row_values, 2, cells)
+    both = replace(made, further_maps=[turned])
+    files = render(both)
+    one, two = (
+        pd.read_csv(io.StringIO(files[f"grid_auc{n}.csv"]), index_col=0) for n in ("", "_2")
+    )
+    assert one.to_numpy().T.tolist() == two.to_numpy().tolist()
+    assert "tab:grid-auc-heads" in files["tables.tex"]
+    assert {"grid_auc", "grid_auc/heads"} < figures(both).keys()
 
 
 def test_the_dagger_follows_the_trial_whose_figure_is_shown():
