@@ -280,7 +280,7 @@ def create_app(
     patterns = [log] if isinstance(log, str | Path) else log
     live = LiveModel(path, label, trust_code, LogFiles(patterns, options) if log else None)
     limits = Limits(max_rows, round(max_megabytes * 1e6))
-    return build_app(live, limits, notation, poll_seconds)
+    return build_app(live, limits, ScoringOptions(**notation), poll_seconds)
 
 
 def require_serve_extra() -> None:

@@ -81,10 +81,13 @@ class Encoder:
         """The input columns that it needs, where each row has one item."""
         return self.layout.wanted
 
-    def encode(self, frame: "pd.DataFrame", notation: ScoringOptions | None = None) -> Encoded:
+    def encode(
+        self, frame: "pd.DataFrame | dict[str, list[Any]]", notation: ScoringOptions | None = None
+    ) -> Encoded:
         """Returns ids (rows × slots) and values (rows × scaled fields), exactly as in training."""
-        labels = {str(label): label for label in frame.columns.tolist()}
-        if len(labels) < len(frame.columns):
+        given = list(frame) if isinstance(frame, dict) else frame.columns.tolist()
+        labels = {str(label): label for label in given}
+        if len(labels) < len(given):
             raise DataError("The DataFrame has two columns of the same name. Rename one.")
         needed = [self.layout.find(name, labels) for name in self.columns]
         if None not in needed:  # converting the other columns would take time

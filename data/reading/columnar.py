@@ -79,7 +79,7 @@ class ParquetReader(TableReader):
 class FrameReader(TableReader):
     name = "The DataFrame"
 
-    def __init__(self, columns: "pd.DataFrame | dict[str, pd.Series[Any]]") -> None:
+    def __init__(self, columns: "pd.DataFrame | Mapping[str, pd.Series[Any] | list[Any]]") -> None:
         self._set_columns([str(name) for name in columns])
         self.cells = [to_arrow(series) for _, series in columns.items()]
         self.inputs = _flattened(self.inputs, [column.type for column in self.cells])
@@ -148,7 +148,12 @@ def _column(cells: Any) -> Any:
     return objects if not cells or pd.isna(objects).any() else list(cells)
 
 
-def to_arrow(series: "pd.Series[Any]") -> pa.Array:
+def to_arrow(series: "pd.Series[Any] | list[Any]") -> pa.Array:
+    if isinstance(series, list):  # of JSON's values, for which pandas would only take time
+        try:
+            return pa.array(series, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            return to_arrow(as_frame({"": series})[""])
     if series.dtype == object:  # pandas holds a Parquet map as a list of pairs
         first = next((cell[0] for cell in series[:1000] if isinstance(cell, list) and cell), None)
         if isinstance(first, tuple):

@@ -145,6 +145,16 @@ class SavedModel:
             ids, values = encoder.encode(frame, checked(ScoringOptions, notation))
         return pd.Series(self._score(ids, values), frame.index, name=PROBABILITY)
 
+    def _predict_lists(
+        self, columns: dict[str, list[Any]], notation: ScoringOptions
+    ) -> NDArray[np.float64]:
+        """For the server, which gets one score for each row, and spares a request pandas' time."""
+        encoder = self._encoder
+        if (lists := encoder.log.impressions) and not encoder.layout.find(lists.item, columns):
+            raise InputError(f"Send a row for each shown item, with the column {lists.item!r}.")
+        with input_errors():
+            return self._score(*encoder.encode(columns, notation))
+
     def rank(self, frame: Rows, top: int, per: str | None = None, **notation: Any) -> pd.DataFrame:
         """Returns the likeliest rows, with a new column `probability`.
 

@@ -237,7 +237,7 @@ def _identity(card: ModelCard) -> ModelCard:
     """The weights and the data decide which model it is. A later release may write the files that
     go with them in another way, and that is no reason to change a finished study."""
     own = {name: each for name, each in card.sha256.items() if name.endswith(".safetensors")}
-    return card.model_copy(update={"sha256": own, "goal": None})
+    return card.model_copy(update={"sha256": own})
 
 
 def finish_replacing(model: Path) -> None:

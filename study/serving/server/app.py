@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
+from data.options import ScoringOptions
 from data.reading.columnar import FrameReader
 from study import __version__
 from study.errors import InputError
@@ -45,7 +46,7 @@ class Scorer:
     """Turns the body of a request into that of its answer."""
 
     limits: Limits
-    notation: Mapping[str, Any]
+    notation: ScoringOptions
     monitor: Monitor
 
     def predict(self, model: SavedModel, content: bytes) -> object:
@@ -70,10 +71,7 @@ class Scorer:
             return np.empty(0)
         if not (columns := self.limits.columns_of(rows, context)):
             raise InputError(f"The rows are empty. They need the columns {model.columns}.")
-        lists, layout = model._encoder.log.impressions, model._encoder.layout
-        if lists and not layout.find(lists.item, columns):  # each row would become many
-            raise InputError(f"Send a row for each shown item, with the column {lists.item!r}.")
-        scores = np.asarray(model.predict(columns, **self.notation), np.float64)
+        scores = model._predict_lists(columns, self.notation)
         if not np.isfinite(total := scores.sum()):
             raise ArithmeticError("the model gave a score that is not a number")
         self.monitor.rows.inc(len(scores))
@@ -82,9 +80,9 @@ class Scorer:
 
 
 def build_app(
-    live: LiveModel, limits: Limits, notation: Mapping[str, Any], poll_seconds: float
+    live: LiveModel, limits: Limits, notation: ScoringOptions, poll_seconds: float
 ) -> FastAPI:
-    monitor = Monitor(live, notation.get("time_zone"))
+    monitor = Monitor(live, notation.time_zone)
     scorer = Scorer(limits, notation, monitor)
     # Threads take turns at a model anyway. With one, requests are answered in their order, and
     # /health still answers while a large one is scored.
@@ -142,7 +140,7 @@ def build_app(
                 loaded=served.loaded,
             ),
             state_end=model.state_end,
-            state_age_seconds=served.state_age(notation.get("time_zone")),
+            state_age_seconds=served.state_age(notation.time_zone),
             problems=problems,
         )
 

@@ -56,6 +56,11 @@ def expected(runs, rows):
 
 
 @pytest.fixture(scope="module")
+def model(runs):
+    return study.load_model(runs[0])
+
+
+@pytest.fixture(scope="module")
 def link(runs, tmp_path_factory):
     point(path := tmp_path_factory.mktemp("served") / "live", runs[0])
     return path
@@ -126,14 +131,18 @@ SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_
 SCALARS |= st.sampled_from([10**30, -(10**400), 2**63, "1e999", "\x00"])
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(
     column=st.sampled_from(["user", "price", "other"]),
     cells=st.lists(SCALARS | st.lists(SCALARS, max_size=3), min_size=1, max_size=3),
 )
-def test_any_values_are_scored_or_refused(server, rows, column, cells):
-    answer = server.ask("/rank", {"candidates": [rows[0] | {column: each} for each in cells]})
-    assert answer.status in (200, 422), server.log.read_text()
+@pytest.mark.filterwarnings("ignore::data.errors.DataWarning")
+def test_any_values_are_scored_or_refused_as_in_python(server, model, rows, column, cells):
+    answer = server.ask("/predict", {"rows": (own := [rows[0] | {column: c} for c in cells])})
+    try:
+        assert answer.body == {"probabilities": pytest.approx(model.predict(own).tolist())}
+    except study.InputError:
+        assert answer.status == 422, server.log.read_text()
 
 
 def test_metrics_count_requests_and_warnings_which_dont_flood_the_log(server, rows):

@@ -11,6 +11,7 @@ import study
 from benchmarks.running_server import point, running_server
 from benchmarks.scratch_cluster import wait_for
 from data.encoding.examples import example_request
+from data.options import ScoringOptions
 from study.serving.server import log_files
 from study.serving.server.live_model import LiveModel
 from study.serving.server.log_files import LogFiles
@@ -131,3 +132,5 @@ def test_made_up_rows_suit_impressions_side_tables_and_a_past(tmp_path):
     model = study.load_model(train("lr", as_impressions(STUDIED), tmp_path / "run", **data))
     scores = model.predict(example_request(model._encoder, 10))
     assert len(scores) == scores.nunique() == 10
+    with pytest.raises(study.InputError, match="a row for each shown item"):
+        model._predict_lists(as_impressions(STUDIED[-4:]).to_dict("list"), ScoringOptions())
