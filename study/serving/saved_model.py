@@ -21,7 +21,7 @@ from data.scoring.labelled import Log, as_inputs, events_in, timed_past
 from data.shaping.clock import as_datetime
 from models import catalogue
 from models.inputs import Batch
-from models.turns import turn
+from models.turns import building_turn, turn
 from study.errors import InputError, input_errors
 from study.serving.loading import read_model
 from study.spec.sections import BLEND
@@ -273,7 +273,7 @@ class SavedModel:
             )
         path = Path(output).expanduser()
         path = path if path.suffix.lower() == ".onnx" else path / "model.onnx"
-        with turn:
+        with building_turn, turn:
             export(self._module, self._encoder, path)
         return path
 

@@ -1,6 +1,7 @@
 """Builds a model and its learner from a configuration, and a trained model from its weights."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from models import catalogue
 from models.custom import loading
 from models.inputs import Field
 from models.training import Boosting, Training
-from models.turns import turn
+from models.turns import building_turn, turn
 from models.weighted_sum import WeightedSum
 from reports.records import Correction
 from study.store.model_folder import Mixture, TrainedModel
@@ -79,7 +80,8 @@ def weights_file(model: nn.Module) -> bytes:
 
 def assemble(mixture: Mixture, fields: Sequence[EncodedField]) -> nn.Module:
     """A module on the CPU that gives the mixture's logits."""
-    with turn:
+    runs_users_code = any(each.code for each in mixture.members)
+    with building_turn, turn if runs_users_code else nullcontext():
         members = [_restored(each, fields) for each in mixture.members]
     last = mixture.correction or Correction()
     coefficients, intercept = [], last.intercept

@@ -23,6 +23,7 @@ from data.options import SyntheticOptions
 from data.sources.synthetic import generate_clicks
 from study.serving.server import live_model
 from study.serving.server.live_model import LiveModel
+from study.training import building
 from tests.programs import unavailable
 from tests.study.studies import CHECKOUT, FAULTY, call, tiny
 
@@ -234,6 +235,17 @@ def test_a_folder_that_changes_while_it_is_read_is_read_again(runs, tmp_path, mo
     assert live.served.model.label == "fm"
     live.refresh()
     assert live.served.model.label == "lr"
+
+
+def test_a_model_answers_while_another_is_being_built(model, runs, rows, expected, monkeypatch):
+    def restored_after_a_request(*arguments):
+        assert other.submit(model.predict, rows).result(20).tolist() == expected[0]
+        return restored(*arguments)
+
+    restored = building._restored
+    monkeypatch.setattr(building, "_restored", restored_after_a_request)
+    with ThreadPoolExecutor(1) as other:
+        assert study.load_model(runs[1]).predict(rows).tolist() == expected[1]
 
 
 def test_somebody_elses_code_runs_only_when_trusted(runs, clicks, tmp_path, monkeypatch):
