@@ -10,6 +10,9 @@ from models.errors import ModelError
 from models.fast import library, lookup
 from models.inputs import Batch, Field, histories
 
+KNOT_SPACING = 4
+STATISTIC_SHARE = 1 / 3  # of each statistic's vector in its field's; set on a news log and Frappe
+
 
 class FieldEmbedding(nn.Module):
     """Looks up a vector for each field of each row. All fields share one `nn.Embedding`, `table`.
@@ -41,7 +44,9 @@ class FieldEmbedding(nn.Module):
         sizes = (0 if index in shared else field.size for index, field in enumerate(fields))
         *own, rows = accumulate(sizes, initial=0)
         starts = [own[shared.get(index, index)] for index in range(len(fields))]
-        offsets = [s for s, field in zip(starts, fields, strict=True) for _ in range(field.slots)]
+        self._starts = starts
+        self._lookups = [field.slots * (2 if field.statistics else 1) for field in fields]
+        offsets = [s for s, count in zip(starts, self._lookups, strict=True) for _ in range(count)]
         self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
         weight = nn.init.xavier_uniform_(torch.empty(rows, size))
         self.table = nn.Embedding.from_pretrained(weight, freeze=False)
@@ -54,14 +59,14 @@ class FieldEmbedding(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """Returns rows × fields × size."""
         ids, shares = (batch.ids, None) if self.plain else self._slot_shares(batch)
-        return self._sums(ids + self.offsets, shares, self.slots)
+        return self._sums(ids + self.offsets, shares, self._lookups)
 
     def each_slot(self, batch: Batch, index: int) -> Tensor:
         """Rows × slots × size of the field at `index`. A slot that its mean leaves out is zeros."""
         field, start = self.fields[index], sum(self.slots[:index])
         ids, counts = _counted(field, batch.ids[:, start : start + field.slots])
         shares = counts.to(self.table.weight.dtype)
-        return self._sums(ids + self.offsets[start : start + 1], shares, [1] * field.slots)
+        return self._sums(ids + self._starts[index], shares, [1] * field.slots)
 
     def _sums(self, rows: Tensor, shares: Tensor | None, slots: list[int]) -> Tensor:
         if library.serves(self.table.weight) and not self.table.sparse:
@@ -81,7 +86,7 @@ class FieldEmbedding(nn.Module):
         columns = batch.ids.split([width for _, width in self._parts], 1)
         for (field, _), slots in zip(self._parts, columns, strict=True):
             if field and field.statistics:
-                share = torch.full_like(slots, 1 / field.slots, dtype=dtype)
+                slots, share = _between_knots(field, slots, dtype)
             elif field and _is_list(field):
                 slots, counts = _counted(field, slots)
                 share = counts.to(dtype)
@@ -95,6 +100,18 @@ class FieldEmbedding(nn.Module):
 
 def _is_list(field: Field) -> bool:
     return field.slots > 1 or field.history_of is not None
+
+
+def _between_knots(field: Field, slots: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Only every few buckets of a statistic have a vector, and the others lie on the line between
+    two of those. Neighbouring buckets then learn together. Returns both ids, and their weights."""
+    buckets = (field.size - 1) // field.slots
+    bucket = (slots - 1).clamp(min=0) % buckets
+    past_knot = bucket % KNOT_SPACING
+    below = slots - past_knot
+    above = torch.minimum(below + KNOT_SPACING, slots - bucket + buckets - 1)
+    upper = past_knot.to(dtype) / KNOT_SPACING
+    return torch.cat([below, above], 1), torch.cat([1 - upper, upper], 1) * STATISTIC_SHARE
 
 
 def _counted(field: Field, slots: Tensor) -> tuple[Tensor, Tensor]:
