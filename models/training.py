@@ -72,6 +72,10 @@ class Boosting(ModelOptions):
     max_epochs: Trees = Field(2000, description="The most trees.")
     patience: Trees = Field(100, description="Trees without a better validation before a stop.")
     validate_every: Trees = Field(20, description="Trees between validations.")
+    hide_drifting_ids: bool = Field(
+        True,
+        description="Whether training hides the ids of a field that the future rarely repeats.",
+    )
 
 
 def scaled_recipe(

@@ -61,6 +61,7 @@ def _card_from_1(card: Document) -> Document:
 # Files before format 3 left out the keys that came after format 1, and ran with these values.
 _TREES_IN_2 = ("lightgbm", "catboost")
 _TRAINING_IN_2 = {"adam_beta1": 0.9, "adam_beta2": 0.999, "rare_id_dropout": 0.0}
+_BOOSTING_IN_2 = {"hide_drifting_ids": False}
 _MODELS_IN_2: dict[str, Document] = {"dcap": {"outer_mean": False, "identity_start": None}}
 _SECTIONS_IN_2: dict[str, Document] = {
     "search": {"stop_early": False, "start": []},
@@ -74,10 +75,15 @@ def _filled(given: Document, left_out: Document) -> Document:
     return given | {name: value for name, value in left_out.items() if name not in given}
 
 
+def _training_in_2(architecture: str) -> Document:
+    return _BOOSTING_IN_2 if architecture in _TREES_IN_2 else _TRAINING_IN_2
+
+
 def _with_all_params(trained: Document) -> Document:
     architecture = trained["architecture"]
-    training = {} if architecture in _TREES_IN_2 else _TRAINING_IN_2
-    params = _filled(trained["params"], _MODELS_IN_2.get(architecture, {}) | training)
+    params = _filled(
+        trained["params"], _MODELS_IN_2.get(architecture, {}) | _training_in_2(architecture)
+    )
     return trained | {"params": params}
 
 
@@ -110,9 +116,9 @@ def _study_from_2(study: Document) -> Document:
     for label, block in settings["models"].items():
         # A user may have added a model to the file, and that one takes the defaults.
         is_stored = isinstance(block, dict) and block.keys() >= {"model", "training"}
-        if is_stored and block["model"] not in _TREES_IN_2:
+        if is_stored:
             block = _filled(block, _MODELS_IN_2.get(block["model"], {}))
-            training = _filled(block["training"], _TRAINING_IN_2)
+            training = _filled(block["training"], _training_in_2(block["model"]))
             settings["models"][label] = block | {"training": training}
     return study | {"settings": settings}
 

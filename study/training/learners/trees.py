@@ -13,6 +13,7 @@ from models.trees.boosted import BoostedTrees, Examples
 from models.trees.columns import columns_of
 from study.training.batches import training_weights
 from study.training.learners.learner import Build, Task
+from study.training.learners.rare_ids import without_drifting_ids
 
 
 class TreeLearner:
@@ -23,11 +24,15 @@ class TreeLearner:
         self.step = 0
         self._trees, self._best = model, 0
 
-        def examples(split: Split) -> Examples:
-            columns = columns_of(model.fields, split.ids, split.values)
+        def examples(split: Split, hides_ids: bool = False) -> Examples:
+            ids = (
+                without_drifting_ids(task.fields, split.ids, task.seed) if hides_ids else split.ids
+            )
+            columns = columns_of(model.fields, ids, split.values)
             return Examples(columns, np.array(split.labels), training_weights(split))
 
-        train, validation = examples(task.train.split), examples(task.validation.split)
+        train = examples(task.train.split, options.hide_drifting_ids)
+        validation = examples(task.validation.split)
         model.start(train, validation, options.learning_rate, options.max_epochs, task.seed)
         self._leaves: int | None = None
 
