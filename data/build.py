@@ -11,15 +11,11 @@ from data.dataset import MANIFEST, SPLITS, Profile, SplitProfile, array_path, fu
 from data.encoding.encoder import Encoder
 from data.errors import DataError
 from data.guessing import notation
-from data.guessing.names import names_a_request
-from data.guessing.notation import Guess
-from data.guessing.roles import PASSING
 from data.options import DataOptions, ReadingOptions
 from data.past.state import Past
 from data.progress import Progress
 from data.reading.files import FORMATS, format_suffix
 from data.reading.spool import Spool
-from data.shaping.clock import Clock
 from data.shaping.labels import read_labels
 from data.shaping.leaks import refuse_leaks
 from data.shaping.users import user_codes
@@ -58,24 +54,12 @@ def build(
             f"{left_out or 'none'}). List some under `data.categorical` or `data.numeric`."
         )
     guesses, past = guessed_options(options, source, assignment, dict(plans)), None
-    if asked := source.past:
-        clock = _clock(source, spool, assignment)
-        source = replace(source, log=replace(source.log, clock=clock))
-        passing = [
-            name
-            for name, reason in left_out.items()
-            if reason == PASSING and not names_a_request(name)
-        ]
-        whole = groups if source.split.by == "group" else None
+    if source.past:
         has_copies = copies is not None
-        step = PastStep(source, spool, writer, labels, weights, clock, whole, has_copies, passing)
-        if clock and not source.time:
-            guesses["time"] = Guess(clock.column, "the split's times")
-        if asked.keys is None:
-            keys = step.chosen_keys(asked)
-            asked = asked.model_copy(update={"keys": keys.value})
-            guesses["past"] = Guess(asked.model_dump(), keys.reason)
-        past = step.add_fields(asked, progress)
+        step = PastStep(source, spool, writer, assignment, labels, weights, groups, has_copies)
+        asked, guessed = step.completed(source.past, left_out)
+        past, guesses = step.add_fields(asked, progress), guesses | guessed
+        source = replace(source, log=replace(source.log, clock=step.clock))
     vectors: dict[str, NDArray[np.generic] | None]
     vectors = {"labels": labels, "groups": users, "weights": weights, "requests": requests}
     if not source.holds_out:
@@ -165,12 +149,6 @@ def _groups_to_split(
     if source.split.by != "group" or (name := source.split.columns[0]) == source.group:
         return users
     return user_codes(spool.column(name), name in source.trusted)
-
-
-def _clock(source: DataSource, spool: Spool, assignment: Assignment) -> Clock | None:
-    """A study's past follows the times of its split. A refit keeps to what its study had."""
-    times = [source.time] if source.time else assignment.times if source.holds_out else []
-    return Clock.of(spool.column(times[0]), source.date_format) if len(times) == 1 else None
 
 
 def _weights(

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from data.threads import in_threads
+
 _BLOCK_CELLS = 1 << 20
 
 
@@ -39,16 +41,20 @@ class MatrixWriter:
         digest = hashlib.sha256()
         header = {"descr": np.dtype(dtype).str, "fortran_order": False}
         step = max(1, _BLOCK_CELLS // max(1, width))
-        with self._scratch.open("rb") as columns, path.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, header | {"shape": (self._rows, width)})
-            for start in range(0, self._rows if width else 0, step):
-                block = np.empty((len(self._columns), min(step, self._rows - start)), dtype)
+
+        def rows_from(start: int) -> NDArray[Any]:
+            block = np.empty((len(self._columns), min(step, self._rows - start)), dtype)
+            with self._scratch.open("rb") as columns:
                 for row, (offset, kind) in zip(block, self._columns, strict=True):
                     columns.seek(offset + start * kind.itemsize)
                     row[:] = np.frombuffer(columns.read(len(row) * kind.itemsize), kind)
-                wide = [rows(slice(start, start + step)) for _, rows in self._wide]
-                rows = np.empty((block.shape[1], width), dtype)
-                np.concatenate([block.T, *wide], axis=1, out=rows, casting="unsafe")
+            wide = [rows(slice(start, start + step)) for _, rows in self._wide]
+            rows = np.empty((block.shape[1], width), dtype)
+            return np.concatenate([block.T, *wide], axis=1, out=rows, casting="unsafe")
+
+        with path.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header | {"shape": (self._rows, width)})
+            for rows in in_threads(rows_from, range(0, self._rows if width else 0, step)):
                 file.write(rows.data)
                 digest.update(rows.data)
         self._scratch.unlink()

@@ -27,6 +27,9 @@ def choose_keys(
 
     This is forward selection in a linear model of the label, whose inputs are the keys' buckets. A
     key is taken if it explains more than chance would, by the Bayesian information criterion.
+
+    Without times, a column's past tells only what its embeddings learn anyway. Then only pairs are
+    taken, for what they add to all the columns.
     """
     names = list(columns)
     keys = [[name] for name in names] + list(map(list, combinations(names[:_PAIRED_COLUMNS], 2)))
@@ -35,12 +38,15 @@ def choose_keys(
     inputs = np.concatenate([*buckets, events.labels[:, None]], axis=1)
     products, width = _covariances(inputs), buckets[0].shape[1]
     by_chance = products[-1, -1] * width * math.log(len(events)) / len(events)
+    blocks = [slice(number * width, (number + 1) * width) for number in range(len(keys))]
     chosen, explained = list[list[str]](), 0.0
+    if not recipe.has_times:
+        known = _explained_by(products, slice(0, len(names) * width))
+        products, explained = products - known, known[-1, -1]
     while len(chosen) < _MOST_KEYS:
-        blocks = [slice(number * width, (number + 1) * width) for number in range(len(keys))]
         parts = [_explained_by(products, block) for block in blocks]
         # Where a pair tells hardly more than one of its columns, that column is the plainer key.
-        merits = [each[-1, -1] * 0.95 ** len(key) for each, key in zip(parts, keys, strict=True)]
+        merits = [each[-1, -1] * 0.9 ** len(key) for each, key in zip(parts, keys, strict=True)]
         best = int(np.argmax(merits))
         if (gain := parts[best][-1, -1]) <= max(by_chance, _LEAST_GAIN * explained):
             break

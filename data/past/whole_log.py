@@ -14,6 +14,7 @@ from data.past.state import REMEMBERED_EVENTS, Past
 from data.past.tallies import BUCKETS, Entries, LastItems, overall_rates
 from data.shaping.clock import Clock, Moments
 from data.shaping.keys import Hashes, latest, stamps_of
+from data.threads import in_threads
 
 _SLICE_ROWS = 1 << 16  # so that a slice's arrays stay in the CPU's cache
 _TRAINED_SHARE = 0.995
@@ -40,7 +41,8 @@ class WholeLog:
         starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
         like = counts.entries(keys[:0], moments[:0], self._amounts[:0])
         folded, filled = Entries(*(np.empty(len(starts), each.dtype) for each in like)), 0
-        for whole_keys in _slices(starts, len(keys)):
+
+        def count_slice(whole_keys: slice) -> Entries:
             own, rows = keys[whole_keys], order[whole_keys]
             amounts = self._amounts.take(rows, axis=0)
             entries = counts.running(counts.entries(own, moments.take(rows), amounts))
@@ -51,7 +53,9 @@ class WholeLog:
                     entries, latest(entries.stamps, stamps_of(own[part], now - delay))
                 )
                 buckets[rows[part]] = counts.buckets(seen, now, self._overall.take(rows[part])).T
-            last = entries.last_until(self.horizon, counts.kept)
+            return entries.last_until(self.horizon, counts.kept)
+
+        for last in in_threads(count_slice, _slices(starts, len(keys))):
             for target, new in zip(folded, last, strict=True):
                 target[filled : filled + len(new)] = new
             filled += len(last.stamps)

@@ -1,5 +1,6 @@
 """Gives a table's rows the fields of `data.past`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 
 from data.dataset import full_log_weights
 from data.errors import DataError, flag
+from data.guessing.names import names_a_request
 from data.guessing.notation import Guess
+from data.guessing.roles import PASSING
 from data.options import PastOptions, as_list, seconds_in
 from data.past.choosing import MOST_COLUMNS, MOST_ROWS, choose_keys
 from data.past.events import LONGEST_REQUEST, Events, RequestStarts, occurrences
@@ -21,11 +24,12 @@ from data.past.tallies import LastItems
 from data.past.whole_log import WholeLog, highest_trained
 from data.progress import Progress
 from data.reading.cells import TEXT
-from data.reading.spool import Spool
+from data.reading.spool import Column, Spool
 from data.shaping.clock import SECOND, Clock, Moments
 from data.shaping.impressions import REQUEST
 from data.shaping.keys import Hashes, KeyColumn, combined
 from data.sources import DataSource
+from data.steps.assigning import Assignment
 from data.steps.writing import FieldWriter
 
 _FEWEST_TWINS = 0.01  # as a share of the rows
@@ -37,15 +41,41 @@ class PastStep:
     source: DataSource
     spool: Spool
     writer: FieldWriter  # it has the other fields already
+    assignment: Assignment
     labels: NDArray[np.uint8]
     weights: NDArray[np.float32] | None
-    clock: Clock | None
-    groups: NDArray[np.int32] | None  # if the split keeps them whole
+    groups: NDArray[np.int32] | None  # those that a split by group keeps whole
     has_copies: bool
-    passing_ids: list[str]  # columns that give no field, since their values soon give way to others
 
-    def chosen_keys(self, options: PastOptions) -> Guess[list[Any]]:
-        candidates = self._candidates()
+    @cached_property
+    def _times(self) -> Column | None:
+        """A study's past follows the times of its split. A refit keeps to what its study had."""
+        source = self.source
+        names = [source.time] if source.time else self.assignment.times * source.holds_out
+        return self.spool.column(names[0]) if len(names) == 1 else None
+
+    @cached_property
+    def clock(self) -> Clock | None:
+        return Clock.of(self._times, self.source.date_format) if self._times else None
+
+    def completed(
+        self, options: PastOptions, left_out: Mapping[str, str]
+    ) -> tuple[PastOptions, dict[str, Guess[Any]]]:
+        """Returns the options with their keys, and the data options that were guessed."""
+        guesses = dict[str, Guess[Any]]()
+        if self.clock and not self.source.time:
+            guesses["time"] = Guess(self.clock.column, "the split's times")
+        if options.keys is None:
+            # Ids that soon give way to others make no field, but their past may tell a lot.
+            passing = [
+                n for n, why in left_out.items() if why == PASSING and not names_a_request(n)
+            ]
+            keys = self._chosen_keys(options, self._candidates([*self._categories, *passing]))
+            options = options.model_copy(update={"keys": keys.value})
+            guesses["past"] = Guess(options.model_dump(), keys.reason)
+        return options, guesses
+
+    def _chosen_keys(self, options: PastOptions, candidates: list[str]) -> Guess[list[Any]]:
         if not candidates:
             return Guess([], "no column of categories has values that come again")
         recipe = self._recipe(options, [[name] for name in candidates])
@@ -53,7 +83,7 @@ class PastStep:
         if len(rows) > MOST_ROWS:  # whole values of the largest column, so that pairs still repeat
             lots = self._hashes(recipe.columns[0])[rows] / 2.0**64
             rows = rows[lots <= np.quantile(lots, MOST_ROWS / len(rows))][: 2 * MOST_ROWS]
-        recipe, events, now, _ = self._events(recipe, rows)
+        events, now, _ = self._events(recipe, rows)
         columns = {name: events.values[:, place] for place, name in enumerate(candidates)}
         keys = choose_keys(recipe, events, now, columns)
         reason = "their past tells most about the training labels"
@@ -64,8 +94,8 @@ class PastStep:
         recipe = self._recipe(options, list(map(as_list, options.keys or [])))
         if not (recipe.keys or recipe.history):
             return None
-        recipe, events, now, order = self._events(recipe, slice(None))
-        is_event = self._counted(recipe, events, order)
+        events, now, order = self._events(recipe, slice(None))
+        recipe, is_event = self._counted(recipe, events, order)
         events.weights[~is_event] = 0
         places = np.empty(len(order), np.uint32)  # of each row among the events
         places[order] = np.arange(len(order), dtype=np.uint32)
@@ -93,10 +123,10 @@ class PastStep:
             self.writer.add_wide_field(field, partial(ids, number))
         return log.state(recipe, self.clock, vocabulary, folded, is_event)
 
-    def _candidates(self) -> list[str]:
+    def _candidates(self, names: list[str]) -> list[str]:
         """The columns of categories that repeat, those with the most values first."""
         sizes = {}
-        for name in dict.fromkeys([*self._categories, *self.passing_ids]):
+        for name in dict.fromkeys(names):
             counts = np.bincount(self.spool.column(name).codes[self.writer.rows[0]])
             if 1 < (distinct := np.count_nonzero(counts)) <= counts.sum() / 1.5:
                 # The perplexity, for which a column that is nearly always empty is small.
@@ -137,25 +167,30 @@ class PastStep:
 
     def _hashes(self, key: KeyColumn) -> Hashes:
         column = self.spool.column(key.name)
-        return key.hashes_of_clean(column.values)[column.codes]
+        return key.hashes_of_clean(column.values).take(column.codes)
 
     def _events(
         self, recipe: PastRecipe, rows: NDArray[np.uint32] | slice
-    ) -> tuple[PastRecipe, Events, Moments, NDArray[np.uint32]]:
+    ) -> tuple[Events, Moments, NDArray[np.uint32]]:
         """Returns the events by time, the moment from which each looks back, and each one's row."""
         source, count = self.source, len(self.labels)
         requests = (
             self._hashes(KeyColumn(source.request)) if source.request else np.zeros(count, "u8")
         )
         moments = self._moments(recipe, requests)[rows]
-        order = np.arange(count, dtype=np.uint32)[rows][np.argsort(moments, kind="stable")]
-        moments.sort()
+        by_time = np.argsort(moments, kind="stable")
+        order = np.arange(count, dtype=np.uint32)[rows][by_time]
+        moments = moments[by_time]
         labels = self.labels[order]
         weights = full_log_weights(
             labels, None if self.weights is None else self.weights[order], source.negative_rate
         )
         events = recipe.events_of(
-            lambda column: self._hashes(column)[order], moments, requests[order], labels, weights
+            lambda column: self._hashes(column).take(order),
+            moments,
+            requests[order],
+            labels,
+            weights,
         )
         now = moments
         if not self.clock:
@@ -163,18 +198,15 @@ class PastStep:
             now = np.where(is_trained, moments, AFTER_ALL)
         elif recipe.request:
             now = self._request_starts(events)
-        twins = np.count_nonzero(occurrences(events.fingerprints)) / len(events)
-        has_twins = twins > _FEWEST_TWINS and not (recipe.request or self.has_copies)
-        recipe = recipe.model_copy(update={"has_twins": bool(has_twins)})
-        return recipe, recipe.told_apart(events), now, order
+        return events, now, order
 
     def _moments(self, recipe: PastRecipe, requests: Hashes) -> Moments:
         """Without times, the rows get a seeded order. Those that must not see each other's labels
         share a moment: the rows of a held-out kind of group, of a request, and copies."""
-        if self.clock:
-            return self.clock.moments_of(self.spool.column(self.clock.column))
+        if self.clock and self._times:
+            return self.clock.moments_of(self._times)
         units: NDArray[Any] = np.arange(len(self.labels))
-        if self.groups is not None:
+        if self.groups is not None and self.assignment.split.by == "group":
             units = self.groups
         elif self.source.request:
             units = requests
@@ -196,13 +228,16 @@ class PastStep:
 
     def _counted(
         self, recipe: PastRecipe, events: Events, order: NDArray[np.uint32]
-    ) -> NDArray[np.bool_]:
-        """An event counts once. Without times, only training's events count."""
+    ) -> tuple[PastRecipe, NDArray[np.bool_]]:
+        """An event counts once, unless rows are often alike. Without times, only training's do."""
         is_event: NDArray[np.bool_] = occurrences(events.fingerprints) == 0
+        are_alike = not self.clock or (is_event.mean() < 1 - _FEWEST_TWINS and not recipe.request)
+        if are_alike and not self.has_copies:
+            recipe, is_event[:] = recipe.model_copy(update={"has_twins": True}), True
+            recipe.told_apart(events)
         if not self.clock:
-            is_event |= not self.has_copies
             is_event &= np.isin(order, self.writer.rows[0], kind="table")
-        return is_event
+        return recipe, is_event
 
     def _items(self, recipe: PastRecipe) -> Hashes:
         """The hashes of the vocabulary of the history's items."""

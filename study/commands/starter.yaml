@@ -6,15 +6,15 @@
 
 models:                  # a list is a choice, {min, max} a range, and a scalar is fixed
   dcap:
-    heads: [1, 4]
+    heads: [1, 2, 4]
     layers: [1, 2]
-    embedding_size: [8, 16, 32]
+    embedding_size: $sizes
     dropout: {min: 0.1, max: 0.3}
     batch_norm: [true, false]
   lr:                    # logistic regression
 $trees
 
 search:
-  trials: 8              # for each model, at most
-
+  trials: $trials              # for each model, at most
+$seeds
 ensemble: true           # blends the finalists, and saves the blend if it beats the winner

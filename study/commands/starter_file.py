@@ -37,16 +37,19 @@ _ROLE_NOTES = {
 }
 _OPTION_KEYS = {*SplitOptions.model_fields, *Impressions.model_fields, "as"}
 _AFTER_THE_COLUMNS = Template(Path(__file__).with_name("starter.yaml").read_text("utf-8"))
-_TREES = """\
+_LIGHTGBM = """\
   lightgbm:
     extra_trees: [false, true]
     feature_fraction: [0.4, 1.0]
     min_data_per_group: 20
     bagging_fraction: 0.8
-    training: {learning_rate: 0.07, max_epochs: 400, patience: 60}  # here an epoch is a tree
+    training: {learning_rate: 0.07, max_epochs: 400, patience: 60}  # here an epoch is a tree"""
+_CATBOOST = """\
   catboost:
     leaf_estimation_iterations: 1
     training: {learning_rate: 0.08, max_epochs: 800, patience: 80}"""
+_SLOW_TREES = "  # On so many rows, CatBoost would take about as long as all the others:\n"
+LARGE_ROWS = 200_000  # in training; such a table gets a smaller study
 _NO_TREES = "  # To compare with trees, run `pip install 'dcap-study[trees]'` and take these in:\n"
 
 
@@ -81,7 +84,7 @@ def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple
         *_past_lines(dataset, reasons.get("past", "")),
         *_role_lines(dataset, leaks),
     ]
-    rest = _AFTER_THE_COLUMNS.substitute(trees=_tree_models()).splitlines(keepends=True)
+    rest = _AFTER_THE_COLUMNS.substitute(_models_for(len(dataset.train))).splitlines(keepends=True)
     written = tuple(f"  # {key}:" for key in keys)
     ending = "".join(line for line in rest if not line.startswith(written))
     return "\n".join([*lines, ending]), warnings
@@ -143,10 +146,25 @@ def _prepared_without_leaks(
             options = options.model_copy(update=lists | {"ignore": [*options.ignore, *error.aucs]})
 
 
-def _tree_models() -> str:
-    if all(map(find_spec, catalogue.TREES)):
-        return _TREES
-    return _NO_TREES + "\n".join(f"  # {line[2:]}" for line in _TREES.splitlines())
+def _models_for(rows: int) -> dict[str, str]:
+    """Seeds differ less on a large table, and each trial costs more."""
+    values = {
+        "sizes": "[8, 16, 32]",
+        "trials": "8",
+        "seeds": "",
+        "trees": f"{_LIGHTGBM}\n{_CATBOOST}",
+    }
+    if rows > LARGE_ROWS:
+        trees = f"{_LIGHTGBM}\n{_SLOW_TREES}{_left_out(_CATBOOST)}"
+        seeds = "confirm:\n  max_seeds: 3\n"
+        values = {"sizes": "[8, 16]", "trials": "4", "seeds": seeds, "trees": trees}
+    if not all(map(find_spec, catalogue.TREES)):
+        values["trees"] = _NO_TREES + _left_out(f"{_LIGHTGBM}\n{_CATBOOST}")
+    return values
+
+
+def _left_out(lines: str) -> str:
+    return "\n".join(f"  # {line[2:]}" for line in lines.splitlines())
 
 
 def _line(text: str, comment: str) -> str:

@@ -13,7 +13,7 @@ from models.embedding import FieldEmbedding, FieldLinear
 from models.inputs import Batch, Field
 from models.networks.din import ActivationUnit
 from models.trees.columns import columns_of
-from study.training.learners.rare_ids import RareIdDropout
+from study.training.learners.rare_ids import RareIdDropout, without_drifting_ids
 from tests.models.samples import plain_fields, random_batch, scramble, small, train
 
 FIELDS = (Field("history", 5, slots=3, history_of="item"), Field("user", 2), Field("item", 5))
@@ -71,13 +71,15 @@ def test_trees_get_a_history_as_three_numbers():
     np.testing.assert_array_equal(columns.numbers, [[3, 2, 1], [2, 0, 0], [1, np.nan, np.nan]])
 
 
-def test_statistics_are_numbers_to_trees_and_a_mean_to_networks(either_path):
-    fields = [Field("past", 9, slots=2, statistics=("rows", "rate"))]
-    batch = Batch(torch.tensor([[1, 8], [3, 5]]), torch.empty(2, 0))
+def test_statistics_are_numbers_to_trees_and_lines_between_knots_to_networks(either_path):
+    fields = [Field("past", 17, slots=2, statistics=("rows", "rate"))]
+    batch = Batch(torch.tensor([[1, 10], [7, 13]]), torch.empty(2, 0))
     columns = columns_of(fields, batch.ids.numpy(), batch.values.numpy())
     assert not columns.categories and np.array_equal(columns.numbers, batch.ids.T)
     embedding = FieldEmbedding(fields, 4)
-    assert_close(embedding(batch)[:, 0], embedding.table(batch.ids).mean(1))
+    rows = embedding.table.weight
+    sums = [rows[1] + 0.75 * rows[9] + 0.25 * rows[13], (rows[5] + rows[8]) / 2 + rows[13]]
+    assert_close(embedding(batch)[:, 0], torch.stack(sums) / 3)
 
 
 def hidden_shares(fields, ids):
@@ -101,5 +103,8 @@ def test_only_ids_that_drift_are_hidden_as_often_as_validation_lacks_them():
         EncodedField("rare anyway", 4001, unknown_share=0.9),
         EncodedField("past", 4001, statistics=("rows",)),
     ]
-    found = hidden_shares(fields, np.column_stack([common, common, single, single]))
-    assert found == pytest.approx([0.8, 0, 0.5, 0], abs=0.03)
+    ids = np.column_stack([common, common, single, single])
+    assert hidden_shares(fields, ids) == pytest.approx([0.8, 0, 0.5, 0], abs=0.03)
+    for_trees = without_drifting_ids(fields, ids, seed=0)
+    assert (for_trees == 0).mean(0) == pytest.approx([0.8, 0, 0, 0], abs=0.03)
+    assert ids.all()
