@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reports.analysis.findings import Findings
 from reports.analysis.grid.cells import Cell
-from reports.analysis.grid.factorial import Effect
+from reports.analysis.grid.factorial import MANY_SEEDS, Effect
 from reports.analysis.grid.verdicts import AxisVerdict, GridVerdict, Obstacle
 from reports.inputs import Study
 from reports.wording import phrases
@@ -142,8 +142,13 @@ def next_step(found: Findings) -> str | None:
         layout = capped[0].cells.layout
         key = "grid.max_seeds" if layout.sequential else "grid.seeds"
         return f"raise {key} above {layout.seeds} to decide on {phrases.listed(open_axes)}"
+    for axis in (each for each in found.axes if each.obstacle == "seed noise"):
+        seeds, times = axis.evidence.needs if axis.evidence else (0, 0)
+        if times == 1 and found.maps[0].cells.layout.seeds < seeds <= MANY_SEEDS:
+            return f"raise grid.max_seeds to {seeds} to decide on {axis.name}"
     if noisy := names("row noise", "seed noise"):
-        return f"validate on more rows, or accept a wider margin, to decide on {noisy}"
+        more = "use more data" if names("seed noise") else "validate on more rows"
+        return f"{more}, or accept a wider margin, to decide on {noisy}"
     return None
 
 

@@ -11,6 +11,7 @@ from reports.analysis.grid.departures import ruined_trials
 from reports.exports.summary import summary_json
 from reports.inputs import Searched
 from reports.outputs import render
+from reports.wording.grid import next_step
 from tests.reports.studies import SPACE, evaluation, grid_study, running_study, trial
 
 
@@ -74,6 +75,27 @@ def test_the_study_stops_once_the_report_has_its_verdicts(shape):
             assert axes(so_far, max_seeds=4) == axes(so_far, max_seeds=9)
             stops.add(undecided)
     assert stops == {True, False}
+
+
+@pytest.mark.parametrize(("gap", "another"), [(0.0, False), (0.007, True)])
+def test_noisy_rows_end_the_rounds_unless_a_gap_is_about_to_be_shown(gap, another):
+    by_rows = moves(3, 3, 1, sd=0.003)
+    lack = 0.002 * np.array([[1, -2, 1], [-2, 4, -2], [1, -2, 1]]) / 2
+    aucs = (0.8 + lack + gap * np.array([[0], [0], [1]]))[..., None]
+    assert verdicts(aucs, max_seeds=4, by_rows=by_rows) == ["inconclusive"] * 2
+    assert goes_on(grid_study(aucs, max_seeds=4, by_rows=by_rows)) == another
+    assert goes_on(grid_study(aucs[:2, :2], max_seeds=4, by_rows=by_rows[:2, :2]))
+
+
+def test_the_rows_that_are_said_to_be_needed_would_decide():
+    def layers(times):
+        by_rows = moves(5, 1, 1, sd=0.002) / np.sqrt(times)
+        return axes(noisy(noise=0.00005), max_seeds=4, by_rows=by_rows)["layers"]
+
+    needs = layers(1)["needs"]
+    assert needs["seeds"] == 1
+    assert layers(needs["times_the_rows"])["verdict"] == "equivalent"
+    assert layers(needs["times_the_rows"] / 10)["verdict"] == "inconclusive"
 
 
 def test_a_single_axis_needs_two_rounds():
@@ -277,6 +299,16 @@ def test_the_advice_names_the_key_that_applies(max_seeds, key):
     advice = summary(study)["answer"][-1]
     assert "the data shows only that they lie within 0.00" in summary(study)["answer"][0]
     assert key in advice and "to decide on layers and heads" in advice
+
+
+@pytest.mark.parametrize(
+    ("noise", "advice"), [(0.0016, "raise grid.max_seeds to 8"), (0.01, "use more data")]
+)
+def test_a_grid_that_ended_early_is_told_what_would_decide_it(noise, advice):
+    aucs = noisy((3, 3, 2), noise)
+    study = led(grid_study(aucs - aucs.mean(axis=2, keepdims=True) + 0.8, max_seeds=3))
+    assert not goes_on(study)
+    assert next_step(findings(study)).startswith(advice)
 
 
 @pytest.mark.parametrize(("slope", "warned"), [(0, False), (-0.001, False), (0.001, True)])
