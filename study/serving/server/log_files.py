@@ -45,11 +45,14 @@ class LogFiles:
             self._is_counted, self._unlisted, self._unread = False, [], {}
             return
         listed = self._look()
-        failed = self._observe(model, list(listed))
+        # A new file that is still growing waits for this model as it did for the last.
+        growing = self._waiting.keys() - self._read.keys() if self._is_counted else set()
+        whole = {path: stamp for path, stamp in listed.items() if path not in growing}
+        failed = self._observe(model, list(whole))
         for path, cause in failed.items():
             if self._read.get(path) == listed[path] and path not in self._unread and path.exists():
                 raise InputError(cause)
-        self._is_counted, self._listed, self._read = True, listed, dict(listed)
+        self._is_counted, self._listed, self._read = True, listed, whole
         self._note(failed)
 
     def keep_current(self, model: SavedModel) -> None:
@@ -83,7 +86,7 @@ class LogFiles:
             try:
                 with input_errors():
                     paths = expand(pattern, option="`--log`")
-            except (InputError, OSError) as error:
+            except Exception as error:  # nothing in the log's folders may stop the server
                 unlisted.append(str(error))
                 continue
             for path in paths:

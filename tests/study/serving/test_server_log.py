@@ -88,6 +88,17 @@ def test_a_file_counts_once_it_stops_growing_or_after_a_while(runs, logs, monkey
     assert live.served.model.state_end == LATER[0]["at"].max()
 
 
+def test_a_growing_file_also_waits_for_the_next_model(runs, logs, tmp_path):
+    point(link := tmp_path / "live", runs[0])
+    live = following(link, logs)
+    LATER[0].to_csv(logs / "0.csv", index=False)
+    point(link, runs[1])
+    live.refresh()
+    assert (live.served.model.label, live.served.model.state_end) == ("lr", STUDIED["at"].max())
+    live.refresh()
+    assert live.served.model.state_end == LATER[0]["at"].max()
+
+
 def test_a_bad_file_is_reported_until_it_is_mended_and_the_others_count(runs, logs):
     for number, day in enumerate(LATER):
         day.drop(columns=["click"] * (number == 1)).to_csv(logs / f"{number}.csv", index=False)
