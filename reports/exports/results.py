@@ -119,7 +119,7 @@ def against_reference(found: Findings) -> Listing:
     rows = (
         {"Against": Entry(pair.second.name)} | _compared(pair, f"{first} is") for pair in rivals
     )
-    together = f" that hold for all {len(rivals)} pairs at once" if rivals[1:] else ""
+    together = " that allow for the number of pairs" if rivals[1:] else ""
     caption = (
         f"Each difference is {first} minus another finalist, on the seeds that both ran, with 95% "
         f"intervals{together}. {_judged_by(found.study)}"

@@ -29,7 +29,11 @@ from reports.records import Objective, direction
 from reports.wording import phrases
 
 TICKS = 5  # more would run into each other beside long names
-ARROW = "An arrow marks what goes on beyond the scale."
+
+
+def _on_arrows(charts: list[Chart]) -> str:
+    has_one = any(chart.traces[1:] for chart in charts)  # the first trace has the dots
+    return " An arrow marks what goes on beyond the scale." * has_one
 
 
 def scores_on_test(found: Findings) -> Exhibit | None:
@@ -39,11 +43,12 @@ def scores_on_test(found: Findings) -> Exhibit | None:
     covers = "other seeds and another test set"
     if found.blend or any(len(finalist.confirmed) == 1 for finalist in confirmed):
         covers = "another test set and, where there are several, other seeds"
+    charts = [_scores(found, metric) for metric in found.study.metrics]
     return Exhibit(
         "Test figures of the finalists",
         f"Bars are 95% intervals that cover {covers}; all finalists share their test rows, so "
-        f"bars may overlap where the paired difference is clear. {ARROW}",
-        [_scores(found, metric) for metric in found.study.metrics],
+        f"bars may overlap where the paired difference is clear.{_on_arrows(charts)}",
+        charts,
         columns=2,
     )
 
@@ -54,9 +59,10 @@ def _scores(found: Findings, metric: Objective) -> Chart:
     scores = [interval_on_test(finalist, metric) for finalist in found.confirmed]
     colours = [BLUE if finalist is found.recommended else MUTED for finalist in found.confirmed]
     if found.blend:
-        names.insert(0, found.blend.name)
-        scores.insert(0, found.blend.interval_on_test(metric))
-        colours.insert(0, BLUE if found.blend is found.recommended else MUTED)
+        place = 0 if found.blend is found.recommended else len(names)  # as in the leaderboard
+        names.insert(place, found.blend.name)
+        scores.insert(place, found.blend.interval_on_test(metric))
+        colours.insert(place, BLUE if found.blend is found.recommended else MUTED)
     marks = [
         Mark(score.estimate, row, lines(name, phrases.mean_and_interval(score.estimate, score)))
         for row, (name, score) in enumerate(zip(names, scores, strict=True))
@@ -72,11 +78,13 @@ def differences(found: Findings) -> Exhibit | None:
     if not rivals:
         return None
     margin = found.study.margin
+    charts = [_differences(rivals, metric, margin) for metric in found.study.metrics]
     return Exhibit(
         f"{rivals[0].first.name} minus each other finalist, on the test split",
         "A bar that misses the dotted zero is a real difference, and one wholly inside the grey "
-        f"band of ±{margin:g} is too small to matter. {ARROW}",
-        [_differences(rivals, metric, margin) for metric in found.study.metrics],
+        f"band of ±{margin:g} is too small to matter. The verdicts go by "
+        f"{phrases.METRICS[found.study.objective]}.{_on_arrows(charts)}",
+        charts,
         columns=2,
     )
 

@@ -131,6 +131,6 @@ def with_intervals(
         trace["textposition"] = [
             inwards[value > high] + " center" * (along == "y") for value in trace["meta"]
         ]
-        trace["text"] = [phrases.score(value).replace("-", "−") for value in trace["meta"]]
+        trace["text"] = [phrases.score(value) for value in trace["meta"]]
         trace |= {"mode": "markers+text", "textfont": {"size": 11, "color": MUTED}}
     return [dots, *arrows, *strays]

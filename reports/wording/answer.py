@@ -64,14 +64,17 @@ def reasons(found: Findings) -> list[str]:
     axes_differ = any(axis.verdict == "differs" for axis in found.axes)
     is_news = grid and grid.verdict == "differs" and not axes_differ
     says_more = found.against_reference and len(found.confirmed) > 2
-    of_winner = [
-        " ".join(filter(None, [_choice(found, winner), lead(found)])),
-        against_rivals(found) if says_more and len(winner.confirmed) != 1 else None,
-        grid_sentence(found.study, grid) if grid and is_news else None,
-        past(found),
-    ]
-    of_saved = [saved_model(found) or _earlier(found), blend(found)]
-    sentences = of_winner + of_saved if found.recommended is winner else of_saved + of_winner
+    if found.recommended is winner:
+        sentences = [
+            " ".join(filter(None, [_choice(found, winner), lead(found)])),
+            against_rivals(found) if says_more and len(winner.confirmed) != 1 else None,
+            grid_sentence(found.study, grid) if grid and is_news else None,
+            past(found),
+            saved_model(found) or _earlier(found),
+        ]
+    else:
+        best = f"The best single model is {_in_full(winner)}."
+        sentences = [f"{saved_model(found)} {blend(found)}", best, past(found)]
     return list(dict.fromkeys(filter(None, sentences)))
 
 
@@ -95,8 +98,6 @@ def _choice(found: Findings, winner: Finalist) -> str | None:
     among += f" among {found.candidates:,} configurations"
     if limit := found.study.latency_limit_ms:
         among += f", where those within {limit:g} ms come first"
-    if found.recommended is not winner:
-        return f"Of the single models, {_in_full(winner)} wins on {among}."
     return f"It {'wins' if winner.confirmed else 'leads'} on {among}."
 
 
@@ -158,7 +159,7 @@ def past(found: Findings) -> str | None:
     gain, metric = worth.gains[study.objective], study.objective
     return (
         f"Without the past, {worth.model} has a test {phrases.METRICS[metric]} of "
-        f"{phrases.mean_and_sd(gain.without)}. With it, the winner "
+        f"{phrases.mean_and_sd(gain.without)}. With the past, it "
         f"{standing(gain.difference, worth.outcome, metric, study.margin)}"
         + (", though one seed can't measure seed noise." if gain.difference.seeds == 1 else ".")
     )
@@ -264,7 +265,7 @@ def against_rivals(found: Findings) -> str:
     if len(rivals) == 1:
         gap, metric = rivals[0].differences[study.objective], phrases.METRICS[study.objective]
         size = f" ({phrases.signed(gap.estimate)} {metric}, {interval_of(gap)})"
-    who = "the winner" if first.is_winner else f"the reference, {first.name},"
+    who = first.name if first.is_winner else f"the reference, {first.name},"
     return f"Allowing for seed and test-set noise, {who} {', and '.join(parts)}{size}."
 
 

@@ -36,7 +36,7 @@ def settings(params: Mapping[str, Any], space: str = " ") -> str:
 
 
 def score(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.4f}"
+    return MISSING if value is None else f"{value:z.4f}".replace("-", "−")
 
 
 def gap(value: float) -> str:

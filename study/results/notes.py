@@ -97,7 +97,9 @@ def _grid_notes(plan: Plan) -> Iterator[str]:
     spec, grid, space = plan.spec, plan.spec.settings.grid, plan.spec.grid_space
     named = [grid.rows, grid.columns] if grid.axes == "auto" else grid.axes
     if space is None:
-        if grid.seeds and named and grid != Grid():
+        # A run folder has the default axes written out, and no one asked for those.
+        usual = Grid(), Grid(axes=[Grid().rows, Grid().columns])
+        if grid.seeds and named and grid not in usual:
             yield f"There is no grid: no model has {listed(named)}, and searches one of them."
         return
     if grid.axes != "auto" and (fixed := [name for name in named if name not in space.searched]):

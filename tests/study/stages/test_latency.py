@@ -110,7 +110,10 @@ def test_the_winner_is_the_best_in_time_and_changes_with_the_limit(steady_clock,
         f"{cost:.4f} in validation AUC, by which fm leads in 17.0 ms."
     ]
     chart = result.figures["latency"]
-    assert {each.name: each.x for each in chart.data} == {"finalists": (1.5, 17), "saved": (1.5,)}
+    assert {each.name: each.x for each in chart.data} == {
+        "finalists": (1.5, 17),
+        "recommended": (1.5,),
+    }
     assert chart.layout.shapes[0].x0 == 5
     assert study.load_model(tmp_path).label == "lr"
     assert records_of(tmp_path) == before
