@@ -74,7 +74,7 @@ def reasons(found: Findings) -> list[str]:
         ]
     else:
         best = f"The best single model is {_in_full(winner)}."
-        sentences = [f"{saved_model(found)} {blend(found)}", best, past(found)]
+        sentences = [saved_model(found), blend(found), best, past(found)]
     return list(dict.fromkeys(filter(None, sentences)))
 
 

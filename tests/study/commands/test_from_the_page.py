@@ -47,5 +47,6 @@ def test_the_next_ranges_reach_beyond_the_edge(first, tmp_path):
     (tmp_path / "study.yaml").write_text(copied["study"])
     assert call("run", "--space", "study.yaml", *shlex.split(copied["next"]), "--in-process") == 0
     before, after = result.summary["best"], study.load_run("runs/my-study-next").summary["best"]
+    assert "There is no grid" not in result.report.read_text()  # as none was asked for
     assert after["params"]["learning_rate"] > 1e-3
     assert after["params"]["max_epochs"] == 2 * before["params"]["max_epochs"]
