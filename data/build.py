@@ -1,6 +1,7 @@
 """Builds a dataset: reads the rows, splits and encodes them, and checks for copies and leaks."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from data.dataset import MANIFEST, SPLITS, Profile, SplitProfile, array_path, full_log_weights
 from data.encoding.encoder import Encoder
+from data.encoding.upkeep import Upkeep
 from data.errors import DataError
 from data.guessing import notation
 from data.options import DataOptions, ReadingOptions
@@ -16,6 +18,7 @@ from data.past.state import Past
 from data.progress import Progress
 from data.reading.files import FORMATS, format_suffix
 from data.reading.spool import Spool
+from data.shaping.clock import Clock
 from data.shaping.labels import read_labels
 from data.shaping.leaks import refuse_leaks
 from data.shaping.users import user_codes
@@ -70,7 +73,9 @@ def build(
     for name, rows in zip(SPLITS, writer.rows, strict=True) if source.holds_out else ():
         np.save(array_path(folder, name, "places"), spool.places(rows))
 
-    _save_encoder(source, writer, past, {key: each.value for key, each in guesses.items()}, folder)
+    upkeep = _upkeep(options, source, spool, assignment, writer.rows[0])
+    found = {key: each.value for key, each in guesses.items()}
+    _save_encoder(source, writer, past, upkeep, found, folder)
     profile = Profile(
         writer.profiles,
         _split_profiles(writer, weights, source.negative_rate),
@@ -151,6 +156,27 @@ def _groups_to_split(
     return user_codes(spool.column(name), name in source.trusted)
 
 
+def _upkeep(
+    options: DataOptions,
+    source: DataSource,
+    spool: Spool,
+    assignment: Assignment,
+    trained: NDArray[np.uint32],
+) -> Upkeep:
+    is_ordered = assignment.split.by in ("time", "order", "files")
+    min_count = getattr(options, "min_count", 1)
+    times = [source.time] if source.time else assignment.times
+    if len(times) == 1:
+        with suppress(DataError):  # the column may only order the rows, as a serial number does
+            column = spool.column(times[0])
+            clock = source.log.clock or Clock.of(column, source.date_format)
+            used = np.flatnonzero(np.bincount(column.codes[trained]))
+            with column.naming_errors():
+                until = float(clock.moments(column.values.take(used)).max())
+            return Upkeep(clock=clock, learnt_until=until, is_ordered=True, min_count=min_count)
+    return Upkeep(is_ordered=is_ordered, min_count=min_count)
+
+
 def _weights(
     source: DataSource, spool: Spool, labels: Labels, assignment: Assignment
 ) -> NDArray[np.float32] | None:
@@ -168,6 +194,7 @@ def _save_encoder(
     source: DataSource,
     writer: FieldWriter,
     past: Past | None,
+    upkeep: Upkeep,
     guesses: dict[str, object],
     folder: Path,
 ) -> None:
@@ -178,7 +205,7 @@ def _save_encoder(
     layout = replace(source.layout, wanted=source.log.before_joins(wanted))
     named = [source.label, source.group, source.request, source.weight]
     log = source.log.for_columns([*wanted, *filter(None, named)])
-    Encoder(writer.encoders, layout, reading, source.target, log, past).save(folder)
+    Encoder(writer.encoders, layout, reading, source.target, log, past, upkeep).save(folder)
 
 
 def _split_profiles(

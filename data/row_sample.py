@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from data.dataset import EncodedField, Split, slots_before_past
 
 KEPT = 1 << 16  # the distinct rows with the lowest hashes, so that all samples choose alike
+MOST_REPEATED = 0.005  # as a share of the rows; so few raise the AUC by about 0.001
 SURE = 4.0  # standard errors
 # A table that lists the same users every day repeats its rows with fresh labels. Only where labels
 # are kept this many times as often as they change is it the same rows.
@@ -65,7 +66,10 @@ class RowSample:
         new = np.zeros(int(chosen.sum()), _ENTRY)
         new["hash"] = hashes[chosen]
         new["rows"][np.arange(len(new)), labels[chosen].astype(np.intp)] = 1
-        both = np.concatenate([self.entries, new])
+        self.merge(new)
+
+    def merge(self, entries: NDArray[Any]) -> None:
+        both = np.concatenate([self.entries, entries])
         both = both[np.argsort(both["hash"], kind="stable")]  # which is quick on sorted stretches
         starts = np.flatnonzero(np.r_[True, np.diff(both["hash"]) > 0][: len(both)])
         self.entries = both[starts[:KEPT]]

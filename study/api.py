@@ -210,6 +210,9 @@ def refit_model(
     *,
     out: str | Path,
     data: "str | Path | Rows | None" = None,
+    warm: bool = False,
+    log: "Log | None" = None,
+    forget_after: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     label: str | None = None,
     trust_code: bool = False,
@@ -218,9 +221,12 @@ def refit_model(
     """Trains a run's saved model again on all rows, as `python -m study.refit` does.
 
     Args:
-        path: A run folder.
+        path: A run folder. With `warm`, also a refit's folder or any saved model.
         out: A new folder for the model, or the folder of an earlier refit.
         data: A path or a DataFrame, in place of the study's data.
+        warm: Whether to go on from the saved weights. `data` then holds the new rows alone.
+        log: With `warm`, earlier labelled rows that count only for the model's `past`.
+        forget_after: With `warm`, ids without a row for this long, such as "30d", are dropped.
         overrides: Where this data differs from the study's, such as `{"data.negative_rate": 0.2}`.
             New rows for a study with a `negative_rate` must state theirs.
         label: A finalist's name in the leaderboard, or "blend", to refit that model instead.
@@ -231,12 +237,19 @@ def refit_model(
         >>> study.refit_model("runs/clicks", data=all_clicks, out="refits/clicks").predict(frame)
     """
     from study.serving.refitting import refit
+    from study.serving.warm_refit import NewRows, warm_refit
     from study.store.on_s3 import local_folder, sent_to_s3
     from study.watching.console import Console
 
+    if not warm and (log is not None or forget_after is not None):
+        raise InputError("`log` and `forget_after` are for a warm refit. Add --warm (`warm=True`).")
     folder, console = local_folder(out), Console(quiet)
     with sent_to_s3(folder, console.note):
-        refit(path, folder, data, label, trust_code, overrides or {}, console)
+        if warm:
+            later = NewRows.of(data, overrides or {}, log, forget_after)
+            warm_refit(path, folder, later, label, trust_code, console)
+        else:
+            refit(path, folder, data, label, trust_code, overrides or {}, console)
     return load_model(folder)
 
 

@@ -1,4 +1,4 @@
-"""Train a run's saved model again, on all rows."""
+"""Train a run's saved model again on all rows, or further on new ones."""
 
 import argparse
 import shlex
@@ -10,6 +10,21 @@ from study.commands.arguments import add_data_flags, add_model_flags, data_optio
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_flags(parser)
     parser.add_argument("--data", metavar="PATH", help="the rows, in place of the study's data")
+    parser.add_argument(
+        "--warm", action="store_true", help="go on from the saved weights, on new rows alone"
+    )
+    parser.add_argument(
+        "--forget-after",
+        metavar="TIME",
+        help="with --warm, drop the ids that had no row for this long (default: 365d)",
+    )
+    parser.add_argument(
+        "--log",
+        nargs="+",
+        action="extend",
+        metavar="FILES",
+        help="with --warm, earlier labelled rows that count only for the model's past",
+    )
     parser.add_argument(
         "--out", required=True, metavar="DIR", help="a new folder, or that of an earlier refit"
     )
@@ -31,15 +46,18 @@ def execute(arguments: argparse.Namespace) -> None:
         arguments.run,
         out=arguments.out,
         data=arguments.data,
+        warm=arguments.warm,
+        log=arguments.log,
+        forget_after=arguments.forget_after,
         overrides={f"data.{key}": value for key, value in changes.items()},
         label=arguments.model,
         trust_code=arguments.trust_code,
     )
     assert model.refit is not None
-    name = arguments.model or model.label
+    name, rows = arguments.model or model.label, "new rows" if arguments.warm else "rows"
     print(
         f"Saved in {arguments.out}: {name} of the study {model.refit['study']!r}, refitted "
-        f"on {model.refit['rows']:,} rows.\nIt has no test figure. To measure it on later rows:\n"
+        f"on {model.refit['rows']:,} {rows}.\nIt has no test figure. To measure it on later rows:\n"
         f"  python -m study.evaluate {shlex.quote(arguments.out)} --input FILE"
     )
 

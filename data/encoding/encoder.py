@@ -16,6 +16,7 @@ from data.dataset import EncodedField
 from data.encoding.fields import FieldEncoder
 from data.encoding.rules import Calendar, Categories, Category, Recipe, Rule, Scaled
 from data.encoding.unknowns import UnknownTally
+from data.encoding.upkeep import Upkeep
 from data.errors import CellError, DataError
 from data.guessing.notation import date_format_to_score, decimal_mark_to_score
 from data.options import ReadingOptions, ScoringOptions, Target, separator_of
@@ -65,6 +66,7 @@ class Encoder:
     target: Target
     log: LogShape = field(default_factory=LogShape)
     past: Past | None = None
+    upkeep: Upkeep = field(default_factory=Upkeep)
 
     @cached_property
     def fields(self) -> tuple[EncodedField, ...]:
@@ -233,6 +235,7 @@ class Encoder:
             "fields": fields,
             "log": self.log.save(Path(folder)),
             "past": self.past and self.past.save(Path(folder)),
+            "upkeep": self.upkeep.model_dump(),
         }
         with replacing(Path(folder) / FILE_NAME) as new:
             new.write_text(json.dumps(document, ensure_ascii=False) + "\n", encoding="utf-8")
@@ -268,6 +271,7 @@ class Encoder:
                 Target(**document.get("target", {})),
                 log,
                 document["past"] and Past.load(path.parent, document["past"], log.clock),
+                Upkeep(**document.get("upkeep", {})),
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(

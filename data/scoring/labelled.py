@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -25,12 +26,13 @@ from data.reading.columnar import FrameReader, Rows, as_frame
 from data.reading.spool import Column
 from data.reading.table import Blocks, Cells, TableReader
 from data.scoring.files import open_input, with_blocks
+from data.shaping.clock import Clock, Moments
 from data.shaping.labels import LabelStream, threshold_of
 from data.shaping.users import is_no_user
 from data.shaping.weights import read_weights
 
 MAX_SEGMENTS = 1_000
-Input = Path | pd.DataFrame
+Input = Path | pd.DataFrame | list[TableReader]  # the last are shaped already
 Log: TypeAlias = "str | Path | Sequence[str | Path] | Rows"
 
 
@@ -43,6 +45,7 @@ class LabelledBlock:
     requests: NDArray[np.uint64] | None  # likewise
     baseline: NDArray[np.float64] | None
     segments: NDArray[np.intp] | None  # positions in `LabelledRows.segments`
+    moments: Moments | None = None
 
 
 class LabelledRows:
@@ -60,21 +63,23 @@ class LabelledRows:
         by: str | None,
         progress: Progress,
         logs: Sequence[Input] = (),
+        clock: Clock | None = None,
     ) -> None:
         self.target = target = _target(encoder.target, given)
         self.unknown = UnknownTally(encoder.encoders)
         self.segments: dict[str, int] = {}  # the values of `by`, numbered as they appear
         self._encoder, self._given, self._progress = encoder, given, progress
         self._labels = LabelStream(target.positive, target.label in target.trusted)
-        self._logs = logs
+        self._logs, self._clock = logs, clock
         named = {"label": target.label, "weight": target.weight, "group": target.group}
         named |= {"request": target.request, "baseline": baseline, "by": by}
         self._columns = {use: name for use, name in named.items() if name is not None}
-        self._tables: list[TableReader] = (
-            [encoder.shaped(FrameReader(input), given)]
-            if isinstance(input, pd.DataFrame)
-            else [*open_input(encoder, input, given, [*self._columns.values()]).values()]
-        )
+        if isinstance(input, Path):
+            further = [*self._columns.values(), *([clock.column] if clock else [])]
+            input = [*open_input(encoder, input, given, further).values()]
+        elif isinstance(input, pd.DataFrame):
+            input = [encoder.shaped(FrameReader(input), given)]
+        self._tables = input
         # A column that the last file lacks is found before the first is scored.
         self._names = [
             {use: self._require(use, table) for use in self._columns} for table in self._tables
@@ -94,18 +99,27 @@ class LabelledRows:
     def __iter__(self) -> Iterator[LabelledBlock]:
         encoder = self._encoder
         if self._logs or (encoder.past and encoder.past.clock):
-            earlier = events_in(encoder, self._logs, self._given, self._progress)
-            events = Events.joined([earlier, self.events()])
-            encoder = replace(encoder, past=timed_past(encoder).with_log(events))
+            encoder = replace(encoder, past=timed_past(encoder).with_log(self.log))
         tables = with_blocks(self._tables, self._progress)
         for (table, blocks), names in zip(tables, self._names, strict=True):
             marks, start = self._decimal_marks(table, blocks, names), 0
+            moments = None
+            if clock := self._clock:
+                time = encoder.layout.require(clock.column, table)
+                moments = clock.reader(table, time, self._given)
             encoded_blocks = encoder.encode_table(table, blocks, self._given, self.unknown)
             for cells, encoded in encoded_blocks:
                 if len(encoded[0]):
-                    yield self._block(encoded, _columns(table, names, marks, cells, start))
+                    block = self._block(encoded, _columns(table, names, marks, cells, start))
+                    yield replace(block, moments=moments(cells, start)) if moments else block
                 start += len(encoded[0])
         self.unknown.warn()
+
+    @cached_property
+    def log(self) -> Events:
+        """The events of `logs` and of these rows."""
+        earlier = events_in(self._encoder, self._logs, self._given, self._progress)
+        return Events.joined([earlier, self.events()])
 
     def events(self) -> Events:
         """Reads all rows as the model's past counts them."""
@@ -166,6 +180,12 @@ class LabelledRows:
                 "segments. Choose a coarser column, such as the day in place of the time."
             )
         return np.array(numbers, np.intp)[column.codes]
+
+
+def name_of(input: Input) -> str:
+    if isinstance(input, list):
+        return input[0].name
+    return str(input) if isinstance(input, Path) else "the DataFrame"
 
 
 def timed_past(encoder: Encoder) -> Past:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, product
 
 import numpy as np
@@ -123,6 +123,23 @@ class CountedCross(Cross):
         kept = keys[frequent[counts[frequent] >= self.min_count]].sort().values
         self.keys.fill_(_NO_KEY)
         self.keys[: len(kept)] = kept
+
+    def go_on_from(self, old: "CountedCross", sources: Mapping[str, Tensor]) -> None:
+        """Takes the weights of the combinations whose ids all live on. `sources` has the earlier id
+        of each id, or 0 if it is new."""
+        has_key = old.keys != _NO_KEY
+        rest, columns = old.keys[has_key], list[Tensor]()
+        for field in reversed(old.fields):
+            earlier = sources.get(field.name, torch.arange(field.size))
+            now = torch.full((field.size,), -1).index_put_((earlier,), torch.arange(len(earlier)))
+            now[0] = 0
+            columns.insert(0, now[rest % (field.size + 1)])
+            rest = rest // (field.size + 1)
+        combinations = torch.stack(columns, 1)
+        lives = (combinations >= 0).all(1)
+        keys, order = self._keys(combinations[lives]).sort()
+        self.keys[: len(keys)] = keys
+        self.table.weight[: len(keys)] = old.table.weight[has_key][lives][order]
 
     def locate(self, combinations: Tensor) -> tuple[Tensor, Tensor]:
         # A binary search for the last key that is no larger. ONNX has no `searchsorted`.

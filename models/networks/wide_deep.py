@@ -65,7 +65,7 @@ class WideDeep(nn.Module, Abilities):
 class FTRL(torch.optim.Optimizer):
     """FTRL-Proximal (McMahan et al., 2013), which trains a linear model to exact zeros.
 
-    For each weight w, which must start at 0, and its gradient g:
+    For each weight w and its gradient g:
 
         z += g − w (√(n + g²) − √n) / alpha
         n += g²
@@ -103,13 +103,14 @@ class FTRL(torch.optim.Optimizer):
 
     def _step(self, weight: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
         state = self.state[weight]
+        alpha, beta, l1, l2 = (group[name] for name in ("alpha", "beta", "l1", "l2"))
         if not state:
-            state["z"], state["n"] = torch.zeros_like(weight), torch.zeros_like(weight)
+            z = -weight * (beta / alpha + l2) - l1 * weight.sign()  # which gives these weights
+            state["z"], state["n"] = z, torch.zeros_like(weight)
         rows: Tensor | slice = slice(None)
         if gradient.is_sparse:
             gradient = gradient.coalesce()
             rows, gradient = gradient.indices()[0], gradient.values()
-        alpha, beta, l1, l2 = (group[name] for name in ("alpha", "beta", "l1", "l2"))
         before = state["n"][rows]
         n = before + gradient**2
         z = state["z"][rows] + gradient - weight[rows] * (n.sqrt() - before.sqrt()) / alpha

@@ -1,7 +1,8 @@
 """What both tree libraries offer to a trial. Once grown, trees score like any other module."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from models.options import ModelOptions
 from models.trees.columns import Columns, columns_of
 
 ROWS_PER_THREAD = 1024
+# Each warm refit adds trees. So that scoring stays fast, only those of the last few are kept.
+MOST_WARM_REFITS = 7
 
 
 def scoring_threads(rows: int) -> int:
@@ -27,6 +30,7 @@ class Examples(NamedTuple):
     columns: Columns
     labels: NDArray[np.uint8]
     weights: NDArray[np.float32] | None
+    baseline: NDArray[np.float64] | None = None  # the logits to which the trees add
 
 
 class BoostedTrees(nn.Module, ABC):
@@ -41,10 +45,56 @@ class BoostedTrees(nn.Module, ABC):
         if not fields:
             raise ModelError("A model needs at least one field, and the data has none.")
         self.fields, self.options = tuple(fields), options
+        self.earlier = nn.ModuleList()  # the trees that a warm refit went on from, oldest first
 
     def forward(self, batch: Batch) -> Tensor:
-        columns = columns_of(self.fields, batch.ids.cpu().numpy(), batch.values.cpu().numpy())
-        return torch.from_numpy(self.logits(columns)).float()
+        ids, values = batch.ids.cpu().numpy(), batch.values.cpu().numpy()
+        logits, earlier = (
+            self.logits(columns_of(self.fields, ids, values)),
+            self.baseline(ids, values),
+        )
+        return torch.from_numpy(logits if earlier is None else logits + earlier).float()
+
+    def baseline(
+        self, ids: NDArray[Any], values: NDArray[np.float32]
+    ) -> NDArray[np.float64] | None:
+        logits = [each(ids, values) for each in self.earlier]
+        return np.sum(logits, axis=0) if logits else None
+
+    def go_on_from(self, old: "BoostedTrees", sources: Mapping[str, Tensor]) -> None:
+        """Takes `old` apart. `sources` has the earlier id of each id, or 0 if it is new."""
+        sizes = torch.tensor([field.size for field in old.fields])
+        stages = [
+            *old.earlier,
+            _EarlierTrees(
+                old, old.fields, sizes, torch.cat([torch.arange(n + 1) for n in sizes.tolist()])
+            ),
+        ]
+        old.earlier = nn.ModuleList()
+        del stages[1 : max(1, len(stages) - MOST_WARM_REFITS + 1)]
+        starts = (sizes + 1).cumsum(0) - sizes - 1
+        places = torch.cat(
+            [
+                start
+                + torch.cat([sources.get(f.name, torch.arange(f.size)), torch.tensor([f.size])])
+                for f, start in zip(old.fields, starts, strict=True)
+            ]
+        )
+        for each in stages:
+            assert isinstance(each, _EarlierTrees)
+            self.earlier.append(
+                _EarlierTrees(each.trees, self.fields, each.sizes, each.ids[places])
+            )
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        """Only the saved state says how many earlier trees there are."""
+        while (key := f"{prefix}earlier.{len(self.earlier)}.") + "sizes" in state:
+            sizes, ids = state[key + "sizes"], state[key + "ids"]
+            own = [replace(f, size=n) for f, n in zip(self.fields, sizes.tolist(), strict=True)]
+            self.earlier.append(
+                _EarlierTrees(type(self)(own, self.options), self.fields, sizes, ids)
+            )
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def get_extra_state(self) -> Tensor:
         """The library's own file as a tensor of bytes, so that it is saved like any weights."""
@@ -84,3 +134,24 @@ class BoostedTrees(nn.Module, ABC):
 
     @abstractmethod
     def from_bytes(self, content: bytes) -> None: ...
+
+
+class _EarlierTrees(nn.Module):
+    """Trees that were grown for another vocabulary. They get each row in the ids that they know."""
+
+    sizes: Tensor  # of their own fields
+    ids: Tensor  # for each present field in turn, their id for each of its ids and its unused slot
+
+    def __init__(
+        self, trees: BoostedTrees, fields: Sequence[Field], sizes: Tensor, ids: Tensor
+    ) -> None:
+        super().__init__()
+        self.trees = trees
+        self.register_buffer("sizes", sizes)
+        self.register_buffer("ids", ids.int())
+        starts = np.cumsum([0, *(field.size + 1 for field in fields[:-1])])
+        self._starts = np.repeat(starts, [field.slots for field in fields])
+
+    def forward(self, ids: NDArray[Any], values: NDArray[np.float32]) -> NDArray[np.float64]:
+        own = self.ids.numpy()[ids + self._starts]
+        return self.trees.logits(columns_of(self.trees.fields, own, values))

@@ -76,7 +76,7 @@ class CatBoost(BoostedTrees):
         self._model = catboost.CatBoost().load_model(blob=content)
 
 
-def _pool(columns: Columns, labels: Any = None, weights: Any = None) -> Any:
+def _pool(columns: Columns, labels: Any = None, weights: Any = None, baseline: Any = None) -> Any:
     arrays = [*columns.categories, *columns.numbers]
     rows = len(arrays[0])
     table: Any = (
@@ -85,7 +85,9 @@ def _pool(columns: Columns, labels: Any = None, weights: Any = None) -> Any:
         else pd.DataFrame(dict(enumerate(arrays)), copy=False)
     )
     categorical, threads = list(range(len(columns.categories))), scoring_threads(rows)
-    return catboost.Pool(table, labels, categorical, weight=weights, thread_count=threads)
+    return catboost.Pool(
+        table, labels, categorical, weight=weights, baseline=baseline, thread_count=threads
+    )
 
 
 class _Turns:

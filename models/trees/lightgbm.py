@@ -37,12 +37,15 @@ class LightGBM(BoostedTrees):
             _matrix(train.columns),
             train.labels.astype(np.float32),
             weight=train.weights,
+            init_score=train.baseline,
             categorical_feature=list(range(len(train.columns.categories))),
             params=settings,
         )
         self._booster = lightgbm.Booster(settings, rows)
         self._validation = _matrix(validation.columns)
         self._logits, self._scored_trees = np.zeros(len(validation.labels)), 0
+        if validation.baseline is not None:
+            self._logits = validation.baseline
         # By rounds. A round whose sample of rows or columns allows no split adds no tree.
         self._trees_after = [0]
 

@@ -19,9 +19,9 @@ from data.dataset import slots_before_past
 from data.errors import DataWarning
 from data.options import EvaluationOptions
 from data.progress import Progress
-from data.row_sample import RowSample
+from data.row_sample import MOST_REPEATED, RowSample
 from data.s3.urls import is_url, spelt
-from data.scoring.labelled import Input, LabelledBlock, LabelledRows
+from data.scoring.labelled import Input, LabelledBlock, LabelledRows, name_of
 from data.shaping.weights import refuse_double_correction
 from reports.analysis.metrics import Floats
 from reports.analysis.streamed import Measured
@@ -32,7 +32,6 @@ from study.errors import InputError, StudyError
 from study.serving.saved_model import SavedModel
 from study.serving.spooled_scores import SpooledScores, append
 
-MOST_TRAINING_ROWS = 0.005  # as a share of the rows; so few raise the AUC by about 0.001
 _EPSILON = np.finfo(float).eps
 _SCORED = np.dtype([("label", "u1"), ("probability", "f8")])
 
@@ -95,7 +94,7 @@ class Rival:
 
 def evaluate_rows(
     model: SavedModel,
-    input: Path | pd.DataFrame,
+    input: Input,
     given: EvaluationOptions,
     baseline: str | None,
     by: str | None,
@@ -110,7 +109,7 @@ def evaluate_rows(
         """A log that is of no use to either model is a mistake, which `LabelledRows` names."""
         return () if _counts_events(other) and not _counts_events(own) else logs
 
-    name, noticed = str(input) if isinstance(input, Path) else "the DataFrame", list[str]()
+    name, noticed = name_of(input), list[str]()
     with tempfile.TemporaryDirectory() as scratch, _noting(noticed):
         own_logs = logs_for(model, rival.model) if rival else logs
         labelled = LabelledRows(model._encoder, input, given, baseline, by, progress, own_logs)
@@ -208,7 +207,7 @@ def _with_baseline(scored: Scored, kept: Path, name: str) -> Scored:
 def _refuse_training_rows(sample: RowSample, model: SavedModel, who: str, name: str) -> None:
     if model._training_rows is None:  # formats 1 and 2 don't store them
         return
-    if sample.share_repeated_from(RowSample.from_bytes(model._training_rows)) > MOST_TRAINING_ROWS:
+    if sample.share_repeated_from(RowSample.from_bytes(model._training_rows)) > MOST_REPEATED:
         instead = "" if model.refit else " The study's report has the figures on its test rows."
         raise InputError(
             f"{who} was trained on rows of {name}: far more of them equal a training row, "

@@ -54,6 +54,11 @@ def newest_rows(rows: Split, fields: Sequence[EncodedField]) -> NewestRows:
     return NewestRows(rate, Split(ids, values, labels, None, weights[chosen].astype(np.float32)))
 
 
+def of_rows(rows: Split) -> NewestRows:
+    """Takes all of these rows for the newest."""
+    return newest_rows(replace(rows, moments=None), ())
+
+
 def _hide_new_ids(
     ids: NDArray[Any],
     all_ids: NDArray[Any],

@@ -26,6 +26,7 @@ from study.spec.study import absolute
 from study.store.folder import RunFolder
 from study.store.model_folder import (
     Mixture,
+    ModelCard,
     Refit,
     find_model,
     mark_as_own,
@@ -58,8 +59,10 @@ def refit(
     card, run, folder = read_card(source), RunFolder.around(source), RefitFolder(out)
     if card.refit or run is None:
         held = f"a refit of the study {card.refit.study!r}" if card.refit else "only a saved model"
-        raise InputError(f"{path} is {held}. A refit needs the run folder, with its records.")
-    folder.require_ours_or_empty(run)
+        raise InputError(
+            f"{path} is {held}. A refit needs the run folder, with its records, or --warm."
+        )
+    folder.require_ours_or_empty(source)
     stored = StoredRun(run)
     spec, facts = stored.spec, stored.facts
     mixture = read_model(source, card, label, trusted)
@@ -94,29 +97,43 @@ def refit(
             members.append(replace(member, weights=weights))
         newest = recalibration.newest_rows(dataset.train, dataset.fields)
         mixture = recalibration.matched(replace(mixture, members=members), dataset.fields, newest)
-        members = list(mixture.members)
         origin = Refit(
             study=spec.settings.name,
             study_fingerprint=card.fingerprint,
             rows=len(dataset.train),
             epochs={each.trial: each.best.epoch for each in records if each.best},
-            finalists=_finalist_names(stored, records),
+            finalists=finalist_names(run, [each.trial for each in records]),
         )
-        for code in filter(None, (each.code for each in members)):
-            mark_as_own(code)
-        single = next((each for each in members if each.facts.trial == card.trial), members[0])
-        blend = mixture if len(members) > 1 else None
-        save_model(
-            folder.model,
-            single,
-            blend,
-            dataset.encoder,
-            dataset.fingerprint,
-            console.warn,
-            origin,
-            training_rows=RowSample.of(dataset.train, dataset.fields).to_bytes(),
-            goal=card.goal,
+        sample = RowSample.of(dataset.train, dataset.fields)
+        save_refit(
+            folder, card, mixture, dataset.encoder, dataset.fingerprint, origin, sample, console
         )
+
+
+def save_refit(
+    folder: RefitFolder,
+    before: ModelCard,
+    mixture: Mixture,
+    encoder: Encoder,
+    fingerprint: str,
+    origin: Refit,
+    learnt: RowSample,
+    console: Console,
+) -> None:
+    members = mixture.members
+    for code in filter(None, (each.code for each in members)):
+        mark_as_own(code)
+    save_model(
+        folder.model,
+        next((each for each in members if each.facts.trial == before.trial), members[0]),
+        mixture if len(members) > 1 else None,
+        encoder,
+        fingerprint,
+        console.warn,
+        origin,
+        training_rows=learnt.to_bytes(),
+        goal=before.goal,
+    )
 
 
 def _records_of(mixture: Mixture, run: RunFolder) -> list[TrialRecord]:
@@ -165,9 +182,10 @@ def _counts(summary: Mapping[str, Any]) -> tuple[int, int]:
     )
 
 
-def _finalist_names(stored: StoredRun, records: list[TrialRecord]) -> dict[str, int]:
+def finalist_names(run: RunFolder, trials: list[int]) -> dict[str, int]:
     """The members' names in the leaderboard. A name stands for its best seed among them."""
-    names: dict[str, int] = {}
+    names, stored = dict[str, int](), StoredRun(run)
+    records = [each for each in stored.study.trials if each.trial in trials]
     for finalist in finalists(stored.study):  # the best first, which also gets the bare label
         if own := [each for each in records if each.configuration == finalist.configuration]:
             best = replace(finalist, confirmed=own).best_run(stored.study.objective)

@@ -56,6 +56,7 @@ class Refit(Stored):
     rows: int
     epochs: dict[int, float]  # a member's trial in the study -> its epochs, or its trees
     finalists: dict[str, int] = {}  # a name in the study's leaderboard -> the member's trial
+    warm_refits: int = 0  # in a row, with this one. `rows` and `epochs` are then the last one's
 
 
 class Goal(Stored):

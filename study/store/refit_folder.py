@@ -19,9 +19,12 @@ class RefitFolder:
         self.path, self.model = self._folder.path, self._folder.model
         self._unfinished = self.path / "unfinished-refit"
 
-    def require_ours_or_empty(self, run: RunFolder) -> None:
+    def require_ours_or_empty(self, source: Path) -> None:
+        """`source` is the folder of the model that is refitted."""
         advice = "Choose a new or empty folder with --out."
-        if self._folder.study_file.exists() or self.path.is_relative_to(run.model):
+        if self.path.is_relative_to(source):
+            raise InputError(f"{self.path} lies in the model that is refitted. {advice}")
+        if self._folder.study_file.exists():
             raise InputError(f"{self.path} holds a study, which a refit never changes. {advice}")
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. {advice}")

@@ -59,8 +59,14 @@ def build_learner(
     """A network's first weights come from torch's global generator, which the caller seeds."""
     model = build_model(architecture, code, fields, params)
     task = Task(fields, train, validation, seed, built_in=code is None)
-    learner = _LEARNERS[catalogue.family_of(architecture)]
-    return learner(model, training_options(architecture, params), task)
+    family = catalogue.family_of(architecture)
+    return start_learner(family, model, training_options(architecture, params), task)
+
+
+def start_learner(
+    family: catalogue.Family, model: nn.Module, options: Training | Boosting, task: Task
+) -> Learner:
+    return _LEARNERS[family](model, options, task)
 
 
 def trial_bytes(
@@ -82,7 +88,7 @@ def assemble(mixture: Mixture, fields: Sequence[EncodedField]) -> nn.Module:
     """A module on the CPU that gives the mixture's logits."""
     runs_users_code = any(each.code for each in mixture.members)
     with building_turn, turn if runs_users_code else nullcontext():
-        members = [_restored(each, fields) for each in mixture.members]
+        members = [restored(each, fields) for each in mixture.members]
     last = mixture.correction or Correction()
     coefficients, intercept = [], last.intercept
     for member, weight in zip(mixture.members, mixture.weights, strict=True):
@@ -94,7 +100,7 @@ def assemble(mixture: Mixture, fields: Sequence[EncodedField]) -> nn.Module:
     return WeightedSum(members, coefficients, intercept).eval()
 
 
-def _restored(trained: TrainedModel, fields: Sequence[EncodedField]) -> nn.Module:
+def restored(trained: TrainedModel, fields: Sequence[EncodedField]) -> nn.Module:
     # Building draws random weights, which must not disturb the caller's generator.
     with torch.random.fork_rng(devices=[]):
         model = build_model(trained.facts.architecture, trained.code, fields, trained.facts.params)

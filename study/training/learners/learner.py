@@ -21,6 +21,7 @@ class Task:
     validation: Rows
     seed: int
     built_in: bool = True  # false for a user's own model
+    is_warm: bool = False  # whether the model has been trained before
 
 
 class Learner(Protocol):

@@ -55,7 +55,8 @@ def backward(
 class NetworkLearner:
     def __init__(self, model: nn.Module, options: Training, task: Task) -> None:
         train = self._train = task.train
-        abilities_of(model).fit(train.split.ids)
+        if not task.is_warm:
+            abilities_of(model).fit(train.split.ids)
         self.model, self.step = model.to(train.device), 0
         self.epoch_steps = steps_per_epoch(len(train), options.batch_size)
         self._options, self._seed, self._validation = options, task.seed, task.validation

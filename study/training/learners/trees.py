@@ -29,7 +29,8 @@ class TreeLearner:
                 without_drifting_ids(task.fields, split.ids, task.seed) if hides_ids else split.ids
             )
             columns = columns_of(model.fields, ids, split.values)
-            return Examples(columns, np.array(split.labels), training_weights(split))
+            baseline = model.baseline(ids, split.values)
+            return Examples(columns, np.array(split.labels), training_weights(split), baseline)
 
         train = examples(task.train.split, options.hide_drifting_ids)
         validation = examples(task.validation.split)
