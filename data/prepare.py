@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from data.encoding.encoder import Encoder
     from data.reading.columnar import FrameReader
     from data.reading.table import TableReader
+    from data.shaping.window import Window
     from data.sources import DataSource
 
 
@@ -40,11 +41,13 @@ def prepare(
     progress: Progress | None = None,
     like: "Encoder | None" = None,
     has_copies: bool = False,
+    within: "Window | None" = None,
 ) -> Dataset:
     """Returns the encoded data that `options` describe. A `frame` replaces a table's files.
 
     With `like`, all rows are training rows, and the columns have the roles that they have in it.
-    `has_copies` then says that its study found copies among the rows.
+    `has_copies` then says that its study found copies among the rows, and `within` keeps only
+    the rows of a span of time.
     """
     cache, files, warnings = Cache(progress or silent), Files([]), list[str]()
     with _explaining_system_errors():
@@ -54,7 +57,8 @@ def prepare(
             options = all_rows.with_roles_of(like, options)
         if frame is None and not isinstance(options, SyntheticOptions):
             files, warnings = (all_rows.all_files if like else files_by_split)(options, cache)
-        dataset = _cached(_with_usual_split(options, files), files, frame, like, has_copies, cache)
+        options = _with_usual_split(options, files)
+        dataset = _cached(options, files, frame, like, has_copies, within, cache)
     return replace(dataset, warnings=cache.repairs + warnings + dataset.warnings)
 
 
@@ -114,6 +118,7 @@ def _cached(
     frame: "pd.DataFrame | None",
     like: "Encoder | None",
     has_copies: bool,
+    within: "Window | None",
     cache: Cache,
 ) -> Dataset:
     table, paths = _reader_of(frame, options, like), _all_paths(options, files)
@@ -122,7 +127,7 @@ def _cached(
 
     def build(folder: Path) -> None:
         try:
-            _build(options, files, table, like, has_copies, cache.progress, folder)
+            _build(options, files, table, like, has_copies, within, cache.progress, folder)
         except DataError:  # a half-written file may well have caused the error
             _require_unchanged(paths, stamps)
             raise
@@ -131,7 +136,7 @@ def _cached(
     splits: list[object] = [list((files.parts or {}).values()), list(named_splits(files.paths))]
     inputs = [
         [table.digest(), *content] if table else content,
-        [has_copies, like.field_columns] if like else splits,
+        [has_copies, like.field_columns, repr(within)] if like else splits,
     ]
 
     def key(options: DataOptions) -> str:
@@ -160,15 +165,20 @@ def _build(
     frame: "TableReader | None",
     like: "Encoder | None",
     has_copies: bool,
+    within: "Window | None",
     progress: Progress,
     folder: Path,
 ) -> None:
     from data.build import build
+    from data.shaping.window import WindowReader
     from data.steps.all_rows import unsplit
 
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         source = _source(options, files, frame, Path(scratch))
         source = unsplit(source, options, like, has_copies) if like else source
+        if within:
+            tables = [WindowReader(each, within, source.layout) for each in source.tables]
+            source = replace(source, tables=[*tables])
         build(options, source, Path(scratch), folder, progress)
 
 

@@ -9,6 +9,7 @@ claim_names()
 
 if TYPE_CHECKING:
     from study.api import (
+        backtest_model,
         compare_runs,
         create_app,
         evaluate_model,
@@ -20,16 +21,19 @@ if TYPE_CHECKING:
     )
     from study.errors import InputError, StudyError
     from study.results.result import StudyResult
+    from study.serving.backtesting import BacktestResult
     from study.serving.evaluating import EvaluationResult
     from study.serving.saved_model import SavedModel
 
 __version__ = "0.2.0"
 __all__ = [
+    "BacktestResult",
     "EvaluationResult",
     "InputError",
     "SavedModel",
     "StudyError",
     "StudyResult",
+    "backtest_model",
     "compare_runs",
     "create_app",
     "evaluate_model",
@@ -42,6 +46,7 @@ __all__ = [
 
 # Imported on first use: torch, pandas and plotly take seconds, and most commands need few of them.
 _HOMES = {
+    "BacktestResult": "study.serving.backtesting",
     "EvaluationResult": "study.serving.evaluating",
     "InputError": "study.errors",
     "StudyError": "study.errors",

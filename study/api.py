@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from data.reading.columnar import Rows
     from data.scoring.labelled import Log
     from study.results.result import StudyResult
+    from study.serving.backtesting import BacktestResult
     from study.serving.evaluating import EvaluationResult
     from study.serving.saved_model import SavedModel
 
@@ -184,7 +185,7 @@ def evaluate_model(
     """
     from data.reading.columnar import as_frame
     from data.scoring.labelled import as_inputs
-    from study.serving.evaluating import Rival, evaluate_rows
+    from study.serving.evaluating import EvaluationResult, Rival, evaluate_rows
     from study.watching.console import Console
 
     saved = load_model(model) if isinstance(model, str | Path) else model
@@ -199,10 +200,42 @@ def evaluate_model(
     with input_errors(), Console(quiet).preparing() as progress:
         rows = Path(data) if isinstance(data, str | Path) else as_frame(data)
         given = checked(EvaluationOptions, options)
-        result = evaluate_rows(saved, rows, given, baseline, by, progress, rival, as_inputs(log))
+        found = evaluate_rows(saved, rows, given, baseline, by, progress, rival, as_inputs(log))
+    result = EvaluationResult(found)
     for warning in result.summary["warnings"]:
         warnings.warn(warning, DataWarning, stacklevel=2)
     return result
+
+
+def backtest_model(
+    path: str | Path,
+    periods: int,
+    *,
+    period: str | None = None,
+    data: "str | Path | Rows | None" = None,
+    label: str | None = None,
+    trust_code: bool = False,
+    quiet: bool = False,
+) -> "BacktestResult":
+    """Replays the nightly job on a study's log, as `python -m study.evaluate --backtest` does.
+
+    Args:
+        path: A run folder.
+        periods: How many of the log's last periods to score, and then to learn from.
+        period: Their length, such as "7d". By default it is a day, or else an hour.
+        data: A path or a DataFrame, in place of the study's data.
+        label: As for `load_model`.
+        trust_code: As for `load_model`.
+        quiet: Whether to hide the progress.
+
+    Example:
+        >>> print(study.backtest_model("runs/clicks", 7))
+    """
+    from study.serving.backtesting import backtest
+    from study.watching.console import Console
+
+    with input_errors():
+        return backtest(path, periods, period, data, label, trust_code, Console(quiet))
 
 
 def refit_model(

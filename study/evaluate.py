@@ -6,15 +6,25 @@ import sys
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from data.errors import DataWarning
 from data.options import EvaluationOptions, checked
 from data.s3.copies import fetch
 from data.s3.urls import is_url, spelt
 from study.commands import shell
-from study.commands.arguments import add_data_flags, add_model_flags, add_target_flags, data_options
+from study.commands.arguments import (
+    add_data_flags,
+    add_model_flags,
+    add_target_flags,
+    data_options,
+    positive,
+)
 from study.errors import InputError
+
+if TYPE_CHECKING:
+    from study.serving.backtesting import BacktestResult
+    from study.serving.evaluating import EvaluationResult
 
 _QUESTION = (
     "path",
@@ -29,15 +39,21 @@ _QUESTION = (
     "weight",
     "negative_rate",
 )
+_COMPARING = "against", "baseline", "by", "margin", "log"
 FAILED_CHECK = 3  # the exit status
 _LONGEST_NAME = 200  # bytes; file systems allow 255
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_flags(parser)
+    parser.add_argument("--input", metavar="FILE", help="labelled rows that the model has not seen")
     parser.add_argument(
-        "--input", required=True, metavar="FILE", help="labelled rows that the model has not seen"
+        "--backtest",
+        type=positive,
+        metavar="N",
+        help="replay the nightly job over the last N periods of the study's log, or of --input",
     )
+    parser.add_argument("--period", metavar="TIME", help="their length (default: 1d)")
     parser.add_argument(
         "--baseline", metavar="COLUMN", help="the scores of another model, to compare with"
     )
@@ -67,6 +83,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    if arguments.backtest:
+        _backtest(arguments)
+        return
+    if arguments.period:
+        raise InputError("--period is the length of the periods of --backtest")
+    if not arguments.input:
+        raise InputError("name the labelled rows with --input, or ask for a --backtest")
     options = checked(EvaluationOptions, data_options(arguments)).model_dump(exclude_unset=True)
 
     from study.api import evaluate_model, load_model
@@ -77,23 +100,55 @@ def execute(arguments: argparse.Namespace) -> None:
     options |= {name: getattr(arguments, name) for name in ("baseline", "by", "margin", "log")}
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         result = evaluate_model(model, arguments.input, **options)
+    _show(result)
+    _save(result, arguments.output or _default_folder(arguments, result.summary))
+    if result.passed is False:
+        sys.exit(FAILED_CHECK)
+
+
+def _backtest(arguments: argparse.Namespace) -> None:
+    given = [name for name in _COMPARING if getattr(arguments, name) is not None]
+    if given := given + list(data_options(arguments)):
+        raise InputError(f"--backtest reads the log as its study did, and takes no `{given[0]}`")
+
+    from study.api import backtest_model
+
+    result = backtest_model(
+        arguments.run,
+        arguments.backtest,
+        period=arguments.period,
+        data=arguments.input,
+        label=arguments.model,
+        trust_code=arguments.trust_code,
+    )
+    _show(result)
+    name = _safe("backtest", str(arguments.backtest), arguments.period, arguments.model)
+    _save(result, arguments.output or Path(arguments.run, "evaluations", name))
+
+
+def _show(result: "EvaluationResult | BacktestResult") -> None:
     for warning in result.summary["warnings"]:
         print(f"Warning: {warning}", file=sys.stderr)
     encoding = sys.stdout.encoding  # which may lack a letter of a segment's name
     print(str(result).encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    page = result.save(arguments.output or _default_folder(arguments, result.summary))
+
+
+def _save(result: "EvaluationResult | BacktestResult", folder: str | Path) -> None:
+    page = result.save(folder)
     print(f"\nPage:  {spelt(page)}\nJSON:  {spelt(page.with_suffix('.json'))}", flush=True)
-    if result.passed is False:
-        sys.exit(FAILED_CHECK)
+
+
+def _safe(*parts: str | None) -> str:
+    words = "-".join(filter(None, parts))
+    name = "".join(c if c.isalnum() or c in "-=." else "_" for c in words).strip(".") or "rows"
+    return name.encode()[-_LONGEST_NAME:].decode(errors="ignore")
 
 
 def _default_folder(arguments: argparse.Namespace, summary: dict[str, Any]) -> Path:
     """A folder named after the input. An evaluation replaces only one of the same question."""
     input = Path(arguments.input)
     partitions = [part for part in input.parent.parts if "=" in part]
-    words = "-".join(filter(None, [*partitions, input.name, arguments.model]))
-    name = "".join(c if c.isalnum() or c in "-=." else "_" for c in words).strip(".") or "rows"
-    name = name.encode()[-_LONGEST_NAME:].decode(errors="ignore")
+    name = _safe(*partitions, input.name, arguments.model)
     folder, number = Path(arguments.run, "evaluations", name).expanduser(), 1
     while _is_taken(folder, summary):
         number += 1

@@ -86,10 +86,10 @@ class Evaluated:
     check: Check | None = None
 
     def summary(self) -> dict[str, Any]:
-        segments = [{"segment": name} | _flat(each) for name, each in self.segments.items()]
+        segments = [{"segment": name} | flat(each) for name, each in self.segments.items()]
         checked = self.check and asdict(self.check) | {"passed": self.check.passed}
         return asdict(self) | {
-            "overall": _flat(self.overall),
+            "overall": flat(self.overall),
             "segments": segments,
             "check": checked,
         }
@@ -114,7 +114,7 @@ class Evaluated:
         }
 
 
-def _flat(measured: Measured) -> dict[str, Any]:
+def flat(measured: Measured) -> dict[str, Any]:
     document: dict[str, Any] = asdict(measured)
     figures, calibration = document.pop("figures"), document.pop("calibration")
     del document["degrees"]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from reports.analysis.streamed import StreamedEstimate
 from reports.evaluation import text
+from reports.evaluation.backtest import SCORERS, Backtested
 from reports.evaluation.findings import Evaluated
 from reports.evaluation.text import EMPTY_SEGMENT, FIGURES, written
 from reports.figures.chart import (
@@ -16,6 +17,7 @@ from reports.figures.chart import (
     by_row,
     height_for,
     lines,
+    named_axis,
     points,
     upright,
 )
@@ -37,6 +39,39 @@ def evaluation_html(found: Evaluated) -> str:
             chart.name: chart.spec for each in (reliability, segments) for chart in each.charts
         },
     )
+
+
+def backtest_html(found: Backtested) -> str:
+    exhibit = Exhibit(
+        "Each period's figures",
+        "The bars are 95% intervals. They cover the chance in a period's rows, and no other seed.",
+        [_over_periods(found, key) for key in found.keys],
+        columns=2,
+    )
+    charts = {chart.name: chart.spec for chart in exhibit.charts}
+    return template("backtest.html").render(found=found, exhibit=exhibit, charts=charts)
+
+
+def _over_periods(found: Backtested, key: str) -> Chart:
+    traces = []
+    for (scorer, name), colour, shift in zip(
+        SCORERS.items(), (BLUE, ORANGE), (-0.06, 0.06), strict=True
+    ):
+        estimates = {start: each.figures[scorer][key] for start, each in found.periods.items()}
+        marks = (
+            Mark(place + shift, each.value, lines(start, name, *written(each, key)))
+            for place, (start, each) in enumerate(estimates.items())
+        )
+        look = {"mode": "lines+markers", "marker": {"color": colour, "size": 6}}
+        traces.append(
+            points(marks, name=name, error_y=_bars([*estimates.values()], colour), **look)
+        )
+    layout = {
+        "xaxis": named_axis([*found.periods]),
+        "yaxis": axis(FIGURES[key]),
+        "showlegend": True,
+    }
+    return Chart(key, "", traces, layout)
 
 
 def _bars(estimates: Sequence[StreamedEstimate], colour: str = BLUE) -> Spec:

@@ -180,7 +180,11 @@ def unknown_table(found: Evaluated) -> Listing:
 
 def as_text(found: Evaluated) -> str:
     lines = [f"{found.model} on {found.input}", byline(found), "", *sentences(found)]
-    for table in (overall_table(found), segment_table(found), unknown_table(found)):
+    return printed(lines, [overall_table(found), segment_table(found), unknown_table(found)])
+
+
+def printed(lines: list[str], tables: list[Listing]) -> str:
+    for table in tables:
         if table.rows:
             lines += ["", *_aligned(table), table.caption]
     return "\n".join(map(_printable, lines)).translate(_ASCII)

@@ -70,16 +70,19 @@ class EvaluationResult:
         """Writes evaluation.json and evaluation.html, and returns the path of that page."""
         from reports.evaluation.page import evaluation_html
 
-        page = Path(folder).expanduser() / "evaluation.html"
-        document = json.dumps(self.summary, indent=2) + "\n"
-        files = {page.with_suffix(".json"): document, page: evaluation_html(self._found)}
-        try:
-            for path, text in files.items():
-                with replacing(path) as new:
-                    new.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"cannot write to {page.parent}: {error.strerror}") from None
-        return page
+        return save_files(folder, self.summary, evaluation_html(self._found))
+
+
+def save_files(folder: str | Path, summary: dict[str, Any], html: str) -> Path:
+    page = Path(folder).expanduser() / "evaluation.html"
+    files = {page.with_suffix(".json"): json.dumps(summary, indent=2) + "\n", page: html}
+    try:
+        for path, text in files.items():
+            with replacing(path) as new:
+                new.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write to {page.parent}: {error.strerror}") from None
+    return page
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ def evaluate_rows(
     progress: Progress,
     rival: Rival | None,
     logs: Sequence[Input],
-) -> EvaluationResult:
+) -> Evaluated:
     if rival and baseline:
         raise InputError("Give either a model to compare `against` or a `baseline`, not both.")
 
@@ -137,22 +140,20 @@ def evaluate_rows(
     checked = check(overall, rival.objective, rival.margin) if rival else None
     if rival and checked and checked.figure != rival.objective:
         noticed.append(f"These rows don't define {rival.objective!r}, so the check is by AUC.")
-    return EvaluationResult(
-        Evaluated(
-            model=f"{model.label} (refit)" if model.refit else model.label,
-            input=name,
-            path=_full_name(input) if isinstance(input, Path) else None,
-            baseline=baseline,
-            by=by,
-            **target.model_dump(exclude={"trusted"}),
-            overall=overall,
-            segments=segments,
-            unknown=[UnknownShare(*each) for each in labelled.unknown.shares()],
-            warnings=list(dict.fromkeys([*noticed, *scores.warnings()])),
-            unit=scores.unit,
-            against=rival.name if rival else None,
-            check=checked,
-        )
+    return Evaluated(
+        model=f"{model.label} (refit)" if model.refit else model.label,
+        input=name,
+        path=_full_name(input) if isinstance(input, Path) else None,
+        baseline=baseline,
+        by=by,
+        **target.model_dump(exclude={"trusted"}),
+        overall=overall,
+        segments=segments,
+        unknown=[UnknownShare(*each) for each in labelled.unknown.shares()],
+        warnings=list(dict.fromkeys([*noticed, *scores.warnings()])),
+        unit=scores.unit,
+        against=rival.name if rival else None,
+        check=checked,
     )
 
 

@@ -11,6 +11,7 @@ from data.options import DataOptions, ScoringOptions, checked
 from data.prepare import prepare
 from data.reading.columnar import Rows, as_frame
 from data.row_sample import RowSample
+from data.shaping.window import Window
 from models import catalogue
 from reports.analysis.finalists import finalists
 from reports.records import TrialRecord
@@ -54,6 +55,7 @@ def refit(
     trusted: bool,
     overrides: Mapping[str, Any],
     console: Console,
+    within: Window | None = None,
 ) -> None:
     source = find_model(path).resolve()
     card, run, folder = read_card(source), RunFolder.around(source), RefitFolder(out)
@@ -70,12 +72,17 @@ def refit(
     with input_errors():
         for record in records:
             catalogue.require_library(record.architecture)
-        options, before = _options(spec.settings.data, data, overrides), Encoder.load(source)
+        options, before = options_for(spec.settings.data, data, overrides), Encoder.load(source)
         frame = None if isinstance(data, str | Path | None) else as_frame(data)
         has_copies = "copies" in facts.dataset
         with console.preparing() as progress:
             dataset = prepare(
-                options, frame=frame, progress=progress, like=before, has_copies=has_copies
+                options,
+                frame=frame,
+                progress=progress,
+                like=before,
+                has_copies=has_copies,
+                within=within,
             )
         dataset = _with_unknown_shares(dataset, before)
         dataset.require_both_classes()
@@ -147,7 +154,7 @@ def _records_of(mixture: Mixture, run: RunFolder) -> list[TrialRecord]:
     return [records[trial] for trial in trials]
 
 
-def _options(options: DataOptions, data: object, overrides: Mapping[str, Any]) -> DataOptions:
+def options_for(options: DataOptions, data: object, overrides: Mapping[str, Any]) -> DataOptions:
     if fixed := [key for key in overrides if key not in CHANGEABLE]:
         raise InputError(f"a refit can't change {fixed[0]}; it can change {', '.join(CHANGEABLE)}")
     changes = {key.removeprefix("data."): value for key, value in overrides.items()}

@@ -1,5 +1,6 @@
 """A saved model goes on from its weights, day after day."""
 
+import json
 import shutil
 
 import numpy as np
@@ -16,6 +17,8 @@ from data.prepare import prepare
 from study import InputError
 from study.store.folder import RunFolder
 from tests.data.logs import LOG, START, shown_items
+from tests.programs import unavailable
+from tests.reports.browser import CHROMIUM, chromium, tab, visit
 from tests.study.studies import RELEASED, call
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is unknown or missing")
@@ -218,3 +221,41 @@ def test_rows_that_it_cannot_learn_from_are_refused(run, tmp_path, rows, options
     with pytest.raises(InputError, match=cause):
         warm(run, tmp_path, rows, **options)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_backtest_gives_the_figures_of_the_nightly_job(run, tmp_path, capsys):
+    days = [day(number) for number in range(4)]
+    pd.concat(days).sample(frac=1, random_state=0).to_csv(tmp_path / "log.csv", index=False)
+    flags = ["--input", tmp_path / "log.csv", "--model", "fm", "--output", tmp_path]
+    assert call("evaluate", run, "--backtest", 2, *flags) == 0
+    found = json.loads((tmp_path / "evaluation.json").read_text())
+    assert [(each["start"], each["rows"]) for each in found["periods"]] == [
+        ("2024-03-03", 1500),
+        ("2024-03-04", 1500),
+    ]
+    first, second = (each["difference"]["auc"] for each in found["periods"])
+    assert found["first_rows"] == 3000 and first["value"] == 0 and second["low"] > 0.02
+    assert f"{second['value']:+.4f}" in capsys.readouterr().out
+    if CHROMIUM is None:
+        unavailable("install chromium")
+    with chromium() as browser:
+        shown = visit(tab(browser), tmp_path / "evaluation.html")
+        shown.wait_until_drawn()
+        assert shown.page.locator(".plot.drawn").count() == 3 and shown.complaints == []
+
+
+def test_no_period_of_a_backtest_depends_on_later_labels(tmp_path):
+    rows = shown_items(requests=900)
+    run = train(tmp_path, {"lr": NETWORK}, LOG, rows)
+    is_last = rows["at"] >= START + pd.Timedelta("5D")
+    changed = rows.assign(click=rows.click.where(~is_last, 1 - rows.click))
+    one, other = (study.backtest_model(run, 3, data=each, quiet=True) for each in (rows, changed))
+    assert one.summary["periods"][:2] == other.summary["periods"][:2]
+    assert one.periods["model.request_auc.value"][2] > other.periods["model.request_auc.value"][2]
+    with pytest.raises(InputError, match="too short for 3 periods"):
+        study.backtest_model(run, 3, period="2d", data=rows, quiet=True)
+
+
+def test_a_backtest_needs_times():
+    with pytest.raises(InputError, match="needs the rows' times"):
+        study.backtest_model(RELEASED / "format-1", 2)
