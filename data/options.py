@@ -159,6 +159,11 @@ class SplitOptions(_Options):
     def columns(self) -> list[str]:
         return [self.column] if isinstance(self.column, str) else self.column or []
 
+    @property
+    def time(self) -> str | None:
+        """The column by whose times the rows are split, if there is just one."""
+        return self.columns[0] if self.by in ("time", "files") and len(self.columns) == 1 else None
+
 
 def fewest_of_a_class(rows: int, min_positives: int) -> int:
     """A toy table's split needs only a tenth of its rows in each class."""
@@ -333,6 +338,9 @@ class _Rows(_Options):
     sample: float = Field(
         default=1.0, gt=0, le=1, description="Keeps each row with this probability."
     )
+    past: PastOptions | None = Field(
+        default=None, description="Adds fields that count what had happened before each row."
+    )
 
 
 class MovieLensOptions(_Rows):
@@ -410,9 +418,6 @@ class TableOptions(_ClickLog):
         default=None, description="The column of the rows' times. It implies a split by time."
     )
     join: list[Join] = Field(default=[], description="Side tables, which are joined in order.")
-    past: PastOptions | None = Field(
-        default=None, description="Adds fields that count what had happened before each row."
-    )
     positive: Positive = Field(
         default=None,
         description='The positive label, a list of them, or a threshold such as "> 3". '

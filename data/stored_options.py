@@ -13,13 +13,14 @@ def from_format_2(data: Mapping[str, Any], fields: Mapping[str, int]) -> dict[st
     """
     if data["kind"] == "synthetic":
         return dict(data)
-    unsaid: dict[str, Any] = {} if data["kind"] == "movielens" else {"negative_rate": 1.0}
+    unsaid: dict[str, Any] = {"past": None}
+    unsaid |= {} if data["kind"] == "movielens" else {"negative_rate": 1.0}
     if data["kind"] == "table":
         named = {name for role in ROLES for name in data[role]}
         named |= {f"{name}.{part}" for name in data["dates"] for part in ("weekday", "hour")}
         without_role = {name: size for name, size in fields.items() if name not in named}
         unsaid |= {"weight": None, "keep_last": [], "trusted": [], "stored_fields": without_role}
-        unsaid |= dict.fromkeys(("request", "impressions", "time", "past")) | {"join": []}
+        unsaid |= dict.fromkeys(("request", "impressions", "time")) | {"join": []}
     return unsaid | dict(data) | {"split": {"at": None, "min_positives": 0} | data["split"]}
 
 
@@ -31,7 +32,11 @@ def with_stored(options: DataOptions, stored: DataOptions) -> DataOptions:
     if hasattr(options, "split") and hasattr(stored, "split"):
         values["split"] = _split(options.split, stored.split)
     if isinstance(options, TableOptions) and isinstance(stored, TableOptions):
-        values |= _columns(options, stored) | _log(options, stored)
+        values |= _columns(options, stored)
+    past, stored_past = (getattr(each, "past", None) for each in (options, stored))
+    if past and stored_past:  # its keys may have been chosen
+        given = {key: getattr(past, key) for key in past.model_fields_set}
+        values["past"] = stored_past.model_copy(update=given)
     return options.model_copy(update=values)
 
 
@@ -45,14 +50,6 @@ def _split(split: SplitOptions, stored: SplitOptions) -> SplitOptions:
         return SplitOptions(**stored.model_dump() | given) if given["by"] == stored.by else split
     except ValueError:  # it asks for another kind of split than the stored one
         return split
-
-
-def _log(options: TableOptions, stored: TableOptions) -> dict[str, Any]:
-    """Keeps the keys that were guessed within `past` and `join`."""
-    values: dict[str, Any] = {}
-    if options.past and stored.past and options.past.keys is None:
-        values["past"] = options.past.model_copy(update={"keys": stored.past.keys})
-    return values
 
 
 def _columns(options: TableOptions, stored: TableOptions) -> dict[str, Any]:

@@ -52,5 +52,5 @@ class PastReader:
     ) -> Events:
         assert self._moments is not None
         hashes, moments = partial(self._hashes, cells), self._moments(cells, start)
-        requests = hashes(KeyColumn(request)) if request else np.zeros(len(labels), np.uint64)
+        requests = hashes(KeyColumn(request)) if request else None
         return self._past.recipe.events_of(hashes, moments, requests, labels, weights)

@@ -14,7 +14,7 @@ from data.options import History
 from data.past.events import Events, contents_of, fingerprints_of, occurrences
 from data.past.tallies import BUCKETS, Counts, Entries, LastItems, Tally
 from data.shaping.clock import DAY, HOUR, Moments
-from data.shaping.keys import Hashes, KeyColumn, combined
+from data.shaping.keys import MISSING, Hashes, KeyColumn, combined
 
 AFTER_ALL = 2.0**52  # without times, the moment of a row that sees all training rows
 
@@ -85,15 +85,16 @@ class PastRecipe(BaseModel):
         self,
         hashes: Callable[[KeyColumn], Hashes],
         moments: Moments,
-        requests: Hashes,
+        requests: Hashes | None,
         labels: NDArray[np.uint8],
         weights: NDArray[np.floating] | None,
     ) -> Events:
         """`hashes` reads one column of the rows."""
-        values = self.values_of(hashes, len(labels))
+        values, no_ids = self.values_of(hashes, len(labels)), np.broadcast_to(MISSING, len(labels))
+        requests = no_ids if requests is None else requests
 
         def telling() -> Iterator[Hashes]:
-            yield requests if self.request else np.zeros(len(labels), np.uint64)
+            yield requests if self.request else no_ids
             yield from (values[:, i] for name, i in self._places.items() if name not in self.joined)
             yield from map(hashes, self.other_columns)
 

@@ -38,9 +38,9 @@ class WholeLog:
         counts, moments, delay = self._recipe.counts, self._events.moments, self._recipe.delay
         buckets = np.empty((len(keys), len(counts.statistics)), np.uint8)
         order, keys = _by_key(keys)
-        starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+        distinct = 1 + np.count_nonzero(keys[1:] != keys[:-1])
         like = counts.entries(keys[:0], moments[:0], self._amounts[:0])
-        folded, filled = Entries(*(np.empty(len(starts), each.dtype) for each in like)), 0
+        folded, filled = Entries(*(np.empty(distinct, each.dtype) for each in like)), 0
 
         def count_slice(whole_keys: slice) -> Entries:
             own, rows = keys[whole_keys], order[whole_keys]
@@ -55,7 +55,7 @@ class WholeLog:
                 buckets[rows[part]] = counts.buckets(seen, now, self._overall.take(rows[part])).T
             return entries.last_until(self.horizon, counts.kept)
 
-        for last in in_threads(count_slice, _slices(starts, len(keys))):
+        for last in in_threads(count_slice, _slices(keys)):
             for target, new in zip(folded, last, strict=True):
                 target[filled : filled + len(new)] = new
             filled += len(last.stamps)
@@ -147,6 +147,7 @@ def _by_key(keys: Hashes) -> tuple[NDArray[np.uint32], Hashes]:
     return order, packed
 
 
-def _slices(starts: NDArray[np.intp], rows: int) -> Iterator[slice]:
-    cuts = starts[np.searchsorted(starts, np.arange(0, rows, _SLICE_ROWS), side="right") - 1]
-    return (slice(*each) for each in pairwise([*np.unique(cuts).tolist(), rows]))
+def _slices(keys: Hashes) -> Iterator[slice]:
+    """Cuts sorted keys into slices that each hold all rows of their keys."""
+    cuts = np.unique(np.searchsorted(keys, keys[::_SLICE_ROWS]))
+    return (slice(*each) for each in pairwise([*cuts.tolist(), len(keys)]))

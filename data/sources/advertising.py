@@ -112,4 +112,6 @@ def _source(
         warnings=file_warnings(files, tables),
         sample=options.sample,
         reading=reading_of(options),
+        time=split.time,
+        past=options.past,
     )

@@ -80,6 +80,8 @@ def movielens_source(options: MovieLensOptions, paths: list[Path], scratch: Path
         group="user",
         split=split,
         sample=options.sample,
+        time=split.time,
+        past=options.past,
     )
 
 

@@ -144,8 +144,6 @@ def _spelt_as_in(table: TableReader, layout: Layout, options: TableOptions) -> T
     update["split"] = options.split.model_copy(update={"column": column})
     if options.past:
         update["past"] = options.past.renamed(spelt)
-        if update["label"] in update["past"].columns:
-            raise DataError(f"{options.label!r} is the label, so it can't be in `data.past`.")
     return options.model_copy(update=update)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from data.dataset import full_log_weights
-from data.errors import DataError, flag
+from data.errors import DataError
 from data.guessing.names import names_a_request
 from data.guessing.notation import Guess
 from data.guessing.roles import PASSING
@@ -50,9 +50,8 @@ class PastStep:
     @cached_property
     def _times(self) -> Column | None:
         """A study's past follows the times of its split. A refit keeps to what its study had."""
-        source = self.source
-        names = [source.time] if source.time else self.assignment.times * source.holds_out
-        return self.spool.column(names[0]) if len(names) == 1 else None
+        name = self.source.time or (self.assignment.split.time if self.source.holds_out else None)
+        return self.spool.column(name) if name else None
 
     @cached_property
     def clock(self) -> Clock | None:
@@ -141,8 +140,10 @@ class PastStep:
 
     def _recipe(self, options: PastOptions, keys: list[list[str]]) -> PastRecipe:
         source, history = self.source, options.history
+        if source.label in options.columns:
+            raise DataError(f"{source.label!r} is the label, so it can't be in `data.past`.")
         if history and not self.clock:
-            raise DataError(f"`data.past.history` needs times, as in {flag('time', 'seen_at')}.")
+            raise DataError("`data.past.history` needs a split by time, or `data.time`.")
         names = [name for key in keys for name in key] + (
             [history.of, history.per] if history else []
         )
@@ -174,9 +175,7 @@ class PastStep:
     ) -> tuple[Events, Moments, NDArray[np.uint32]]:
         """Returns the events by time, the moment from which each looks back, and each one's row."""
         source, count = self.source, len(self.labels)
-        requests = (
-            self._hashes(KeyColumn(source.request)) if source.request else np.zeros(count, "u8")
-        )
+        requests = self._hashes(KeyColumn(source.request)) if source.request else None
         moments = self._moments(recipe, requests)[rows]
         by_time = np.argsort(moments, kind="stable")
         order = np.arange(count, dtype=np.uint32)[rows][by_time]
@@ -185,10 +184,11 @@ class PastStep:
         weights = full_log_weights(
             labels, None if self.weights is None else self.weights[order], source.negative_rate
         )
+        in_order = None if requests is None else requests[order]
         events = recipe.events_of(
             lambda column: self._hashes(column).take(order),
             moments,
-            requests[order],
+            in_order,
             labels,
             weights,
         )
@@ -200,7 +200,7 @@ class PastStep:
             now = self._request_starts(events)
         return events, now, order
 
-    def _moments(self, recipe: PastRecipe, requests: Hashes) -> Moments:
+    def _moments(self, recipe: PastRecipe, requests: Hashes | None) -> Moments:
         """Without times, the rows get a seeded order. Those that must not see each other's labels
         share a moment: the rows of a held-out kind of group, of a request, and copies."""
         if self.clock and self._times:
@@ -208,7 +208,7 @@ class PastStep:
         units: NDArray[Any] = np.arange(len(self.labels))
         if self.groups is not None and self.assignment.split.by == "group":
             units = self.groups
-        elif self.source.request:
+        elif requests is not None:
             units = requests
         elif self.has_copies:
             units = combined(map(self._hashes, recipe.columns + recipe.other_columns))

@@ -61,9 +61,8 @@ def log_options(asked: TableOptions, plain: Dataset) -> dict[str, Guess[Any]]:
     repeating = [name for name, reason in profile.left_out.items() if reason != UNIQUE]
     if request := logs.request_among(repeating):
         proposed["request"] = Guess(request, "named like a request's id")
-    times = found.split.columns if found.split.by in ("time", "files") else []
-    if len(times) == 1:
-        proposed["time"] = Guess(times[0], "the rows' times")
+    if found.split.time:
+        proposed["time"] = Guess(found.split.time, "the rows' times")
     sizes = {each.column: each.size for each in profile.fields if each.role == "categorical"}
     passing = [name for name, reason in profile.left_out.items() if reason == PASSING]
     user = found.group or logs.user_among(sizes)

@@ -9,7 +9,7 @@ import pytest
 
 from data.encoding.encoder import Encoder
 from data.errors import DataError, DataWarning
-from data.options import EvaluationOptions, TableOptions
+from data.options import EvaluationOptions, MovieLensOptions, TableOptions
 from data.past import state, whole_log
 from data.prepare import prepare
 from data.scoring.labelled import events_in
@@ -260,6 +260,21 @@ def test_times_may_be_numbers(unit):
     assert (training_past(rows, time=name) == training_past(ROWS)).all()
 
 
+def test_movielens_has_a_past_too(tmp_path):
+    seconds = (ROWS["at"] - pd.Timestamp(0)) // pd.Timedelta("1s")
+    ratings = {
+        "userId": ROWS.user,
+        "movieId": ROWS.item,
+        "rating": 3 + ROWS.click,
+        "timestamp": seconds,
+    }
+    pd.DataFrame(ratings).to_csv(path := tmp_path / "ratings.csv", index=False)
+    past = {"keys": ["movie"], "delay": "10m"}
+    dataset = prepare(MovieLensOptions(path=str(path), split={"by": "time"}, past=past))
+    expected = training_past(ROWS, request=None, past=past | {"keys": ["item"]})
+    assert (past_ids(dataset.fields, all_ids(dataset)) == expected).all()
+
+
 UNTIMED = {"time": None, "request": None, "past": {"keys": ["c0", ["c0", "c1"]]}}
 
 
@@ -301,7 +316,7 @@ def test_keys_are_chosen_on_the_training_rows():
         ({"past": {"keys": ["click"]}}, "is the label"),
         ({"past": {"keys": ["iten"]}}, "Is it 'item'"),
         ({"ignore": ["item"]}, "must be under `data.categorical`"),
-        ({"time": None, "split": {"by": "random"}}, "history` needs times"),
+        ({"time": None, "split": {"by": "random"}}, "history` needs a split by time"),
         ({"request": "user"}, "come again"),
     ],
 )
