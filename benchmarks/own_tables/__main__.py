@@ -22,8 +22,9 @@ from sklearn.metrics import log_loss, roc_auc_score
 import study
 from benchmarks.own_tables.peers import PEERS, read_splits
 from benchmarks.own_tables.tables import LABEL, TABLES, Table
+from study.spec.document import parse_yaml
 
-SAVED, DCAP = "saved model", "DCAP alone"
+SAVED, DCAP, DEFAULTS = "saved model", "DCAP alone", "DCAP with its defaults"
 
 
 def figures(labels: pd.Series, predicted: np.ndarray) -> dict[str, float]:
@@ -58,6 +59,16 @@ def run_starter(name: str, table: Table, folder: Path) -> dict[str, dict]:
     }
 
 
+def run_defaults(name: str, table: Table, folder: Path) -> dict[str, dict]:
+    """DCAP with its defaults, on the starter's `data` block and without any search."""
+    data = parse_yaml(table.starter(folder).read_text(), name)["data"]
+    space = {"data": data, "models": {"dcap": {}}, "confirm": {"seeds": 2}}
+    test, started = read_splits(table, folder)[2], time.process_time()
+    run = study.train_model(space, out=folder.with_suffix(".train"), quiet=True).folder
+    predicted = study.load_model(run).predict(test)
+    return {DEFAULTS: figures(test[LABEL], predicted) | {"cpu": time.process_time() - started}}
+
+
 def cpu_seconds(command: list, log: Path) -> float:
     """Of the command and all that it starts. Ray doesn't wait for its processes, so this polls."""
     with log.open("w") as output:
@@ -72,7 +83,7 @@ def cpu_seconds(command: list, log: Path) -> float:
     return sum(used.values())
 
 
-SIDES = {"peers": run_peers, "starter": run_starter}
+SIDES = {"peers": run_peers, "starter": run_starter, "defaults": run_defaults}
 
 
 def print_means(out: Path) -> None:

@@ -1,10 +1,11 @@
 """Chooses the keys whose past tells most about the training labels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from data.past.events import Events
@@ -16,33 +17,44 @@ from data.shaping.keys import Hashes, combined
 MOST_COLUMNS = 12
 MOST_ROWS = 300_000
 _PAIRED_COLUMNS = 5
+_FEWEST_VALUES = 10
 _MOST_KEYS = 10
 _LEAST_GAIN = 0.005  # as a share of what the keys before it explain
 
 
 def choose_keys(
-    recipe: PastRecipe, events: Events, now: Moments, columns: Mapping[str, Hashes]
+    recipe: PastRecipe,
+    events: Events,
+    now: Moments,
+    columns: Mapping[str, Hashes],
+    steady: Collection[str],
 ) -> list[list[str]]:
     """Tries each column, and the pairs of the first few. The events are training rows by time.
 
     This is forward selection in a linear model of the label, whose inputs are the keys' buckets. A
     key is taken if it explains more than chance would, by the Bayesian information criterion.
 
-    Without times, a column's past tells only what its embeddings learn anyway. Then only pairs are
-    taken, for what they add to all the columns.
+    It counts only what a key adds to the embeddings of the `steady` columns, whose values last.
+    Without times, a single column's past adds nothing to those, so only pairs are taken.
     """
     names = list(columns)
-    keys = [[name] for name in names] + list(map(list, combinations(names[:_PAIRED_COLUMNS], 2)))
+    # The past of a column with a few values is little more than a clock, which ends with training.
+    alone = [[name] for name in names if len(pd.unique(columns[name])) >= _FEWEST_VALUES]
+    keys = alone + list(map(list, combinations(names[:_PAIRED_COLUMNS], 2)))
+    if not keys:
+        return []
     log = WholeLog(recipe, events, now)
     buckets = [log.count(combined(columns[name] for name in key))[0] for key in keys]
-    inputs = np.concatenate([*buckets, events.labels[:, None]], axis=1)
+    learnt = [_rates_of_other_rows(columns[name], events.labels) for name in steady]
+    inputs = np.column_stack([*buckets, *learnt, events.labels])
     products, width = _covariances(inputs), buckets[0].shape[1]
     by_chance = products[-1, -1] * width * math.log(len(events)) / len(events)
     blocks = [slice(number * width, (number + 1) * width) for number in range(len(keys))]
     chosen, explained = list[list[str]](), 0.0
-    if not recipe.has_times:
-        known = _explained_by(products, slice(0, len(names) * width))
-        products, explained = products - known, known[-1, -1]
+    singles = slice(0, 0 if recipe.has_times else len(alone) * width)
+    for block in (slice(len(keys) * width, len(products) - 1), singles):
+        known = _explained_by(products, block)
+        products, explained = products - known, explained + known[-1, -1]
     while len(chosen) < _MOST_KEYS:
         parts = [_explained_by(products, block) for block in blocks]
         # Where a pair tells hardly more than one of its columns, that column is the plainer key.
@@ -53,6 +65,15 @@ def choose_keys(
         chosen.append(keys[best])
         products, explained = products - parts[best], explained + gain
     return chosen
+
+
+def _rates_of_other_rows(values: Hashes, labels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Stands in for what an embedding learns of each value, on a scale up to 255."""
+    codes, overall = pd.factorize(values)[0], labels.mean()
+    start = 1 / max(1e-6, min(overall, 1 - overall))
+    positives = np.bincount(codes, labels)[codes] - labels
+    rates = (positives + start * overall) / (np.bincount(codes)[codes] - 1 + start)
+    return np.asarray(np.rint(255 * rates / max(1e-6, rates.max())), np.uint8)
 
 
 def _covariances(inputs: NDArray[np.uint8]) -> NDArray[np.float64]:

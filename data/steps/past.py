@@ -33,6 +33,7 @@ from data.steps.assigning import Assignment
 from data.steps.writing import FieldWriter
 
 _FEWEST_TWINS = 0.01  # as a share of the rows
+_MOST_NEW_VALUES = 0.1  # of validation's, in a column whose values last
 _MOST_LATE_ROWS = 0.05
 
 
@@ -84,7 +85,9 @@ class PastStep:
             rows = rows[lots <= np.quantile(lots, MOST_ROWS / len(rows))][: 2 * MOST_ROWS]
         events, now, _ = self._events(recipe, rows)
         columns = {name: events.values[:, place] for place, name in enumerate(candidates)}
-        keys = choose_keys(recipe, events, now, columns)
+        shares = {each.recipe.column: each.unknown_share or 0 for each in self.writer.encoders}
+        steady = [name for name in candidates if shares.get(name, 1) < _MOST_NEW_VALUES]
+        keys = choose_keys(recipe, events, now, columns, steady)
         reason = "their past tells most about the training labels"
         return Guess([key if len(key) > 1 else key[0] for key in keys], reason)
 

@@ -103,6 +103,7 @@ def test_published_records_belong_to_the_shipped_file(archive):
         ran, asked = dict(published.spaces[label].dimensions), dict(space.dimensions)
         if "outer" not in asked.get("product", ()):  # then `outer_mean` has no effect
             ran["outer_mean"] = asked["outer_mean"] = None
+        ran["hide_drifting_ids"] = asked["hide_drifting_ids"] = None  # a random split has none
         assert ran == asked
 
 
