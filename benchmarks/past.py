@@ -52,14 +52,15 @@ def write_log(path: Path, rows: int, busiest_share: float) -> None:
             pyarrow.csv.write_csv(pa.table(columns), file, style)
 
 
-def prepared(path: Path, past: dict | None) -> tuple[float, float]:
-    """CPU seconds and the peak in GB. It runs in a process of its own, with an empty cache."""
+def prepared(path: Path, past: dict | None) -> tuple[float, float, float]:
+    """Seconds, CPU seconds and peak GB. It runs in a process of its own, with an empty cache."""
     with tempfile.TemporaryDirectory(dir=path.parent) as cache:
-        os.environ["DCAP_STUDY_CACHE"], started = cache, time.process_time()
+        os.environ["DCAP_STUDY_CACHE"] = cache
+        started, used = time.perf_counter(), time.process_time()
         prepare(TableOptions(path=str(path), label="click", time="time", past=past))
-        seconds = time.process_time() - started
+        seconds, used = time.perf_counter() - started, time.process_time() - used
     peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-    return seconds, int(peak) * 1024 / 1e9
+    return seconds, used, int(peak) * 1024 / 1e9
 
 
 def measure_preparing(rows: int) -> None:
@@ -69,12 +70,9 @@ def measure_preparing(rows: int) -> None:
             spawning = multiprocessing.get_context("spawn")
             with ProcessPoolExecutor(1, spawning, max_tasks_per_child=1) as pool:
                 plain, whole = pool.map(prepared, [path] * 2, [None, PAST])
-        print(
-            f"{count:,} rows, {busiest_share:.0%} of them with one key: plain {plain[0]:.1f} s and "
-            f"{plain[1]:.2f} GB, with the past {whole[0]:.1f} s and {whole[1]:.2f} GB, "
-            f"{whole[0] / plain[0]:.2f} times as long",
-            flush=True,
-        )
+        print(f"{count:,} rows, {busiest_share:.0%} of them with one key")
+        for name, (seconds, used, peak) in {"plain": plain, "with the past": whole}.items():
+            print(f"  {name}: {seconds:.1f} s, {used:.1f} s of CPU, {peak:.2f} GB", flush=True)
 
 
 def measure_ranking(run: str, label: str) -> None:

@@ -61,6 +61,7 @@ class UnknownTally:
                 self._examples[recipe.name] = values.slice(int(own.argmin()) // encoder.slots, 1)
             is_high = unknown and _is_high(unknown / count, encoder.unknown_share or 0.0)
             is_checked = is_high and recipe.rule.keeps_text and recipe.lookup is None
+            is_checked = is_checked and values.null_count < len(values)
             if is_checked and (tokens := _unknown_tokens(encoder, values, own)):
                 suspects.append(_Suspect(encoder, tokens, unknown / count, count))
         for suspect in suspects:

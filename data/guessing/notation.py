@@ -192,7 +192,9 @@ def date_format_to_score(
     likely, start = given or training, 0
     unclear: tuple[int, pa.Array] | None = None
     for cells in blocks():
-        values = clean(table.inputs[column](cells))
+        if pa.types.is_temporal((values := table.inputs[column](cells)).type):
+            return ISO
+        values = clean(values)
         if not is_missing(values).all():
             readings = list(date_readings(values, likely))
             if not readings or (given and {given, _swapped(given)} & set(readings)):

@@ -63,12 +63,13 @@ class Past:
         recipe, cutoffs = self.recipe, now - self.recipe.delay
         overall = overall_rates(self._running_weights, self.recent.moments, cutoffs)
         fields = zip(self._tallies, self.folded, self._running, recipe.keys_of(values), strict=True)
-        ids = []
-        for number, (tally, folded, recent, keys) in enumerate(fields):
-            seen = visible(tally, folded, recent, stamps_of(keys, cutoffs))
-            if number < len(recipe.keys):
-                seen = recipe.ids_of(number, recipe.counts.buckets(seen, now, overall).T)
-            ids.append(seen)
+        ids = [
+            visible(tally, old, new, stamps_of(keys, cutoffs)) for tally, old, new, keys in fields
+        ]
+        if count := len(recipe.keys):  # all at once, since a request is small
+            seen = np.concatenate(ids[:count])
+            buckets = recipe.counts.buckets(seen, np.tile(now, count), np.tile(overall, count))
+            ids[:count] = map(recipe.ids_of, range(count), np.split(buckets.T, count))
         return np.concatenate(ids, axis=1, dtype=np.int64)
 
     def _require_current(self, now: Moments, clock: Clock) -> None:

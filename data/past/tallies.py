@@ -107,10 +107,10 @@ class Counts(Tally):
         return entries
 
     def seen(self, entries: Entries, found: NDArray[np.intp]) -> NDArray[Any]:
-        seen = np.zeros(len(found), entries.facts.dtype)
-        seen["first"] = seen["last"] = -np.inf
-        rows = np.flatnonzero(found >= 0)
-        seen[rows] = entries.facts.take(found[rows])
+        facts = entries.facts if len(entries.facts) else np.zeros(1, entries.facts.dtype)
+        seen, is_new = facts.take(found), found < 0
+        seen["last"][is_new] = -np.inf
+        seen["sums"][is_new] = 0
         return seen
 
     def buckets(self, seen: NDArray[Any], now: Moments, overall: Floats) -> NDArray[np.uint8]:
@@ -187,8 +187,9 @@ def overall_rates(weights: NDArray[np.float64], moments: Moments, cutoffs: Momen
 
 def visible(tally: Tally, folded: Entries, recent: Entries, wanted: Stamps) -> NDArray[Any]:
     """`recent` includes the folded entries of its own keys."""
-    found = latest(recent.stamps, wanted)
-    seen = tally.seen(recent, found)
-    if len(rest := np.flatnonzero(found < 0)):
-        seen[rest] = tally.seen(folded, latest(folded.stamps, wanted[rest]))
+    if len(wanted) > 1 and (wanted == wanted[0]).all():  # as for the user of a request
+        return visible(tally, folded, recent, wanted[:1]).repeat(len(wanted), axis=0)
+    seen, found = tally.seen(folded, latest(folded.stamps, wanted)), latest(recent.stamps, wanted)
+    if len(newer := np.flatnonzero(found >= 0)):
+        seen[newer] = tally.seen(recent, found[newer])
     return seen

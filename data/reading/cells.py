@@ -21,6 +21,7 @@ TEXT = pa.large_string()
 ITEM_MARK = "\x1f"  # joins the items of a list; no item holds this control character
 _HARMLESS = (string.ascii_letters + string.digits + "-_|/:+").encode()
 _TYPESET = {"\u00a0": " ", "\u202f": " ", "−": "-", "’": "'"}
+_EMPTY = pa.scalar("", TEXT)
 _BOOLEANS = pa.array(["True", "TRUE", "False", "FALSE"], TEXT)
 # These mean "missing" among numbers and dates. Among other text they are categories.
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"], TEXT)
@@ -75,10 +76,15 @@ def to_numpy(values: pa.Array) -> NDArray[Any]:
 def as_text(values: pa.Array) -> pa.Array:
     """Spells values of any type as a CSV file would. A missing value becomes empty."""
     kind = values.type
+    if values.null_count == len(values):
+        return pa.repeat(_EMPTY, len(values))
     if is_text(values):
         values = values if kind == TEXT else values.cast(TEXT)
     elif pa.types.is_dictionary(kind):
         values = as_text(values.dictionary_decode())
+    elif pa.types.is_timestamp(kind):  # writing one is slow, and a request's rows share theirs
+        encoded = values.dictionary_encode()
+        values = encoded.dictionary.cast(TEXT).take(encoded.indices)
     elif pa.types.is_floating(kind):  # Arrow would write the id 10000000000.0 as 1e+10
         numbers = to_numpy(values).astype(np.float64)
         whole = (np.abs(numbers) < 2**53) & (numbers == np.trunc(numbers))
@@ -106,8 +112,8 @@ def as_text(values: pa.Array) -> pa.Array:
 
 def as_dictionary(values: pa.Array) -> pa.DictionaryArray:
     """Finds the distinct values, so that a request's one user is converted once, not per row."""
-    is_whole = pa.types.is_integer(values.type) and not values.null_count
-    return (values if is_whole else as_text(values)).dictionary_encode()
+    is_exact = pa.types.is_integer(values.type) or pa.types.is_timestamp(values.type)
+    return (values if is_exact and not values.null_count else as_text(values)).dictionary_encode()
 
 
 def _object_as_text(value: object) -> str:
