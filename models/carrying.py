@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from models.embedding import FieldEmbedding
-from models.inputs import histories
+from models.inputs import Field, histories
 from models.layers.crosses import CountedCross
 from models.trees.boosted import BoostedTrees
 
@@ -42,16 +42,41 @@ def carry(old: nn.Module, new: nn.Module, sources: Sources) -> None:
             own.table.weight.copy_(table.table.weight[_rows(table, sources)])
 
 
+@torch.no_grad()
+def hold_back(start: nn.Module, trained: nn.Module, sources: Sources, share: float) -> None:
+    """Leaves a network only this share of the way from `start`. New ids keep all that they learnt,
+    since they had nothing to forget."""
+    before = start.state_dict()
+    shares = dict.fromkeys(before, torch.tensor(share))
+    for name, table in _tables(trained).items():
+        if isinstance(table, FieldEmbedding):
+            is_new = torch.cat([_is_new(field, sources) for field in _with_own_rows(table)])
+            shares[f"{name}.table.weight"] = torch.where(is_new, 1.0, share)[:, None]
+    after = trained.state_dict()
+    moved = (name for name, each in after.items() if each.is_floating_point())
+    trained.load_state_dict(after | {n: before[n].lerp(after[n], shares[n]) for n in moved})
+
+
+def _is_new(field: Field, sources: Sources) -> Tensor:
+    ids = torch.arange(field.size)
+    return (sources.get(field.name, ids) == 0) & (ids > 0)
+
+
 def _tables(model: nn.Module) -> dict[str, nn.Module]:
     modules = model.named_modules(remove_duplicate=False)
     return {n: each for n, each in modules if isinstance(each, FieldEmbedding | CountedCross)}
 
 
+def _with_own_rows(embedding: FieldEmbedding) -> list[Field]:
+    fields = embedding.fields
+    shares_items = len(embedding.table.weight) < sum(field.size for field in fields)
+    shared = histories(fields) if shares_items else {}
+    return [field for index, field in enumerate(fields) if index not in shared]
+
+
 def _rows(old: FieldEmbedding, sources: Sources) -> Tensor:
-    shares_items = len(old.table.weight) < sum(field.size for field in old.fields)
-    shared = histories(old.fields) if shares_items else {}
     rows, start = [], 0
-    for field in (each for index, each in enumerate(old.fields) if index not in shared):
+    for field in _with_own_rows(old):
         rows.append(start + sources.get(field.name, torch.arange(field.size)))
         start += field.size
     return torch.cat(rows)

@@ -147,7 +147,7 @@ class LaterLog:
             whole["ids"],
             whole["values"],
             labels,
-            _codes(whole.get("users")),
+            None,
             None if np.allclose(weights, 1) else weights.astype(np.float32),
             rate,
             moments=None if moments is None else moments.astype(np.int32),

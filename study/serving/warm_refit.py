@@ -27,7 +27,6 @@ from study.serving.refitting import finalist_names, save_refit
 from study.spec.space import digest
 from study.store.folder import RunFolder
 from study.store.model_folder import (
-    Goal,
     Mixture,
     ModelCard,
     Refit,
@@ -112,14 +111,12 @@ def warm_refit(
                 "learn from the others. Give more rows."
             )
         origin, fields = _origin(source, card, mixture), later.encoder.fields
-        objective = (card.goal or Goal()).objective
         start = WarmStart(
             before.fields,
             fields,
             later.sources,
             later.rows,
             is_newest,
-            objective,
             origin.warm_refits,
         )
         console.note(_changes(before, later))

@@ -13,20 +13,22 @@ from torch import nn
 
 from data.dataset import EncodedField, Split
 from models import catalogue
-from models.carrying import can_be_carried, carry
+from models.carrying import can_be_carried, carry, hold_back
 from models.training import Boosting, Training, scaled_recipe
-from reports.records import Objective, best_point
+from reports.records import best_point
 from study.store.model_folder import TrainedModel
 from study.training.batches import Rows
 from study.training.building import build_model, restored, start_learner, training_options
 from study.training.learners.learner import Learner, Task
 from study.training.trainer import Diverged, Trainer
-from study.training.validation import is_defined
 from study.training.worker import seed_numpy_and_python
 
 NEWEST_SHARE = 0.2
 FEWEST_PER_CLASS = 200  # among the newest rows, as long as they are at most half of all
-LEARNING_RATE_SHARE = 0.3  # of the study's
+LEARNING_RATE_SHARE = 0.1  # of the study's
+# The new rows know nothing of the old ones, and left to themselves would overwrite what those
+# taught. So a model goes only this share of the way that is best for the new rows.
+STEP_SHARE = 0.5
 _CPU = torch.device("cpu")
 
 
@@ -63,7 +65,7 @@ def are_newest(rows: Split, is_ordered: bool) -> NDArray[np.bool_] | None:
 
 
 def _part(rows: Split, chosen: NDArray[np.bool_]) -> Split:
-    names = "ids", "values", "labels", "groups", "weights", "moments", "requests"
+    names = "ids", "values", "labels", "weights", "moments", "requests"
     arrays = {name: getattr(rows, name) for name in names}
     return replace(rows, **{n: each[chosen] for n, each in arrays.items() if each is not None})
 
@@ -75,7 +77,6 @@ class WarmStart:
     sources: dict[str, NDArray[np.int64]]  # as in `LaterRows`
     rows: Split
     is_newest: NDArray[np.bool_]
-    objective: Objective
     number: int  # of this refit, so that each one draws other numbers
 
     @cached_property
@@ -93,25 +94,40 @@ class WarmStart:
     def train(self, member: TrainedModel, progress: Callable[[], None]) -> tuple[nn.Module, float]:
         """Finds the best length without the newest rows, and then trains that long on all rows."""
         options = self._options(member)
-        objective = self.objective if is_defined(self.objective, self.newest) else "auc"
         learner = self._learner(member, options, _part(self.rows, ~self.is_newest))
-        trainer = Trainer(learner, options, objective)
+        trainer = Trainer(learner, options, "logloss")  # on so few rows, an AUC is too noisy
         try:
             for _ in trainer.run(self.newest):
                 progress()
         finally:
             learner.stop()
-        best = best_point(trainer.curve, objective)
+        best = best_point(trainer.curve, "logloss")
         assert best is not None
         learner = self._learner(member, options, self.rows)
+        is_network = isinstance(options, Training)
+        length = best.epoch if is_network else math.ceil(STEP_SHARE * best.epoch)
         try:
-            loss = learner.train_until(max(1, round(best.epoch * learner.epoch_steps)))
+            loss = learner.train_until(max(1, round(length * learner.epoch_steps)))
             if not math.isfinite(loss):
                 raise Diverged(f"the training loss was {loss}")
-            learner.validated(best.epoch, best.epoch)
+            learner.validated(length, length)
         finally:
             learner.stop()
-        return learner.best_model(), best.epoch
+        model = learner.best_model()
+        if is_network:
+            hold_back(self._carried(member), model, self._sources, STEP_SHARE)
+        return model, length
+
+    @cached_property
+    def _sources(self) -> dict[str, torch.Tensor]:
+        return {name: torch.from_numpy(each) for name, each in self.sources.items()}
+
+    def _carried(self, member: TrainedModel) -> nn.Module:
+        model = build_model(
+            member.facts.architecture, member.code, self.fields, member.facts.params
+        )
+        carry(restored(member, self.old_fields), model, self._sources)
+        return model
 
     def _options(self, member: TrainedModel) -> Training | Boosting:
         own = training_options(member.facts.architecture, member.facts.params)
@@ -119,8 +135,8 @@ class WarmStart:
         if isinstance(own, Training):
             recipe = scaled_recipe(len(self.rows), None, sparse_embeddings=False, is_deep=True)
             changes = {
-                "validate_every": 0.5,
-                "patience": 0.5,
+                "validate_every": 1,
+                "patience": 1,
                 "max_epochs": 10,
                 "plateau_factor": 1.0,
                 "learning_rate": LEARNING_RATE_SHARE * own.learning_rate,
@@ -135,9 +151,7 @@ class WarmStart:
         facts, seed = member.facts, (member.facts.seed + self.number) % 2**31
         torch.manual_seed(seed)
         seed_numpy_and_python(seed, 0)
-        model = build_model(facts.architecture, member.code, self.fields, facts.params)
-        sources = {name: torch.from_numpy(each) for name, each in self.sources.items()}
-        carry(restored(member, self.old_fields), model, sources)
+        model = self._carried(member)
         train, newest = Rows(rows, _CPU), Rows(self.newest, _CPU)
         task = Task(self.fields, train, newest, seed, member.code is None, is_warm=True)
         return start_learner(catalogue.family_of(facts.architecture), model, options, task)
