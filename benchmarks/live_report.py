@@ -39,7 +39,11 @@ def measure(trials: int, seconds: float, run: Path) -> None:
     page_type = type("Metered", (live_page.LivePage,), {name: metered(name) for name in parts})
     live_page.write_page = counted_page
     space = {"embedding_size": [8, 16], "training": {"learning_rate": {"min": 1e-4, "max": 0.1}}}
-    document = tiny({"fm": space}, search={"trials": trials, "asha": None}, confirm={"seeds": 0})
+    document = tiny(
+        {"fm": space},
+        search={"trials": trials, "asha": None, "stop_early": False},
+        confirm={"seeds": 0},
+    )
     driver, noise = driver_for(document, run), random.Random(0)
     began = time.monotonic()
     page = page_type(driver.plan.spec, run, driver.console)

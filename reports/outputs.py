@@ -11,8 +11,8 @@ from reports.page.document import report_html
 from reports.status import Status
 
 
-def render(study: Study, status: Status | None = None) -> dict[str, str]:
-    """Maps the name of each result file to its text."""
+def render(study: Study, status: Status | None = None, folder: str = "") -> dict[str, str]:
+    """Maps the name of each result file to its text. `folder` is the name of their folder."""
     found = findings(study)
     printed = results(found)
     files = {
@@ -22,7 +22,7 @@ def render(study: Study, status: Status | None = None) -> dict[str, str]:
         "tables.tex": latex(printed),
         "tables.md": markdown(printed),
         "summary.json": summary_json(found),
-        "report.html": report_html(found, status),
+        "report.html": report_html(found, status, folder),
     }
     for number in range(len(study.maps)):
         for metric in study.metrics:

@@ -31,13 +31,13 @@ HEAD_SCRIPTS = ("choices", "theme")
 SCRIPTS = ("charts", "taking", "tables", "start")
 
 
-def report_html(found: Findings, status: Status | None = None) -> str:
+def report_html(found: Findings, status: Status | None = None, folder: str = "") -> str:
     if status is None and found.unfinished:
         status = Status(done=found.study.done, planned=found.study.planned)
     shown = gallery(found)
     html = template("report.html").render(
         found=found,
-        status_panel=panel(status, len(found.study.trials)),
+        status_panel=panel(status, len(found.study.trials), folder),
         study=found.study,
         warnings=warnings(found),
         metric=phrases.METRICS[found.study.objective],

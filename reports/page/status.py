@@ -26,14 +26,15 @@ _EDITION = '<meta name="edition" content="{}">'
 _HEAD_BYTES = 300  # the edition stands within these
 
 
-def panel(status: Status | None, trials: int) -> Markup:
-    """For a page with the results of that many trials. A finished study's panel is hidden."""
-    return Markup(_render("panel.html", status=status, trials=trials))
+def panel(status: Status | None, trials: int, folder: str) -> Markup:
+    """For a page with the results of that many trials, in a folder of that name. A finished
+    study's panel is hidden."""
+    return Markup(_render("panel.html", status=status, trials=trials, folder=folder))
 
 
 def opening_page(name: str, status: Status) -> str:
     """The report of a running study before it has results to show."""
-    return with_edition(_render("opening.html", name=name, status=status, trials=0))
+    return with_edition(_render("opening.html", name=name, status=status, trials=0, folder=""))
 
 
 def with_edition(html: str) -> str:

@@ -44,7 +44,7 @@ class StoredRun:
         """The report and its tables, by their file names."""
         from reports.outputs import render
 
-        return render(self.study, status_of(self.plan, self.folder))
+        return render(self.study, status_of(self.plan, self.folder), self.path.name)
 
 
 def _report_input(

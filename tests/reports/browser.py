@@ -39,7 +39,7 @@ def tab(browser: Browser, width: int = 1280) -> Page:
 
 def visit(page: Page, report: Path) -> Visit:
     complaints: list[str] = []
-    own = (report.as_uri(), report.with_name("live.js").as_uri(), "data:", "blob:")
+    own = (report.as_uri(), "data:", "blob:")
     page.on(
         "console", lambda m: complaints.append(m.text) if m.type in ("error", "warning") else None
     )

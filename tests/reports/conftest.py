@@ -3,8 +3,6 @@ import os
 import pytest
 
 from reports.outputs import render
-from reports.page.status import status_script
-from reports.status import SCRIPT
 from tests.reports.browser import CHROMIUM, chromium, tab, visit
 from tests.reports.studies import full_study
 
@@ -27,7 +25,6 @@ def show(tmp_path_factory):
     def opened(html, width=1280, drawn=True):
         report = tmp_path_factory.mktemp("run") / "report.html"
         report.write_text(html, encoding="utf-8")
-        report.with_name(SCRIPT).write_text(status_script(None, ""))
         shown = visit(tab(browser, width), report)
         if drawn:
             shown.wait_until_drawn()

@@ -12,6 +12,7 @@ from tests.reports.browser import PATIENCE
 from tests.reports.studies import lone_study, study
 
 NOON = 1_800_014_400.0  # 15 January 2027, UTC
+FOLDER = "my run"
 TRIAL = Begun(trial=7, stage="search", name="fm", curve=[(1, 0.7), (2, 0.75)], best=0.75)
 
 
@@ -25,15 +26,19 @@ class Watched:
 
     def __init__(self, show, html, status, is_in_folder):
         blank = show("", drawn=False)
-        self.page, self.report, self.loads = blank.page, blank.report, 0
+        self.page, self.report, self.loads = (
+            blank.page,
+            blank.report.parent / FOLDER / "report.html",
+            0,
+        )
+        self.report.parent.mkdir()
         self.script = self.report.with_name(SCRIPT)
         self.write(self.report, html)
-        self.script.unlink()
         if is_in_folder:
             self.beat(status)
         self.page.clock.install()
         self.page.on("load", lambda page: setattr(self, "loads", self.loads + 1))
-        self.page.reload()
+        self.page.goto(self.report.as_uri())
         self.panel = self.page.locator("#status")
 
     def write(self, path, text):
@@ -150,7 +155,7 @@ def test_new_results_reload_the_page_in_place_and_the_last_page_ends_it(watch):
 
 @pytest.mark.parametrize(("status", "state"), [(None, "finished"), (Status(), "stopped")])
 def test_a_page_at_rest_follows_its_study_when_that_goes_on(watch, status, state):
-    shown = watch(None, render(lone_study(), status)["report.html"])
+    shown = watch(None, render(lone_study(), status, FOLDER)["report.html"])
     shown.passes(5)
     assert shown.state == state
     shown.beat(running())
@@ -199,17 +204,14 @@ def test_a_copy_of_the_page_keeps_its_curves_and_does_not_reload(watch):
     assert "At epoch 2, best AUC 0.7500" in shown.panel.inner_text()
 
 
-def test_a_copy_of_a_stopped_studys_page_looks_for_its_folder_once(watch):
+def test_a_stopped_studys_page_runs_no_script_in_another_folder(watch):
     status = Status(at=NOON, begun=[TRIAL], seconds_left=(130, 720))
-    shown, asked = watch(None, render(study(), status)["report.html"], is_in_folder=False), []
+    shown, asked = watch(running(), render(study(), status, "elsewhere")["report.html"]), []
     shown.page.on("request", lambda request: asked.append(request))
-    with shown.page.expect_event("requestfailed"):
-        shown.page.clock.fast_forward(6000)
-    shown.page.wait_for_function("() => !document.querySelector('script[src]')")
     shown.page.clock.run_for(20_000)
-    assert len(asked) == 1
     assert "is not running" in shown.panel.inner_text()
     assert "INTERRUPTED" in shown.panel.inner_text()
+    assert asked == []
 
 
 def test_names_stay_text(watch):

@@ -80,13 +80,16 @@
     script.onload = script.onerror = ({ type }) => {
       script.remove();
       if (type === "error" && !isAtRest()) enter("gone");
-      // A copy of a resting study's page has nothing to wait for.
+      // A resting study's page that is served alone has nothing to wait for.
       if (hasFolder || !isAtRest()) {
         setTimeout(poll, isAtRest() || type === "error" ? RESTING_POLL_MS : POLL_MS);
       }
     };
     document.head.append(script);
   }
+  // A resting study's page that was copied elsewhere must not run a script that it finds there.
+  const folder = decodeURIComponent(location.pathname.split("/").at(-2) ?? "");
+  if (isAtRest() && location.protocol === "file:" && folder !== panel.dataset.folder) return;
   // A reload before the reader's place is restored would lose that place.
   addEventListener("load", () => setTimeout(poll, isAtRest() ? RESTING_POLL_MS : 0));
 })();
