@@ -127,6 +127,6 @@ def _grid_decisions(plan: Plan) -> Iterator[str]:
     for each in grid.leaders(space)[len(leaders) :] if is_searched else []:
         moves = {k: value for k, value in each.params.items() if value != leaders[0].params[k]}
         yield (
-            f"In the grid, {settings(moves)} beat the values of the search's winner by more than "
-            "the margin, so the winner with that change is a finalist too."
+            f"The grid did better with {settings(moves)} than the search's winner, so that is a "
+            "finalist too."
         )

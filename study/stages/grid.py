@@ -53,8 +53,8 @@ class GridStage(Stage):
         return [each for each in self.wanted(space) if each.round == 0]
 
     def choose_leaders(self, space: ModelSpace) -> list[Candidate]:
-        """After a search, the grid may add a finalist. Without one, the first map's best cells are
-        the finalists, and the other maps may add one."""
+        """After a search, the grid may add two finalists. Without one, the first map's best cells
+        are the finalists, and the other maps may add one."""
         leaders, maps = self.previous.leaders(space), self.maps(space)
         if maps and not self.is_searched(space):
             first, *maps = maps
@@ -65,7 +65,8 @@ class GridStage(Stage):
         challenger = self._challenger(space, leaders[0], maps, 0)
         if challenger not in leaders and not self._has_begun("confirm", challenger):
             challenger = self._challenger(space, leaders[0], maps, CLEAR_LEAD)
-        return leaders if challenger in leaders else [*leaders, challenger]
+        added = [challenger, *self._rival_cell(space, leaders[0])]
+        return list({each.configuration: each for each in (*leaders, *added)}.values())
 
     def leaders_are_final(self, space: ModelSpace) -> bool:
         has_chosen = not self._is_controlled(space) or self.cut_short or not self.left(space)
@@ -168,6 +169,21 @@ class GridStage(Stage):
         cells shared a seed added none, and a study that they finished stays finished."""
         has_a_round = all(map(self.is_finished, self.essential(space)))
         return has_a_round and any(each.seed >= FIRST_CELL_SEED for each in self.wanted(space))
+
+    def _rival_cell(self, space: ModelSpace, winner: Candidate) -> list[Candidate]:
+        """The best cell at other held settings than the search winner's, if it scores as well as
+        the winner did. Nothing else would compare the two, and the winner may have been lucky."""
+        if not self.is_searched(space):
+            return []
+        apart = (m for m in self.maps(space) if not m.layout.held.items() <= winner.params.items())
+        cells = [each.candidates[best] for each in apart for best in self._ranked(each)[:1]]
+        ranks = [self.ledger.rank(self.name, each.configuration) for each in cells]
+        if not cells or max(ranks) < self.ledger.rank(self.previous.name, winner.configuration):
+            return []
+        best = cells[ranks.index(max(ranks))]
+        # Grids of formats 1 and 2 kept no replicates and added no such cell. They stay finished.
+        trials = self.ledger.seeds(self.name, best.configuration).values()
+        return [best] if any(each.validation_replicates for each in trials) else []
 
     def _challenger(
         self, space: ModelSpace, winner: Candidate, maps: list[Map], errors: float

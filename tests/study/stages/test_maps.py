@@ -135,6 +135,27 @@ def test_data_that_is_too_small_gets_one_round_and_is_told_what_it_lacks(tmp_pat
         assert axis["needs"]["times_the_rows"] > 1
 
 
+@pytest.mark.parametrize(("luck", "sizes"), [(0.0005, {16, 64}), (0.002, {64})])
+def test_a_cell_at_cheaper_settings_that_matches_the_search_winner_is_a_finalist(
+    tmp_path, luck, sizes
+):
+    def record_of(trial):
+        params = trial.params
+        auc = noisy(lambda _: 0.8 + 0.0008 * (params["heads"] == 2), 0.00001)(trial)
+        if trial.stage == "search":
+            auc += luck - 0.0005 * (not is_large(params))
+        seconds = params["embedding_size"]
+        return made_up(trial, [auc], seconds=seconds, validation_replicates=[auc] * 2)
+
+    search = {"trials": 2, "start": [{"embedding_size": n, "heads": 1} for n in (16, 64)]}
+    dcap = {"heads": [1, 2], "embedding_size": [16, 64]}
+    trials = run(
+        driver_for(study_of(dcap, {"axes": ["heads"]}, search=search), tmp_path), record_of
+    )
+    assert {each.params["embedding_size"] for each in of_stage(trials, "confirm")} == sizes
+    assert load_run(tmp_path).summary["best"]["params"]["embedding_size"] == min(sizes)
+
+
 class TestFairness:
     def run(self, folder, loss, trials=None, **grid):
         document = study_of(SMALL, grid, training=TWO_RATES)
