@@ -13,7 +13,7 @@ from data.reading.table import Cells, Layout, TableReader
 from data.shaping.clock import DAY, HOUR, Clock, Moments
 from data.shaping.window import Window, WindowReader
 
-FEWEST_PER_CLASS = 50
+FEWEST_PER_CLASS = 20
 FIRST_SHARE = 0.2  # of the rows, which must come before the first period
 
 

@@ -37,7 +37,7 @@ class Backtested:
 
     @property
     def title(self) -> str:
-        return f"{self.model} of {self.study} over {phrases.counted(len(self.periods), 'period')}"
+        return f"{self.study}: {self.model} over {phrases.counted(len(self.periods), 'period')}"
 
     @property
     def byline(self) -> str:

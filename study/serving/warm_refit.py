@@ -122,7 +122,7 @@ def warm_refit(
         console.note(_changes(before, later))
         trained = [_train(start, member, console) for member in mixture.members]
         mixture = replace(mixture, members=[member for member, _ in trained])
-        mixture = recalibration.matched(mixture, fields, recalibration.of_rows(start.newest))
+        mixture = recalibration.matched(mixture, fields, recalibration.of_rows(start.like_the_next))
         epochs = {member.facts.trial: length for member, length in trained}
         origin = origin.model_copy(update={"rows": len(later.rows), "epochs": epochs})
         sample = RowSample.of(later.rows, fields)

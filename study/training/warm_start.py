@@ -82,12 +82,24 @@ class WarmStart:
     @cached_property
     def newest(self) -> Split:
         """Ids that first come in these rows are unknown, as the next period's new ones will be."""
+        return self._newest_knowing(~self.is_newest)
+
+    @property
+    def like_the_next(self) -> Split:
+        """Rows to correct the rate on. Where the newest had to be drawn at random, as from one
+        campaign, they share its new ids, which may have soaked up the rate and never come again."""
+        moments = self.rows.moments
+        if moments is None or moments[self.is_newest].min() > moments.min():
+            return self.newest
+        return self._newest_knowing(np.zeros(len(moments), bool))
+
+    def _newest_knowing(self, earlier: NDArray[np.bool_]) -> Split:
         newest, end = _part(self.rows, self.is_newest), 0
         for field in self.fields:
             slots, end = slice(end, end + field.slots), end + field.slots
             if field.name in self.sources:
                 is_new = np.r_[self.sources[field.name] == 0, False]
-                is_new[self.rows.ids[~self.is_newest, slots]] = False
+                is_new[self.rows.ids[earlier, slots]] = False
                 newest.ids[:, slots][is_new[newest.ids[:, slots]]] = 0
         return newest
 
