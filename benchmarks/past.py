@@ -95,10 +95,10 @@ def measure_ranking(run: str, label: str) -> None:
     print(f"{label} {model.params}\nmedian {median:.1f} ms of CPU, 99th percentile {worst:.1f} ms")
 
 
-def trained(data: dict, rows: pd.DataFrame, model: dict, seeds: int) -> dict:
+def trained(data: dict, rows: pd.DataFrame, model: dict) -> dict:
     import study
 
-    space = {"data": {"kind": "table"} | data, "models": model, "confirm": {"seeds": seeds}}
+    space = {"data": {"kind": "table"} | data, "models": model}
     with tempfile.TemporaryDirectory() as out:
         return study.train_model(space, data=rows, out=out, quiet=True).summary
 
@@ -113,7 +113,7 @@ def measure_movielens(folder: str) -> None:
     data = {"label": "rating", "positive": "> 3", "time": "timestamp"}
     history = {"of": "movie", "per": "user"}
     for past in (None, *({"delay": each, "history": history} for each in ("1d", "10m", "1m"))):
-        best = trained(data | {"past": past}, rows, {"dcap": {}}, 3)["best"]
+        best = trained(data | {"past": past}, rows, {"dcap": {}})["best"]
         print(f"delay {past and past['delay']}: test AUC {best['test_auc']}", flush=True)
 
 
@@ -123,7 +123,7 @@ def measure_random_labels(pattern: str) -> None:
     rows = rows.explode("article_ids_inview").set_axis(["request", "time", "user", "item"], axis=1)
     rows["click"] = np.random.default_rng(0).random(len(rows)) < 0.086
     data = {"label": "click", "time": "time", "request": "request", "past": PAST | {"delay": 0}}
-    print("Test AUC:", trained(data, rows, {"lightgbm": {}}, 1)["best"]["test_auc"])
+    print("Test AUC:", trained(data, rows, {"lightgbm": {}})["best"]["test_auc"])
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ def scaled_recipe(
     averaged_steps = min(AVERAGED_EPOCHS * max(1, rows / batch_size), 1000)
     # The loss is a mean over rows, so one prior on the embeddings weighs 1 / rows in it. Dense
     # layers can scale small embeddings up again, but a shallow model would lose its interactions.
-    decay = min((32 if is_deep else 2) / rows, 1e-3)
+    decay = min((32 if is_deep else 2) / rows, 2.5e-3)
     recipe = {
         "batch_size": batch_size,
         "embedding_decay": float(f"{decay:.2g}"),
@@ -94,6 +94,8 @@ def scaled_recipe(
     }
     if sparse_embeddings:  # an average would touch every row of the tables at every step
         recipe |= {"weight_average": 0.0, "learning_rate": 3e-3}
+    if rows <= 20_000:  # validation is then noisy, and an epoch costs little
+        recipe["patience"] = 3
     if rows >= 10_000_000:  # AUC then peaks within two epochs
         recipe |= {"validate_every": 0.25, "patience": 0.5, "max_epochs": 3}
     return recipe

@@ -62,7 +62,7 @@ def run_starter(name: str, table: Table, folder: Path) -> dict[str, dict]:
 def run_defaults(name: str, table: Table, folder: Path) -> dict[str, dict]:
     """DCAP with its defaults, on the starter's `data` block and without any search."""
     data = parse_yaml(table.starter(folder).read_text(), name)["data"]
-    space = {"data": data, "models": {"dcap": {}}, "confirm": {"seeds": 2}}
+    space = {"data": data, "models": {"dcap": {}}}
     test, started = read_splits(table, folder)[2], time.process_time()
     run = study.train_model(space, out=folder.with_suffix(".train"), quiet=True).folder
     predicted = study.load_model(run).predict(test)

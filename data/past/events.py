@@ -108,4 +108,9 @@ def are_in(hashes: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
 
 
 def contents_of(columns: Iterable[Hashes], labels: NDArray[np.uint8]) -> Hashes:
-    return combined([combined(columns), labels])
+    """The columns are hashes already, so a sum with odd factors is enough."""
+    contents = labels.astype(np.uint64)
+    for column in columns:
+        contents *= np.uint64(0x9E3779B97F4A7C15)
+        contents += column
+    return contents

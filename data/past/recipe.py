@@ -67,7 +67,8 @@ class PastRecipe(BaseModel):
     def keys_of(self, values: Hashes) -> Iterator[Hashes]:
         """Yields the rows' keys for each field in turn."""
         for key in self.keys + ([[self.history.per]] if self.history else []):
-            yield combined(values[:, self._places[name]] for name in key)
+            columns = [values[:, self._places[name]] for name in key]
+            yield combined(columns) if len(key) > 1 else columns[0]
 
     def clicks_in(self, events: Events, users: Hashes, tally: LastItems) -> Entries:
         assert self.history is not None

@@ -181,8 +181,7 @@ class PastStep:
         requests = self._hashes(KeyColumn(source.request)) if source.request else None
         moments = self._moments(recipe, requests)[rows]
         by_time = np.argsort(moments, kind="stable")
-        order = np.arange(count, dtype=np.uint32)[rows][by_time]
-        moments = moments[by_time]
+        order, moments = np.arange(count, dtype=np.uint32)[rows][by_time], moments[by_time]
         labels = self.labels[order]
         weights = full_log_weights(
             labels, None if self.weights is None else self.weights[order], source.negative_rate
