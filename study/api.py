@@ -245,6 +245,7 @@ def refit_model(
     data: "str | Path | Rows | None" = None,
     warm: bool = False,
     log: "Log | None" = None,
+    join: Sequence[str | Path] = (),
     forget_after: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     label: str | None = None,
@@ -259,6 +260,7 @@ def refit_model(
         data: A path or a DataFrame, in place of the study's data.
         warm: Whether to go on from the saved weights. `data` then holds the new rows alone.
         log: With `warm`, earlier labelled rows that count only for the model's `past`.
+        join: With `warm`, files that replace the model's side tables of the same names.
         forget_after: With `warm`, ids without a row for this long, such as "30d", are dropped.
         overrides: Where this data differs from the study's, such as `{"data.negative_rate": 0.2}`.
             New rows for a study with a `negative_rate` must state theirs.
@@ -274,12 +276,14 @@ def refit_model(
     from study.store.on_s3 import local_folder, sent_to_s3
     from study.watching.console import Console
 
-    if not warm and (log is not None or forget_after is not None):
-        raise InputError("`log` and `forget_after` are for a warm refit. Add --warm (`warm=True`).")
+    if not warm and (log is not None or join or forget_after is not None):
+        raise InputError(
+            "`log`, `join` and `forget_after` are for a warm refit. Add --warm (`warm=True`)."
+        )
     folder, console = local_folder(out), Console(quiet)
     with sent_to_s3(folder, console.note):
         if warm:
-            later = NewRows.of(data, overrides or {}, log, forget_after)
+            later = NewRows.of(data, overrides or {}, log, forget_after, join)
             warm_refit(path, folder, later, label, trust_code, console)
         else:
             refit(path, folder, data, label, trust_code, overrides or {}, console)

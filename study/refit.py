@@ -26,6 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="with --warm, earlier labelled rows that count only for the model's past",
     )
     parser.add_argument(
+        "--join",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="with --warm, a whole side table that replaces the model's of the same name",
+    )
+    parser.add_argument(
         "--out", required=True, metavar="DIR", help="a new folder, or that of an earlier refit"
     )
     parser.add_argument(
@@ -48,6 +55,7 @@ def execute(arguments: argparse.Namespace) -> None:
         data=arguments.data,
         warm=arguments.warm,
         log=arguments.log,
+        join=arguments.join,
         forget_after=arguments.forget_after,
         overrides={f"data.{key}": value for key, value in changes.items()},
         label=arguments.model,

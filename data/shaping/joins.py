@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from data.options import Join
 from data.reading.cells import (
     ITEM_MARK,
     TEXT,
@@ -33,12 +35,14 @@ class SideTable:
     """Has one entry for each key, or for each key and time. Repeated keys have become lists."""
 
     keys: list[KeyColumn]  # as the log names them
-    has_times: bool
+    join: Join  # with its key, and with only the name of its file
     stamps: Stamps  # sorted
     columns: dict[str, pa.Array]  # each entry's text, and then an empty one for no entry
 
     @classmethod
-    def of(cls, keys: dict[str, Column], since: Moments | None, columns: dict[str, Column]) -> Self:
+    def of(
+        cls, join: Join, keys: dict[str, Column], since: Moments | None, columns: dict[str, Column]
+    ) -> Self:
         spelt = [KeyColumn.of(name, column.values) for name, column in keys.items()]
         pairs = zip(spelt, keys.values(), strict=True)
         hashes = [key.hashes_of_clean(column.values)[column.codes] for key, column in pairs]
@@ -49,7 +53,11 @@ class SideTable:
             name: _gathered(column.values.take(column.codes[rows]), entries, len(stamps) + 1)
             for name, column in columns.items()
         }
-        return cls(spelt, since is not None, stamps, gathered)
+        return cls(spelt, join.model_copy(update={"path": Path(join.path).name}), stamps, gathered)
+
+    @property
+    def has_times(self) -> bool:
+        return self.join.time is not None
 
     def with_only(self, names: Collection[str]) -> Self:
         return replace(self, columns={n: each for n, each in self.columns.items() if n in names})
@@ -59,10 +67,10 @@ class SideTable:
         return pa.table({_KEY: stamps.real.copy(), _SINCE: stamps.imag.copy()} | self.columns)
 
     @classmethod
-    def from_arrow(cls, keys: list[KeyColumn], has_times: bool, table: pa.Table) -> Self:
+    def from_arrow(cls, keys: list[KeyColumn], join: Join, table: pa.Table) -> Self:
         columns = {name: table[name].combine_chunks() for name in table.column_names}
         stamps = to_numpy(columns.pop(_KEY)) + 1j * to_numpy(columns.pop(_SINCE))
-        return cls(keys, has_times, stamps[:-1], columns)
+        return cls(keys, join, stamps[:-1], columns)
 
     def look_up(self, keys: list[pa.Array], moments: Moments | None) -> list[pa.DictionaryArray]:
         """Returns each column's cells for these rows. A key may be a list, as in a chain."""

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import pyarrow.parquet
 
-from data.options import CLICKED, Impressions, ScoringOptions
+from data.options import CLICKED, Impressions, Join, ScoringOptions
 from data.reading.table import Layout, TableReader
 from data.shaping.clock import Clock
 from data.shaping.impressions import REQUEST, ImpressionReader
@@ -82,7 +82,7 @@ class LogShape:
             "impressions": self.impressions and self.impressions.model_dump(),
             "label": self.label,
             "sides": [
-                {"keys": list(map(asdict, side.keys)), "has_times": side.has_times}
+                {"keys": list(map(asdict, side.keys)), "join": side.join.model_dump()}
                 for side in self.sides
             ],
             "max_values": self.max_values,
@@ -94,7 +94,7 @@ class LogShape:
         sides = [
             SideTable.from_arrow(
                 [KeyColumn(**key) for key in side["keys"]],
-                side["has_times"],
+                Join(**side["join"]),
                 pyarrow.parquet.ParquetFile(_side_path(folder, number)).read(use_threads=False),
             )
             for number, side in enumerate(document["sides"])

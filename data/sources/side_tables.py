@@ -23,6 +23,7 @@ from data.reading.table import Layout, TableReader
 from data.shaping.clock import Clock, Moments
 from data.shaping.joins import SideTable
 from data.shaping.keys import combined
+from data.shaping.log import LogShape
 
 _FEWEST_MATCHES, _USUAL_MATCHES = 0.05, 0.5  # as shares of the log's rows
 _CHECKED_ROWS = 20_000
@@ -93,7 +94,37 @@ class SideFile:
         if taken := [name for name in columns if find(name, log.inputs)]:
             raise DataError(f"Two side tables would add the column {taken[0]!r}. Rename one file.")
         since = _since(time, clock, join.date_format or date_format) if time and clock else None
-        return SideTable.of(keys, since, columns)
+        return SideTable.of(join, keys, since, columns)
+
+    def in_place_of(self, old: SideTable, clock: Clock | None) -> SideTable:
+        """Gives the columns the names that they have in a saved model."""
+        join, prefix = old.join, name_of(old.join).partition(".")[0] + "."
+        theirs = zip(old.keys, join.key_columns.values(), strict=True)
+        keys = {key.name: self._column(name) for key, name in theirs}
+        columns = {
+            name: self._column(name if name in self.columns else name.removeprefix(prefix))
+            for name in old.columns
+        }
+        since = None
+        if join.time and clock:
+            since = _since(self._column(join.time), clock, join.date_format or clock.date_format)
+        return SideTable.of(join, keys, since, columns)
+
+
+def with_side_files(log: LogShape, paths: Sequence[str]) -> LogShape:
+    """Replaces a saved model's side tables by the files of the same names."""
+    sides = list(log.sides)
+    for path in paths:
+        names = [side.join.path for side in sides]
+        if (name := Path(path).name) not in names and len(sides) != 1:
+            raise DataError(
+                f"The model uses no side table called {name}. It uses {', '.join(names) or 'none'}."
+            )
+        index = names.index(name) if name in names else 0
+        with tempfile.TemporaryDirectory() as scratch:
+            file = SideFile(sides[index].join.model_copy(update={"path": path}), [], Path(scratch))
+            sides[index] = file.in_place_of(sides[index], log.clock)
+    return replace(log, sides=sides)
 
 
 def _since(column: Column, log: Clock, date_format: str | None) -> Moments:

@@ -17,6 +17,7 @@ from data.row_sample import RowSample
 from data.scoring.labelled import Input, Log, as_inputs, name_of
 from data.scoring.later_rows import LaterLog, LaterRows
 from data.shaping.clock import SECOND
+from data.sources.side_tables import with_side_files
 from models import catalogue
 from reports.wording.phrases import counted
 from study.errors import InputError, StudyError, input_errors
@@ -51,6 +52,7 @@ class NewRows:
     given: EvaluationOptions
     logs: Sequence[Input] = ()
     forget_after: float = seconds_in(FORGET_AFTER)
+    side_files: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -59,6 +61,7 @@ class NewRows:
         overrides: Mapping[str, Any],
         log: "Log | None",
         forget_after: str | None,
+        join: Sequence[str | Path],
     ) -> Self:
         """Checks what a caller has given."""
         if data is None:
@@ -75,7 +78,8 @@ class NewRows:
         with input_errors():
             options = {key.removeprefix("data."): each for key, each in overrides.items()}
             input = Path(data) if isinstance(data, str | Path) else as_frame(data)
-            return cls(input, checked(EvaluationOptions, options), as_inputs(log), seconds)
+            given = checked(EvaluationOptions, options)
+            return cls(input, given, as_inputs(log), seconds, list(map(str, join)))
 
 
 def warm_refit(
@@ -92,6 +96,7 @@ def warm_refit(
     with folder.claimed(), callers_state_kept(), input_errors():
         card = read_card(source)
         mixture, before = read_model(source, card, label, trusted), Encoder.load(source)
+        before = replace(before, log=with_side_files(before.log, new.side_files))
         for member in mixture.members:
             catalogue.require_library(member.facts.architecture)
         stored = read_training_rows(source, card)

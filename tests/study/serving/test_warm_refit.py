@@ -164,6 +164,19 @@ def test_the_keys_of_the_past_are_forgotten_too(tmp_path):
     assert len(few) < 20 < len(kept)
 
 
+def test_a_newer_side_table_gives_new_items_their_columns(tmp_path):
+    items = pd.DataFrame({"item": [f"i{n}" for n in range(200)], "user": np.arange(200) % 2})
+    items[:110].to_csv(path := tmp_path / "items.csv", index=False)
+    data = TABLE | {"join": [{"path": str(path), "key": "item"}]}
+    source = train(tmp_path / "run", {"fm": MODELS["fm"]}, data)
+    items.to_csv(path, index=False)
+    unseen = day(4).query("item.str.len() > 2")
+    for name, join, is_known in (("old", [], False), ("new", [path], True)):
+        encoder = warm(source, tmp_path / name, day(2), join=join)._encoder
+        assert encoder.fields[-1].name == "items.user"
+        assert set(encoder.encode(unseen)[0][:, -1] > 0) == {is_known}
+
+
 def test_crosses_and_their_optimizer_go_on(tmp_path):
     crosses = {"crosses": [["item", "user"]], "ftrl_l1": 0.0, "dense_layers": [4]}
     run = train(tmp_path / "run", {"wide_deep": NETWORK | crosses})
