@@ -30,7 +30,7 @@ from study.watching.console import Console
 HEARTBEAT_SECONDS = 3.0  # scripts/status.js gives a study up after several of them
 PAGE_SECONDS = 5.0  # the least time between two pages
 PREPARING_SECONDS = 15.0  # data that takes longer gets a page before the first trial
-# Shares of the study's time. With the heartbeat they stay under 2%.
+# Shares of the study's time. In a long study, they and the heartbeat stay under 2%.
 PAGE_SHARE, ESTIMATE_SHARE = 0.012, 0.002
 FREE_PAGE_SECONDS = 3.0  # a short study's trials end too quickly for its share
 
