@@ -404,8 +404,15 @@ class AvazuOptions(_ClickLog):
     )
 
 
+def _label_or_impressions(schema: dict[str, Any]) -> None:
+    schema["required"].remove("label")
+    schema["anyOf"] = [{"required": ["label"]}, {"required": ["impressions"]}]
+
+
 class TableOptions(_ClickLog):
     """Your own table. Columns that are given no role get a guessed one."""
+
+    model_config = ConfigDict(json_schema_extra=_label_or_impressions)
 
     kind: Literal["table"] = Field(default="table", description="The kind of data.")
     label: ColumnName = Field(
