@@ -1,5 +1,5 @@
 # A first layer × head grid on MovieLens-1M: one seed in each of 25 cells, at the size and product that
-# movielens.yaml finds best. Nothing is searched.
+# movielens-capped.yaml finds best. Nothing is searched.
 #   python -m study.run --space movielens-quick
 data:
   kind: movielens
@@ -9,7 +9,7 @@ models:
     heads: [1, 2, 4, 8, 16]
     layers: {min: 1, max: 5}
 
-training: {max_epochs: 11, rare_id_dropout: 0}   # as in movielens.yaml
+training: {max_epochs: 11, rare_id_dropout: 0}   # as in movielens-capped.yaml
 
 search:
   trials: 0

@@ -12,8 +12,10 @@ models:
     product: [inner, outer, kernel]
 
 search:
-  trials: 8                  # few, since the grid goes on to try every value of all four
-  start: [{embedding_size: 16, layers: 1, heads: 1, product: inner}]   # the cheapest
+  trials: 4                  # few, since the grid goes on to try every value of all four
+  start:                     # cheap settings, at which the grid is then likely to be held
+    - {embedding_size: 16, layers: 1, heads: 1, product: inner}
+    - {embedding_size: 32, layers: 1, heads: 1, product: inner}
 
 grid:
   axes: [layers, heads, embedding_size, product]
