@@ -1,5 +1,6 @@
 """Every model exports with a free batch size. They share graphs, since an export takes seconds."""
 
+from dataclasses import asdict
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from data.dataset import EncodedField
 from models import catalogue
 from models.abilities import abilities_of
 from study.serving.onnx import export
@@ -48,7 +50,15 @@ def ready(label, fields, params):
 )
 def test_onnxruntime_gives_the_same_probabilities(fields, cases, tmp_path):
     models = SideBySide(ready(label, fields, params) for label, params in cases.items())
-    export(models, SimpleNamespace(fields=fields, save=lambda folder: None), tmp_path / "all.onnx")
+    export(
+        models,
+        SimpleNamespace(
+            fields=[EncodedField(**asdict(each)) for each in fields],
+            encoders=[],
+            save=lambda folder: None,
+        ),
+        tmp_path / "all.onnx",
+    )
 
     session = onnxruntime.InferenceSession(tmp_path / "all.onnx")
     for rows in (1, 50):
