@@ -19,12 +19,13 @@ from data.progress import Progress
 from data.reading.files import FORMATS, format_suffix
 from data.reading.spool import Spool
 from data.shaping.clock import Clock
+from data.shaping.impressions import marks_in
 from data.shaping.labels import read_labels
 from data.shaping.leaks import refuse_leaks
 from data.shaping.users import user_codes
 from data.shaping.weights import read_weights, refuse_dominant_rows, refuse_double_correction
 from data.sources import DataSource
-from data.sources.side_tables import check_matches
+from data.sources.side_tables import check_matches, few_lists
 from data.steps.assigning import Assignment, assign_rows
 from data.steps.encoding import encode_fields
 from data.steps.guessed import guessed_options
@@ -46,7 +47,7 @@ def build(
     assignment = assign_rows(source, spool, labels, groups, requests)
     weights = _weights(source, spool, labels, assignment)
     for join, side in zip(source.joins, source.log.sides, strict=True):
-        warnings += check_matches(join, side, spool, source.log.clock)
+        warnings += check_matches(join, side, spool, source.log.clock) + few_lists(side)
 
     writer, plans, copies = encode_fields(source, spool, labels, assignment, scratch, progress)
     refuse_leaks(writer.leaks, source.trusted)
@@ -62,7 +63,10 @@ def build(
         step = PastStep(source, spool, writer, assignment, labels, weights, groups, has_copies)
         asked, guessed = step.completed(source.past, left_out)
         past, guesses = step.add_fields(asked, progress), guesses | guessed
-        source = replace(source, log=replace(source.log, clock=step.clock))
+        source = replace(source, log=replace(source.log, clock=step.clock or source.log.clock))
+    if shown := source.log.impressions:
+        marks = marks_in(spool.column(shown.item).values)
+        source = replace(source, log=replace(source.log, marks_in_items=marks))
     vectors: dict[str, NDArray[np.generic] | None]
     vectors = {"labels": labels, "groups": users, "weights": weights, "requests": requests}
     if not source.holds_out:
@@ -104,6 +108,7 @@ def _read(source: DataSource, scratch: Path, progress: Progress) -> Spool:
     needed = [source.label, source.group, source.request, source.weight, *source.split.columns]
     needed += [*dict(source.features), *source.time_columns, source.time]
     needed += [key.name for side in source.log.sides for key in side.keys]
+    needed += [source.log.impressions.item] if source.log.impressions else []
     needed += source.past.columns if source.past else []
     spool = Spool(scratch, [name for name in dict.fromkeys(needed) if name is not None])
     find_mark = notation.decimal_mark_of_sample

@@ -143,7 +143,8 @@ def _cached(
         # Defaults are left out, so that an option added in a later release changes no key.
         chosen = options.model_dump(exclude={"path"}, exclude_defaults=True)
         roles = {role: sorted(chosen[role]) for role in ROLES if role in chosen}
-        return key_of(options.kind, chosen | roles, inputs)
+        timed = ["time" in join.model_fields_set for join in getattr(options, "join", ())]
+        return key_of(options.kind, chosen | roles, inputs, timed)
 
     dataset = load_dataset(cache.entry(key(options), build), options)
     cache.share(dataset.folder, key(dataset.options))

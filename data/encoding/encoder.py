@@ -115,7 +115,9 @@ class Encoder:
         if not options or find(options.item, labels) or not (shown := find(options.shown, labels)):
             return frame
         lists = FrameReader({shown: frame[labels[shown]]})
-        table = ImpressionReader(lists, options, self.log.label, self.layout)
+        table = ImpressionReader(
+            lists, options, self.log.label, self.layout, self.log.marks_in_items
+        )
         cells, rows = all_cells(table), table.rows_of(lists.cells)
         names = filter(None, (options.item, options.position))
         added = {name: to_numpy(table.inputs[name](cells)) for name in names}
@@ -124,6 +126,12 @@ class Encoder:
     def shaped(self, table: TableReader, notation: ScoringOptions) -> TableReader:
         """Gives a table a row for each item, and the side tables' columns."""
         return self.log.shaped(table, self.layout, notation)
+
+    def past_reader(self, past: Past, table: TableReader, notation: ScoringOptions) -> PastReader:
+        decimal = table.decimal or notation.decimal or self.reading.decimal
+        return PastReader(
+            past, table, self.layout, notation.model_copy(update={"decimal": decimal})
+        )
 
     def encode_table(
         self,
@@ -134,7 +142,7 @@ class Encoder:
     ) -> Iterator[tuple[Cells, Encoded]]:
         """Yields each of a shaped table's `blocks` with its ids and values."""
         names = {name: self.layout.require(name, table) for name in self.field_columns}
-        past = self.past and PastReader(self.past, table, self.layout, notation)
+        past = self.past and self.past_reader(self.past, table, notation)
         recipes = [encoder.recipe for encoder in self.encoders]
         marks = self._decimal_marks(table, blocks, names, notation.decimal)
         rules = self._rules(table, blocks, names, notation)

@@ -144,6 +144,8 @@ def _by_values(column: SplitColumn, options: TableOptions) -> RoleGuess:
     if dates := as_dates(column):
         return dates
     if all_match(column.values, DATE_SHAPE):
+        if holds_any(column.values, ITEM_MARK.encode()):
+            return RoleGuess("ignore", "lists of dates")
         if holds_versions(column):
             return RoleGuess("categorical", "version numbers")
         return RoleGuess("categorical", "version numbers, or else dates", doubtful=True)

@@ -20,7 +20,7 @@ from data.guessing.names import (
     words_of,
 )
 from data.guessing.notation import date_readings
-from data.reading.cells import is_missing, matches, try_numbers
+from data.reading.cells import ITEM_MARK, holds_any, is_missing, matches, try_numbers
 from data.reading.dates import DATE_SHAPE, ISO, UNIX
 from data.reading.spool import Column, Spool
 
@@ -56,6 +56,8 @@ def holds_versions(column: Column) -> bool:
 
 def holds_written_dates(column: Column) -> bool:
     """Values such as 1.2.10 are more often versions, and count only under a name of times."""
+    if holds_any(column.values, ITEM_MARK.encode()):  # lists of dates
+        return False
     if all_match(column.values, DOTTED) and not all_match(column.values, r"(\d\d)+\.\d\d\.\d\d"):
         return has_word(column.name, TIME_WORDS) and not holds_versions(column)
     return all_match(column.values, DATE_SHAPE) and not holds_versions(column)
@@ -113,6 +115,8 @@ def _varies(spool: Spool, name: str) -> bool:
 
 def _holds_event_times(spool: Spool, name: str) -> bool:
     head = spool.head(name)  # it spares loading most columns
+    if holds_any(head, ITEM_MARK.encode()):
+        return False
     if has_word(name, OTHER_DATES) or not (
         has_word(name, TIME_WORDS) or all_match(head, f"{DATE_SHAPE}|{_DIGIT_DATE}")
     ):

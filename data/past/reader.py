@@ -22,7 +22,7 @@ class PastReader:
         self, past: Past, table: TableReader, layout: Layout, notation: ScoringOptions
     ) -> None:
         self._past, self._table, self._layout = past, table, layout
-        self._decimal = table.decimal or notation.decimal
+        self._decimal = notation.decimal
         self._time = layout.require(past.clock.column, table) if past.clock else ""
         self._moments = past.clock.reader(table, self._time, notation) if past.clock else None
 
@@ -36,7 +36,7 @@ class PastReader:
         if not self._moments:
             return self._past.ids(values, np.full(rows, AFTER_ALL), None)
         request = recipe.request and self._layout.find(recipe.request, self._table.inputs)
-        requests = self._hashes(cells, KeyColumn(request)) if request else None
+        requests = self._hashes(cells, KeyColumn.for_ids(request)) if request else None
         try:
             return self._past.ids(values, self._moments(cells, start), requests)
         except CellError as error:
@@ -52,5 +52,5 @@ class PastReader:
     ) -> Events:
         assert self._moments is not None
         hashes, moments = partial(self._hashes, cells), self._moments(cells, start)
-        requests = hashes(KeyColumn(request)) if request else None
+        requests = hashes(KeyColumn.for_ids(request)) if request else None
         return self._past.recipe.events_of(hashes, moments, requests, labels, weights)

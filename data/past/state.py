@@ -18,6 +18,7 @@ from data.shaping.keys import Hashes, stamps_of
 
 FILE_NAME = "past.npz"
 REMEMBERED_EVENTS = 10_000_000
+_LONGEST_PAUSE = 20  # within the events, as a multiple of the reach
 _MOST_RECENT_EVENTS = 200_000  # beyond these, the older ones are folded as the next ones come
 
 
@@ -73,13 +74,19 @@ class Past:
         return np.concatenate(ids, axis=1, dtype=np.int64)
 
     def _require_current(self, now: Moments, clock: Clock) -> None:
-        if (newest := now.max()) > self.end + self.reach:
+        """A log may have pauses. But one event with a wrong date must not let stale rows pass."""
+        moments, counts = self.recent.moments, np.searchsorted(self.recent.moments, now, "right")
+        last = (
+            moments.take(counts - 1, mode="clip") if len(moments) else np.full(len(now), self.end)
+        )
+        excess = now - last - self.reach * np.where(now > self.end, 1, _LONGEST_PAUSE)
+        if excess[row := int(excess.argmax())] > 0:
             raise CellError(
-                int(now.argmax()),
-                f"the time {clock.spelt(newest)} is {spelt_duration(newest - self.end)} after the "
-                f"last event that the model knows, {clock.spelt(self.end)}. Its faded counts give "
-                f"wrong probabilities after {spelt_duration(self.reach)}. Give it the labelled "
-                "rows since then with `--log` (in Python, `observe`), or refit it",
+                row,
+                f"the time {clock.spelt(now[row])} is {spelt_duration(now[row] - last[row])} after "
+                f"the last event that the model knows, {clock.spelt(last[row])}. Its faded counts "
+                f"give wrong probabilities after {spelt_duration(self.reach)}. Give it the "
+                "labelled rows since then with `--log` (in Python, `observe`), or refit it",
             )
 
     def _require_log(self, now: Moments, older: NDArray[np.intp], clock: Clock) -> None:
@@ -138,6 +145,17 @@ class Past:
             warnings.warn(
                 f"{forgotten.sum():,} rows of the log are older than the {REMEMBERED_EVENTS:,} "
                 "newest events, which the model can recognise. They count as known already.",
+                DataWarning,
+                stacklevel=2,
+            )
+        late = np.count_nonzero(
+            is_new & (events.moments <= self.horizon) & (events.moments >= self.start)
+        )
+        if late > max(100, len(self.remembered) / 5):
+            warnings.warn(
+                f"{late:,} rows of the log are from the time that the model has counted, and are "
+                "new to it. If they are its own rows, they are written differently and now count "
+                "twice: leave them out.",
                 DataWarning,
                 stacklevel=2,
             )

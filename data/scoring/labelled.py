@@ -18,7 +18,6 @@ from data.errors import DataError, flag
 from data.guessing.notation import decimal_mark_to_score
 from data.options import EvaluationOptions, Target
 from data.past.events import Events
-from data.past.reader import PastReader
 from data.past.state import Past
 from data.progress import Progress
 from data.reading.cells import clean, to_numpy, with_decimal_point
@@ -27,6 +26,7 @@ from data.reading.spool import Column
 from data.reading.table import Blocks, Cells, TableReader
 from data.scoring.files import open_input, with_blocks
 from data.shaping.clock import Clock, Moments
+from data.shaping.impressions import REQUEST
 from data.shaping.labels import LabelStream, threshold_of
 from data.shaping.users import is_no_user
 from data.shaping.weights import read_weights
@@ -89,6 +89,12 @@ class LabelledRows:
         try:
             return self._encoder.layout.require(self._columns[use], table)
         except DataError as error:
+            if self._columns[use] == REQUEST:
+                raise DataError(
+                    f"{table.name} has one item in each row, so it doesn't show which were shown "
+                    "together. List them as in training, or name the column of the requests, as in "
+                    f"{flag('request', 'request_id')}."
+                ) from None
             if use not in Target.model_fields or use in self._given.model_fields_set:
                 raise
             without = "" if use == "label" else f", or pass {flag(use, None)} to do without"
@@ -128,7 +134,7 @@ class LabelledRows:
         tables = with_blocks(self._tables, self._progress)
         for (table, blocks), names in zip(tables, self._names, strict=True):
             marks, start, parts = self._decimal_marks(table, blocks, names), 0, [nothing]
-            reader = PastReader(past, table, self._encoder.layout, self._given)
+            reader = self._encoder.past_reader(past, table, self._given)
             names = {use: name for use, name in names.items() if use in ("label", "weight")}
             request = self.target.request and self._require("request", table)
             for cells in blocks():

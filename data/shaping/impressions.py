@@ -17,6 +17,7 @@ from data.reading.cells import (
     clean,
     holds_any,
     is_missing,
+    is_text,
     matches,
     split_items,
     to_numpy,
@@ -26,18 +27,25 @@ from data.reading.table import Cells, Layout, TableReader
 
 REQUEST = "(impression)"  # an input that numbers the impressions, for a log without their ids
 MARKED_ITEM = r".+-[01]"
-_SEPARATORS = f"{ITEM_MARK}|;,^ "
+_ONLY_IN_LISTS = f"{ITEM_MARK}|"
+_SEPARATORS = f"{_ONLY_IN_LISTS};,^ "
 _FEWEST_CLICKS_TO_JUDGE = 20
 Items = tuple[pa.Array, NDArray[np.int64]]  # the items of all lists, and the row of each
 
 
-def separator_in(cells: pa.Array) -> str:
-    if not pa.types.is_nested(cells.type):
-        texts = pc.utf8_trim_whitespace(as_text(cells[:1000]))
-        for mark in _SEPARATORS:
-            if (pc.mean(pc.match_substring(texts, mark)).as_py() or 0) >= LEAST_SHARE_OF_LISTS:
-                return mark
+def separator_in(cells: pa.Array, in_items: str = "") -> str:
+    """`in_items` are marks that the items themselves hold, such as the space of `blue shirt`."""
+    if is_text(cells) or pa.types.is_dictionary(cells.type):
+        texts = pc.utf8_trim_whitespace(as_text(cells))
+        marks = [mark for mark in marks_in(texts) if mark not in in_items]
+        shares = {mark: pc.mean(pc.match_substring(texts, mark)).as_py() for mark in marks}
+        usual = (m for m in marks if m in _ONLY_IN_LISTS or shares[m] >= LEAST_SHARE_OF_LISTS)
+        return next(usual, marks[0] if marks else ITEM_MARK)
     return ITEM_MARK
+
+
+def marks_in(texts: pa.Array) -> str:
+    return "".join(mark for mark in _SEPARATORS if holds_any(texts, mark.encode()))
 
 
 def items_of(cells: pa.Array, separator: str) -> Items:
@@ -68,10 +76,10 @@ class ImpressionReader(DerivedReader):
     """
 
     def __init__(
-        self, source: TableReader, options: Impressions, label: str, layout: Layout
+        self, source: TableReader, options: Impressions, label: str, layout: Layout, in_items: str
     ) -> None:
         super().__init__(source)
-        self._options, self._separator = options, ""
+        self._options, self._in_items = options, in_items
         own_item = layout.find(options.item, source.columns)
         self._shown = own_item or layout.require(options.shown, source)
         self._labels = layout.find(options.clicked or options.label or "", source.columns)
@@ -102,8 +110,7 @@ class ImpressionReader(DerivedReader):
         shown = self.source.inputs[self._shown](cells)
         if not self.lists_items:
             return clean(shown), np.arange(len(shown))
-        self._separator = self._separator or separator_in(shown)
-        return items_of(shown, self._separator)
+        return items_of(shown, separator_in(shown, self._in_items))
 
     def derive(self, cells: Cells, start: int) -> Cells:
         items, rows = self._items(cells)
@@ -118,7 +125,9 @@ class ImpressionReader(DerivedReader):
         if self._adds_position:
             added.append(pa.array(1 + np.arange(len(rows)) - np.searchsorted(rows, rows)))
         if self.lists_items:
-            added.append(pa.array((zlib.crc32(self.name.encode()) << 31) + start + rows))
+            # Each file, and each frame, numbers its impressions from another start.
+            origin = zlib.crc32(repr([self.name, *(each[:1].tolist() for each in cells)]).encode())
+            added.append(pa.array((origin << 31) + start + rows))
         new = {self._shown: items}
         if self._labels:
             new[self._labels] = self._labels_of((items, rows), cells, start)
@@ -143,10 +152,8 @@ class ImpressionReader(DerivedReader):
     def _labels_of(self, shown: Items, cells: Cells, start: int) -> pa.Array:
         name = str(self._labels)
         column = self.source.inputs[name](cells)
-        separator = separator_in(column)
-        listed = items_of(
-            column, (self._separator or separator) if separator == ITEM_MARK else separator
-        )
+        in_items = "" if self._options.label else self._in_items + marks_in(shown[0])
+        listed = items_of(column, separator_in(column, in_items))
         if self._options.label:
             lengths = [np.bincount(each[1], minlength=len(column)) for each in (listed, shown)]
             if (differ := lengths[0] != lengths[1]).any():

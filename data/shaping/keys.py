@@ -7,9 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from data.guessing.notation import date_readings
+from data.guessing.times import all_match
 from data.reading.cells import as_dictionary, booleans_as_digits, clean, is_missing, to_numpy
+from data.reading.dates import DATE_SHAPE, try_dates
 from data.shaping.spelling import holds_whole_numbers, plain_spelling, spelling_matters
 
 Hashes = NDArray[np.uint64]
@@ -26,11 +30,22 @@ class KeyColumn:
     name: str
     exact_spelling: bool = True
     whole_numbers: bool = False
+    date_format: str | None = None
+    is_flag: bool = False
 
     @classmethod
-    def of(cls, name: str, distinct: pa.Array) -> Self:
+    def of(cls, name: str, distinct: pa.Array, date_format: str | None = None) -> Self:
         some = distinct[:100].to_pylist()
-        return cls(name, spelling_matters(distinct, some), holds_whole_numbers(some))
+        if all_match(distinct, DATE_SHAPE) and (found := date_readings(distinct, date_format)):
+            return cls(name, date_format=next(iter(found)))
+        exact, words = spelling_matters(distinct, some), {each.lower() for each in some}
+        is_flag = len(distinct) <= 3 and (words >= {"yes", "no"} or words >= {"y", "n"})
+        return cls(name, exact, holds_whole_numbers(some), is_flag=is_flag)
+
+    @classmethod
+    def for_ids(cls, name: str) -> Self:
+        """For ids that are all new in later rows, so that training shows nothing of them."""
+        return cls(name, exact_spelling=False, whole_numbers=True)
 
     def hashes(self, cells: pa.Array) -> Hashes:
         encoded = as_dictionary(cells)
@@ -39,8 +54,15 @@ class KeyColumn:
     def hashes_of_clean(self, values: pa.Array) -> Hashes:
         """Saved models hold these hashes, so the function must never change."""
         missing = is_missing(values)
-        if not self.exact_spelling:
+        if self.date_format:
+            dates = try_dates(values, self.date_format).astype("datetime64[us]")
+            values = pc.if_else(
+                np.isnat(dates), values, pa.array(dates.view("i8")).cast(values.type)
+            )
+        elif not self.exact_spelling:
             values = booleans_as_digits(plain_spelling(values, self.whole_numbers))
+        for words, digit in (("y|yes", "1"), ("n|no", "0")) if self.is_flag else ():
+            values = pc.replace_substring_regex(values, f"^({words})$", digit)
         return np.where(missing, MISSING, pd.util.hash_array(to_numpy(values), categorize=False))
 
 

@@ -26,13 +26,14 @@ class LogShape:
     sides: list[SideTable] = field(default_factory=list)
     max_values: int = 32  # in a list from a side table
     clock: Clock | None = None
+    marks_in_items: str = ""  # these don't part the items of a list
 
     def shaped(self, table: TableReader, layout: Layout, notation: ScoringOptions) -> TableReader:
         if options := self.impressions:
             has_lists = layout.find(options.item, table.inputs) is None
             lacks_label = layout.find(self.label, table.inputs) is None
             if has_lists or (lacks_label and layout.find(options.clicked or "", table.inputs)):
-                table = ImpressionReader(table, options, self.label, layout)
+                table = ImpressionReader(table, options, self.label, layout, self.marks_in_items)
         for side in self.sides:
             moments = None
             if side.has_times and self.clock:
@@ -87,6 +88,7 @@ class LogShape:
             ],
             "max_values": self.max_values,
             "clock": self.clock and asdict(self.clock),
+            "marks_in_items": self.marks_in_items,
         }
 
     @classmethod
@@ -106,6 +108,7 @@ class LogShape:
             sides,
             document["max_values"],
             clock and Clock(**clock),
+            document["marks_in_items"],
         )
 
 

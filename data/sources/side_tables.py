@@ -16,7 +16,7 @@ from data.guessing.times import event_times
 from data.options import Join
 from data.progress import silent
 from data.reading import open_tables
-from data.reading.cells import as_text, to_numpy
+from data.reading.cells import ITEM_MARK, as_text, to_numpy
 from data.reading.files import side_files
 from data.reading.spool import Column, Spool
 from data.reading.table import Layout, TableReader
@@ -47,28 +47,32 @@ class SideFile:
     def _column(self, name: str) -> Column:
         return self._spool.column(self._layout.require(name, self._table))
 
-    def _is_unique(self, names: Collection[str]) -> bool:
+    def _distinct(self, names: Collection[str]) -> int:
         keys = combined(self._column(name).codes.astype(np.uint64) for name in names)
-        return len(np.unique(keys)) == len(keys)
+        return len(np.unique(keys))
 
-    def completed(self, ours: Sequence[str], item: str | None, has_times: bool) -> Join | None:
-        """Fills in the key, and the time of a table whose keys repeat at different times."""
-        if self.join.key:
-            return self.join
-        stem = name_of(self.join).partition(".")[0]
-        if not (pairs := join_key(ours, self.columns, stem, item)):
-            return None
-        unique = [name for name in pairs if self._is_unique([pairs[name]])]
-        pairs = {name: pairs[name] for name in unique[:1] or pairs}
-        time = self.join.time
-        if has_times and not (time or self._is_unique(pairs.values())):
-            found = (
-                each for each in event_times(self._spool, self.columns) if isinstance(each, str)
-            )
-            time = next((each for each in found if self._is_unique([*pairs.values(), each])), None)
-        is_same = all(ours == theirs for ours, theirs in pairs.items())
-        key = (next(iter(pairs)) if len(pairs) == 1 else list(pairs)) if is_same else pairs
+    def completed(self, ours: Sequence[str], item: str | None) -> Join | None:
+        """Fills in the key, and the time of a table that has versions of its rows."""
+        pairs, key = self.join.key_columns, self.join.key
+        if not key:
+            stem = name_of(self.join).partition(".")[0]
+            if not (pairs := join_key(ours, self.columns, stem, item)):
+                return None
+            unique = [name for name in pairs if self._distinct([pairs[name]]) == self._spool.rows]
+            pairs = {name: pairs[name] for name in unique[:1] or pairs}
+            is_same = all(ours == theirs for ours, theirs in pairs.items())
+            key = (next(iter(pairs)) if len(pairs) == 1 else list(pairs)) if is_same else pairs
+        time = (
+            self.join.time if "time" in self.join.model_fields_set else self._time(pairs.values())
+        )
         return self.join.model_copy(update={"key": key, "time": time})
+
+    def _time(self, key: Collection[str]) -> str | None:
+        """As lists, a key's rows of different times would tell each row of its future."""
+        if (keys := self._distinct(key)) == self._spool.rows:
+            return None
+        times = (each for each in event_times(self._spool, self.columns) if isinstance(each, str))
+        return next((each for each in times if self._distinct([*key, each]) > keys), None)
 
     def side_table(
         self, join: Join, log: TableReader, clock: Clock | None, date_format: str | None
@@ -135,6 +139,16 @@ def _since(column: Column, log: Clock, date_format: str | None) -> Moments:
             "side table as those of the log."
         )
     return replace(own, zones=log.zones).moments_of(column)
+
+
+def few_lists(side: SideTable) -> list[str]:
+    """Warns where a stray repeat of a key turns a whole column into lists."""
+    repeats = {n: pc.sum(pc.match_substring(c, ITEM_MARK)).as_py() for n, c in side.columns.items()}
+    odd = [name for name, count in repeats.items() if 0 < count <= len(side.stamps) / 50]
+    return [
+        f"A few keys come twice in {side.join.path}, so {', '.join(map(repr, odd))} became lists. "
+        "If each key should have one row, remove the others."
+    ] * bool(odd)
 
 
 def check_matches(join: Join, side: SideTable, spool: Spool, clock: Clock | None) -> list[str]:

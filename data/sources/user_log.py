@@ -7,6 +7,7 @@ from pathlib import Path
 
 from data.errors import DataError, flag
 from data.guessing import notation
+from data.guessing.times import event_times
 from data.options import Join, ScoringOptions, TableOptions
 from data.progress import silent
 from data.reading.spool import Spool
@@ -58,7 +59,7 @@ def _next_join(
     for given in waiting:
         with suppress(*[NoHeaderError] * (given.key is None)):
             file = SideFile(given, ours, scratch)
-            if join := file.completed(ours, item, options.time in log.inputs):
+            if join := file.completed(ours, item):
                 return file, join
     example = [{"path": waiting[0].path, "key": {"OURS": "THEIRS"}}]
     raise DataError(
@@ -68,13 +69,17 @@ def _next_join(
 
 
 def _clock(options: TableOptions, join: Join, tables: list[TableReader], scratch: Path) -> Clock:
-    if not options.time:
-        raise DataError(
-            f"{name_of(join)} has a `time`, so the log needs one too, as in "
-            f"{flag('time', 'seen_at')}."
-        )
-    layout = Layout([options.time])
-    name = layout.require(options.time, tables[0])
-    spool = Spool(Path(tempfile.mkdtemp(dir=scratch)), [name])
+    """Reads the log's times, before the side table that needs them is joined."""
+    layout, given = Layout([]), options.time or options.split.time
+    names = [name for name in tables[0].inputs if name != options.label]
+    names = [layout.require(given, tables[0])] if given else names
+    spool = Spool(Path(tempfile.mkdtemp(dir=scratch)), names)
     spool.fill(tables, layout, 1.0, 0, silent, notation.decimal_mark_of_sample)
-    return Clock.of(spool.column(name), options.date_format)
+    found = names if given else [] if options.split.columns[1:] else event_times(spool, names)
+    if not found or not isinstance(found[0], str):
+        raise DataError(
+            f"{name_of(join)} has rows of different times ({join.time!r}) for one key, so the log "
+            f"needs a time too, as in {flag('time', 'seen_at')}. If all of a key's rows are known "
+            "beforehand, write `time: null` in this join."
+        )
+    return Clock.of(spool.column(found[0]), options.date_format)

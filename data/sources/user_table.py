@@ -43,6 +43,8 @@ def table_source(
     unshaped = list(tables.values())
     shaped, log, joins = shaped_tables(options, unshaped, scratch)
     first = shaped[0]
+    if log.clock:
+        options = options.model_copy(update={"time": log.clock.column})
     given = _given_roles(options, layout, first)
     options = _spelt_as_in(first, layout, options)
     label, group, weight = options.label, options.group, options.weight

@@ -22,6 +22,8 @@ def guessed_options(
     if not isinstance(options, TableOptions) or options.stored_fields is not None:
         return {}
     guesses: dict[str, Guess[Any]] = {}
+    if source.time and not options.time:
+        guesses["time"] = Guess(source.time, "the rows' times")
     if source.joins != options.join:
         joins = [each.model_dump() for each in source.joins]
         guesses["join"] = Guess(joins, "each by the column that it shares with the rows")

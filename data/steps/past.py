@@ -145,6 +145,13 @@ class PastStep:
         source, history = self.source, options.history
         if source.label in options.columns:
             raise DataError(f"{source.label!r} is the label, so it can't be in `data.past`.")
+        lists = (
+            e.recipe.column for e in self.writer.encoders if e.recipe.rule.role == "multi_valued"
+        )
+        if listed := set(lists) & set(options.columns):
+            raise DataError(
+                f"{min(listed)!r} holds lists, and a key of `data.past` needs one value."
+            )
         if history and not self.clock:
             raise DataError("`data.past.history` needs a split by time, or `data.time`.")
         names = [name for key in keys for name in key] + (
@@ -153,7 +160,10 @@ class PastStep:
         others = source.log.before_joins(self._categories) if self.clock or self.has_copies else []
 
         def spelt(names: list[str]) -> list[KeyColumn]:
-            return [KeyColumn.of(n, self.spool.column(n).values) for n in dict.fromkeys(names)]
+            return [
+                KeyColumn.of(n, self.spool.column(n).values, source.date_format)
+                for n in dict.fromkeys(names)
+            ]
 
         return PastRecipe(
             keys=keys,
@@ -178,7 +188,7 @@ class PastStep:
     ) -> tuple[Events, Moments, NDArray[np.uint32]]:
         """Returns the events by time, the moment from which each looks back, and each one's row."""
         source, count = self.source, len(self.labels)
-        requests = self._hashes(KeyColumn(source.request)) if source.request else None
+        requests = self._hashes(KeyColumn.for_ids(source.request)) if source.request else None
         moments = self._moments(recipe, requests)[rows]
         by_time = np.argsort(moments, kind="stable")
         order, moments = np.arange(count, dtype=np.uint32)[rows][by_time], moments[by_time]
@@ -233,7 +243,7 @@ class PastStep:
     ) -> tuple[PastRecipe, NDArray[np.bool_]]:
         """An event counts once, unless rows are often alike. Without times, only training's do."""
         is_event: NDArray[np.bool_] = occurrences(events.fingerprints) == 0
-        are_alike = not self.clock or (is_event.mean() < 1 - _FEWEST_TWINS and not recipe.request)
+        are_alike = not self.clock or is_event.mean() < 1 - _FEWEST_TWINS
         if are_alike and not self.has_copies:
             recipe, is_event[:] = recipe.model_copy(update={"has_twins": True}), True
             recipe.told_apart(events)

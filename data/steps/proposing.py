@@ -14,7 +14,7 @@ from data.options import History, Impressions, PastOptions, TableOptions
 from data.progress import silent
 from data.reading.cells import as_text, clean, matches
 from data.reading.table import Layout
-from data.shaping.impressions import MARKED_ITEM, are_among, items_of, separator_in
+from data.shaping.impressions import MARKED_ITEM, are_among, items_of, marks_in, separator_in
 from data.sources.user_table import open_files
 from data.steps.split_files import files_by_split
 
@@ -31,9 +31,9 @@ def impressions_in(options: TableOptions) -> Guess[Impressions] | None:
     if label is None or (block := next(table.blocks(), None)) is None:
         return None
     cells = table.inputs[label](block[0])[:_FIRST_ROWS]
-    if len(clean(cells).unique()) <= 3:  # two labels, and perhaps a missing one
-        return None
     listed = items_of(cells, separator_in(cells))
+    if len(clean(cells).unique()) <= 3 and len(listed[0]) <= len(cells):  # labels, or missing ones
+        return None
 
     def found(reason: str, shown: str, **labels: str) -> Guess[Impressions]:
         item = logs.item_name(shown, table.inputs)
@@ -41,12 +41,14 @@ def impressions_in(options: TableOptions) -> Guess[Impressions] | None:
 
     if len(listed[0]) > len(cells) and matches(as_text(listed[0]), MARKED_ITEM).all():
         return found("the items end in -1 or -0, for a click or none", label)
-    for name, column in table.inputs.items():
-        other = column(block[0])[:_FIRST_ROWS]
+    others = {name: column(block[0])[:_FIRST_ROWS] for name, column in table.inputs.items()}
+    # Times and names hold spaces too, so lists with another mark go first.
+    for name, other in sorted(others.items(), key=lambda each: separator_in(each[1]) == " "):
         if name == label or pa.types.is_map(other.type):
             continue
         shown = items_of(other, separator_in(other))
         if len(shown[0]) > 1.5 * len(other) and len(listed[0]):
+            listed = items_of(cells, separator_in(cells, marks_in(shown[0])))
             if np.array_equal(shown[1], listed[1]) and len(listed[0].unique()) <= 2:
                 return found("each listed item has a label", name, label=label)
             if are_among(listed, shown).mean() >= 0.9:

@@ -3,6 +3,7 @@
 import json
 import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
@@ -67,6 +68,9 @@ def starter_file(given: Mapping[str, Any], progress: Progress = silent) -> tuple
     stated = dataset.options.model_dump(exclude_defaults=True, exclude=set[str](ROLES))
     if "impressions" in stated and stated["label"] == CLICKED:
         del stated["label"]
+    untimed = {join.path for join in joins if "time" in join.model_fields_set}
+    for join in stated.get("join", ()):
+        join |= {"time": None} if join["path"] in untimed and "time" not in join else {}
     first = ("path", "label", "impressions", "time", "request")
     keys = [key for key in dict.fromkeys([*first, *stated]) if key in stated]
     plain_keys = [key for key in keys if key not in ("join", "past")]
@@ -100,24 +104,21 @@ def _proposed(
         reasons["impressions"] = impressions.reason
     plain, leaks = _prepared_without_leaks(options.model_copy(update={"past": None}), progress)
     proposed = log_options(options, plain)
-    has_more = options.past or options.impressions or options.join or "request" in proposed
     dataset = plain
-    # A proposal that the rows turn out not to allow is dropped, unless the user asked for a past.
-    for left_out in ((), ("request",), ("past",)):
-        chosen = {key: each.value for key, each in proposed.items() if key not in left_out}
-        if not (chosen.get("past") or has_more):
-            break
-        try:
-            dataset, leaks = _prepared_without_leaks(options.model_copy(update=chosen), progress)
-        except DataError:
-            if options.past and left_out:
-                raise
-            continue
-        past = getattr(dataset.options, "past", None)
-        if options.past or not past or past.keys:
-            break
-        proposed = {key: each for key, each in proposed.items() if key != "past"}
-        dataset = plain
+    # Each proposal is tried on top of the others, and dropped if the rows don't allow it.
+    for keys in (("time", "request"), ("time", "past")):
+        chosen = {key: each.value for key, each in proposed.items() if key in keys}
+        if keys[1] in chosen:
+            tried = options.model_copy(update={"past": None} | chosen)
+            with suppress(*[DataError] * ("past" not in chosen or not options.past)):
+                found = _prepared_without_leaks(tried, progress)
+                past = getattr(found[0].options, "past", None)
+                if not past or past.keys or options.past:
+                    dataset, leaks = found
+                    options = options.model_copy(update=chosen)
+    if dataset is plain and "time" in proposed and (options.impressions or options.join):
+        timed = options.model_copy(update={"time": proposed["time"].value, "past": None})
+        dataset, leaks = _prepared_without_leaks(timed, progress)
     reasons |= {key: each.reason for key, each in proposed.items()}
     return dataset, leaks, reasons | dataset.reasons
 
@@ -186,7 +187,7 @@ def _past_lines(dataset: Dataset, reason: str) -> list[str]:
     if options.time:
         note = "The time until an event's label is known and counted."
         if past.delay == PastOptions().delay:
-            note = f"CHECK: {note} A shorter delay gives a better model."
+            note = f"CHECK: {note} A shorter one gives a better model, and too short a one leaks."
         lines.append(_line(f"    delay: {_text(past.delay)}", note))
     if past.history:
         history = f"    history: {_mapping(past.history.model_dump())}"

@@ -143,3 +143,31 @@ def test_init_proposes_the_whole_block(csv):
 def test_init_knows_minds_spelling(csv):
     data = parse_yaml(starter_file({"path": write(csv, MIND), "label": "shown"})[0], "")["data"]
     assert data["impressions"] == {"shown": "shown"}
+
+
+def test_items_may_hold_spaces(csv, expected):
+    lists = spelt(lambda items: "|".join(f"blue shirt {each}" for each in items))
+    dataset = prepared(write(csv, lists))
+    assert (dataset.train.labels == expected.train.labels).all()
+    assert dataset.encoder.item_rows(lists[:1].assign(shown="red hat")).item.tolist() == ["red hat"]
+
+
+def test_lists_may_be_rare(csv):
+    lists = LISTS.assign(shown=[str(each[0]) for each in LISTS.shown], clicked="")
+    lists.loc[::2, "clicked"] = lists.shown[::2]
+    lists.loc[199, "shown"] += " 77"
+    assert prepared(write(csv, lists)).summary()["rows"] == 201
+
+
+def test_init_keeps_the_request_where_no_past_helps(csv):
+    text = starter_file({"path": write(csv, shown_items(300, signal=0)), "label": "click"})[0]
+    data = parse_yaml(text, "")["data"]
+    assert data["request"] == "request_id" and "past" not in data
+
+
+def test_init_knows_a_label_for_each_of_two_items(csv):
+    pairs = LISTS.assign(
+        shown=[f"{a}|{b}" for a, b, *_ in LISTS.shown], clicked=["0|1", "1|0"] * 100
+    )
+    data = parse_yaml(starter_file({"path": write(csv, pairs), "label": "clicked"})[0], "")["data"]
+    assert data["impressions"] == {"shown": "shown", "label": "clicked"}

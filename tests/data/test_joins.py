@@ -158,3 +158,29 @@ def test_paths_start_at_the_study_file(tmp_path):
     assert parse_yaml(text, "")["data"]["join"][0]["key"] == "item"
     file = write(tmp_path / "study.yaml", text.replace(f"{tmp_path}/", ""))
     assert load_spec(file).settings.data.join[0].path == str(side)
+
+
+VERSIONS = pd.DataFrame(
+    [(f"u{n}", START + pd.Timedelta(days=3 * k), f"p{k}") for n in range(12) for k in (0, 1, 1)],
+    columns=["user", "updated_at", "plan"],
+)
+
+
+@pytest.mark.parametrize("block", [{}, {"key": "user"}])
+def test_no_row_sees_a_later_version_though_no_time_is_named(tmp_path, block):
+    joins = [{"path": str(write(tmp_path / "crm.csv", VERSIONS))} | block]
+    dataset = prepare(TableOptions(label="click", join=joins), frame=ROWS)
+    assert (dataset.options.time, dataset.options.join[0].time) == ("at", "updated_at")
+    assert values(dataset, "plan") == [[f"p{int(at.day > 3)}"] for at in ROWS["at"]]
+    with pytest.raises(DataError, match="needs a time too"):
+        prepare(TableOptions(label="click", join=joins), frame=ROWS.drop(columns="at"))
+
+
+def test_versions_become_lists_only_if_asked_for(join):
+    assert join((VERSIONS, {"key": "user"})).options.join[0].time
+    assert values(join((VERSIONS, {"key": "user", "time": None})), "plan")[0] == ["p1", "p0"]
+
+
+def test_a_stray_repeat_of_a_key_is_named(join):
+    dataset = join((pd.concat([ITEMS, ITEMS[:1].assign(topic="other")]), {}))
+    assert any("come twice in side0.csv, so 'topic'" in each for each in dataset.warnings)

@@ -13,7 +13,7 @@ from data.options import EvaluationOptions, MovieLensOptions, TableOptions
 from data.past import state, whole_log
 from data.prepare import prepare
 from data.scoring.labelled import events_in
-from tests.data.logs import LOG, PAST, all_ids, past_ids, shown_items
+from tests.data.logs import LOG, PAST, all_ids, as_impressions, past_ids, shown_items
 from tests.data.tables import drawn
 
 ROWS = shown_items()
@@ -331,3 +331,50 @@ def test_a_past_that_cannot_be_counted_is_refused(changes, message):
 def test_mistakes_in_the_block_are_named(past):
     with pytest.raises(ValueError, match=r"such as 90s|given twice"):
         TableOptions(**LOG | {"past": PAST | past})
+
+
+def test_the_rows_of_a_request_all_count_though_no_category_tells_them_apart():
+    past = prepared(ROWS, ignore=["item"], past={"keys": ["user"], "delay": "10m"}).encoder.past
+    assert past.folded_weights[0] + len(past.recent) == len(ROWS)
+
+
+def test_a_log_in_another_format_has_the_same_keys_and_events(csv):
+    rows = ROWS.assign(
+        day=ROWS["at"].dt.floor("D"), is_new=ROWS.item % 2 == 0, size=ROWS.item % 3 + 0.5
+    )
+    written = rows.assign(
+        day=rows.day.dt.strftime("%d %b %Y"),
+        is_new=np.where(rows.is_new, "yes", "no"),
+        request_id=rows.request_id.map("{:06}".format),
+    )
+    written.to_csv(csv, sep=";", decimal=",", index=False)
+    past = {"keys": [["item", "day"], ["user", "is_new"], "size"], "delay": "10m"}
+    options = {"path": str(csv), "past": past, "categorical": ["day", "size"]}
+    dataset = prepare(TableOptions(**LOG | options))
+    encoder = dataset.encoder
+    assert len(observed(encoder, rows, csv).past.recent) == len(encoder.past.recent)
+    expected = past_ids(dataset.fields, all_ids(dataset))
+    assert (scored_past(with_log(encoder, csv), rows) == expected).all()
+    with pytest.warns(DataWarning, match="count twice"):
+        observed(encoder, rows.assign(user="x" + rows.user))
+
+
+def test_one_wrong_date_does_not_let_stale_rows_pass(early):
+    encoder, later, _ = early
+    with pytest.warns(DataWarning, match="no events from"):
+        encoder = observed(encoder, later[:1].assign(at=pd.Timestamp("2099-01-01")))
+    with pytest.raises(DataError, match="days after the last event"):
+        encoder.encode(later[:4].assign(at=pd.Timestamp("2024-03-14"), request_id=-5))
+
+
+def test_impressions_of_one_moment_may_come_one_by_one():
+    lists = as_impressions(ROWS).drop(columns="request_id")
+    options = LOG | {"label": "clicked", "request": None}
+    options["impressions"] = {"shown": "shown", "clicked": "clicked"}
+    encoder = prepare(TableOptions(**options), frame=lists[:280]).encoder
+    later = lists[280:290].assign(at=lists["at"][280])
+    asked = later.assign(at=later["at"] + pd.Timedelta("20m"))
+    singly = observed(encoder, *(later[n : n + 1] for n in range(len(later))))
+    assert (scored_past(singly, asked) == scored_past(observed(encoder, later), asked)).all()
+    with pytest.raises(DataError, match="one item in each row"):
+        observed(encoder, ROWS.rename(columns={"click": "clicked"}))
