@@ -82,7 +82,8 @@ def test_the_largest_trial_decides_how_many_share_a_gpu():
 
 def test_the_memory_estimate_covers_the_cached_rows_and_what_scoring_allocates():
     dataset = prepare(load_spec(tiny(data={"kind": "synthetic", "rows": 400_000})).settings.data)
-    arrays = [each for each in dataset.folder.glob("*.npy") if "groups" not in each.name]
+    kinds = ("ids", "values", "labels")  # training reads no others row by row
+    arrays = [each for kind in kinds for each in dataset.folder.glob(f"*.{kind}.npy")]
     assert mapped_bytes(dataset) == pytest.approx(sum(f.stat().st_size for f in arrays), rel=0.01)
 
     train, labels = Rows(dataset.train, torch.device("cpu")), dataset.validation.labels

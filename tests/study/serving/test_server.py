@@ -242,8 +242,8 @@ def test_a_model_answers_while_another_is_being_built(model, runs, rows, expecte
         assert other.submit(model.predict, rows).result(20).tolist() == expected[0]
         return restored(*arguments)
 
-    restored = building._restored
-    monkeypatch.setattr(building, "_restored", restored_after_a_request)
+    restored = building.restored
+    monkeypatch.setattr(building, "restored", restored_after_a_request)
     with ThreadPoolExecutor(1) as other:
         assert study.load_model(runs[1]).predict(rows).tolist() == expected[1]
 
