@@ -42,7 +42,7 @@ class Backtested:
     @property
     def byline(self) -> str:
         return (
-            f"The first model was trained on the {self.first_rows:,} rows before them. Its "
+            f"The first model learnt the {self.first_rows:,} rows before these periods. Its "
             "settings are the study's, which may have been chosen on rows of these periods."
         )
 
@@ -61,7 +61,8 @@ class Backtested:
             yield (
                 "After the first period, refitting changes the AUC by "
                 f"{phrases.signed(fmean(gains))} on average, and raises it in "
-                f"{sum(each > 0 for each in gains)} of {len(gains)}."
+                f"{sum(each > 0 for each in gains)} of "
+                f"{phrases.counted(len(gains), 'period')}."
             )
 
     def table(self) -> Listing:
@@ -72,7 +73,7 @@ class Backtested:
                 "Positive rate": figure(measured.rate, text.percent),
             }
             columns = [(text.FIGURES[key], "model", key) for key in self.keys]
-            for header, scorer, key in [*columns, ("AUC − never refitted", "difference", "auc")]:
+            for header, scorer, key in [*columns, ("AUC gained by refits", "difference", "auc")]:
                 estimate = measured.figures[scorer][key]
                 value, interval = text.written(estimate, key, scorer)
                 entries[header] = Entry(value, estimate.value, note=interval)
