@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from data.errors import CellError, flag, quoted
 from data.guessing import names
-from data.guessing.notation import LEAST_SHARE_OF_LISTS, Guess, list_separator
+from data.guessing.notation import LEAST_SHARE_OF_LISTS, Guess, date_readings, list_separator
 from data.guessing.times import (
     all_match,
     digit_date_format,
@@ -43,6 +43,7 @@ UNIQUE = "unique per row"
 PASSING = "its values don't come again after the training rows"
 _FEWEST_UNIQUE_ROWS = 50  # below this, any column may be unique by chance
 _MOST_ROWS_OF_A_REQUEST = 50  # on average
+_FEW_DATES = 30
 _CODE = r"[+-]?(0\d+|\d{16,})"  # as a number, it would lose digits
 # $12.50, 12 %, (12), 12- and 12.5 kg, in any script's digits
 _DRESSED_NUMBER = (
@@ -112,10 +113,24 @@ def is_unique_per_row(column: SplitColumn) -> bool:
 
 def as_dates(column: SplitColumn) -> RoleGuess | None:
     if holds_written_dates(column):
-        return RoleGuess("dates", "dates")
-    if format := digit_date_format(column):
-        return RoleGuess("dates", "Unix times" if format == UNIX else "dates made of digits")
-    return None
+        reason = "dates"
+    elif format := digit_date_format(column):
+        reason = "Unix times" if format == UNIX else "dates made of digits"
+    else:
+        return None
+    if _are_few_and_far_apart(column):
+        return RoleGuess("ignore", "a few dates far apart, for which a weekday would be an id")
+    return RoleGuess("dates", reason)
+
+
+def _are_few_and_far_apart(column: SplitColumn) -> bool:
+    """As the starts of campaigns are. A later one is unlike the others of its weekday."""
+    known = (column.counts > 0) & ~is_missing(column.values)
+    if not 1 < (count := np.count_nonzero(known)) <= min(_FEW_DATES, column.counts.sum() / 100):
+        return False
+    readings = date_readings(column.values).values()
+    spans = [int(np.ptp(each[known].astype("datetime64[D]").astype(int))) for each in readings]
+    return bool(spans and min(spans) > 3 * count)
 
 
 def as_lists(column: SplitColumn, options: TableOptions) -> RoleGuess | None:

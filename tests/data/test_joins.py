@@ -184,3 +184,12 @@ def test_versions_become_lists_only_if_asked_for(join):
 def test_a_stray_repeat_of_a_key_is_named(join):
     dataset = join((pd.concat([ITEMS, ITEMS[:1].assign(topic="other")]), {}))
     assert any("come twice in side0.csv, so 'topic'" in each for each in dataset.warnings)
+
+
+@pytest.mark.parametrize(("days_apart", "gives_weekday"), [(1, True), (10, False)])
+def test_the_starts_of_a_few_campaigns_give_no_weekday(days_apart, gives_weekday):
+    rows = shown_items(600).drop(columns="request_id")
+    rows["at"] = START + pd.to_timedelta(rows.index // 200 * days_apart, "D")
+    dataset = plain(rows)
+    assert ("at.weekday" in [each.name for each in dataset.fields]) == gives_weekday
+    assert dataset.options.split.by == "time"
