@@ -1,30 +1,38 @@
 """Trains every configuration of a space on several seeds, for `benchmarks.replay`.
 
-    python -m benchmarks.record_curves recipe --data frappe.test.libfm --seeds 3
+    python -m benchmarks.record_curves recipe --data frappe.test.libfm --seeds 6 --processes 8
+    python -m benchmarks.record_curves recipe --data frappe.test.libfm --time
 
-It keeps each whole learning curve and the CPU time of an epoch. Curves that the file already has
-are kept, so it can be stopped and started again, also with more seeds.
+The first command keeps each whole learning curve, and trains on a GPU if there is one. Curves that
+the file already has are kept, so it can be stopped and started again, also with more seeds. The
+second adds the time of an epoch where it is missing, which is always CPU time on one thread.
 """
 
 import argparse
+import gc
 import itertools
 import json
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 from benchmarks import textbook_study
+from data.dataset import Dataset
 from data.prepare import prepare
 from models.fast.allocator import keep_freed_memory
 from study.scheduling.in_process import local_worker
 from study.spec.load import load_spec
+from study.spec.sections import Resources
+from study.spec.study import StudySpec
 from study.stages.plan import Plan
+from study.store.folder import write_file
 from study.training.messages import Job
-from study.training.worker import Worker
 
-TIMED_BATCHES = 2
+TIMED_EPOCHS, TIMED_BATCHES = 3, 2
 
 
 class Space(NamedTuple):
@@ -49,6 +57,9 @@ class Space(NamedTuple):
         """Each has `params`, a curve for each seed under `auc`, and `epoch_seconds`."""
         text = self.file.read_text() if self.file.exists() else ""
         return [json.loads(line) for line in text.splitlines()]
+
+    def write(self, lines: list[dict]) -> None:
+        write_file(self.file, "".join(json.dumps(each) + "\n" for each in lines))
 
 
 # The textbook script's space, on MovieLens-100K, with the paper's model and training.
@@ -142,15 +153,50 @@ LOG = Space(
         "embedding_decay": [1e-5, 1e-4, 1e-3, 1e-2],
     },
 )
-SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE, LOG)}
+# Shape and recipe together, on some 25,000 rows of Criteo's log.
+CRITEO = Space(
+    "criteo",
+    data={"kind": "criteo", "split": {"fractions": [0.6, 0.35, 0.05]}},
+    model={
+        "embedding_size": [4, 16],
+        "layers": [1, 2],
+        "heads": 1,
+        "dense_layers": [32],
+        "dropout": {"min": 0.0, "max": 0.3},
+    },
+    training={
+        "learning_rate": {"min": 5e-4, "max": 4e-2, "log": True},
+        "embedding_decay": {"min": 3e-5, "max": 3e-2, "log": True},
+        "batch_size": 512,
+        "weight_average": 0.98,
+        "max_epochs": 20,
+    },
+    lattice={
+        "dropout": [0.0, 0.3],
+        "learning_rate": [5e-4, 1.5e-3, 4.5e-3, 1.3e-2, 4e-2],
+        "embedding_decay": [3e-5, 3e-4, 3e-3, 3e-2],
+    },
+)
+SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE, LOG, CRITEO)}
 
 
-def train(worker: Worker, trial, params: dict, seed: int) -> list[float]:
-    trial = trial.model_copy(update={"params": trial.params | params, "seed": seed})
-    *_, last = worker.run(Job(trial, None, None, 1e9))
-    if last.record.state != "complete":
-        raise SystemExit(f"{params} {last.record.state}: {last.record.error}")
-    return [round(point.auc, 5) for point in last.record.curve]
+class Recorder:
+    def __init__(self, spec: StudySpec, dataset: Dataset, resources: Resources) -> None:
+        self._worker, self._trial = local_worker(dataset, resources), Plan(spec).start_next()
+        gc.freeze()  # or every trial's collection would walk through all that is imported
+
+    def curve(self, params: dict, seed: int) -> list[float]:
+        trial = self._trial.model_copy(update={"params": self._trial.params | params, "seed": seed})
+        *_, last = self._worker.run(Job(trial, None, None, 1e9))
+        self._worker.free_memory()
+        if last.record.state != "complete":
+            raise SystemExit(f"{params} {last.record.state}: {last.record.error}")
+        return [round(point.auc, 5) for point in last.record.curve]
+
+    def epoch_seconds(self, params: dict) -> float:
+        started = time.process_time()
+        epochs = len(self.curve(params | {"max_epochs": TIMED_EPOCHS}, seed=0))
+        return (time.process_time() - started) / epochs
 
 
 def textbook_epoch_seconds(dataset, params: dict) -> float:
@@ -168,35 +214,61 @@ def textbook_epoch_seconds(dataset, params: dict) -> float:
     return (time.process_time() - started) / share
 
 
-def main(name: str, data: str, seeds: int) -> None:
-    torch.set_num_threads(1)
-    keep_freed_memory()
-    space = SPACES[name]
-    spec = load_spec(space.study, data)
-    dataset, searched = prepare(spec.settings.data), spec.spaces["dcap"].searched
-    worker, trial = local_worker(dataset, spec.settings.resources), Plan(spec).start_next()
-    train(worker, trial, {"max_epochs": 1}, seed=0)  # the first trial also loads the kernels
+def _start_process(spec: StudySpec, dataset: Dataset) -> None:
+    global _recorder
+    _recorder = Recorder(spec, dataset, spec.settings.resources)
+
+
+def _curve(job: tuple[dict, int]) -> list[float]:
+    line, seed = job
+    return _recorder.curve(line["params"], seed)
+
+
+def record(space: Space, spec: StudySpec, dataset: Dataset, seeds: int, processes: int) -> None:
+    searched, lines = spec.spaces["dcap"].searched, space.lines()
     values = [space.lattice.get(name) or each.values for name, each in searched.items()]
-    lines = space.lines()
-    for seed, *chosen in itertools.product(range(seeds), *values):
-        params = dict(zip(searched, chosen, strict=True))
-        if (line := next((each for each in lines if each["params"] == params), None)) is None:
-            lines.append(line := {"params": params, "auc": []})
-        if seed < len(line["auc"]):
-            continue
-        started = time.process_time()
-        line["auc"].append(curve := train(worker, trial, params, seed))
-        if not seed:
-            seconds = {"ours": (time.process_time() - started) / len(curve)}
+    every = (dict(zip(searched, each, strict=True)) for each in itertools.product(*values))
+    known = [line["params"] for line in lines]
+    lines += [{"params": params, "auc": []} for params in every if params not in known]
+    jobs = [(line, seed) for seed in range(seeds) for line in lines if seed >= len(line["auc"])]
+    # Forked processes need not import torch again. That is safe while this one has not used CUDA.
+    forks = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(processes, forks, _start_process, (spec, dataset)) as pool:
+        for (line, seed), curve in zip(jobs, pool.map(_curve, jobs), strict=True):
+            line["auc"].append(curve)
+            space.write(lines)
+            if line is lines[-1]:
+                print(f"{space.name} has {seed + 1} seeds.", flush=True)
+
+
+def time_epochs(space: Space, spec: StudySpec, dataset: Dataset) -> None:
+    """Real numbers, such as the learning rate, are taken not to change the time."""
+    recorder, lines, timed = Recorder(spec, dataset, Resources(gpus_per_trial=0)), space.lines(), {}
+    recorder.curve({"max_epochs": 1}, seed=0)  # the first trial also loads the kernels
+    for line in (each for each in lines if "epoch_seconds" not in each):
+        params = line["params"]
+        shape = tuple(value for name, value in params.items() if name not in space.lattice)
+        if shape not in timed:
+            timed[shape] = {"ours": recorder.epoch_seconds(params)}
             if space is ARCHITECTURE:
-                seconds["textbook"] = textbook_epoch_seconds(dataset, params)
-            line["epoch_seconds"] = {side: round(each, 3) for side, each in seconds.items()}
-        space.file.write_text("".join(json.dumps(each) + "\n" for each in lines))
+                timed[shape]["textbook"] = textbook_epoch_seconds(dataset, params)
+        line["epoch_seconds"] = {side: round(each, 3) for side, each in timed[shape].items()}
+        space.write(lines)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=SPACES)
     parser.add_argument("--data", required=True)
-    parser.add_argument("--seeds", type=int, default=3)
-    main(**vars(parser.parse_args()))
+    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--time", action="store_true")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    chosen = SPACES[options.name]
+    study = load_spec(chosen.study, options.data)
+    if options.time:
+        time_epochs(chosen, study, prepare(study.settings.data))
+    else:
+        record(chosen, study, prepare(study.settings.data), options.seeds, options.processes)
