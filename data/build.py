@@ -13,12 +13,13 @@ from data.encoding.encoder import Encoder
 from data.encoding.upkeep import Upkeep
 from data.errors import DataError
 from data.guessing import notation
-from data.options import DataOptions, ReadingOptions
+from data.option_types import ReadingOptions
+from data.options import DataOptions
 from data.past.state import Past
 from data.progress import Progress
 from data.reading.files import FORMATS, format_suffix
 from data.reading.spool import Spool
-from data.shaping.clock import Clock
+from data.shaping.clock import Clock, RowTimes
 from data.shaping.impressions import marks_in
 from data.shaping.labels import read_labels
 from data.shaping.leaks import refuse_leaks
@@ -46,8 +47,9 @@ def build(
     groups = _groups_to_split(source, spool, users)
     assignment = assign_rows(source, spool, labels, groups, requests)
     weights = _weights(source, spool, labels, assignment)
+    times = _times(source, spool, assignment)
     for join, side in zip(source.joins, source.log.sides, strict=True):
-        warnings += check_matches(join, side, spool, source.log.clock) + few_lists(side)
+        warnings += check_matches(join, side, spool, times) + few_lists(side)
 
     writer, plans, copies = encode_fields(source, spool, labels, assignment, scratch, progress)
     refuse_leaks(writer.leaks, source.trusted)
@@ -59,8 +61,8 @@ def build(
         )
     guesses, past = guessed_options(options, source, assignment, dict(plans)), None
     if source.past:
-        has_copies = copies is not None
-        step = PastStep(source, spool, writer, assignment, labels, weights, groups, has_copies)
+        has_copies, own = copies is not None, times if _past_has_times(source, assignment) else None
+        step = PastStep(source, spool, writer, assignment, labels, weights, groups, has_copies, own)
         asked, guessed = step.completed(source.past, left_out)
         past, guesses = step.add_fields(asked, progress), guesses | guessed
         source = replace(source, log=replace(source.log, clock=step.clock or source.log.clock))
@@ -77,7 +79,7 @@ def build(
     for name, rows in zip(SPLITS, writer.rows, strict=True) if source.holds_out else ():
         np.save(array_path(folder, name, "places"), spool.places(rows))
 
-    upkeep = _upkeep(options, source, spool, assignment, writer.rows[0])
+    upkeep = _upkeep(options, assignment, times, writer.rows[0])
     found = {key: each.value for key, each in guesses.items()}
     _save_encoder(source, writer, past, upkeep, found, folder)
     profile = Profile(
@@ -161,25 +163,32 @@ def _groups_to_split(
     return user_codes(spool.column(name), name in source.trusted)
 
 
+def _past_has_times(source: DataSource, assignment: Assignment) -> bool:
+    """A study's past follows the times of its split. A refit keeps to what its study had."""
+    return bool(source.past and (source.time or (source.holds_out and assignment.split.time)))
+
+
+def _times(source: DataSource, spool: Spool, assignment: Assignment) -> RowTimes | None:
+    if name := source.time or assignment.split.time:
+        # Without a past, the column may only order the rows, as a serial number does.
+        with suppress(*[] if _past_has_times(source, assignment) else [DataError]):
+            column = spool.column(name)
+            return RowTimes.of(column, source.log.clock or Clock.of(column, source.date_format))
+    return None
+
+
 def _upkeep(
     options: DataOptions,
-    source: DataSource,
-    spool: Spool,
     assignment: Assignment,
+    times: RowTimes | None,
     trained: NDArray[np.uint32],
 ) -> Upkeep:
-    is_ordered = assignment.split.by in ("time", "order", "files")
     min_count = getattr(options, "min_count", 1)
-    times = [source.time] if source.time else assignment.times
-    if len(times) == 1:
-        with suppress(DataError):  # the column may only order the rows, as a serial number does
-            column = spool.column(times[0])
-            clock = source.log.clock or Clock.of(column, source.date_format)
-            used = np.flatnonzero(np.bincount(column.codes[trained]))
-            with column.naming_errors():
-                until = float(clock.moments(column.values.take(used)).max())
-            return Upkeep(clock=clock, learnt_until=until, is_ordered=True, min_count=min_count)
-    return Upkeep(is_ordered=is_ordered, min_count=min_count)
+    if times is None:
+        is_ordered = assignment.split.by in ("time", "order", "files")
+        return Upkeep(is_ordered=is_ordered, min_count=min_count)
+    until = float(times[trained].max())
+    return Upkeep(clock=times.clock, learnt_until=until, is_ordered=True, min_count=min_count)
 
 
 def _weights(

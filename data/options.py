@@ -1,15 +1,12 @@
 """The `data:` block of a study file. It imports quickly, so mistakes are reported at once."""
 
-import io
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -18,20 +15,14 @@ from pydantic import (
 )
 
 from data.errors import DataError
+from data.log_options import CLICKED, Impressions, Join, PastOptions
+from data.option_types import ColumnName, Options, ReadingOptions
 
 THRESHOLD = re.compile(r"\s*(>=|<=|>|<)\s*(-?\d+(?:\.\d+)?)\s*")
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
-CLICKED = "clicked"  # the label that impressions give, unless `label` names it
-MAX_PAST_KEYS = 32
-_DURATION = re.compile(r"(\d+(?:\.\d+)?) *(s|sec|m|min|h|d) *")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 Role = Literal["categorical", "numeric", "scaled", "multi_valued", "dates", "ignore"]
 ROLES: tuple[Role, ...] = get_args(Role)
-
-
-def _position_as_name(value: object) -> object:
-    return str(value) if type(value) is int else value
 
 
 def _date_as_text(value: object) -> object:
@@ -39,44 +30,6 @@ def _date_as_text(value: object) -> object:
     return value.isoformat() if isinstance(value, date) else value
 
 
-def known_encoding(name: str) -> str:
-    try:
-        io.TextIOWrapper(io.BytesIO(), encoding=name)
-    except LookupError:
-        raise ValueError("must be a text encoding such as utf-8, cp1252 or utf-16") from None
-    return name
-
-
-def _one_separator(text: str) -> str:
-    if text != "::" and (len(text) != 1 or not text.isascii() or text in '"\r\n\0'):
-        raise ValueError('must be one ASCII character (a tab is "\\t", in double quotes) or "::"')
-    return text
-
-
-def seconds_in(duration: str) -> float:
-    if not re.fullmatch(f"(?:{_DURATION.pattern})+", duration.lower()):
-        raise ValueError("must be a time such as 90s, 45m, 1h30m or 2d")
-    parts = _DURATION.findall(duration.lower())
-    return sum(float(number) * _SECONDS[unit[0]] for number, unit in parts)
-
-
-def _a_duration(value: object) -> str:
-    text = "0s" if value == 0 else str(value)
-    seconds_in(text)
-    return text
-
-
-def as_list(names: str | list[str]) -> list[str]:
-    return [names] if isinstance(names, str) else names
-
-
-ColumnName = Annotated[
-    str,
-    Field(min_length=1),
-    BeforeValidator(_position_as_name, json_schema_input_type=str | int),
-]
-Key = ColumnName | Annotated[list[ColumnName], Field(min_length=1, max_length=4)]
-Duration = Annotated[str, BeforeValidator(_a_duration)]
 LabelValue = bool | int | float | str
 Positive = LabelValue | list[LabelValue] | None
 _Mark = Annotated[str, Field(min_length=1)]
@@ -86,16 +39,10 @@ NegativeRate = Annotated[float, Field(ge=1e-6, le=1)]
 Cut = Annotated[int | float | str, BeforeValidator(_date_as_text)]
 
 
-class _Options(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", strict=True, allow_inf_nan=False, serialize_by_alias=True
-    )
+OptionsT = TypeVar("OptionsT", bound=Options)
 
 
-OptionsT = TypeVar("OptionsT", bound=_Options)
-
-
-class SplitOptions(_Options):
+class SplitOptions(Options):
     """How rows are divided into training, validation and test."""
 
     by: Literal["auto", "random", "time", "order", "group", "files"] = Field(
@@ -170,26 +117,6 @@ def fewest_of_a_class(rows: int, min_positives: int) -> int:
     return max(1, min(min_positives, rows // 10))
 
 
-class ReadingOptions(_Options):
-    """How a file is read, where the file itself can't tell."""
-
-    format: Literal["csv", "parquet", "jsonl", "libfm"] | None = Field(
-        default=None,
-        description="By default the suffix tells, or the first line. `csv` covers any separator, "
-        "and `libfm` also covers libsvm and libffm.",
-    )
-    encoding: Annotated[str, AfterValidator(known_encoding)] = Field(
-        default="utf-8", description="The text encoding, such as cp1252 or utf-16."
-    )
-    separator: Annotated[str, AfterValidator(_one_separator)] | None = Field(
-        default=None, description="Between columns. Comma, semicolon, tab and `|` are found."
-    )
-    quotes: bool = Field(default=True, description="False reads quotation marks as plain text.")
-    decimal: Literal[".", ","] | None = Field(
-        default=None, description="The decimal mark, where 1,234 could be read in two ways."
-    )
-
-
 class ScoringOptions(ReadingOptions):
     """How rows to score are written. What is not given follows from the rows, or from training."""
 
@@ -198,106 +125,7 @@ class ScoringOptions(ReadingOptions):
     time_zone: str | None = Field(default=None, min_length=1)  # of the times that have none
 
 
-class Impressions(_Options):
-    """For a log whose rows each list the items that were shown together."""
-
-    shown: ColumnName = Field(
-        description="The column that lists the shown items. Without `clicked` and `label`, each "
-        "item ends in -1 if it was clicked and in -0 if not, as in MIND."
-    )
-    clicked: ColumnName | None = Field(
-        default=None, description="The column that lists the clicked items."
-    )
-    label: ColumnName | None = Field(
-        default=None, description="In place of `clicked`: a column with a label for each item."
-    )
-    item: ColumnName = Field(
-        default="item", alias="as", description="The name of the new column of items."
-    )
-    position: ColumnName | None = Field(
-        default=None, description="If given, a new column of this name has each item's place."
-    )
-
-    @model_validator(mode="after")
-    def _one_source_of_labels(self) -> Self:
-        if self.clicked and self.label:
-            raise ValueError("give `clicked` or `label`, not both")
-        if self.shown in (self.clicked, self.label, self.item):
-            raise ValueError(f"{self.shown!r} is under `shown`, so it can't be under another key")
-        return self
-
-
-class Join(ReadingOptions):
-    """A side table, whose columns are added to the rows that have its key."""
-
-    path: str = Field(min_length=1, description="A file, a folder or a glob.")
-    key: Key | Annotated[dict[ColumnName, ColumnName], Field(min_length=1)] | None = Field(
-        default=None,
-        description="The column or columns that both tables have, or `{ours: theirs}` where the "
-        "names differ. By default it is found by its name.",
-    )
-    time: ColumnName | None = Field(
-        default=None,
-        description="The side table's column of the times from which its rows hold. Each row is "
-        "then joined with the side table as it stood at the row's time.",
-    )
-    date_format: str | None = Field(
-        default=None, pattern="%", description="The format of `time`, if it isn't the log's."
-    )
-
-    @property
-    def key_columns(self) -> dict[str, str]:
-        """For each column of the key, its name in the side table."""
-        if isinstance(self.key, dict):
-            return self.key
-        return {name: name for name in as_list(self.key or [])}
-
-
-class History(_Options):
-    """The last items that a user has clicked."""
-
-    of: ColumnName = Field(description="The column of items.")
-    per: ColumnName = Field(description="The column of users.")
-    last: int = Field(default=50, ge=1, le=1_000, description="How many items are kept.")
-
-
-class PastOptions(_Options):
-    """Fields that say what had happened before each row."""
-
-    keys: Annotated[list[Key], Field(max_length=MAX_PAST_KEYS)] | None = Field(
-        default=None,
-        description="Columns, or lists of columns, for whose values the earlier rows and their "
-        "positive rate are counted. By default they are chosen on the training rows.",
-    )
-    delay: Duration = Field(
-        default="1d",
-        description="How long production takes to count an event. A row sees no later events.",
-    )
-    history: History | None = Field(default=None, description="Each user's last positive items.")
-
-    @property
-    def columns(self) -> list[str]:
-        names = [name for key in self.keys or () for name in as_list(key)]
-        return names + ([self.history.of, self.history.per] if self.history else [])
-
-    def renamed(self, rename: Callable[[str], str]) -> Self:
-        keys = self.keys and [
-            rename(key) if isinstance(key, str) else list(map(rename, key)) for key in self.keys
-        ]
-        history = self.history and self.history.model_copy(
-            update={"of": rename(self.history.of), "per": rename(self.history.per)}
-        )
-        return self.model_copy(update={"keys": keys, "history": history})
-
-    @model_validator(mode="after")
-    def _each_key_once(self) -> Self:
-        keys = [frozenset(as_list(key)) for key in self.keys or ()]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise ValueError(f"the key {', '.join(sorted(repeated[0]))} is given twice")
-        return self
-
-
-class Target(_Options):
+class Target(Options):
     """What a model predicts, and how much each row counts."""
 
     label: ColumnName | None = None  # format 1 stored none of these
@@ -306,7 +134,7 @@ class Target(_Options):
     request: ColumnName | None = None
     weight: ColumnName | None = None
     negative_rate: NegativeRate = 1.0
-    trusted: list[ColumnName] = []
+    trusted: list[ColumnName] = Field(default=[])
 
 
 class EvaluationOptions(Target, ScoringOptions):
@@ -330,7 +158,7 @@ def separator_of(column: str, separator: ValueSeparator | None, default: str = "
     return (separator.get(column) if isinstance(separator, dict) else separator) or default
 
 
-class _Rows(_Options):
+class _Rows(Options):
     seed: int = Field(default=0, ge=0, description="Seeds the split and the sample.")
     split: SplitOptions = Field(
         default=SplitOptions(), description="By default 80/10/10 per cent of the rows."
@@ -522,7 +350,7 @@ class TableOptions(_ClickLog):
         return self
 
 
-class SyntheticOptions(_Options):
+class SyntheticOptions(Options):
     """Generated clicks with planted pairwise interactions."""
 
     kind: Literal["synthetic"] = Field(default="synthetic", description="The kind of data.")

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.dataset import EncodedField, Split, slots_before_past
+from data.hashing import mixed
 
 KEPT = 1 << 16  # the distinct rows with the lowest hashes, so that all samples choose alike
 MOST_REPEATED = 0.005  # as a share of the rows; so few raise the AUC by about 0.001
@@ -126,11 +127,4 @@ def _hashes(ids: NDArray[Any], values: NDArray[np.float32]) -> NDArray[np.uint64
     """Saved models hold these hashes, so the function must never change."""
     bits = (values + np.float32(0)).view(np.uint32)  # which makes -0.0 the same as 0.0
     cells = np.concatenate([ids, bits], axis=1, dtype=np.uint64, casting="unsafe")
-    return _mixed(cells @ (_mixed(np.arange(1, cells.shape[1] + 1, dtype=np.uint64)) | 1))
-
-
-def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The output function of the SplitMix64 generator."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        numbers = (numbers ^ numbers >> np.uint64(shift)) * np.uint64(factor)
-    return numbers
+    return mixed(cells @ (mixed(np.arange(1, cells.shape[1] + 1, dtype=np.uint64)) | 1))

@@ -15,6 +15,7 @@ from data.s3.urls import is_url, spelt
 from study.commands import shell
 from study.commands.arguments import (
     add_data_flags,
+    add_log_flag,
     add_model_flags,
     add_target_flags,
     data_options,
@@ -65,13 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--margin", type=float, help="how much worse than OLD it may be (default: as in its study)"
     )
-    parser.add_argument(
-        "--log",
-        nargs="+",
-        action="extend",
-        metavar="FILES",
-        help="earlier labelled rows, which bring the model's past up to date",
-    )
+    add_log_flag(parser, "earlier labelled rows, which bring the model's past up to date")
     parser.add_argument("--by", metavar="COLUMN", help="also give the figures for each value")
     parser.add_argument(
         "--output",

@@ -7,7 +7,14 @@ import warnings
 from data.errors import DataWarning
 from data.options import SPLITS, EvaluationOptions, ScoringOptions, checked
 from study.commands import shell
-from study.commands.arguments import add_data_flags, add_model_flags, data_options, positive
+from study.commands.arguments import (
+    add_data_flags,
+    add_log_flag,
+    add_model_flags,
+    add_negative_rate_flag,
+    data_options,
+    positive,
+)
 from study.errors import InputError
 
 
@@ -22,19 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--top", type=positive, metavar="K", help="keep only the K likeliest rows")
     parser.add_argument("--per", metavar="COLUMN", help="keep them for each user or query")
-    parser.add_argument(
-        "--log",
-        nargs="+",
-        action="extend",
-        metavar="FILES",
-        help="labelled rows that bring the model's past up to date",
-    )
-    parser.add_argument(
-        "--negative-rate",
-        type=float,
-        metavar="SHARE",
-        help="the share of the negatives that the files of --log hold; 1 means all",
-    )
+    add_log_flag(parser, "labelled rows that bring the model's past up to date")
+    add_negative_rate_flag(parser, "the files of --log")
     add_data_flags(parser)
 
 

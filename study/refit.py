@@ -4,7 +4,13 @@ import argparse
 import shlex
 
 from study.commands import shell
-from study.commands.arguments import add_data_flags, add_model_flags, data_options
+from study.commands.arguments import (
+    add_data_flags,
+    add_log_flag,
+    add_model_flags,
+    add_negative_rate_flag,
+    data_options,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,13 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="with --warm, drop the ids that had no row for this long (default: 365d)",
     )
-    parser.add_argument(
-        "--log",
-        nargs="+",
-        action="extend",
-        metavar="FILES",
-        help="with --warm, earlier labelled rows that count only for the model's past",
-    )
+    add_log_flag(parser, "with --warm, earlier labelled rows that count only for the model's past")
     parser.add_argument(
         "--join",
         action="append",
@@ -35,12 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", required=True, metavar="DIR", help="a new folder, or that of an earlier refit"
     )
-    parser.add_argument(
-        "--negative-rate",
-        type=float,
-        metavar="SHARE",
-        help="the share of the log's negatives that the rows hold; 1 means all",
-    )
+    add_negative_rate_flag(parser, "the rows")
     add_data_flags(parser)
 
 

@@ -7,7 +7,14 @@ import socket
 from contextlib import suppress
 
 from study.commands import shell
-from study.commands.arguments import add_model_flags, data_options, positive, seconds
+from study.commands.arguments import (
+    add_log_flag,
+    add_model_flags,
+    add_negative_rate_flag,
+    data_options,
+    positive,
+    seconds,
+)
 from study.errors import InputError
 
 
@@ -19,20 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--port", type=int, default=8000, metavar="N", help="8000 by default; 0 takes a free one"
     )
-    parser.add_argument(
-        "--log",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="GLOB",
-        help="labelled rows, whose new files keep the model's past current; put it in quotes",
+    add_log_flag(
+        parser, "labelled rows, whose new files keep the model's past current; put it in quotes"
     )
-    parser.add_argument(
-        "--negative-rate",
-        type=float,
-        metavar="SHARE",
-        help="the share of the negatives that the files of --log hold; 1 means all",
-    )
+    add_negative_rate_flag(parser, "the files of --log")
     parser.add_argument(
         "--poll", type=seconds, metavar="TIME", help="how often to look for new files (1s)"
     )
@@ -76,7 +73,7 @@ def execute(arguments: argparse.Namespace) -> None:
             arguments.run,
             label=arguments.model,
             trust_code=arguments.trust_code,
-            log=arguments.log,
+            log=arguments.log or (),
             **{name: value for name, value in given.items() if value is not None},
             **data_options(arguments),
         )

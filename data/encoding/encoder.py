@@ -19,7 +19,8 @@ from data.encoding.unknowns import UnknownTally
 from data.encoding.upkeep import Upkeep
 from data.errors import CellError, DataError
 from data.guessing.notation import date_format_to_score, decimal_mark_to_score
-from data.options import ReadingOptions, ScoringOptions, Target, separator_of
+from data.option_types import ReadingOptions
+from data.options import ScoringOptions, Target, separator_of
 from data.past.reader import PastReader
 from data.past.state import Past
 from data.past.tallies import BUCKETS

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from data.hashing import Hashes, combined
 from data.past.events import Events
 from data.past.recipe import PastRecipe
 from data.past.whole_log import WholeLog
 from data.shaping.clock import Moments
-from data.shaping.keys import Hashes, combined
 
 MOST_COLUMNS = 12
 MOST_ROWS = 300_000

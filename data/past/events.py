@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from data.hashing import Hashes, combined, mixed
 from data.shaping.clock import DAY, HOUR, Moments
-from data.shaping.keys import MISSING, Hashes, combined
+from data.shaping.keys import MISSING
 
 LONGEST_REQUEST = DAY  # rows of one id that lie further apart belong to different requests
 _HASH_BITS = 42
@@ -89,22 +90,8 @@ class RequestStarts:
 def fingerprints_of(moments: Moments, contents: Hashes) -> Hashes:
     """The hour comes first in a fingerprint, so that sorting them puts the oldest first."""
     hours = np.clip(moments / HOUR + 2**20, 0, 2 ** (64 - _HASH_BITS) - 1).astype(np.uint64)
-    hashes = pd.util.hash_array(combined([contents, moments]))
+    hashes = mixed(combined([contents, moments]))
     return hours << np.uint64(_HASH_BITS) | hashes >> np.uint64(64 - _HASH_BITS)
-
-
-def occurrences(hashes: Hashes) -> NDArray[np.uint32]:
-    """For each hash, how many equal ones come before it."""
-    ordered, earlier = np.sort(hashes), np.zeros(len(hashes), np.uint32)
-    rows = np.flatnonzero(are_in(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
-    earlier[rows] = pd.Series(rows).groupby(hashes[rows], sort=False).cumcount()
-    return earlier
-
-
-def are_in(hashes: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
-    if not len(ordered):
-        return np.zeros(len(hashes), bool)
-    return np.asarray(ordered.take(np.searchsorted(ordered, hashes), mode="clip") == hashes)
 
 
 def contents_of(columns: Iterable[Hashes], labels: NDArray[np.uint8]) -> Hashes:

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.errors import CellError
+from data.hashing import Hashes
 from data.options import ScoringOptions
 from data.past.events import Events
 from data.past.recipe import AFTER_ALL
 from data.past.state import Past
 from data.reading.cells import with_decimal_point
 from data.reading.table import Cells, Layout, TableReader
-from data.shaping.keys import Hashes, KeyColumn
+from data.shaping.keys import KeyColumn
 
 
 class PastReader:

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from data.dataset import EncodedField
-from data.options import History
-from data.past.events import Events, contents_of, fingerprints_of, occurrences
+from data.hashing import Hashes, combined, occurrences
+from data.log_options import History
+from data.past.events import Events, contents_of, fingerprints_of
 from data.past.tallies import BUCKETS, Counts, Entries, LastItems, Tally
 from data.shaping.clock import DAY, HOUR, Moments
-from data.shaping.keys import MISSING, Hashes, KeyColumn, combined
+from data.shaping.keys import MISSING, KeyColumn
 
 AFTER_ALL = 2.0**52  # without times, the moment of a row that sees all training rows
 

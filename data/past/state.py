@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.errors import CellError, DataWarning
-from data.past.events import Events, RequestStarts, are_in, occurrences
+from data.hashing import Hashes, are_in, occurrences
+from data.past.events import Events, RequestStarts
 from data.past.recipe import PastRecipe
 from data.past.tallies import Entries, LastItems, Tally, overall_rates, visible
 from data.shaping.clock import Clock, Moments, spelt_duration
-from data.shaping.keys import Hashes, stamps_of
+from data.shaping.keys import stamps_of
 
 FILE_NAME = "past.npz"
 REMEMBERED_EVENTS = 10_000_000

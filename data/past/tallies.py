@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from data.hashing import Hashes
 from data.shaping.clock import SECOND, Moments
-from data.shaping.keys import Hashes, Stamps, are_first, latest, stamps_of
+from data.shaping.keys import Stamps, are_first, latest, stamps_of
 
 BUCKETS = 64  # of each statistic
 _SPANS = "short-term", "long-term", "all-time"

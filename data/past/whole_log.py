@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from data.hashing import Hashes
 from data.past.events import Events
 from data.past.recipe import PastRecipe
 from data.past.state import REMEMBERED_EVENTS, Past
 from data.past.tallies import BUCKETS, Entries, LastItems, overall_rates
 from data.shaping.clock import Clock, Moments
-from data.shaping.keys import Hashes, latest, stamps_of
+from data.shaping.keys import latest, stamps_of
 from data.threads import in_threads
 
 _SLICE_ROWS = 1 << 16  # so that a slice's arrays stay in the CPU's cache

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from data.errors import DataError, EmptyFileError
-from data.options import ReadingOptions
+from data.option_types import ReadingOptions
 from data.reading.columnar import ParquetReader
 from data.reading.delimited import DelimitedReader
 from data.reading.files import FORMATS, format_suffix, partition_values

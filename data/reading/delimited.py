@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from data.errors import MAX_LINE_BYTES, DataError, EmptyFileError, flag
-from data.options import ReadingOptions
+from data.option_types import ReadingOptions
 from data.reading.cells import PLAIN_NUMBER, holds_any, to_numpy
 from data.reading.sql import query
 from data.reading.streams import RAGGED_ADVICE, TextFile

@@ -12,7 +12,8 @@ from urllib.parse import unquote
 
 from data.cache import Cache
 from data.errors import DataError
-from data.options import FileOptions, Join, MovieLensOptions, SplitOptions
+from data.log_options import Join
+from data.options import FileOptions, MovieLensOptions, SplitOptions
 from data.reading.downloads import download_movielens
 from data.reading.warehouses import data_files, refuse_versioned_objects
 from data.s3.copies import fetch

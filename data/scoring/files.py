@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from data.encoding.encoder import Encoder
 from data.encoding.unknowns import UnknownTally
 from data.errors import DataError
-from data.options import ReadingOptions, ScoringOptions, checked
+from data.option_types import ReadingOptions
+from data.options import ScoringOptions, checked
 from data.progress import Progress, silent
 from data.reading import open_tables
 from data.reading.cells import TEXT, clean, to_numpy

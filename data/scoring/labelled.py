@@ -16,6 +16,7 @@ from data.encoding.encoder import Encoded, Encoder
 from data.encoding.unknowns import UnknownTally
 from data.errors import DataError, flag
 from data.guessing.notation import decimal_mark_to_score
+from data.hashing import hashes_of_texts
 from data.options import EvaluationOptions, Target
 from data.past.events import Events
 from data.past.state import Past
@@ -264,5 +265,5 @@ def _column(table: TableReader, name: str, start: int, cells: pa.Array, mark: st
 
 
 def _hashes(column: Column) -> NDArray[np.uint64]:
-    hashes = pd.util.hash_array(to_numpy(column.values).astype(object), categorize=False)
+    hashes = hashes_of_texts(to_numpy(column.values))
     return np.where(is_no_user(column.values), np.uint64(0), hashes)[column.codes]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -54,10 +54,6 @@ class Clock:
             raise CellError(int(missing.argmax()), "the time is missing. Give it, or drop the row")
         return moments
 
-    def moments_of(self, column: Column) -> Moments:
-        with column.naming_errors():
-            return self.moments(column.values)[column.codes]
-
     def reader(self, table: TableReader, name: str, given: ScoringOptions) -> "MomentReader":
         """Returns what converts the column `name` in a block of this table, in its notation."""
         clock = self
@@ -86,6 +82,23 @@ class Clock:
         return (
             f"{moment / self.unit:g}" if self.unit else f"{as_datetime(moment):%Y-%m-%d %H:%M:%S}"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class RowTimes:
+    """A whole table's column of times, which is read once for all the steps that need it."""
+
+    clock: Clock
+    distinct: Moments
+    codes: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, column: Column, clock: Clock) -> Self:
+        with column.naming_errors():
+            return cls(clock, clock.moments(column.values), column.codes)
+
+    def __getitem__(self, rows: NDArray[Any] | slice) -> Moments:
+        return self.distinct[self.codes[rows]]
 
 
 MomentReader = Callable[[Cells, int], Moments]  # takes a block, and the index of its first row

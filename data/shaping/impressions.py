@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from data.errors import DataError, quoted
 from data.guessing.notation import LEAST_SHARE_OF_LISTS
-from data.options import Impressions
+from data.log_options import Impressions
 from data.reading.cells import (
     ITEM_MARK,
     as_text,

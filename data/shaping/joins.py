@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from data.options import Join
+from data.hashing import combined
+from data.log_options import Join
 from data.reading.cells import (
     ITEM_MARK,
     TEXT,
@@ -25,7 +26,7 @@ from data.reading.derived import DerivedReader
 from data.reading.spool import Column
 from data.reading.table import Cells, Layout, TableReader
 from data.shaping.clock import MomentReader, Moments
-from data.shaping.keys import MISSING, KeyColumn, Stamps, combined, latest, stamps_of
+from data.shaping.keys import MISSING, KeyColumn, Stamps, latest, stamps_of
 
 _KEY, _SINCE = "(key)", "(since)"
 

@@ -1,22 +1,20 @@
 """Turns the values of key columns into numbers, and finds a key's latest entry at a given time."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from data.guessing.notation import date_readings
 from data.guessing.times import all_match
+from data.hashing import Hashes, hashes_of_texts
 from data.reading.cells import as_dictionary, booleans_as_digits, clean, is_missing, to_numpy
 from data.reading.dates import DATE_SHAPE, try_dates
 from data.shaping.spelling import holds_whole_numbers, plain_spelling, spelling_matters
 
-Hashes = NDArray[np.uint64]
 # A key and a time in one number. NumPy sorts and searches complex numbers by their real part first,
 # and a float holds both 53 bits of a hash and a time in microseconds exactly.
 Stamps = NDArray[np.complex128]
@@ -63,17 +61,7 @@ class KeyColumn:
             values = booleans_as_digits(plain_spelling(values, self.whole_numbers))
         for words, digit in (("y|yes", "1"), ("n|no", "0")) if self.is_flag else ():
             values = pc.replace_substring_regex(values, f"^({words})$", digit)
-        return np.where(missing, MISSING, pd.util.hash_array(to_numpy(values), categorize=False))
-
-
-def combined(columns: Iterable[NDArray[Any]]) -> Hashes:
-    """Gives one hash for each row's values. It takes one column of whole numbers at a time."""
-    remaining = iter(columns)
-    hashes = next(remaining).astype(np.uint64)
-    for column in remaining:
-        hashes = pd.util.hash_array(hashes)
-        hashes += column.view(np.uint64) if column.itemsize == 8 else column
-    return hashes
+        return np.where(missing, MISSING, hashes_of_texts(to_numpy(values)))
 
 
 def stamps_of(keys: Hashes, moments: NDArray[Any] | float) -> Stamps:

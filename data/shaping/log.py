@@ -11,7 +11,8 @@ from typing import Any, Self
 
 import pyarrow.parquet
 
-from data.options import CLICKED, Impressions, Join, ScoringOptions
+from data.log_options import CLICKED, Impressions, Join
+from data.options import ScoringOptions
 from data.reading.table import Layout, TableReader
 from data.shaping.clock import Clock
 from data.shaping.impressions import REQUEST, ImpressionReader

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from data.hashing import occurrences
 from data.shaping.copies import Columns, Keys, counts_of, keys_of, labels_agree, mix, rarer_label
 
 LEFT_OUT = 3  # the part of a row that belongs to no split
@@ -35,13 +36,16 @@ def without_copies(keys: Keys, parts: NDArray[np.uint8], by: str) -> NDArray[np.
     counted = at_home & (parts == 0)
     # The whole table shows how rows were copied. One split may hold only some of a row's copies.
     rows = np.flatnonzero(at_home & (parts > 0))
-    counted[rows] = _occurrences(keys[rows]) < _original_counts(counts)[keys[rows]]
+    counted[rows] = occurrences(keys[rows]) < _original_counts(counts)[keys[rows]]
     return np.where(counted, parts, LEFT_OUT).astype(np.uint8)
 
 
 def are_originals(keys: Keys, moments: NDArray[np.int32] | None) -> NDArray[np.bool_]:
     """Of a row's copies, the earliest is the original."""
-    return _occurrences(keys, moments) < _original_counts(counts_of(keys))[keys]
+    order = slice(None) if moments is None else np.argsort(moments, kind="stable")
+    earlier = np.empty(len(keys), np.uint32)
+    earlier[order] = occurrences(keys[order])
+    return earlier < _original_counts(counts_of(keys))[keys]
 
 
 def _original_counts(counts: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -63,14 +67,6 @@ def _oversampling(counts: NDArray[np.intp]) -> float:
     """How much more the rarer label repeats than the other. By chance it repeats less."""
     repeats, label = counts.sum(0) / np.count_nonzero(counts, axis=0).clip(1), rarer_label(counts)
     return max(1.0, float(repeats[label] / repeats[1 - label]))
-
-
-def _occurrences(keys: Keys, moments: NDArray[np.int32] | None = None) -> NDArray[np.intp]:
-    """For each row, the number of earlier rows with its key."""
-    order = np.lexsort((keys,) if moments is None else (moments, keys))
-    ordered, earlier = keys[order], np.empty(len(keys), np.intp)
-    earlier[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
-    return earlier
 
 
 def _lots(count: int) -> NDArray[np.float64]:

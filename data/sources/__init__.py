@@ -9,7 +9,9 @@ import numpy as np
 from data.encoding.rules import Recipe
 from data.errors import flag
 from data.guessing.roles import RoleGuess
-from data.options import Join, PastOptions, Positive, ReadingOptions, SplitOptions, Target
+from data.log_options import Join, PastOptions
+from data.option_types import ReadingOptions
+from data.options import Positive, SplitOptions, Target
 from data.reading.files import Files, named_splits
 from data.reading.spool import Counts, SplitColumn
 from data.reading.table import Layout, TableReader

@@ -12,7 +12,8 @@ import numpy as np
 
 from data.encoding.rules import Categories, Category, Recipe
 from data.errors import CellError, DataError, quoted
-from data.options import MovieLensOptions, ReadingOptions
+from data.option_types import ReadingOptions
+from data.options import MovieLensOptions
 from data.reading import open_table
 from data.reading.cells import clean, to_numpy, try_numbers
 from data.reading.files import MOVIELENS_LAYOUTS

@@ -13,16 +13,16 @@ from data.errors import DataError, quoted
 from data.guessing import notation
 from data.guessing.logs import join_key, possible_keys
 from data.guessing.times import event_times
-from data.options import Join
+from data.hashing import combined
+from data.log_options import Join
 from data.progress import silent
 from data.reading import open_tables
 from data.reading.cells import ITEM_MARK, as_text, to_numpy
 from data.reading.files import side_files
 from data.reading.spool import Column, Spool
 from data.reading.table import Layout, TableReader
-from data.shaping.clock import Clock, Moments
+from data.shaping.clock import Clock, Moments, RowTimes
 from data.shaping.joins import SideTable
-from data.shaping.keys import combined
 from data.shaping.log import LogShape
 
 _FEWEST_MATCHES, _USUAL_MATCHES = 0.05, 0.5  # as shares of the log's rows
@@ -138,7 +138,7 @@ def _since(column: Column, log: Clock, date_format: str | None) -> Moments:
             f"Only one of {column.name!r} and {log.column!r} holds dates. Write the times of the "
             "side table as those of the log."
         )
-    return replace(own, zones=log.zones).moments_of(column)
+    return RowTimes.of(column, replace(own, zones=log.zones))[:]
 
 
 def few_lists(side: SideTable) -> list[str]:
@@ -151,15 +151,13 @@ def few_lists(side: SideTable) -> list[str]:
     ] * bool(odd)
 
 
-def check_matches(join: Join, side: SideTable, spool: Spool, clock: Clock | None) -> list[str]:
+def check_matches(join: Join, side: SideTable, spool: Spool, times: RowTimes | None) -> list[str]:
     """Refuses a side table that fits almost none of the log's rows. Returns warnings."""
     rows = np.arange(0, spool.rows, 1 + spool.rows // _CHECKED_ROWS)
     columns = [spool.column(key.name) for key in side.keys]
     keys = [column.values.take(column.codes[rows]) for column in columns]
     has_key = np.all([to_numpy(pc.binary_length(each)) > 0 for each in keys], axis=0)
-    moments = (
-        clock.moments_of(spool.column(clock.column))[rows] if side.has_times and clock else None
-    )
+    moments = times[rows] if side.has_times and times else None
     marks = replace(
         side, columns={"": pa.array(["found"] * len(side.stamps) + [""], pa.large_string())}
     )

@@ -8,7 +8,8 @@ from pathlib import Path
 from data.errors import DataError, flag
 from data.guessing import notation
 from data.guessing.times import event_times
-from data.options import Join, ScoringOptions, TableOptions
+from data.log_options import Join
+from data.options import ScoringOptions, TableOptions
 from data.progress import silent
 from data.reading.spool import Spool
 from data.reading.table import Layout, NoHeaderError, TableReader

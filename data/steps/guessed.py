@@ -22,8 +22,9 @@ def guessed_options(
     if not isinstance(options, TableOptions) or options.stored_fields is not None:
         return {}
     guesses: dict[str, Guess[Any]] = {}
-    if source.time and not options.time:
-        guesses["time"] = Guess(source.time, "the rows' times")
+    is_log = source.past or source.request or source.joins
+    if is_log and not options.time and (time := source.time or assignment.split.time):
+        guesses["time"] = Guess(time, "the rows' times")
     if source.joins != options.join:
         joins = [each.model_dump() for each in source.joins]
         guesses["join"] = Guess(joins, "each by the column that it shares with the rows")

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -15,19 +14,21 @@ from data.errors import DataError
 from data.guessing.names import names_a_request
 from data.guessing.notation import Guess
 from data.guessing.roles import PASSING
-from data.options import PastOptions, as_list, seconds_in
+from data.hashing import Hashes, combined, mixed, occurrences
+from data.log_options import PastOptions
+from data.option_types import as_list, seconds_in
 from data.past.choosing import MOST_COLUMNS, MOST_ROWS, choose_keys
-from data.past.events import LONGEST_REQUEST, Events, RequestStarts, occurrences
+from data.past.events import LONGEST_REQUEST, Events, RequestStarts
 from data.past.recipe import AFTER_ALL, PastRecipe
 from data.past.state import Past
 from data.past.tallies import LastItems
 from data.past.whole_log import WholeLog, highest_trained
 from data.progress import Progress
 from data.reading.cells import TEXT
-from data.reading.spool import Column, Spool
-from data.shaping.clock import SECOND, Clock, Moments
+from data.reading.spool import Spool
+from data.shaping.clock import SECOND, Clock, Moments, RowTimes
 from data.shaping.impressions import REQUEST
-from data.shaping.keys import Hashes, KeyColumn, combined
+from data.shaping.keys import KeyColumn
 from data.sources import DataSource
 from data.steps.assigning import Assignment
 from data.steps.writing import FieldWriter
@@ -47,24 +48,17 @@ class PastStep:
     weights: NDArray[np.float32] | None
     groups: NDArray[np.int32] | None  # those that a split by group keeps whole
     has_copies: bool
+    times: RowTimes | None
 
-    @cached_property
-    def _times(self) -> Column | None:
-        """A study's past follows the times of its split. A refit keeps to what its study had."""
-        name = self.source.time or (self.assignment.split.time if self.source.holds_out else None)
-        return self.spool.column(name) if name else None
-
-    @cached_property
+    @property
     def clock(self) -> Clock | None:
-        return Clock.of(self._times, self.source.date_format) if self._times else None
+        return self.times.clock if self.times else None
 
     def completed(
         self, options: PastOptions, left_out: Mapping[str, str]
     ) -> tuple[PastOptions, dict[str, Guess[Any]]]:
         """Returns the options with their keys, and the data options that were guessed."""
         guesses = dict[str, Guess[Any]]()
-        if self.clock and not self.source.time:
-            guesses["time"] = Guess(self.clock.column, "the split's times")
         if options.keys is None:
             # Ids that soon give way to others make no field, but their past may tell a lot.
             passing = [
@@ -215,8 +209,8 @@ class PastStep:
     def _moments(self, recipe: PastRecipe, requests: Hashes | None) -> Moments:
         """Without times, the rows get a seeded order. Those that must not see each other's labels
         share a moment: the rows of a held-out kind of group, of a request, and copies."""
-        if self.clock and self._times:
-            return self.clock.moments_of(self._times)
+        if self.times:
+            return self.times[:]
         units: NDArray[Any] = np.arange(len(self.labels))
         if self.groups is not None and self.assignment.split.by == "group":
             units = self.groups
@@ -225,7 +219,7 @@ class PastStep:
         elif self.has_copies:
             units = combined(map(self._hashes, recipe.columns + recipe.other_columns))
         seeded = combined([units, np.full(len(units), self.source.seed, np.uint64)])
-        return np.asarray(pd.util.hash_array(seeded) >> np.uint64(16), np.float64)
+        return np.asarray(mixed(seeded) >> np.uint64(16), np.float64)
 
     def _request_starts(self, events: Events) -> Moments:
         starts = RequestStarts(events).first_moments(events.requests, events.moments)

@@ -1,4 +1,4 @@
-"""What `study.init` proposes for a log: its impressions, its request, its time and its past."""
+"""What `study.init` proposes for a log: its impressions, its request and its past."""
 
 from typing import Any
 
@@ -10,7 +10,8 @@ from data.dataset import Dataset
 from data.guessing import logs
 from data.guessing.notation import Guess
 from data.guessing.roles import PASSING, UNIQUE
-from data.options import History, Impressions, PastOptions, TableOptions
+from data.log_options import History, Impressions, PastOptions
+from data.options import TableOptions
 from data.progress import silent
 from data.reading.cells import as_text, clean, matches
 from data.reading.table import Layout
@@ -63,15 +64,13 @@ def log_options(asked: TableOptions, plain: Dataset) -> dict[str, Guess[Any]]:
     repeating = [name for name, reason in profile.left_out.items() if reason != UNIQUE]
     if request := logs.request_among(repeating):
         proposed["request"] = Guess(request, "named like a request's id")
-    if found.split.time:
-        proposed["time"] = Guess(found.split.time, "the rows' times")
     sizes = {each.column: each.size for each in profile.fields if each.role == "categorical"}
     passing = [name for name, reason in profile.left_out.items() if reason == PASSING]
     user = found.group or logs.user_among(sizes)
     item = logs.item_among(dict.fromkeys(passing, 0) | sizes)
     item = found.impressions.item if found.impressions else item
     past = asked.past or PastOptions()
-    has_times = found.time or "time" in proposed
+    has_times = found.time or found.split.time
     if (
         user
         and item

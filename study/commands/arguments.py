@@ -4,7 +4,7 @@ import argparse
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from data.options import seconds_in
+from data.option_types import seconds_in
 from study.errors import InputError
 
 if TYPE_CHECKING:
@@ -86,12 +86,20 @@ def add_target_flags(parser: argparse.ArgumentParser, *, needs_label: bool) -> N
         "--request", metavar="COLUMN", help="the column that one request's rows share"
     )
     parser.add_argument("--weight", metavar="COLUMN", help="the column of row weights")
+    add_negative_rate_flag(parser, "the rows")
+
+
+def add_negative_rate_flag(parser: argparse.ArgumentParser, rows: str) -> None:
     parser.add_argument(
         "--negative-rate",
         type=float,
         metavar="SHARE",
-        help="the share of the log's negatives that the rows hold, such as 0.1",
+        help=f"the share of the log's negatives that {rows} hold, such as 0.1; 1 means all",
     )
+
+
+def add_log_flag(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("--log", nargs="+", action="extend", metavar="FILES", help=help)
 
 
 def data_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -11,15 +11,8 @@ from typing import Any
 
 from data.dataset import Dataset
 from data.errors import DataError, LeakError
-from data.options import (
-    CLICKED,
-    ROLES,
-    Impressions,
-    PastOptions,
-    SplitOptions,
-    TableOptions,
-    checked,
-)
+from data.log_options import CLICKED, Impressions, PastOptions
+from data.options import ROLES, SplitOptions, TableOptions, checked
 from data.prepare import prepare
 from data.progress import Progress, silent
 from data.reading.table import folded
@@ -106,19 +99,14 @@ def _proposed(
     proposed = log_options(options, plain)
     dataset = plain
     # Each proposal is tried on top of the others, and dropped if the rows don't allow it.
-    for keys in (("time", "request"), ("time", "past")):
-        chosen = {key: each.value for key, each in proposed.items() if key in keys}
-        if keys[1] in chosen:
-            tried = options.model_copy(update={"past": None} | chosen)
-            with suppress(*[DataError] * ("past" not in chosen or not options.past)):
-                found = _prepared_without_leaks(tried, progress)
-                past = getattr(found[0].options, "past", None)
-                if not past or past.keys or options.past:
-                    dataset, leaks = found
-                    options = options.model_copy(update=chosen)
-    if dataset is plain and "time" in proposed and (options.impressions or options.join):
-        timed = options.model_copy(update={"time": proposed["time"].value, "past": None})
-        dataset, leaks = _prepared_without_leaks(timed, progress)
+    for key, proposal in proposed.items():
+        tried = options.model_copy(update={"past": None, key: proposal.value})
+        with suppress(*[DataError] * (key != "past" or not options.past)):
+            found = _prepared_without_leaks(tried, progress)
+            past = getattr(found[0].options, "past", None)
+            if not past or past.keys or options.past:
+                dataset, leaks = found
+                options = options.model_copy(update={key: proposal.value})
     reasons |= {key: each.reason for key, each in proposed.items()}
     return dataset, leaks, reasons | dataset.reasons
 

@@ -12,7 +12,8 @@ import pandas as pd
 
 from data.encoding.encoder import Encoder
 from data.errors import DataWarning
-from data.options import EvaluationOptions, seconds_in
+from data.option_types import seconds_in
+from data.options import EvaluationOptions
 from data.prepare import opened
 from data.progress import Progress
 from data.reading.columnar import Rows, as_frame
@@ -23,7 +24,7 @@ from data.shaping.clock import SECOND
 from data.shaping.window import Window
 from reports.evaluation.backtest import Backtested
 from study.errors import InputError
-from study.serving.evaluating import Rival, evaluate_rows, save_files
+from study.serving.evaluating import Rival, evaluate_rows, figure_table, save_files
 from study.serving.refitting import options_for, refit
 from study.serving.saved_model import SavedModel
 from study.serving.warm_refit import NewRows, warm_refit
@@ -53,8 +54,7 @@ class BacktestResult:
     @property
     def periods(self) -> pd.DataFrame:
         """A row for each period, with columns such as `model.auc.value`."""
-        flat = pd.json_normalize(self.summary["periods"])
-        return flat.drop(columns=[name for name in flat.columns if name.startswith("calibration")])
+        return figure_table(self.summary["periods"])
 
     def save(self, folder: str | Path) -> Path:
         """Writes evaluation.json and evaluation.html, and returns the path of that page."""

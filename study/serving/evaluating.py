@@ -63,14 +63,18 @@ class EvaluationResult:
     @property
     def segments(self) -> pd.DataFrame:
         """A row for each value of `by`, with columns such as `model.auc.value`."""
-        flat = pd.json_normalize(self.summary["segments"])
-        return flat.drop(columns=[name for name in flat.columns if name.startswith("calibration")])
+        return figure_table(self.summary["segments"])
 
     def save(self, folder: str | Path) -> Path:
         """Writes evaluation.json and evaluation.html, and returns the path of that page."""
         from reports.evaluation.page import evaluation_html
 
         return save_files(folder, self.summary, evaluation_html(self._found))
+
+
+def figure_table(parts: list[dict[str, Any]]) -> pd.DataFrame:
+    flat = pd.json_normalize(parts)
+    return flat.drop(columns=[name for name in flat.columns if name.startswith("calibration")])
 
 
 def save_files(folder: str | Path, summary: dict[str, Any], html: str) -> Path:

@@ -11,7 +11,8 @@ import numpy as np
 
 from data.encoding.encoder import Encoder
 from data.errors import DataWarning
-from data.options import EvaluationOptions, checked, seconds_in
+from data.option_types import seconds_in
+from data.options import EvaluationOptions, checked
 from data.reading.columnar import Rows, as_frame
 from data.row_sample import RowSample
 from data.scoring.labelled import Input, Log, as_inputs, name_of

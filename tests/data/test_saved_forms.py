@@ -11,7 +11,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from data.options import ReadingOptions, TableOptions
+from data.option_types import ReadingOptions
+from data.options import TableOptions
 from data.prepare import prepare
 from data.reading import open_table
 from data.reading.table import Layout
