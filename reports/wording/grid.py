@@ -41,6 +41,8 @@ def axis_sentence(study: Study, grid: GridVerdict, axis: AxisVerdict) -> str:
     text = _finding(grid, axis, f"choice of {axis.name}{_among(study, grid, axis)}")
     if axis.effect is not None:
         text = " ".join([text, *_reprieves(axis), *_exceptions(grid, axis)])
+    if axis.verdict != "inconclusive":
+        text += _learning_rate(study, grid, axis)
     if len(study.searched) < 2:
         return text
     return f"For {grid.cells.layout.model}, {text[0].lower()}{text[1:]}"
@@ -54,6 +56,28 @@ def _among(study: Study, grid: GridVerdict, axis: AxisVerdict) -> str:
     if searched is None or searched.count <= len(values):
         return ""
     return f" among {phrases.listed(map(phrases.short, values), len(values))}"
+
+
+def _learning_rate(study: Study, grid: GridVerdict, axis: AxisVerdict) -> str:
+    """At another rate, the values may rank otherwise. Empty if the map varies the rate itself."""
+    cells, layout, name = grid.cells, grid.cells.layout, "learning_rate"
+    rates = {trial.params.get(name) for cell in cells.at.values() for trial in cell.counted}
+    if len(rates) != 1 or None in rates:
+        return ""
+    holds = f" This holds at {name} {phrases.short(rates.pop())}"
+    if name not in study.searched.get(layout.model, {}):
+        return f"{holds}, the only rate that the study tries."
+    retried = [
+        phrases.short(each.changes[name])
+        for each in layout.retrials
+        if (each.axis, layout.params(each.position).get(axis.name)) == (axis.name, axis.worst)
+        and name in each.changes
+        and each.configuration in cells.retried
+    ]
+    if not retried or axis.verdict != "differs" or axis.worst not in axis.beaten:
+        return f"{holds}."
+    loser = f"{axis.name} {phrases.short(axis.worst)}"
+    return f"{holds}, and {loser} did not catch up at {phrases.listed(retried)}."
 
 
 def _finding(grid: GridVerdict, axis: AxisVerdict, choice: str) -> str:

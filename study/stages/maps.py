@@ -66,7 +66,7 @@ def _map(ledger: Ledger, space: ModelSpace, axes: MapAxes, winner: Candidate) ->
     for side, (name, values) in enumerate(layout.axes):
         for index, value in enumerate(values if name in layout.judged else []):
             at = (row, index) if side else (index, column)
-            for changes in _other_settings(ledger, space, held, {name: value}):
+            for changes in _other_settings(ledger, space, layout, held, {name: value}):
                 layout.retrials.append(Retrial(name, at, changes, configuration(at, changes)))
     return Map(layout, candidates)
 
@@ -88,7 +88,9 @@ def _held(ledger: Ledger, space: ModelSpace, layout: GridLayout, winner: Candida
     return min(close, key=cost).params if close else winner.params
 
 
-def _other_settings(ledger: Ledger, space: ModelSpace, held: Params, value: Params) -> list[Params]:
+def _other_settings(
+    ledger: Ledger, space: ModelSpace, layout: GridLayout, held: Params, value: Params
+) -> list[Params]:
     """What may suit a value better than the held settings, which the search chose for another:
     the settings of the value's own best search trial, and a lower and a higher learning rate."""
     free = [name for name in space.searched if name not in ledger.spec.axes(space)]
@@ -97,7 +99,7 @@ def _other_settings(ledger: Ledger, space: ModelSpace, held: Params, value: Para
     found = []
     if best := max(own, key=lambda each: each.score, default=None):
         found.append({name: best.params[name] for name in free if best.params[name] != held[name]})
-    if "learning_rate" in free:
+    if "learning_rate" in layout.held:  # also if it is an axis of another map
         rates = _neighbours(space.searched["learning_rate"], held["learning_rate"])
         found += [each for rate in rates if (each := {"learning_rate": rate}) not in found]
     return list(filter(None, found))[: ledger.spec.settings.grid.retrials]

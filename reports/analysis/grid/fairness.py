@@ -66,9 +66,14 @@ def hear(cells: Cells, analysis: Analysis, axis: int, objective: Objective) -> H
         if awaited := [each for each in own if each.configuration not in cells.retried]:
             return Hearing(False, reprieves, awaited)
         gains = [_gain(cells, analysis, each, objective) for each in own]
-        if _is_beaten_with(effect, k, rooms[k] + max(gains, default=0.0)):
+        # A retrial may be cut off too, above all one at a lower learning rate.
+        hopes = (_gain(cells, analysis, each, objective, trained_on=True) for each in own)
+        if not _is_beaten_with(effect, k, rooms[k] + max(gains, default=0.0)):
+            reprieves.append(Reprieve(values[levels[k]], max(gains), own[np.argmax(gains)].changes))
+        elif not _is_beaten_with(effect, k, hope := max(hopes, default=0.0)):
+            reprieves.append(Reprieve(values[levels[k]], hope))
+        else:
             return Hearing(True, reprieves)
-        reprieves.append(Reprieve(values[levels[k]], max(gains), own[np.argmax(gains)].changes))
     return Hearing(False, reprieves)
 
 
@@ -88,11 +93,17 @@ def _is_beaten_with(effect: Effect, level: int, gain: float) -> bool:
     return bool(replace(effect, means=means).is_beaten[level])
 
 
-def _gain(cells: Cells, analysis: Analysis, retrial: Retrial, objective: Objective) -> float:
-    """Of a retrial over its cell, where that is clear."""
+def _gain(
+    cells: Cells,
+    analysis: Analysis,
+    retrial: Retrial,
+    objective: Objective,
+    trained_on: bool = False,
+) -> float:
+    """Of a retrial over its cell, where that is clear. `trained_on` adds its headroom."""
     trials, usual = scored([cells.retried[retrial.configuration]]), analysis.means[retrial.position]
     if not trials or np.isnan(usual):
         return 0.0
-    gain = merit(trials[0], objective) - float(usual)
+    gain = merit(trials[0], objective) + trained_on * headroom(trials[0], objective) - float(usual)
     error = (analysis.noise or 0.0) * math.sqrt(1 + 1 / cells.rounds)
     return gain if gain > CLEAR_GAIN * error else 0.0

@@ -176,6 +176,37 @@ class TestFairness:
         assert len(self.run(tmp_path, lambda params: 0.005 * is_large(params))) == 1
         assert verdicts_in(tmp_path)["embedding_size"] == "differs"
         assert load_run(tmp_path).finished
+        sentences = {name: each["sentence"] for name, each in axes_in(tmp_path).items()}
+        assert sentences["heads"].endswith(" This holds at learning_rate 0.01.")
+        assert sentences["embedding_size"].endswith(
+            "at learning_rate 0.01, and embedding_size 64 did not catch up at 0.003."
+        )
+
+    def test_a_verdict_says_that_a_fixed_rate_was_the_only_one(self, tmp_path):
+        document = study_of(
+            {"heads": [1, 2, 4], "layers": [1, 2]}, training={"learning_rate": 0.02}
+        )
+        simulate(driver_for(document, tmp_path), noisy(sd=0.00005))
+        sentence = axes_in(tmp_path)["heads"]["sentence"]
+        assert sentence.endswith("at learning_rate 0.02, the only rate that the study tries.")
+
+    def test_a_rate_that_is_an_axis_of_another_map_is_retried_too(self, tmp_path):
+        axes = ["layers", "heads", "embedding_size", "learning_rate"]
+        self.run(
+            tmp_path, lambda p: 0.005 * (p["layers"] == 3) * (p["learning_rate"] == 0.01), axes=axes
+        )
+        assert axes_in(tmp_path)["layers"]["obstacle"] == "other settings"
+        assert load_run(tmp_path).finished
+
+    def test_a_retrial_that_was_cut_off_is_no_evidence(self, tmp_path):
+        def record_of(trial):
+            pace = 0.001 * (trial.params["learning_rate"] != 0.01)
+            last = 0.8 - 0.005 * is_large(trial.params) + random.Random(trial.trial).gauss(0, 5e-5)
+            return made_up(trial, [last - pace * left for left in range(9, -1, -1)])
+
+        document = study_of(SMALL, training=TWO_RATES | {"max_epochs": 10})
+        run(driver_for(document, tmp_path), record_of)
+        assert axes_in(tmp_path)["embedding_size"]["obstacle"] == "cut off"
 
     def test_a_value_is_also_tried_at_the_settings_of_its_best_search_trial(self, tmp_path):
         starts = [{"embedding_size": 16, "dropout": 0.1}, {"embedding_size": 64, "dropout": 0.4}]
