@@ -1,9 +1,12 @@
 """Times an epoch of four models beside DeepCTR-Torch and torchfm, each with its own data path.
 
-    PEERS/bin/python -m benchmarks.peers --data ml-1m
+    .venv/bin/python -m venv ../peers
+    ../peers/bin/pip install --no-deps deepctr-torch==0.3.0 torchfm==0.7.0 tqdm
+    export PYTHONPATH=$(.venv/bin/python -c "import site; print(site.getsitepackages()[0])")
+    ../peers/bin/python -m benchmarks.peers --data ml-1m
 
-The peers need an environment of their own: see docs/performance.md. Importing DeepCTR-Torch asks
-PyPI for its latest version.
+The peers get an environment of their own, which borrows the project's packages. Importing
+DeepCTR-Torch asks PyPI for its latest version, but works offline too.
 """
 
 import argparse

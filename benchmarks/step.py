@@ -80,7 +80,7 @@ def print_times(cases: Cases, rounds: int, device: str, precision: str) -> None:
 
 
 def print_gpu_table(device: str) -> None:
-    """The table that docs/performance.md gives for a GPU."""
+    """The table that docs/results.md gives for a GPU."""
     first, *others = GPU_HEADINGS
     table = MarkdownTable(first.ljust(max(map(len, GPU_CASES))), *others)
     for name, workload in GPU_CASES.items():

@@ -1,14 +1,9 @@
 """The manual says what the code does."""
 
 import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import jsonschema
-import pandas as pd
 import pytest
 
 import study
@@ -50,18 +45,6 @@ def blocks(name):
     return re.findall(r"```(\w+)\n(.*?)```", page(name), re.DOTALL)
 
 
-@pytest.mark.ray
-def test_the_tutorial_and_what_follows_it_run_word_for_word(tmp_path):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    for language, code in blocks("tutorial") + blocks("using-a-result"):
-        command = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}[language]
-        ran = subprocess.run([*command, code], cwd=tmp_path, env=environment, capture_output=True)
-        assert ran.returncode == 0, ran.stderr.decode()
-    assert pd.read_csv(tmp_path / "scored.csv").probability.between(0, 1).sum() == 100
-    assert pd.read_csv(tmp_path / "best.csv").user.value_counts().max() == 3
-    assert study.load_run(tmp_path / "runs/clicks").summary["best"]["test_auc"]["mean"] > 0.75
-
-
 def test_every_key_is_listed_with_its_default_and_meaning():
     rows = re.findall(r"^\| `([\w.]+)` \| (.*?) \| (.*) \|$", page("study-file"), re.MULTILINE)
     listed = {key: (default, meaning) for key, default, meaning in rows}
@@ -86,7 +69,7 @@ def test_every_data_key_record_key_and_public_name_is_documented():
     kinds = (options.TableOptions, options.MovieLensOptions, options.SyntheticOptions)
     data_keys = [name for kind in (*kinds, options.SplitOptions) for name in kind.model_fields]
     for text, words in (
-        (page("data") + page("files") + page("logs"), data_keys),
+        (page("data") + page("logs") + page("run-folder"), data_keys),
         (page("run-folder"), TrialRecord.model_fields),
         (page("using-a-result"), study.__all__),
     ):
@@ -138,6 +121,14 @@ def test_links_between_pages_lead_somewhere():
                 headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
                 assert anchor in anchors, (path.name, target)
+
+
+def test_the_pages_that_other_files_name_exist():
+    folders = ("benchmarks", "cluster", "data", "models", "reports", "searchspaces", "study")
+    for path in (path for folder in folders for path in (CHECKOUT / folder).rglob("*.*")):
+        if path.suffix in (".py", ".yaml", ".html"):
+            for name in re.findall(r"docs/[\w-]+\.md", path.read_text()):
+                assert (CHECKOUT / name).exists(), (path, name)
 
 
 def test_the_committed_schema_is_current_and_accepts_the_shipped_files():

@@ -63,7 +63,7 @@ def test_every_other_step_passes_on_two_logical_gpus(monkeypatch, capfd):
 
 
 def test_the_manual_holds_the_table_that_it_prints():
-    manual = (CHECKOUT / "docs/performance.md").read_text()
+    manual = (CHECKOUT / "docs/results.md").read_text()
     table = manual[manual.index(f"| {' | '.join(step.GPU_HEADINGS)} |") :].partition("\n\n")[0]
     assert [row.split("|")[1].strip() for row in table.splitlines()[2:]] == list(step.GPU_CASES)
 
