@@ -19,14 +19,14 @@ from data.past.state import Past
 from data.progress import Progress
 from data.reading.files import FORMATS, format_suffix
 from data.reading.spool import Spool
-from data.shaping.clock import Clock, RowTimes
+from data.shaping.clock import Clock, RowTimes, stray_warnings, usual_end
 from data.shaping.impressions import marks_in
 from data.shaping.labels import read_labels
 from data.shaping.leaks import refuse_leaks
 from data.shaping.users import user_codes
 from data.shaping.weights import read_weights, refuse_dominant_rows, refuse_double_correction
 from data.sources import DataSource
-from data.sources.side_tables import check_matches, few_lists
+from data.sources.side_tables import check_matches
 from data.steps.assigning import Assignment, assign_rows
 from data.steps.encoding import encode_fields
 from data.steps.guessed import guessed_options
@@ -49,7 +49,7 @@ def build(
     weights = _weights(source, spool, labels, assignment)
     times = _times(source, spool, assignment)
     for join, side in zip(source.joins, source.log.sides, strict=True):
-        warnings += check_matches(join, side, spool, times) + few_lists(side)
+        warnings += check_matches(join, side, spool, times) + list(side.warnings)
 
     writer, plans, copies = encode_fields(source, spool, labels, assignment, scratch, progress)
     refuse_leaks(writer.leaks, source.trusted)
@@ -65,6 +65,7 @@ def build(
         step = PastStep(source, spool, writer, assignment, labels, weights, groups, has_copies, own)
         asked, guessed = step.completed(source.past, left_out)
         past, guesses = step.add_fields(asked, progress), guesses | guessed
+        warnings += stray_warnings(own.clock, own[:]) if own and past else []
         source = replace(source, log=replace(source.log, clock=step.clock or source.log.clock))
     if shown := source.log.impressions:
         marks = marks_in(spool.column(shown.item).values)
@@ -81,7 +82,11 @@ def build(
 
     upkeep = _upkeep(options, assignment, times, writer.rows[0])
     found = {key: each.value for key, each in guesses.items()}
-    _save_encoder(source, writer, past, upkeep, found, folder)
+    encoder = _encoder(source, writer, past, upkeep, found)
+    if times and not source.holds_out:
+        ids, rows = np.load(array_path(folder, "train", "ids"), mmap_mode="r"), writer.rows[0]
+        encoder = encoder.with_last_rows(ids, labels[rows], times[rows])
+    encoder.save(folder)
     profile = Profile(
         writer.profiles,
         _split_profiles(writer, weights, source.negative_rate),
@@ -187,7 +192,7 @@ def _upkeep(
     if times is None:
         is_ordered = assignment.split.by in ("time", "order", "files")
         return Upkeep(is_ordered=is_ordered, min_count=min_count)
-    until = float(times[trained].max())
+    until = usual_end(times[trained])
     return Upkeep(clock=times.clock, learnt_until=until, is_ordered=True, min_count=min_count)
 
 
@@ -204,14 +209,13 @@ def _weights(
     return weights
 
 
-def _save_encoder(
+def _encoder(
     source: DataSource,
     writer: FieldWriter,
     past: Past | None,
     upkeep: Upkeep,
     guesses: dict[str, object],
-    folder: Path,
-) -> None:
+) -> Encoder:
     wanted = [encoder.recipe.column for encoder in writer.encoders] + (past.columns if past else [])
     marks = [table.decimal for table in source.tables if table.decimal]
     found = {key: value for key, value in guesses.items() if key in ReadingOptions.model_fields}
@@ -219,7 +223,7 @@ def _save_encoder(
     layout = replace(source.layout, wanted=source.log.before_joins(wanted))
     named = [source.label, source.group, source.request, source.weight]
     log = source.log.for_columns([*wanted, *filter(None, named)])
-    Encoder(writer.encoders, layout, reading, source.target, log, past, upkeep).save(folder)
+    return Encoder(writer.encoders, layout, reading, source.target, log, past, upkeep)
 
 
 def _split_profiles(

@@ -54,8 +54,9 @@ class Join(ReadingOptions):
     )
     time: ColumnName | None = Field(
         default=None,
-        description="The side table's column of the times from which its rows hold. Each row is "
-        "then joined with the side table as it stood at the row's time.",
+        description="The side table's column of times. Each row is then joined with the side "
+        "table as it stood at the row's time. A row of it holds once its day or moment is over, "
+        "unless the column is named as a start, such as `valid_from`.",
     )
     date_format: str | None = Field(
         default=None, pattern="%", description="The format of `time`, if it isn't the log's."

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,7 +16,7 @@ from data.dataset import EncodedField
 from data.encoding.fields import FieldEncoder
 from data.encoding.rules import Calendar, Categories, Category, Recipe, Rule, Scaled
 from data.encoding.unknowns import UnknownTally
-from data.encoding.upkeep import Upkeep
+from data.encoding.upkeep import LastRows, Upkeep
 from data.errors import CellError, DataError
 from data.guessing.notation import date_format_to_score, decimal_mark_to_score
 from data.option_types import ReadingOptions
@@ -28,6 +28,7 @@ from data.reading.cells import as_text, to_numpy, with_decimal_point
 from data.reading.columnar import FrameReader
 from data.reading.derived import all_cells
 from data.reading.table import Blocks, Cells, Layout, TableReader
+from data.shaping.clock import Moments
 from data.shaping.impressions import ImpressionReader
 from data.shaping.log import LogShape
 
@@ -68,6 +69,7 @@ class Encoder:
     log: LogShape = field(default_factory=LogShape)
     past: Past | None = None
     upkeep: Upkeep = field(default_factory=Upkeep)
+    last_rows: LastRows | None = None
 
     @cached_property
     def fields(self) -> tuple[EncodedField, ...]:
@@ -83,6 +85,16 @@ class Encoder:
     def columns(self) -> list[str]:
         """The input columns that it needs, where each row has one item."""
         return self.layout.wanted
+
+    @cached_property
+    def joined_fields(self) -> list[str]:
+        return [e.recipe.name for e in self.encoders if e.recipe.column in self.log.joined]
+
+    def with_last_rows(
+        self, ids: NDArray[Any], labels: NDArray[np.uint8], moments: Moments, after: float = -np.inf
+    ) -> Self:
+        last = LastRows.of(self.fields, self.joined_fields, ids, labels, moments, after)
+        return replace(self, last_rows=last)
 
     def encode(
         self, frame: "pd.DataFrame | dict[str, list[Any]]", notation: ScoringOptions | None = None
@@ -245,6 +257,7 @@ class Encoder:
             "log": self.log.save(Path(folder)),
             "past": self.past and self.past.save(Path(folder)),
             "upkeep": self.upkeep.model_dump(),
+            "last_rows": self.last_rows and self.last_rows.save(Path(folder)),
         }
         with replacing(Path(folder) / FILE_NAME) as new:
             new.write_text(json.dumps(document, ensure_ascii=False) + "\n", encoding="utf-8")
@@ -281,6 +294,7 @@ class Encoder:
                 log,
                 document["past"] and Past.load(path.parent, document["past"], log.clock),
                 Upkeep(**document.get("upkeep", {})),
+                LastRows.load(path.parent) if document.get("last_rows") else None,
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(

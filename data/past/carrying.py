@@ -9,10 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from data.past.events import Events
-from data.past.state import Past
+from data.past.state import MOST_RECENT_EVENTS, Past
 from data.past.tallies import BUCKETS, Entries
 from data.past.whole_log import highest_trained
 from data.reading.cells import TEXT
+from data.shaping.clock import usual_end
 
 
 def with_items(past: Past, vocabulary: Sequence[str]) -> Past:
@@ -50,9 +51,14 @@ def trained_on(past: Past, ids: NDArray[Any]) -> Past:
     return replace(past, recipe=recipe)
 
 
-def carried_on(past: Past, events: Events, most_idle: float) -> Past:
-    """The state after these events, without the entries that are older than `most_idle`."""
-    state = past.observed(events)
-    state = state.folded_until(state.end - state.recipe.delay)
-    folded = [each.take(each.stamps.imag >= state.end - most_idle) for each in state.folded]
-    return _renumbered(replace(state, folded=folded))
+def carried_on(past: Past, files: Sequence[Events], since: float, most_idle: float) -> Past:
+    """The state after these events, without the keys that were idle for `most_idle`.
+
+    Rows from `since` on may yet come late, so it keeps the events that their past needs, if few.
+    """
+    end = usual_end(np.concatenate([each.moments for each in files]))
+    state = past.observed([each.take(each.moments <= end) for each in files])
+    horizon = max(since, state.end - most_idle) - state.recipe.delay
+    horizon = state.recent.moments[:-MOST_RECENT_EVENTS].max(initial=horizon)
+    state = state.folded_until(min(horizon, state.end - state.recipe.delay))
+    return _renumbered(state.without_idle_keys(state.end - most_idle))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from data.dataset import EncodedField
-from data.hashing import Hashes, combined, occurrences
+from data.hashing import Hashes, combined
 from data.log_options import History
 from data.past.events import Events, contents_of, fingerprints_of
 from data.past.tallies import BUCKETS, Counts, Entries, LastItems, Tally
@@ -105,12 +105,6 @@ class PastRecipe(BaseModel):
         return Events(
             moments, values, requests, labels, np.asarray(scaled, np.float32), fingerprints
         )
-
-    def told_apart(self, events: Events) -> Events:
-        """In a log with twins, equal rows of one file are distinct events."""
-        if self.has_twins:
-            events.fingerprints[:] += occurrences(events.fingerprints)
-        return events
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -1,7 +1,8 @@
 """The past that a saved model holds: it takes in later events, and gives rows their fields."""
 
 import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from data.errors import CellError, DataWarning
 from data.hashing import Hashes, are_in, occurrences
+from data.past import twins
 from data.past.events import Events, RequestStarts
 from data.past.recipe import PastRecipe
 from data.past.tallies import Entries, LastItems, Tally, overall_rates, visible
@@ -20,7 +22,7 @@ from data.shaping.keys import stamps_of
 FILE_NAME = "past.npz"
 REMEMBERED_EVENTS = 10_000_000
 _LONGEST_PAUSE = 20  # within the events, as a multiple of the reach
-_MOST_RECENT_EVENTS = 200_000  # beyond these, the older ones are folded as the next ones come
+MOST_RECENT_EVENTS = 200_000  # beyond these, the older ones are folded as the next ones come
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,8 @@ class Past:
     start: float  # the time of the first event
     end: float
     reach: float  # how long after the last event its counts still give right probabilities
-    log: Events | None = None  # from which alone rows are scored that are older than the horizon
+    log: Sequence[Events] = ()  # from which alone rows are scored that are older than the horizon
+    traces: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))  # see `twins`
 
     @property
     def columns(self) -> list[str]:
@@ -48,10 +51,21 @@ class Past:
             [self.clock.column] if self.clock else []
         )
 
+    @property
+    def holds_from(self) -> float:
+        """An earlier row must not see all the folded events."""
+        return self.horizon + self.recipe.delay
+
+    @property
+    def log_start(self) -> float:
+        return float(min((each.moments.min(initial=np.inf) for each in self.log), default=np.inf))
+
     def ids(self, values: Hashes, moments: Moments, requests: Hashes | None) -> NDArray[np.int64]:
         """Returns rows × slots of all the past's fields."""
         now = moments if requests is None else self._request_starts.of(requests, moments)
-        is_older = now - self.recipe.delay < self.horizon
+        # A request that goes on across the state's end looks back from there.
+        now = np.where(moments > self.holds_from, np.maximum(now, self.holds_from), now)
+        is_older = now < self.holds_from
         if self.clock and not is_older.all():
             self._require_current(np.where(is_older, self.end, now), self.clock)
         ids = self._ids_at(values, now)
@@ -92,19 +106,19 @@ class Past:
 
     def _require_log(self, now: Moments, older: NDArray[np.intp], clock: Clock) -> None:
         row = int(older[now[older].argmin()])
-        if self.log is None or not len(self.log) or now[row] < self.log.moments.min():
+        if now[row] < self.log_start:
             raise CellError(
                 row,
                 f"the time {clock.spelt(now[row])} is older than the model's counts, which hold "
-                f"from {clock.spelt(self.horizon + self.recipe.delay)} on. They have events that "
+                f"from {clock.spelt(self.holds_from)} on. They have events that "
                 "this row couldn't have seen. Give the labelled rows up to that time with `--log` "
                 "(in Python, `log=`), and it is scored from those alone",
             )
 
     @cached_property
     def _of_log_alone(self) -> "Past":
-        assert self.log is not None and self.clock is not None
-        if (start := self.log.moments.min()) > self.start:
+        assert self.clock is not None
+        if (start := self.log_start) > self.start:
             warnings.warn(
                 "Rows that are older than the model's counts are scored from the log alone. It "
                 f"begins at {self.clock.spelt(start)}, and the study's began at "
@@ -114,28 +128,34 @@ class Past:
                 stacklevel=2,
             )
         nothing, folded = slice(0), [each.take(np.arange(0)) for each in self.folded]
-        blank = replace(self, folded=folded, folded_weights=np.zeros(2), log=None)
-        blank = replace(
-            blank, remembered=self.remembered[nothing], recent=self.recent.take(nothing)
-        )
-        return replace(blank, horizon=-np.inf, start=start, end=start)._with(blank._new(self.log))
+        blank = replace(self, folded=folded, folded_weights=np.zeros(2), log=())
+        blank = replace(blank, remembered=self.remembered[nothing], traces=self.traces[nothing])
+        blank = replace(blank, recent=self.recent.take(nothing), horizon=-np.inf)
+        return replace(blank, start=start, end=start).with_log(self.log)
 
-    def with_log(self, events: Events) -> Self:
+    def with_log(self, files: Sequence[Events]) -> Self:
         """For scoring rows of any age. No event is folded."""
-        return replace(self._with(self._new(events)), log=events)
+        state, events = self._new(files)
+        return replace(state._with(events), log=files)
 
-    def observed(self, events: Events) -> Self:
+    def observed(self, files: Sequence[Events]) -> Self:
         """For going on for ever. Rows that are as new as these events can still be scored."""
-        state, events = self, self._new(events)
-        if len(events) and len(self.recent) > _MOST_RECENT_EVENTS:
+        state, events = self._new(files)
+        if len(events) and len(self.recent) > MOST_RECENT_EVENTS:
             oldest = events.moments[events.moments > self.horizon].min(initial=self.end)
             # The median keeps one event with a wrong date from moving the horizon into the future.
-            state = self.folded_until(min(oldest - self.reach, np.median(self.recent.moments)))
+            state = state.folded_until(min(oldest - self.reach, np.median(self.recent.moments)))
         state = state._with(events)
         _ = state._running, state._running_weights, state._request_starts  # or a row would wait
         return state
 
-    def _new(self, events: Events) -> Events:
+    def _new(self, files: Sequence[Events]) -> tuple[Self, Events]:
+        """Returns the state that has noted these files, and the events that it has yet to count."""
+        files, traces = [Events.none(len(self.recipe.columns)), *files], self.traces
+        if self.recipe.has_twins:
+            events, traces = twins.numbered(files, traces, self.recipe.request is not None)
+        else:
+            events = Events.joined(files)
         marks = events.fingerprints
         is_new = ~are_in(marks, self.remembered) & ~are_in(marks, np.sort(self.recent.fingerprints))
         if (
@@ -160,7 +180,7 @@ class Past:
                 DataWarning,
                 stacklevel=2,
             )
-        return events.take(is_new & (occurrences(marks) == 0))
+        return replace(self, traces=traces), events.take(is_new & (occurrences(marks) == 0))
 
     def _with(self, events: Events) -> Self:
         """The events must be new."""
@@ -196,6 +216,13 @@ class Past:
             recent=self.recent.take(np.arange(count, len(self.recent))),
             horizon=float(horizon),
         )
+
+    def without_idle_keys(self, since: float) -> Self:
+        folded = []
+        for old, running in zip(self.folded, self._running, strict=True):
+            stamps = np.concatenate([old.stamps, running.stamps])
+            folded.append(old.take(old.of_keys(stamps[stamps.imag >= since])))
+        return replace(self, folded=folded)
 
     @cached_property
     def _tallies(self) -> list[Tally]:

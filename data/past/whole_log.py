@@ -13,7 +13,7 @@ from data.past.events import Events
 from data.past.recipe import PastRecipe
 from data.past.state import REMEMBERED_EVENTS, Past
 from data.past.tallies import BUCKETS, Entries, LastItems, overall_rates
-from data.shaping.clock import Clock, Moments
+from data.shaping.clock import Clock, Moments, usual_end
 from data.shaping.keys import latest, stamps_of
 from data.threads import in_threads
 
@@ -28,8 +28,11 @@ class WholeLog:
     def __init__(self, recipe: PastRecipe, events: Events, now: Moments) -> None:
         self._recipe, self._events, self._now = recipe, events, now
         self._amounts = events.amounts(recipe.has_requests)
-        weights, self.horizon = events.running_weights(), float(events.moments[-1])
-        self.horizon -= recipe.delay * recipe.has_times
+        self._end = usual_end(events.moments) if recipe.has_times else float(events.moments[-1])
+        weights, self.horizon = (
+            events.running_weights(),
+            self._end - recipe.delay * recipe.has_times,
+        )
         self._overall = overall_rates(weights, events.moments, now - recipe.delay)
         self._early = int(np.searchsorted(events.moments, self.horizon, side="right"))
         self._folded_weights = weights[self._early].copy()
@@ -84,8 +87,8 @@ class WholeLog:
         events, early = self._events, self._early
         marks = events.fingerprints[:early][is_event[:early]] if clock else events.fingerprints[:0]
         marks.sort()
-        recent = events.take(early + np.flatnonzero(is_event[early:]))
-        start, end = map(float, events.moments[[0, -1]])
+        is_recent = is_event[early:] & (events.moments[early:] <= self._end)
+        recent = events.take(early + np.flatnonzero(is_recent))
         return Past(
             recipe,
             clock,
@@ -95,8 +98,8 @@ class WholeLog:
             marks[-REMEMBERED_EVENTS:],
             recent,
             self.horizon,
-            start,
-            end,
+            float(events.moments[0]),
+            self._end,
             self._reach() if clock else 0.0,
         )
 

@@ -105,7 +105,7 @@ class LabelledRows:
 
     def __iter__(self) -> Iterator[LabelledBlock]:
         encoder = self._encoder
-        if self._logs or (encoder.past and encoder.past.clock):
+        if self._logs or (encoder.past and encoder.past.clock and not encoder.past.log):
             encoder = replace(encoder, past=timed_past(encoder).with_log(self.log))
         tables = with_blocks(self._tables, self._progress)
         for (table, blocks), names in zip(tables, self._names, strict=True):
@@ -123,15 +123,15 @@ class LabelledRows:
         self.unknown.warn()
 
     @cached_property
-    def log(self) -> Events:
+    def log(self) -> list[Events]:
         """The events of `logs` and of these rows."""
         earlier = events_in(self._encoder, self._logs, self._given, self._progress)
-        return Events.joined([earlier, self.events()])
+        return earlier + self.events()
 
-    def events(self) -> Events:
-        """Reads all rows as the model's past counts them."""
+    def events(self) -> list[Events]:
+        """Reads each file's rows as the model's past counts them."""
         past = timed_past(self._encoder)
-        files = [nothing := Events.none(len(past.recipe.columns))]
+        files, nothing = [], Events.none(len(past.recipe.columns))
         tables = with_blocks(self._tables, self._progress)
         for (table, blocks), names in zip(tables, self._names, strict=True):
             marks, start, parts = self._decimal_marks(table, blocks, names), 0, [nothing]
@@ -142,8 +142,8 @@ class LabelledRows:
                 labels, weights = self._outcomes(_columns(table, names, marks, cells, start))
                 parts.append(reader.events(cells, start, request, labels, weights))
                 start += len(labels)
-            files.append(past.recipe.told_apart(Events.joined(parts)))
-        return Events.joined(files)
+            files.append(Events.joined(parts))
+        return files
 
     def _decimal_marks(
         self, table: TableReader, blocks: Blocks, names: dict[str, str]
@@ -208,13 +208,14 @@ def timed_past(encoder: Encoder) -> Past:
 
 def events_in(
     encoder: Encoder, logs: Sequence[Input], given: EvaluationOptions, progress: Progress
-) -> Events:
-    parts = [Events.none(len(timed_past(encoder).recipe.columns))]
+) -> list[Events]:
+    timed_past(encoder)  # which raises if the model counts none
+    files = []
     without_users = given.model_copy(update={"group": None})
     for log in logs:
         if isinstance(log, Path) or len(log):
-            parts.append(LabelledRows(encoder, log, without_users, None, None, progress).events())
-    return Events.joined(parts)
+            files += LabelledRows(encoder, log, without_users, None, None, progress).events()
+    return files
 
 
 def as_inputs(log: "Log | None") -> list[Input]:

@@ -1,7 +1,7 @@
 """Reads the rows that a model goes on learning from, and carries its encoder on to them."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,9 @@ from data.past import carrying
 from data.progress import Progress
 from data.row_sample import MOST_REPEATED, RowSample
 from data.scoring.labelled import Input, LabelledBlock, LabelledRows, name_of
-from data.shaping.clock import DAY, HOUR
+from data.shaping.clock import DAY, HOUR, Moments, stray_warnings, usual_end
+
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class LaterRows:
     rows: Split  # their `moments` are ranks
     # For each field whose ids have changed: each id's earlier one, or 0 if it is new.
     sources: dict[str, NDArray[np.int64]]
-    left_out: int  # the rows that were learnt before
+    warnings: list[str]  # of the rows that are left out
 
 
 @dataclass(frozen=True)
@@ -41,65 +43,103 @@ class LaterLog:
 
     def read(self, most_idle: float, may_grow: bool) -> LaterRows:
         """Ids, and values of the past's keys, are dropped after `most_idle` microseconds."""
-        watched, until, left_out = self._count_values()
         encoder, sources = self.encoder, dict[str, NDArray[np.int64]]()
+        past = encoder.past if encoder.past and encoder.past.clock else None
+        log = self._labelled(encoder, self.logs).log if past else []
+        # Rows that are older than the state get their past from the log, if that is the whole one.
+        is_whole = not past or replace(past, log=log).log_start <= past.start
+        earliest = past.holds_from if past and not is_whole else -np.inf
+        watched, is_new, moments = self._count_values(earliest)
+        until, notes = None, []
+        if moments is not None:
+            notes, until = self._warnings(is_new, moments, earliest), usual_end(moments)
+            is_new &= moments <= until
         if may_grow:
             encoder, sources = self._grown(watched, until, most_idle)
-        past = encoder.past if encoder.past and encoder.past.clock else None
-        unbounded = replace(encoder, past=carrying.with_all_buckets(past)) if past else encoder
-        labelled = self._labelled(unbounded, self.logs)
-        rows = self._split(labelled, id_type(max(field.size for field in encoder.fields)))
+        counting = encoder
+        if past and encoder.past:
+            # No row is learnt from a part of the log, so a late start is worth no warning.
+            past, unbounded = encoder.past, carrying.with_all_buckets(encoder.past)
+            counting = replace(encoder, past=replace(unbounded, start=np.inf).with_log(log))
+        rows = self._split(self._labelled(counting, () if past else self.logs), is_new, encoder)
+        since = -np.inf if (before := encoder.upkeep.learnt_until) is None else before
         if past:
             past = carrying.trained_on(past, rows.ids[:, slots_before_past(encoder.fields) :])
-            encoder = replace(encoder, past=carrying.carried_on(past, labelled.log, most_idle))
+            encoder = replace(encoder, past=carrying.carried_on(past, log, since, most_idle))
+        if moments is not None:
+            encoder = encoder.with_last_rows(rows.ids, rows.labels, own := moments[is_new], since)
+            # Late rows count as the first of the others, which alone say which are the newest.
+            ranks = np.unique(own.clip(own[own > since].min()), return_inverse=True)[1]
+            rows = replace(rows, moments=ranks.astype(np.int32))
         upkeep = encoder.upkeep.model_copy(update={"learnt_until": until})
-        return LaterRows(replace(encoder, upkeep=upkeep), rows, sources, left_out)
+        return LaterRows(replace(encoder, upkeep=upkeep), rows, sources, notes)
 
     def _labelled(self, encoder: Encoder, logs: Sequence[Input] = ()) -> LabelledRows:
         clock = encoder.upkeep.clock
         return LabelledRows(encoder, self.input, self.given, None, None, self.progress, logs, clock)
 
-    def _new_rows(
-        self, labelled: LabelledRows
-    ) -> Iterator[tuple[LabelledBlock, NDArray[np.bool_]]]:
-        until = self.encoder.upkeep.learnt_until
-        for block in labelled:
-            if block.moments is None or until is None:
-                yield block, np.ones(len(block.labels), bool)
-            else:
-                yield block, block.moments > until
+    def _are_new(self, block: LabelledBlock, earliest: float) -> Mask:
+        until, last = self.encoder.upkeep.learnt_until, self.encoder.last_rows
+        if block.moments is None or until is None:
+            return np.ones(len(block.labels), bool)
+        is_late = last.lacks(block.encoded[0], block.labels, block.moments) if last else False
+        return ((block.moments > until) | is_late) & (block.moments >= earliest)
 
-    def _count_values(self) -> tuple[dict[str, WatchedField], float | None, int]:
-        """Also returns the last moment, and how many rows are older than the newest learnt one."""
-        own, upkeep = self.encoder.encoders, self.encoder.upkeep
+    def _warnings(self, is_new: Mask, moments: Moments, earliest: float) -> list[str]:
+        """Raises unless the log goes on."""
+        upkeep = self.encoder.upkeep
+        assert upkeep.clock is not None and upkeep.learnt_until is not None
+        found, is_later = stray_warnings(upkeep.clock, moments), moments > upkeep.learnt_until
+        if old := np.count_nonzero(~is_new & ~is_later):
+            found.append(
+                f"The model has already learnt the log up to {upkeep.spelt_end()}, so it is not "
+                f"trained on {old:,} of the rows up to then."
+            )
+        if blind := np.count_nonzero(~is_new & is_later):
+            found.append(
+                f"The model is not trained on {blind:,} of the rows, since its counts hold only "
+                f"from {upkeep.clock.spelt(earliest)} on. To learn the rows before then, give the "
+                "log from its start with `--log`."
+            )
+        if not (is_new & is_later & (moments <= usual_end(moments))).any():
+            raise DataError(
+                found[-1]
+                if blind
+                else f"The model has already learnt the log up to {upkeep.spelt_end()}, and "
+                f"{name_of(self.input)} has no later row. Give the rows since then."
+            )
+        return found
+
+    def _count_values(
+        self, earliest: float
+    ) -> tuple[dict[str, WatchedField], Mask, Moments | None]:
+        """Also returns which rows are new, and all rows' moments."""
+        own = self.encoder.encoders
         watched = {each.recipe.name: WatchedField.of(each) for each in own if can_grow(each)}
         encoders = [watched.get(each.recipe.name, each) for each in own]
         labelled = self._labelled(replace(self.encoder, encoders=encoders, past=None))
-        sample, moments, classes, rows = RowSample(), list[float](), np.zeros(2), np.zeros(2, int)
+        sample, classes, masks, moments = RowSample(), np.zeros(2), [np.zeros(0, bool)], []
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # of the new values
-            for block, is_new in self._new_rows(labelled):
+            for block in labelled:
+                masks.append(is_new := self._are_new(block, earliest))
                 for field in watched.values():
                     field.count(is_new)
                 weights = is_new * (1.0 if block.weights is None else block.weights)
                 sample.add(*block.encoded, block.labels, weights)
                 classes += np.bincount(block.labels, weights, 2)
-                rows += np.bincount(is_new, minlength=2)
-                moments += [] if block.moments is None else [float(block.moments.max())]
-        name, (old, new) = name_of(self.input), rows.tolist()
-        if old and not new:
+                moments += [] if block.moments is None else [block.moments]
+        name, is_new = name_of(self.input), np.concatenate(masks)
+        if not classes.all() and (is_new.any() or not moments):
             raise DataError(
-                f"The model has already learnt the log up to {upkeep.spelt_end()}, and {name} has "
-                "no later row. Give the rows since then."
+                f"The {is_new.sum():,} new rows of {name} must hold both classes, and don't."
             )
-        if not classes.all():
-            raise DataError(f"The {new:,} new rows of {name} must hold both classes, and don't.")
         if self.learnt and sample.share_repeated_from(self.learnt) > MOST_REPEATED:
             raise DataError(
                 f"The model has already learnt rows of {name}: far more of them equal a row that "
                 "it was trained on, label and all, than chance explains. Give only the new rows, "
                 "or refit on all rows without `--warm`."
             )
-        return watched, max(moments, default=None), old
+        return watched, is_new, np.concatenate(moments) if moments else None
 
     def _grown(
         self, watched: dict[str, WatchedField], until: float | None, most_idle: float
@@ -128,21 +168,24 @@ class LaterLog:
         own = ((field.name, grown.get(field.history_of or field.name)) for field in encoder.fields)
         return encoder, {name: each.sources for name, each in own if each}
 
-    def _split(self, labelled: LabelledRows, id_type: Any) -> Split:
+    def _split(self, labelled: LabelledRows, are_new: Mask, encoder: Encoder) -> Split:
         parts: dict[str, list[NDArray[Any]]] = {}
-        for block, is_new in self._new_rows(labelled):
+        start, dtype = 0, id_type(max(field.size for field in encoder.fields))
+        changed = DataError(f"{name_of(self.input)} changed while it was being read. Try again.")
+        for block in labelled:
             ids, values = block.encoded
-            arrays = {"ids": ids.astype(id_type), "values": values} | vars(block)
+            if len(is_new := are_new[start : (start := start + len(ids))]) < len(ids):
+                raise changed
+            arrays = {"ids": ids.astype(dtype), "values": values} | vars(block)
             for name, array in arrays.items():
                 if isinstance(array, np.ndarray):
                     parts.setdefault(name, []).append(array[is_new])
+        if start < len(are_new):
+            raise changed
         whole = {name: np.concatenate(each) for name, each in parts.items()}
         # The model's logits stay on the scale of training's share of the negatives.
         labels, rate = whole["labels"], self.encoder.target.negative_rate
         weights = whole.get("weights", 1.0) * np.where(labels, 1.0, rate)
-        moments = (
-            np.unique(whole["moments"], return_inverse=True)[1] if "moments" in whole else None
-        )
         return Split(
             whole["ids"],
             whole["values"],
@@ -150,7 +193,6 @@ class LaterLog:
             None,
             None if np.allclose(weights, 1) else weights.astype(np.float32),
             rate,
-            moments=None if moments is None else moments.astype(np.int32),
             requests=_codes(whole.get("requests")),
         )
 

@@ -104,6 +104,27 @@ class RowTimes:
 MomentReader = Callable[[Cells, int], Moments]  # takes a block, and the index of its first row
 
 
+def usual_end(moments: Moments) -> float:
+    """The last moment, but for a few that lie further from the others than those span. One wrong
+    date would otherwise make a model take all real rows for old ones."""
+    few = max(1, len(moments) // 100)
+    if len(moments) < 20:
+        return float(moments.max())
+    ordered = np.partition(moments, [few, -few - 1])
+    last = np.sort(ordered[-few - 1 :])
+    gaps = np.flatnonzero(np.diff(last) > max(DAY, last[0] - ordered[few]))
+    return float(last[gaps[0] if len(gaps) else -1])
+
+
+def stray_warnings(clock: Clock, moments: Moments) -> list[str]:
+    if not len(strays := moments[moments > (end := usual_end(moments))]):
+        return []
+    return [
+        f"The log is taken to end at {clock.spelt(end)}. Only {len(strays):,} of its rows are "
+        f"later, from {clock.spelt(strays.min())} on, and the saved model doesn't count them."
+    ]
+
+
 def as_datetime(moment: float) -> datetime:
     return datetime(1970, 1, 1) + timedelta(microseconds=moment)
 

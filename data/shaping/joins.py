@@ -1,6 +1,6 @@
 """Adds the columns of a side table to the rows that have its key."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from data.errors import quoted
 from data.hashing import combined
 from data.log_options import Join
 from data.reading.cells import (
@@ -29,6 +30,7 @@ from data.shaping.clock import MomentReader, Moments
 from data.shaping.keys import MISSING, KeyColumn, Stamps, latest, stamps_of
 
 _KEY, _SINCE = "(key)", "(since)"
+_MOST_STRAYS = 0.05  # as a share of the keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,22 +41,40 @@ class SideTable:
     join: Join  # with its key, and with only the name of its file
     stamps: Stamps  # sorted
     columns: dict[str, pa.Array]  # each entry's text, and then an empty one for no entry
+    warnings: Sequence[str] = ()
 
     @classmethod
     def of(
-        cls, join: Join, keys: dict[str, Column], since: Moments | None, columns: dict[str, Column]
+        cls,
+        join: Join,
+        keys: dict[str, Column],
+        since: Moments | None,
+        columns: dict[str, Column],
+        lists: Collection[str] | None = None,
     ) -> Self:
+        """Where a key's rows differ, the columns in `lists` get all their values, and the others
+        the last. By default they are the columns in which more than a few stray keys do so."""
         spelt = [KeyColumn.of(name, column.values) for name, column in keys.items()]
         pairs = zip(spelt, keys.values(), strict=True)
         hashes = [key.hashes_of_clean(column.values)[column.codes] for key, column in pairs]
         rows = np.flatnonzero(np.all([each != MISSING for each in hashes], axis=0))
         stamps = stamps_of(combined(hashes), 0 if since is None else since)
         stamps, entries = np.unique(stamps[rows], return_inverse=True)
-        gathered = {
-            name: _gathered(column.values.take(column.codes[rows]), entries, len(stamps) + 1)
-            for name, column in columns.items()
-        }
-        return cls(spelt, join.model_copy(update={"path": Path(join.path).name}), stamps, gathered)
+        gathered, strays = {}, {}
+        for name, column in columns.items():
+            is_filled = to_numpy(pc.binary_length(column.values))[column.codes[rows]] > 0
+            own, owners = rows[is_filled], entries[is_filled]
+            last = np.zeros(len(stamps), np.intp)
+            np.maximum.at(last, owners, own)
+            differing = np.unique(owners[column.codes[own] != column.codes[last[owners]]])
+            are_few = len(differing) <= max(1, _MOST_STRAYS * len(stamps))
+            if len(differing) and (are_few if lists is None else name not in lists):
+                strays[name] = last[differing[0]]
+                own, owners = last[np.unique(owners)], np.unique(owners)
+            values = column.values.take(column.codes[own])
+            gathered[name] = _gathered(values, owners, len(stamps) + 1)
+        join = join.model_copy(update={"path": Path(join.path).name})
+        return cls(spelt, join, stamps, gathered, _stray_warnings(join, keys, strays))
 
     @property
     def has_times(self) -> bool:
@@ -97,6 +117,18 @@ class SideTable:
         owners = to_numpy(pc.list_parent_indices(items))
         found = self.look_up([items.flatten()], None if moments is None else cases.imag[owners])
         return [_spread(_gathered(as_text(each), owners, len(cases)), rows) for each in found]
+
+
+def _stray_warnings(join: Join, keys: dict[str, Column], rows: dict[str, int]) -> list[str]:
+    """`rows` has an example for each column."""
+    if not rows:
+        return []
+    row = min(rows.values())
+    key = ", ".join(quoted(each.values[int(each.codes[row])].as_py()) for each in keys.values())
+    return [
+        f"Some keys, such as {key}, have rows in {join.path} that differ in "
+        f"{', '.join(map(repr, rows))}. Each key's last row counts."
+    ]
 
 
 def _spread(values: pa.Array, rows: NDArray[np.intp]) -> pa.DictionaryArray:

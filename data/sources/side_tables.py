@@ -1,32 +1,37 @@
 """Reads the side tables of `data.join`, and finds how each belongs to the log."""
 
 import tempfile
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data.errors import DataError, quoted
+from data.errors import DataError, DataWarning, quoted
 from data.guessing import notation
 from data.guessing.logs import join_key, possible_keys
-from data.guessing.times import event_times
+from data.guessing.names import has_word
+from data.guessing.times import digit_date_format, event_times, holds_written_dates
 from data.hashing import combined
 from data.log_options import Join
+from data.option_types import as_list
 from data.progress import silent
 from data.reading import open_tables
-from data.reading.cells import ITEM_MARK, as_text, to_numpy
+from data.reading.cells import ITEM_MARK, as_text, holds_any, is_missing, to_numpy
 from data.reading.files import side_files
 from data.reading.spool import Column, Spool
 from data.reading.table import Layout, TableReader
-from data.shaping.clock import Clock, Moments, RowTimes
+from data.shaping.clock import DAY, HOUR, SECOND, Clock, Moments, RowTimes
 from data.shaping.joins import SideTable
 from data.shaping.log import LogShape
 
 _FEWEST_MATCHES, _USUAL_MATCHES = 0.05, 0.5  # as shares of the log's rows
 _CHECKED_ROWS = 20_000
+_START_WORDS = "(from|since|start.*|begin.*|effective|publish.*|launch.*|release.*)"
 
 
 def name_of(join: Join) -> str:
@@ -71,8 +76,16 @@ class SideFile:
         """As lists, a key's rows of different times would tell each row of its future."""
         if (keys := self._distinct(key)) == self._spool.rows:
             return None
-        times = (each for each in event_times(self._spool, self.columns) if isinstance(each, str))
-        return next((each for each in times if self._distinct([*key, each]) > keys), None)
+        others = (name for name in self.columns if _holds_dates(self._column(name)))
+        times = chain(event_times(self._spool, self.columns), others)
+        time = next((t for t in times if self._distinct([*key, *as_list(t)]) > keys), None)
+        if isinstance(time, list):
+            raise DataError(
+                f"{name_of(self.join)} has rows of different times ({', '.join(time)}) for one "
+                "key. Write them as one column of dates. If all of a key's rows are known "
+                "beforehand, write `time: null` in this join."
+            )
+        return time
 
     def side_table(
         self, join: Join, log: TableReader, clock: Clock | None, date_format: str | None
@@ -112,7 +125,13 @@ class SideFile:
         since = None
         if join.time and clock:
             since = _since(self._column(join.time), clock, join.date_format or clock.date_format)
-        return SideTable.of(join, keys, since, columns)
+        lists = [name for name, each in old.columns.items() if holds_any(each, ITEM_MARK.encode())]
+        return SideTable.of(join, keys, since, columns, lists)
+
+
+def _holds_dates(column: Column) -> bool:
+    has_gaps = is_missing(column.values).any()
+    return not has_gaps and bool(holds_written_dates(column) or digit_date_format(column))
 
 
 def with_side_files(log: LogShape, paths: Sequence[str]) -> LogShape:
@@ -128,27 +147,24 @@ def with_side_files(log: LogShape, paths: Sequence[str]) -> LogShape:
         with tempfile.TemporaryDirectory() as scratch:
             file = SideFile(sides[index].join.model_copy(update={"path": path}), [], Path(scratch))
             sides[index] = file.in_place_of(sides[index], log.clock)
+        for warning in sides[index].warnings:
+            warnings.warn(warning, DataWarning, stacklevel=2)
     return replace(log, sides=sides)
 
 
 def _since(column: Column, log: Clock, date_format: str | None) -> Moments:
+    """A row of some day may tell of all that day, and one of some moment of that very event. So it
+    holds only once its time is over, unless the column is named as a start."""
     own = Clock.of(column, date_format)
     if bool(own.unit) != bool(log.unit):
         raise DataError(
             f"Only one of {column.name!r} and {log.column!r} holds dates. Write the times of the "
             "side table as those of the log."
         )
-    return RowTimes.of(column, replace(own, zones=log.zones))[:]
-
-
-def few_lists(side: SideTable) -> list[str]:
-    """Warns where a stray repeat of a key turns a whole column into lists."""
-    repeats = {n: pc.sum(pc.match_substring(c, ITEM_MARK)).as_py() for n, c in side.columns.items()}
-    odd = [name for name, count in repeats.items() if 0 < count <= len(side.stamps) / 50]
-    return [
-        f"A few keys come twice in {side.join.path}, so {', '.join(map(repr, odd))} became lists. "
-        "If each key should have one row, remove the others."
-    ] * bool(odd)
+    times = RowTimes.of(column, replace(own, zones=log.zones))
+    spans = (own.unit or DAY, DAY, HOUR, 60 * SECOND, SECOND, 1.0)
+    span = next(each for each in spans if not (times.distinct % each).any())
+    return times[:] + (0 if has_word(column.name, _START_WORDS) else span)
 
 
 def check_matches(join: Join, side: SideTable, spool: Spool, times: RowTimes | None) -> list[str]:

@@ -240,7 +240,7 @@ class PastStep:
         are_alike = not self.clock or is_event.mean() < 1 - _FEWEST_TWINS
         if are_alike and not self.has_copies:
             recipe, is_event[:] = recipe.model_copy(update={"has_twins": True}), True
-            recipe.told_apart(events)
+            events.fingerprints[:] += occurrences(events.fingerprints)
         if not self.clock:
             is_event &= np.isin(order, self.writer.rows[0], kind="table")
         return recipe, is_event

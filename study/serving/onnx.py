@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def export(model: nn.Module, encoder: Encoder, file: Path) -> None:
     try:
         with replacing(file) as new:
             program.save(new)  # past 2 GB, the weights go into a second file beside it
-            encoder.save(new.parent)
+            replace(encoder, last_rows=None).save(new.parent)
             _require_no_other_vocabulary(new.parent, file)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
@@ -56,7 +57,7 @@ def export(model: nn.Module, encoder: Encoder, file: Path) -> None:
 
 def _slots(encoder: Encoder) -> list[dict[str, object]]:
     """Describes the columns of the input `ids`, field by field."""
-    joined = {e.recipe.name for e in encoder.encoders if e.recipe.column in encoder.log.joined}
+    joined = encoder.joined_fields
     return [
         {
             "field": field.name,

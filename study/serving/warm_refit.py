@@ -97,18 +97,18 @@ def warm_refit(
     with folder.claimed(), callers_state_kept(), input_errors():
         card = read_card(source)
         mixture, before = read_model(source, card, label, trusted), Encoder.load(source)
-        before = replace(before, log=with_side_files(before.log, new.side_files))
         for member in mixture.members:
             catalogue.require_library(member.facts.architecture)
         stored = read_training_rows(source, card)
         learnt = RowSample.from_bytes(stored) if stored else None
         with console.preparing() as progress, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DataWarning)
+            before = replace(before, log=with_side_files(before.log, new.side_files))
             fixed = [m.facts.label for m in mixture.members if not takes_new_ids(m, before.fields)]
             log = LaterLog(before, learnt, new.input, new.logs, new.given, progress)
             later = log.read(new.forget_after * SECOND, may_grow=not fixed)
         noticed = [str(each.message) for each in caught if each.category is DataWarning]
-        for warning in dict.fromkeys(noticed + _doubts(before, later, learnt, fixed)):
+        for warning in dict.fromkeys(noticed + later.warnings + _doubts(learnt, fixed)):
             console.warn(warning)
 
         if (is_newest := are_newest(later.rows, before.upkeep.is_ordered)) is None:
@@ -137,15 +137,8 @@ def warm_refit(
         save_refit(folder, card, mixture, later.encoder, fingerprint, origin, sample, console)
 
 
-def _doubts(
-    before: Encoder, later: LaterRows, learnt: RowSample | None, fixed: list[str]
-) -> list[str]:
+def _doubts(learnt: RowSample | None, fixed: list[str]) -> list[str]:
     found = []
-    if later.left_out:
-        found.append(
-            f"The model has already learnt the log up to {before.upkeep.spelt_end()}, so it is not "
-            f"trained on the {counted(later.left_out, 'row')} up to then."
-        )
     if learnt is None:
         found.append(
             "A model of format 1 or 2 doesn't know its training rows, so it can't tell whether "

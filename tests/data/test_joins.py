@@ -1,12 +1,15 @@
 """Side tables."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
 from data.encoding.encoder import Encoder
-from data.errors import DataError
+from data.errors import DataError, DataWarning
 from data.options import TableOptions
 from data.prepare import prepare
+from data.sources.side_tables import with_side_files
 from study.commands.starter_file import starter_file
 from study.spec.document import parse_yaml
 from study.spec.load import load_spec
@@ -94,7 +97,7 @@ def test_a_key_of_two_columns(join):
     assert join((pairs, {"key": ["user", "item"]})).fingerprint == expected
 
 
-@pytest.mark.parametrize("block", [{"key": "user", "time": "updated_at"}, {}])
+@pytest.mark.parametrize("block", [{"key": "user", "time": "valid_from"}, {}])
 def test_a_table_with_times_is_joined_as_it_stood(join, block):
     changes = pd.DataFrame(
         [
@@ -102,13 +105,13 @@ def test_a_table_with_times_is_joined_as_it_stood(join, block):
             for n in range(12)
             for k in (1, 0, 2)
         ],
-        columns=["user", "updated_at", "plan"],
+        columns=["user", "valid_from", "plan"],
     )
     stood = pd.merge_asof(
-        ROWS, changes.sort_values("updated_at"), left_on="at", right_on="updated_at", by="user"
+        ROWS, changes.sort_values("valid_from"), left_on="at", right_on="valid_from", by="user"
     )
     dataset = join((changes, block))
-    assert dataset.fingerprint == plain(stood.drop(columns="updated_at")).fingerprint
+    assert dataset.fingerprint == plain(stood.drop(columns="valid_from")).fingerprint
     assert (dataset.encoder.encode(ROWS)[0] == all_ids(dataset)).all()
 
 
@@ -161,16 +164,21 @@ def test_paths_start_at_the_study_file(tmp_path):
 
 
 VERSIONS = pd.DataFrame(
-    [(f"u{n}", START + pd.Timedelta(days=3 * k), f"p{k}") for n in range(12) for k in (0, 1, 1)],
+    [
+        (f"u{n}", START + pd.Timedelta(days=3 * k - 1), f"p{k}")
+        for n in range(12)
+        for k in (0, 1, 1)
+    ],
     columns=["user", "updated_at", "plan"],
 )
 
 
-@pytest.mark.parametrize("block", [{}, {"key": "user"}])
-def test_no_row_sees_a_later_version_though_no_time_is_named(tmp_path, block):
-    joins = [{"path": str(write(tmp_path / "crm.csv", VERSIONS))} | block]
+@pytest.mark.parametrize(("block", "name"), [({}, "updated_at"), ({"key": "user"}, "last_change")])
+def test_no_row_sees_a_later_version_though_no_time_is_named(tmp_path, block, name):
+    versions = VERSIONS.rename(columns={"updated_at": name})
+    joins = [{"path": str(write(tmp_path / "crm.csv", versions))} | block]
     dataset = prepare(TableOptions(label="click", join=joins), frame=ROWS)
-    assert (dataset.options.time, dataset.options.join[0].time) == ("at", "updated_at")
+    assert (dataset.options.time, dataset.options.join[0].time) == ("at", name)
     assert values(dataset, "plan") == [[f"p{int(at.day > 3)}"] for at in ROWS["at"]]
     with pytest.raises(DataError, match="needs a time too"):
         prepare(TableOptions(label="click", join=joins), frame=ROWS.drop(columns="at"))
@@ -179,11 +187,26 @@ def test_no_row_sees_a_later_version_though_no_time_is_named(tmp_path, block):
 def test_versions_become_lists_only_if_asked_for(join):
     assert join((VERSIONS, {"key": "user"})).options.join[0].time
     assert values(join((VERSIONS, {"key": "user", "time": None})), "plan")[0] == ["p1", "p0"]
+    monthly = VERSIONS.assign(year=2024, month=VERSIONS.updated_at.dt.month)
+    with pytest.raises(DataError, match=r"different times \(year, month\)"):
+        join((monthly.drop(columns="updated_at"), {"key": "user"}))
 
 
-def test_a_stray_repeat_of_a_key_is_named(join):
-    dataset = join((pd.concat([ITEMS, ITEMS[:1].assign(topic="other")]), {}))
-    assert any("come twice in side0.csv, so 'topic'" in each for each in dataset.warnings)
+STRAY = pd.concat([ITEMS.iloc[[9]].assign(topic="other", price=0.5), ITEMS])
+
+
+def test_a_stray_repeat_of_a_key_gives_its_last_row(join):
+    dataset = join((STRAY, {}))
+    assert dataset.fingerprint == join((ITEMS, {})).fingerprint
+    [warning] = (each for each in dataset.warnings if "side0.csv" in each)
+    assert "'9'" in warning and "'topic', 'price'" in warning
+
+
+def test_a_newer_side_table_makes_no_lists_for_a_model_that_had_none(join, tmp_path):
+    dataset, twice = join((ITEMS, {})), pd.concat([ITEMS.assign(topic="old", price=0.5), ITEMS])
+    with pytest.warns(DataWarning, match="last row"):
+        log = with_side_files(dataset.encoder.log, [str(write(tmp_path / "new.csv", twice))])
+    assert (replace(dataset.encoder, log=log).encode(ROWS)[0] == all_ids(dataset)).all()
 
 
 @pytest.mark.parametrize(("days_apart", "gives_weekday"), [(1, True), (10, False)])
@@ -193,3 +216,18 @@ def test_the_starts_of_a_few_campaigns_give_no_weekday(days_apart, gives_weekday
     dataset = plain(rows)
     assert ("at.weekday" in [each.name for each in dataset.fields]) == gives_weekday
     assert dataset.options.split.by == "time"
+
+
+@pytest.mark.parametrize(
+    ("name", "span", "is_seen"),
+    [("date", "D", False), ("hour", "h", False), ("updated_at", "s", False), ("since", "D", True)],
+)
+def test_no_row_sees_the_totals_of_its_own_day_or_moment(join, name, span, is_seen):
+    rows = ROWS.assign(at=ROWS["at"] + pd.Timedelta("1s"))
+    rows = rows.assign(own=rows["at"].dt.floor(span))
+    side = rows[["user", "own"]].drop_duplicates()
+    side = side.assign(version=[f"v{n}" for n in side.groupby("user").cumcount() % 2])
+    stood = pd.merge_asof(rows, side, on="own", by="user", allow_exact_matches=is_seen)
+    block = {"key": "user", "time": name}
+    dataset = join((side.rename(columns={"own": name}), block), rows=rows.drop(columns="own"))
+    assert values(dataset, "version") == [[each] for each in stood.version.fillna("(unknown)")]

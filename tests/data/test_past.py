@@ -17,7 +17,7 @@ from tests.data.logs import LOG, PAST, all_ids, as_impressions, past_ids, shown_
 from tests.data.tables import drawn
 
 ROWS = shown_items()
-pytestmark = pytest.mark.filterwarnings("ignore:Field .* is unknown")
+pytestmark = pytest.mark.filterwarnings("ignore:Field .* is unknown", "error:.* now count twice")
 HOUR = pd.Timedelta("1h")
 
 
@@ -41,18 +41,20 @@ def buckets(dataset, name):
     raise KeyError(name)
 
 
-def events(encoder, rows, **options):
-    return events_in(encoder, [rows], EvaluationOptions(**options), lambda *_: None)
+def events_of(encoder, batches, **options):
+    return events_in(encoder, batches, EvaluationOptions(**options), lambda *_: None)
 
 
 def observed(encoder, *batches, **options):
     for rows in batches:
-        encoder = replace(encoder, past=encoder.past.observed(events(encoder, rows, **options)))
+        encoder = replace(
+            encoder, past=encoder.past.observed(events_of(encoder, [rows], **options))
+        )
     return encoder
 
 
 def with_log(encoder, rows):
-    return replace(encoder, past=encoder.past.with_log(events(encoder, rows)))
+    return replace(encoder, past=encoder.past.with_log(events_of(encoder, [rows])))
 
 
 def scored_past(encoder, rows):
@@ -195,7 +197,7 @@ def test_an_event_from_before_the_end_of_the_study_still_counts():
 
 
 def test_folding_keeps_the_numbers_and_bounds_the_events(early, monkeypatch):
-    monkeypatch.setattr(state, "_MOST_RECENT_EVENTS", 20)
+    monkeypatch.setattr(state, "MOST_RECENT_EVENTS", 20)
     encoder, later, expected = early
     for start in range(0, len(later), 40):
         batch = slice(start, start + 40)
@@ -205,7 +207,7 @@ def test_folding_keeps_the_numbers_and_bounds_the_events(early, monkeypatch):
 
 
 def test_one_wrong_date_does_not_make_all_rows_too_old(early, monkeypatch):
-    monkeypatch.setattr(state, "_MOST_RECENT_EVENTS", 20)
+    monkeypatch.setattr(state, "MOST_RECENT_EVENTS", 20)
     encoder, later, expected = early
     stray = later[:1].assign(at=pd.Timestamp("2099-01-01"), request_id=-5)
     with pytest.warns(DataWarning, match="no events from"):
@@ -223,6 +225,62 @@ def test_twins_count_as_they_did_in_training():
     assert (seen[:600] == np.rint(2 * np.log2(1 + 8 * np.array(earlier))).clip(0, highest)).all()
     again = observed(dataset.encoder, daily, daily)
     assert len(again.past.recent) == len(dataset.encoder.past.recent)
+
+
+DAILY = shown_items(900).assign(at=lambda x: x["at"].dt.floor("D"))[["at", "item", "click"]]
+LAST_DAY = DAILY[DAILY["at"] == DAILY["at"].max()]
+SHARDS = [LAST_DAY[start : start + 60] for start in range(0, len(LAST_DAY), 60)]
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        SHARDS,
+        SHARDS + SHARDS[::-1],
+        [*SHARDS[:4], LAST_DAY[::-1], DAILY],
+        [SHARDS[0], LAST_DAY[60:100], LAST_DAY[60:300], LAST_DAY[60:]],
+    ],
+    ids=["shards", "shards twice", "shards and their whole", "a growing file"],
+)
+def test_twins_of_one_moment_may_come_in_several_calls(batches):
+    past = {"keys": ["item"], "delay": "1d"}
+    encoder = prepared(DAILY.drop(LAST_DAY.index), request=None, past=past).encoder
+    at_once = encoder.past.observed(events_of(encoder, batches[::-1]))
+    for found in (observed(encoder, *batches).past, at_once):
+        labels = found.recent.labels[found.recent.moments == found.end]
+        assert (len(labels), labels.sum()) == (len(LAST_DAY), LAST_DAY.click.sum())
+
+
+def test_a_log_in_shards_gives_twins_what_training_had():
+    dataset = prepared(DAILY, request=None, past={"keys": ["item"], "delay": "1d"})
+    shards = events_of(dataset.encoder, [DAILY[start::5] for start in range(5)])
+    encoder = replace(dataset.encoder, past=dataset.encoder.past.with_log(shards))
+    assert len(encoder.past.recent) == len(dataset.encoder.past.recent)
+    assert (encoder.encode(DAILY)[0] == all_ids(dataset)).all()
+
+
+def test_a_sample_of_known_twins_is_known():
+    rows = ROWS.assign(at=ROWS["at"].dt.floor("D")).drop(columns="request_id")
+    later = rows[rows["at"] == rows["at"].max()]
+    encoder = prepared(rows.drop(later.index), request=None).encoder
+    assert encoder.past.recipe.has_twins
+    again = observed(encoder, later, later.sample(frac=0.5, random_state=0))
+    assert len(again.past.recent) == len(encoder.past.recent) + len(later)
+
+
+def test_a_request_may_go_on_after_the_end_of_the_study():
+    slow = ROWS.assign(at=ROWS["at"] + pd.to_timedelta(ROWS.index % 4, "s"))
+    encoder, rest = prepared(slow[:-2]).encoder, slow[-2:]
+    assert (scored_past(encoder, rest) == training_past(slow)[-2:]).all()
+
+
+def test_one_wrong_date_in_the_study_does_not_make_all_rows_too_old(early):
+    encoder, later, _ = early
+    stray = later[:1].assign(at=pd.Timestamp("2099-01-01"), request_id=-5)
+    dataset = prepared(pd.concat([ROWS[ROWS.request_id < 200], stray]))
+    assert any("2099-01-01" in each for each in dataset.warnings)
+    assert dataset.encoder.past.end == encoder.past.end
+    assert (scored_past(dataset.encoder, later[:4]) == scored_past(encoder, later[:4])).all()
 
 
 def test_rows_older_or_far_newer_than_the_state_are_refused(early):
@@ -248,7 +306,7 @@ def test_downsampled_events_must_state_their_rate():
     encoder = prepared(ROWS[:800], negative_rate=0.5).encoder
     with pytest.raises(DataError, match="--negative-rate"):
         observed(encoder, ROWS[800:])
-    assert set(events(encoder, ROWS[800:], negative_rate=0.25).weights) == {1, 4}
+    assert set(events_of(encoder, [ROWS[800:]], negative_rate=0.25)[0].weights) == {1, 4}
 
 
 @pytest.mark.parametrize("unit", ["unix", "hours"])

@@ -16,7 +16,7 @@ from data.encoding.encoder import Encoder
 from data.prepare import prepare
 from study import InputError
 from study.store.folder import RunFolder
-from tests.data.logs import LOG, START, shown_items
+from tests.data.logs import LOG, START, past_ids, shown_items
 from tests.programs import unavailable
 from tests.reports.browser import CHROMIUM, chromium, tab, visit
 from tests.study.studies import RELEASED, call
@@ -115,10 +115,27 @@ def test_rows_that_were_learnt_are_left_out_or_refused(run, tmp_path, capsys):
     pd.concat([day(1), day(2)]).to_csv(log := tmp_path / "log.csv", index=False)
     flags = ["--data", log, "--warm", "--out", tmp_path / "out"]
     assert call("refit", tmp_path / "alone", *flags) == 0
-    assert "not trained on the 900 rows up to then" in " ".join(capsys.readouterr().err.split())
+    assert "not trained on 900 of the rows up to then" in " ".join(capsys.readouterr().err.split())
     assert study.load_model(tmp_path / "out").refit["rows"] == 2100
     assert call("refit", tmp_path / "out", *flags) == 2
     assert "has no later row" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("first_is_warm", [True, False])
+def test_late_rows_are_learnt_and_only_once(run, tmp_path, first_is_warm):
+    is_late = np.arange(1500) % 5 == 0
+    timely, options = day(2)[~is_late], {"label": "fm", "quiet": True}
+    study.refit_model(run, out=tmp_path, data=timely, warm=first_is_warm, **options)
+    overlapping = pd.concat([day(2), day(3)])
+    assert warm(tmp_path, tmp_path, overlapping).refit["rows"] == 300 + 1500
+    assert warm(tmp_path, tmp_path, pd.concat([overlapping, day(4)])).refit["rows"] == 1500
+
+
+def test_one_wrong_date_does_not_end_the_nightly_job(run, tmp_path):
+    stray = day(2)[:1].assign(at=pd.Timestamp("2099-01-01"))
+    warm(run, tmp_path, pd.concat([day(2), stray]), label="fm")
+    assert "i103" in vocabulary(tmp_path, "item")
+    assert warm(tmp_path, tmp_path, day(3)).refit["rows"] == 1500
 
 
 def test_without_times_learnt_rows_are_recognised_by_their_values(tmp_path):
@@ -154,14 +171,36 @@ def test_the_past_goes_on_as_if_it_had_been_counted_at_once(tmp_path):
     assert found[0] == found[1] and set(found[0][1]) - set(map(str, early.item))
 
 
-def test_the_keys_of_the_past_are_forgotten_too(tmp_path):
-    rows = shown_items(requests=900)
-    run = train(tmp_path / "run", {"lr": NETWORK}, LOG, rows[:2400])
+SHOWN = shown_items(requests=900)
+
+
+@pytest.fixture(scope="module")
+def counting_run(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("counting"), {"lr": NETWORK}, LOG, SHOWN[:2400])
+
+
+def test_no_row_is_learnt_with_a_past_that_lacks_its_start(counting_run, tmp_path):
+    is_after = SHOWN["at"] >= SHOWN["at"][2399]
+    assert warm(counting_run, tmp_path, SHOWN[2000:]).refit["rows"] == is_after.sum()
+    assert warm(counting_run, tmp_path, SHOWN[2000:], log=SHOWN[:2000]).refit["rows"] == 1600
+
+
+def test_late_rows_are_learnt_with_their_own_past(counting_run, tmp_path):
+    is_late = SHOWN.request_id.between(700, 720)
+    stray = SHOWN[:1].assign(at=pd.Timestamp("2099-01-01"), request_id=-5)
+    model = warm(counting_run, tmp_path, pd.concat([SHOWN[~is_late][2400:3000], stray]))
+    rest = SHOWN[is_late | (SHOWN["at"] > model.state_end)]
+    assert warm(tmp_path, tmp_path, rest).refit["rows"] == len(rest) > 500
+
+
+def test_the_keys_of_the_past_are_forgotten_too(counting_run, tmp_path):
     kept, few = (
-        warm(run, tmp_path / after, rows[2400:], forget_after=after)._encoder.past.folded[0].stamps
+        warm(counting_run, tmp_path / after, SHOWN[2400:], forget_after=after)._encoder
         for after in ("365d", "12h")
     )
-    assert len(few) < 20 < len(kept)
+    assert len(few.past.folded[0].stamps) < 20 < len(kept.past.folded[0].stamps)
+    counts = (past_ids(each.fields, each.encode(SHOWN[-4:])[0])[:, :22] for each in (kept, few))
+    assert np.array_equal(*counts)  # of these items and this user
 
 
 def test_a_newer_side_table_gives_new_items_their_columns(tmp_path):
