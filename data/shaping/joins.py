@@ -50,10 +50,10 @@ class SideTable:
         keys: dict[str, Column],
         since: Moments | None,
         columns: dict[str, Column],
-        lists: Collection[str] | None = None,
+        single: Collection[str],
     ) -> Self:
-        """Where a key's rows differ, the columns in `lists` get all their values, and the others
-        the last. By default they are the columns in which more than a few stray keys do so."""
+        """A column in which a key's rows differ gives lists. But the last row counts where only a
+        few stray keys do so, and in the columns that must hold a `single` value."""
         spelt = [KeyColumn.of(name, column.values) for name, column in keys.items()]
         pairs = zip(spelt, keys.values(), strict=True)
         hashes = [key.hashes_of_clean(column.values)[column.codes] for key, column in pairs]
@@ -68,7 +68,7 @@ class SideTable:
             np.maximum.at(last, owners, own)
             differing = np.unique(owners[column.codes[own] != column.codes[last[owners]]])
             are_few = len(differing) <= max(1, _MOST_STRAYS * len(stamps))
-            if len(differing) and (are_few if lists is None else name not in lists):
+            if len(differing) and (are_few or name in single):
                 strays[name] = last[differing[0]]
                 own, owners = last[np.unique(owners)], np.unique(owners)
             values = column.values.take(column.codes[own])

@@ -4,7 +4,6 @@ import tempfile
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ from data.guessing.times import digit_date_format, event_times, holds_written_da
 from data.hashing import combined
 from data.log_options import Join
 from data.option_types import as_list
+from data.options import TableOptions
 from data.progress import silent
 from data.reading import open_tables
 from data.reading.cells import ITEM_MARK, as_text, holds_any, is_missing, to_numpy
@@ -64,7 +64,10 @@ class SideFile:
             if not (pairs := join_key(ours, self.columns, stem, item)):
                 return None
             unique = [name for name in pairs if self._distinct([pairs[name]]) == self._spool.rows]
-            pairs = {name: pairs[name] for name in unique[:1] or pairs}
+            # As a part of the key, a date would give each row the totals of its own day.
+            times = self._times(pairs.values()) if len(pairs) > 1 and not unique else []
+            undated = [name for name in pairs if pairs[name] not in times]
+            pairs = {name: pairs[name] for name in unique[:1] or undated or pairs}
             is_same = all(ours == theirs for ours, theirs in pairs.items())
             key = (next(iter(pairs)) if len(pairs) == 1 else list(pairs)) if is_same else pairs
         time = (
@@ -72,12 +75,15 @@ class SideFile:
         )
         return self.join.model_copy(update={"key": key, "time": time})
 
+    def _times(self, names: Collection[str]) -> list[str | list[str]]:
+        dates = [name for name in names if _holds_dates(self._column(name))]
+        return [*event_times(self._spool, list(names)), *dates]
+
     def _time(self, key: Collection[str]) -> str | None:
         """As lists, a key's rows of different times would tell each row of its future."""
         if (keys := self._distinct(key)) == self._spool.rows:
             return None
-        others = (name for name in self.columns if _holds_dates(self._column(name)))
-        times = chain(event_times(self._spool, self.columns), others)
+        times = self._times(self.columns)
         time = next((t for t in times if self._distinct([*key, *as_list(t)]) > keys), None)
         if isinstance(time, list):
             raise DataError(
@@ -88,7 +94,7 @@ class SideFile:
         return time
 
     def side_table(
-        self, join: Join, log: TableReader, clock: Clock | None, date_format: str | None
+        self, join: Join, log: TableReader, clock: Clock | None, options: TableOptions
     ) -> SideTable:
         """A column whose name the log has already gets the file's name before it."""
         find, stem = self._layout.find, name_of(join).partition(".")[0]
@@ -110,8 +116,10 @@ class SideFile:
             raise DataError(f"{self._table.name} has no column beside its key. Leave it out.")
         if taken := [name for name in columns if find(name, log.inputs)]:
             raise DataError(f"Two side tables would add the column {taken[0]!r}. Rename one file.")
-        since = _since(time, clock, join.date_format or date_format) if time and clock else None
-        return SideTable.of(join, keys, since, columns)
+        date_format = join.date_format or options.date_format
+        since = _since(time, clock, date_format) if time and clock else None
+        single = [*options.categorical, *options.numeric, *options.scaled, *options.dates]
+        return SideTable.of(join, keys, since, columns, [find(n, columns) or n for n in single])
 
     def in_place_of(self, old: SideTable, clock: Clock | None) -> SideTable:
         """Gives the columns the names that they have in a saved model."""
@@ -125,8 +133,8 @@ class SideFile:
         since = None
         if join.time and clock:
             since = _since(self._column(join.time), clock, join.date_format or clock.date_format)
-        lists = [name for name, each in old.columns.items() if holds_any(each, ITEM_MARK.encode())]
-        return SideTable.of(join, keys, since, columns, lists)
+        single = [n for n, each in old.columns.items() if not holds_any(each, ITEM_MARK.encode())]
+        return SideTable.of(join, keys, since, columns, single)
 
 
 def _holds_dates(column: Column) -> bool:

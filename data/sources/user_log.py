@@ -45,7 +45,7 @@ def shaped_tables(
         waiting.remove(file.join)
         if join.time and not log.clock:
             log = replace(log, clock=_clock(options, join, shaped(), scratch))
-        side = file.side_table(join, first, log.clock, options.date_format)
+        side = file.side_table(join, first, log.clock, options)
         log = replace(log, sides=[*log.sides, side])
         joins.append(join)
     return shaped(), log, joins

@@ -148,6 +148,11 @@ class PastStep:
             )
         if history and not self.clock:
             raise DataError("`data.past.history` needs a split by time, or `data.time`.")
+        if options.delay != PastOptions().delay and not self.clock:
+            raise DataError(
+                "`data.past.delay` needs the rows' times in one column. Name it as `data.time`, or "
+                "remove the delay to count the training rows in a seeded order."
+            )
         names = [name for key in keys for name in key] + (
             [history.of, history.per] if history else []
         )

@@ -231,3 +231,17 @@ def test_no_row_sees_the_totals_of_its_own_day_or_moment(join, name, span, is_se
     block = {"key": "user", "time": name}
     dataset = join((side.rename(columns={"own": name}), block), rows=rows.drop(columns="own"))
     assert values(dataset, "version") == [[each] for each in stood.version.fillna("(unknown)")]
+
+
+def test_a_date_that_both_tables_have_is_a_time_and_no_part_of_the_key(join):
+    rows = ROWS.rename(columns={"user": "slot"}).assign(date=ROWS["at"].dt.date)
+    totals = rows.groupby(["slot", "date"]).click.mean().rename("rate").reset_index()
+    [found] = join((totals, {}), rows=rows).options.join
+    assert (found.key, found.time) == ("slot", "date")
+
+
+def test_a_refit_makes_no_lists_of_a_column_that_had_none(join, tmp_path):
+    studied = join((ITEMS, {}))
+    write(tmp_path / "side0.csv", pd.concat([ITEMS.assign(topic="old", price=0.5), ITEMS]))
+    refitted = prepare(studied.options, like=studied.encoder)
+    assert values(refitted, "topic") == values(studied, "topic")

@@ -375,6 +375,7 @@ def test_keys_are_chosen_on_the_training_rows():
         ({"past": {"keys": ["iten"]}}, "Is it 'item'"),
         ({"ignore": ["item"]}, "must be under `data.categorical`"),
         ({"time": None, "split": {"by": "random"}}, "history` needs a split by time"),
+        ({"time": None, "split": {"by": "random"}, "past": {"delay": "2d"}}, "delay` needs"),
         ({"request": "user"}, "come again"),
     ],
 )
