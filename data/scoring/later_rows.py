@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from data.encoding.matrices import id_type
 from data.errors import DataError, DataWarning
 from data.options import EvaluationOptions
 from data.past import carrying
+from data.past.events import Events
 from data.progress import Progress
 from data.row_sample import MOST_REPEATED, RowSample
 from data.scoring.labelled import Input, LabelledBlock, LabelledRows, name_of
@@ -44,52 +46,67 @@ class LaterLog:
     def read(self, most_idle: float, may_grow: bool) -> LaterRows:
         """Ids, and values of the past's keys, are dropped after `most_idle` microseconds."""
         encoder, sources = self.encoder, dict[str, NDArray[np.int64]]()
-        past = encoder.past if encoder.past and encoder.past.clock else None
-        log = self._labelled(encoder, self.logs).log if past else []
-        # Rows that are older than the state get their past from the log, if that is the whole one.
-        is_whole = not past or replace(past, log=log).log_start <= past.start
-        earliest = past.holds_from if past and not is_whole else -np.inf
-        watched, is_new, moments = self._count_values(earliest)
+        watched, is_new, moments = self._count_values(self._earliest)
         until, notes = None, []
         if moments is not None:
-            notes, until = self._warnings(is_new, moments, earliest), usual_end(moments)
+            until, notes = usual_end(moments), self._warnings(is_new, moments)
             is_new &= moments <= until
         if may_grow:
             encoder, sources = self._grown(watched, until, most_idle)
-        counting = encoder
-        if past and encoder.past:
-            # No row is learnt from a part of the log, so a late start is worth no warning.
-            past, unbounded = encoder.past, carrying.with_all_buckets(encoder.past)
-            counting = replace(encoder, past=replace(unbounded, start=np.inf).with_log(log))
-        rows = self._split(self._labelled(counting, () if past else self.logs), is_new, encoder)
-        since = -np.inf if (before := encoder.upkeep.learnt_until) is None else before
-        if past:
-            past = carrying.trained_on(past, rows.ids[:, slots_before_past(encoder.fields) :])
-            encoder = replace(encoder, past=carrying.carried_on(past, log, since, most_idle))
+        encoder, rows = self._encoded(encoder, is_new, most_idle)
         if moments is not None:
-            encoder = encoder.with_last_rows(rows.ids, rows.labels, own := moments[is_new], since)
-            # Late rows count as the first of the others, which alone say which are the newest.
+            own, since = moments[is_new], self._learnt_until
+            encoder = encoder.with_last_rows(rows.ids, rows.labels, own, since)
+            # Late rows rank with the first of the others, which alone say which are the newest.
             ranks = np.unique(own.clip(own[own > since].min()), return_inverse=True)[1]
             rows = replace(rows, moments=ranks.astype(np.int32))
         upkeep = encoder.upkeep.model_copy(update={"learnt_until": until})
         return LaterRows(replace(encoder, upkeep=upkeep), rows, sources, notes)
+
+    @property
+    def _learnt_until(self) -> float:
+        until = self.encoder.upkeep.learnt_until
+        return -np.inf if until is None else until
+
+    @cached_property
+    def _log(self) -> list[Events]:
+        return self._labelled(self.encoder, self.logs).log
+
+    @cached_property
+    def _earliest(self) -> float:
+        """Rows that are older than the state get their true past only from the whole log."""
+        past = self.encoder.past
+        if past and past.clock and replace(past, log=self._log).log_start > past.start:
+            return past.holds_from
+        return -np.inf
+
+    def _encoded(self, encoder: Encoder, is_new: Mask, most_idle: float) -> tuple[Encoder, Split]:
+        """Also carries the past on."""
+        if not (past := encoder.past) or not past.clock:
+            return encoder, self._split(self._labelled(encoder, self.logs), is_new, encoder)
+        # No row is learnt from a part of the log, so its late start is worth no warning.
+        counting = replace(carrying.with_all_buckets(past), start=np.inf).with_log(self._log)
+        rows = self._split(self._labelled(replace(encoder, past=counting)), is_new, encoder)
+        past = carrying.trained_on(past, rows.ids[:, slots_before_past(encoder.fields) :])
+        past = carrying.carried_on(past, self._log, self._learnt_until, most_idle)
+        return replace(encoder, past=past), rows
 
     def _labelled(self, encoder: Encoder, logs: Sequence[Input] = ()) -> LabelledRows:
         clock = encoder.upkeep.clock
         return LabelledRows(encoder, self.input, self.given, None, None, self.progress, logs, clock)
 
     def _are_new(self, block: LabelledBlock, earliest: float) -> Mask:
-        until, last = self.encoder.upkeep.learnt_until, self.encoder.last_rows
-        if block.moments is None or until is None:
+        until, last = self._learnt_until, self.encoder.last_rows
+        if block.moments is None:
             return np.ones(len(block.labels), bool)
         is_late = last.lacks(block.encoded[0], block.labels, block.moments) if last else False
         return ((block.moments > until) | is_late) & (block.moments >= earliest)
 
-    def _warnings(self, is_new: Mask, moments: Moments, earliest: float) -> list[str]:
+    def _warnings(self, is_new: Mask, moments: Moments) -> list[str]:
         """Raises unless the log goes on."""
         upkeep = self.encoder.upkeep
-        assert upkeep.clock is not None and upkeep.learnt_until is not None
-        found, is_later = stray_warnings(upkeep.clock, moments), moments > upkeep.learnt_until
+        assert upkeep.clock is not None
+        found, is_later = stray_warnings(upkeep.clock, moments), moments > self._learnt_until
         if old := np.count_nonzero(~is_new & ~is_later):
             found.append(
                 f"The model has already learnt the log up to {upkeep.spelt_end()}, so it is not "
@@ -98,8 +115,8 @@ class LaterLog:
         if blind := np.count_nonzero(~is_new & is_later):
             found.append(
                 f"The model is not trained on {blind:,} of the rows, since its counts hold only "
-                f"from {upkeep.clock.spelt(earliest)} on. To learn the rows before then, give the "
-                "log from its start with `--log`."
+                f"from {upkeep.clock.spelt(self._earliest)} on. To learn the rows before then, "
+                "give the log from its start with `--log`."
             )
         if not (is_new & is_later & (moments <= usual_end(moments))).any():
             raise DataError(
