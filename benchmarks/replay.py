@@ -14,11 +14,13 @@ import logging
 import math
 import random
 import warnings
-from statistics import fmean, variance
+from statistics import fmean
 from types import SimpleNamespace
 from typing import NamedTuple
 
+import numpy as np
 from ray.tune.search.optuna import OptunaSearch
+from scipy import stats
 
 from benchmarks import textbook_study
 from benchmarks.record_curves import ARCHITECTURE, SPACES, Space
@@ -194,30 +196,47 @@ def outcome(search, space: Space, lines: list[dict], seed: int) -> tuple[int, fl
     return len(endings), cost, recording.regret(search.choice(endings))
 
 
+def in_turn(lines: list[dict], searches: int) -> np.ndarray:
+    """The searches' seeds, as turns × recorded seeds, so that each is seen equally often."""
+    recorded = len(lines[0]["auc"])
+    return np.arange(recorded * math.ceil(searches / recorded)).reshape(-1, recorded)
+
+
 def print_regrets(spaces: list[Space], trials: int, seeds: int) -> None:
-    table = MarkdownTable("space".ljust(12), "search", "trials", "cost", "regret ± standard error")
+    """Searches that see the same recorded seed share its luck, so the standard error of the
+    difference is taken over the recorded seeds, and not over the searches."""
+    table = MarkdownTable(
+        "space".ljust(12),
+        "seeds",
+        "random's regret",
+        "our regret",
+        "difference ± standard error",
+        "our trials",
+        "our cost",
+    )
     for space in spaces:
-        lines, full_cost = space.lines(), 0.0
-        if (recorded := len(lines[0]["auc"])) < 2:
-            continue  # no seed would be left unseen
-        for name, kind, source, count in (
-            ("random", RandomSearch, lines, 10 * seeds),  # it replays far faster
-            ("ours", OurSearch, space, seeds),
-        ):
-            # Each recorded seed is the seen one equally often.
-            numbers = range(recorded * math.ceil(count / recorded))
-            runs = [outcome(kind(source, n, trials), space, lines, n) for n in numbers]
-            counts, costs, regrets = zip(*runs, strict=True)
-            full_cost = full_cost or fmean(costs)
-            spread = fmean(variance(regrets[seen::recorded]) for seen in range(recorded))
-            regret = f"{fmean(regrets):.5f} ± {math.sqrt(spread / len(runs)):.5f}"
-            share = f"{fmean(costs) / full_cost:.0%}"
-            table.row(space.name, name, f"{fmean(counts):.0f}", share, regret)
+        lines, means = space.lines(), []  # for each side, figures × recorded seeds
+        for kind, source, count in ((RandomSearch, lines, 10 * seeds), (OurSearch, space, seeds)):
+            runs = [
+                [outcome(kind(source, n, trials), space, lines, n) for n in turn]
+                for turn in in_turn(lines, count).tolist()
+            ]
+            means.append(np.mean(runs, axis=0).T)
+        (_, full_costs, theirs), (counts, costs, ours) = means
+        table.row(
+            space.name,
+            str(len(ours)),
+            f"{theirs.mean():.5f}",
+            f"{ours.mean():.5f}",
+            f"{(ours - theirs).mean():+.5f} ± {stats.sem(ours - theirs):.5f}",
+            f"{counts.mean():.0f}",
+            f"{costs.mean() / full_costs.mean():.0%}",
+        )
 
 
 def print_speed_ups(trials: int, seeds: int) -> None:
     lines, textbook = ARCHITECTURE.lines(), []
-    recording = Recording(ARCHITECTURE, lines, 0)
+    recordings = {n: Recording(ARCHITECTURE, lines, n) for n in range(in_turn(lines, seeds).size)}
     table = MarkdownTable(
         "search".ljust(8), "seconds to its end", "sooner to the same AUC", "best AUC"
     )
@@ -226,7 +245,7 @@ def print_speed_ups(trials: int, seeds: int) -> None:
         ("random", RandomSearch, lines),
         ("ours", OurSearch, ARCHITECTURE),
     ):
-        runs = [replay(kind(source, seed, trials), recording) for seed in range(seeds)]
+        runs = [replay(kind(source, n, trials), each) for n, each in recordings.items()]
         textbook = textbook or runs
         seconds = fmean(run[-1].seconds for run in runs)
         table.row(
