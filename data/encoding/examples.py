@@ -20,7 +20,9 @@ def example_request(encoder: Encoder, candidates: int) -> dict[str, list[Any]]:
         if (name := field.recipe.column) in columns:
             values = _values(field, 1 if name == encoder.target.group else candidates) or [None]
             columns[name] = [values[row % len(values)] for row in range(candidates)]
-    if (clock := encoder.log.clock) and clock.column in columns:
+    if (clock := encoder.log.clock) and clock.column in [*columns, *encoder.log.joined]:
+        # Where a side table gives the time, only a row with a new key brings its own.
+        columns |= {key: [None] * candidates for key in encoder.log.before_joins([clock.column])}
         moment = encoder.past.end if encoder.past and encoder.past.clock else 0.0
         columns[clock.column] = [_written(moment, clock)] * candidates
     return columns

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from data.encoding.encoder import Encoder
+from data.encoding.examples import example_request
 from data.errors import DataError, DataWarning
 from data.options import TableOptions
 from data.prepare import prepare
@@ -245,3 +246,12 @@ def test_a_refit_makes_no_lists_of_a_column_that_had_none(join, tmp_path):
     write(tmp_path / "side0.csv", pd.concat([ITEMS.assign(topic="old", price=0.5), ITEMS]))
     refitted = prepare(studied.options, like=studied.encoder)
     assert values(refitted, "topic") == values(studied, "topic")
+
+
+def test_made_up_rows_are_read_though_a_side_table_gives_the_time(tmp_path):
+    rows = ROWS.assign(campaign=ROWS.index // 40)
+    starts = write(tmp_path / "campaigns.csv", rows.groupby("campaign")["at"].min().reset_index())
+    options = {"time": "at", "join": [{"path": str(starts)}], "past": {"keys": ["item"]}}
+    encoder = prepare(TableOptions(label="click", **options), frame=rows.drop(columns="at")).encoder
+    ids = encoder.encode(example_request(encoder, 5))[0]
+    assert len({tuple(row) for row in ids}) == 5
