@@ -11,7 +11,10 @@ from pydantic import BaseModel
 from safetensors.torch import load_file
 
 import study
+from data.options import EvaluationOptions
 from data.prepare import prepare
+from data.progress import silent
+from data.scoring.labelled import LabelledRows
 from models import catalogue
 from reports.analysis import metrics
 from reports.records import Correction
@@ -48,12 +51,29 @@ def test_format_2_holds_a_calibrated_blend_with_trees():
     assert {each.architecture for each in card.blend.members} >= {"dcap", "lightgbm", "catboost"}
 
 
+def test_format_3_still_knows_the_events_and_the_rows_that_it_had():
+    refit = RELEASED / "format-3/refit"
+    then, model = pd.read_csv(refit / "scored.csv"), study.load_model(refit)
+    encoder, logs = model._encoder, [RELEASED / "impressions.csv", refit / "learnt.csv"]
+    assert {"topic", "plan", "past(user, topic)", "history(item)"} <= {
+        each.name for each in encoder.fields
+    }
+    model.observe(logs)
+    assert len(model._encoder.past.recent) == len(encoder.past.recent)
+    np.testing.assert_allclose(model.predict(then), then.probability, atol=1e-5)
+
+    learnt, clock = logs[1], encoder.upkeep.clock
+    [block] = LabelledRows(encoder, learnt, EvaluationOptions(), None, None, silent, logs, clock)
+    assert not encoder.last_rows.lacks(block.encoded[0], block.labels, block.moments).any()
+    assert encoder.last_rows.lacks(block.encoded[0], block.labels, block.moments + 1).all()
+
+
 def test_every_models_weights_still_fit_it_and_score_as_they_did(run):
     settings = RunFolder(run).read_study()[0].settings
     dataset = prepare(settings.data)
     test = Rows(dataset.test, torch.device("cpu"))
     weights = np.where(dataset.test.labels, 1, 1 / settings.data.negative_rate)
-    confirmed = [each for each in records_of(run) if each.test]
+    confirmed = [each for each in records_of(run) if each.stage == "confirm"]
     assert {each.model for each in confirmed} == settings.models.keys()
     for record in confirmed:
         model = build_model(record.architecture, None, dataset.fields, record.params).eval()
@@ -143,7 +163,7 @@ def test_it_extends(run, monkeypatch):
     after = records_of(run)
     assert after[: len(before)] == before
     finalists = {each.configuration for each in before if each.stage == "confirm"}
-    added = [(each.stage, each.state) for each in after[len(before) :]]
+    added = [(each.stage, each.state) for each in after[len(before) :] if each.stage != "ablation"]
     assert added == [("confirm", "complete")] * len(finalists)
 
 
