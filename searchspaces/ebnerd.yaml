@@ -37,7 +37,9 @@ models:
 
 search:
   trials: 4
+grid:
+  axes: []
 confirm:
-  max_seeds: 3
+  seeds: 2
 
 ensemble: true

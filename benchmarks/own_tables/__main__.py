@@ -1,118 +1,104 @@
-"""The starter's saved model beside three untuned peers, on five public tables.
+"""The starter's saved model beside CatBoost tuned by Optuna and AutoGluon, at equal CPU time.
 
-    tests/loopback-only python -m benchmarks.own_tables --data FOLDER --out FOLDER
+    python -m benchmarks.own_tables --data FOLDER --out FOLDER --autogluon PYTHON
 
-Each study is the file that `study.init` prints, run by `study.run`. The results are
-kept in `--out`, so the same command goes on where it was stopped.
+PYTHON is that of an environment with `autogluon.tabular[lightgbm,catboost,xgboost,fastai]` and
+pyarrow. Every side runs on one thread, and none starts Ray. Each result is kept in `--out`, so the
+same command goes on where it was stopped. The figures are then in that folder's peers.json.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
-from sklearn.metrics import log_loss, roc_auc_score
 
 import study
-from benchmarks.own_tables.peers import PEERS, read_splits
-from benchmarks.own_tables.tables import LABEL, TABLES, Table
-from study.spec.document import parse_yaml
+from benchmarks.own_tables import peers
+from benchmarks.own_tables.figures import SIDES, STUDY, as_table, figures_of
+from benchmarks.own_tables.peer_rows import write_peer_rows
+from benchmarks.own_tables.tables import LABEL, LOGS, TABLES, Log, Table
+from data.dataset import Dataset
+from data.prepare import prepare
+from study.spec.load import load_spec
 
-SAVED, DCAP, DEFAULTS = "saved model", "DCAP alone", "DCAP with its defaults"
-
-
-def figures(labels: pd.Series, predicted: np.ndarray) -> dict[str, float]:
-    return {
-        "auc": roc_auc_score(labels, predicted),
-        "logloss": log_loss(labels, predicted),
-        "rate": predicted.mean() / labels.mean(),
-    }
+SOURCES = TABLES | LOGS
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
-def run_peers(name: str, table: Table, folder: Path) -> dict[str, dict]:
-    results, (train, validation, test) = {}, read_splits(table, folder)
-    for peer, fit_and_predict in PEERS.items():
-        started = time.process_time()
-        predicted = fit_and_predict(train, validation, test, table.numeric)
-        results[peer] = figures(test[LABEL], predicted) | {"cpu": time.process_time() - started}
-    return results
+def cpu_seconds() -> float:
+    """Of this process, and of those that it has waited for."""
+    return sum(os.times()[:4])
 
 
-def run_starter(name: str, table: Table, folder: Path) -> dict[str, dict]:
-    run, test = folder.with_suffix(".run"), read_splits(table, folder)[2]
+def output_of(command: list, log: Path) -> str:
+    with log.open("w") as errors:
+        options = {"stdout": subprocess.PIPE, "stderr": errors, "env": os.environ | ONE_THREAD}
+        ran = subprocess.run(list(map(str, command)), text=True, **options)
+    if ran.returncode:
+        sys.exit(f"A side failed; see {log}")
+    return ran.stdout
+
+
+def dataset_of(folder: Path) -> Dataset:
+    return prepare(load_spec(folder / "run/study.yaml").settings.data)
+
+
+def run_study(source: Table | Log, folder: Path) -> dict:
+    """Its time includes `study.init`, and preparing the data in an empty cache."""
+    run, started = folder / "run", cpu_seconds()
     if run.exists():
-        sys.exit(f"{run} is from a stopped study, whose time is unknown. Remove it.")
-    flags = ["--space", table.starter(folder), "--out", run]
-    cpu = cpu_seconds([sys.executable, "-m", "study.run", *flags], folder.with_suffix(".log"))
-    saved, dcap = study.load_model(run), study.load_model(run, label="dcap")
-    warned = any("predicted" in each for each in study.load_run(run).summary["warnings"])
-    details = {"cpu": cpu, "blended": saved.label == "blend", "warned": warned}
-    return {
-        SAVED: figures(test[LABEL], saved.predict(test)) | details,
-        DCAP: figures(test[LABEL], dcap.predict(test)),
-    }
+        sys.exit(f"{run} is from a stopped study, whose time is unknown. Remove {folder}.")
+    flags = [*source.study_flags(folder / "starter"), "--out", run, "--in-process"]
+    output_of([sys.executable, "-m", "study.run", *flags], folder / f"{STUDY}.log")
+    seconds, saved, test = cpu_seconds() - started, study.load_model(run), dataset_of(folder).test
+    saved.predict_split("test", scored := folder / "scored.parquet", quiet=True)
+    np.save(folder / f"{STUDY}.npy", pd.read_parquet(scored).probability)
+    requests = {} if test.requests is None else {"request": test.requests}
+    pd.DataFrame({LABEL: test.labels} | requests).to_parquet(folder / "test.parquet")
+    return {"cpu_seconds": seconds, "model": saved.label}
 
 
-def run_defaults(name: str, table: Table, folder: Path) -> dict[str, dict]:
-    """DCAP with its defaults, on the starter's `data` block and without any search."""
-    data = parse_yaml(table.starter(folder).read_text(), name)["data"]
-    space = {"data": data, "models": {"dcap": {}}}
-    test, started = read_splits(table, folder)[2], time.process_time()
-    run = study.train_model(space, out=folder.with_suffix(".train"), quiet=True).folder
-    predicted = study.load_model(run).predict(test)
-    return {DEFAULTS: figures(test[LABEL], predicted) | {"cpu": time.process_time() - started}}
-
-
-def cpu_seconds(command: list, log: Path) -> float:
-    """Of the command and all that it starts. Ray doesn't wait for its processes, so this polls."""
-    with log.open("w") as output:
-        process, used = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT), {}
-        while process.poll() is None:
-            for each in [process, *process.children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    used[each] = sum(each.cpu_times()[:2])
-            time.sleep(0.5)
-    if process.returncode:
-        sys.exit(f"The study failed; see {log}")
-    return sum(used.values())
-
-
-SIDES = {"peers": run_peers, "starter": run_starter, "defaults": run_defaults}
-
-
-def print_means(out: Path) -> None:
-    rows = pd.DataFrame(
-        {"table": path.name.split("-")[0], "model": model} | found
-        for path in sorted(out.glob("*.json"))
-        for model, found in json.loads(path.read_text()).items()
-    )
-    means = rows.astype(dict.fromkeys(rows.columns[2:], float)).groupby(["table", "model"])
-    print(means.mean().assign(splits=means.size()).round(4).to_string(na_rep=""))
+def run_peer(side: str, source: Table | Log, folder: Path, autogluon: str) -> dict:
+    peer, _, past = side.partition("+")
+    rows = folder / f"{side}-rows"
+    read = source.rows_as_read(folder / "starter")
+    write_peer_rows(read, dataset_of(folder), rows, past=bool(past))
+    due = json.loads((folder / f"{STUDY}.json").read_text())["cpu_seconds"]
+    python, started = autogluon if peer == "autogluon" else sys.executable, cpu_seconds()
+    command = [python, peers.__file__, peer, rows, due, folder / f"{side}.npy"]
+    details = json.loads(output_of(command, folder / f"{side}.log").splitlines()[-1])
+    return {"cpu_seconds": cpu_seconds() - started} | details
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--splits", type=int, default=3)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--autogluon", metavar="PYTHON", default=sys.executable)
+    parser.add_argument("--tables", nargs="+", choices=SOURCES, default=SOURCES)
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
     arguments = parser.parse_args()
-    for seed in range(arguments.splits):
-        for name in arguments.tables:
-            table, folder = TABLES[name](arguments.data), arguments.out / f"{name}-{seed}"
-            if not folder.exists():
-                table.write_split(seed, folder)
-            for side in arguments.sides:
-                if not (result := folder.with_suffix(f".{side}.json")).exists():
-                    result.write_text(json.dumps(SIDES[side](name, table, folder)))
-    print_means(arguments.out)
+    for name in arguments.tables:
+        source, folder = SOURCES[name](arguments.data.absolute()), arguments.out.absolute() / name
+        folder.mkdir(parents=True, exist_ok=True)
+        os.environ["DCAP_STUDY_CACHE"] = str(folder / "cache")
+        for side in dict.fromkeys([STUDY, *arguments.sides]):
+            result = folder / f"{side}.json"
+            if result.exists() or ("+" in side and name not in LOGS):
+                continue
+            if side == STUDY:
+                result.write_text(json.dumps(run_study(source, folder)))
+            else:
+                result.write_text(json.dumps(run_peer(side, source, folder, arguments.autogluon)))
+    ended = [name for name in SOURCES if (arguments.out / name / f"{STUDY}.json").exists()]
+    figures = {name: figures_of(arguments.out / name) for name in ended}
+    (arguments.out / "peers.json").write_text(json.dumps(figures, indent=1) + "\n")
+    print(as_table(figures))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,6 @@ from scipy.special import expit, logit
 from sklearn.metrics import log_loss, roc_auc_score
 
 import study
-from benchmarks.own_tables.peers import read_splits
 from benchmarks.own_tables.tables import LABEL, TABLES
 from models.fast.allocator import keep_freed_memory
 from study.spec.left_out import with_recipe
@@ -48,7 +47,7 @@ def fixed_study(starter: Path, training_rows: int) -> dict:
 def compare(name: str, data: Path, seed: int, folder: Path) -> dict[str, tuple[float, float]]:
     table = TABLES[name](data)
     table.write_split(seed, folder)
-    train, validation, test = read_splits(table, folder)
+    train, validation, test = table.read_splits(folder)
     seen, document = pd.concat([train, validation]), fixed_study(table.starter(folder), len(train))
 
     def run(fold: int, seeds: int) -> Path:

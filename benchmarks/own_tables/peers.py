@@ -1,67 +1,122 @@
-"""The three untuned peers, on the raw columns. The trees stop at their best validation."""
+"""One peer, tuned for AUC on the validation rows until this process has used its CPU seconds.
 
+It imports nothing of the project, so that AutoGluon can have an environment of its own.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from importlib.metadata import version
 from pathlib import Path
 
-import catboost
-import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, QuantileTransformer
 
-from benchmarks.own_tables.tables import LABEL, Table
-from data.dataset import SPLITS
+LABEL = "label"
+MOST_TREES, PATIENCE = 3000, 100
+BAGGED_ROWS = 200_000  # beyond these, the time is too short for eight folds of each model
 
 
-def read_splits(table: Table, folder: Path) -> list[pd.DataFrame]:
-    frames = [pd.read_csv(folder / f"{s}.csv", dtype=str, keep_default_na=False) for s in SPLITS]
-    numbers = [LABEL, *table.numeric]
-    return [each.assign(**each[numbers].apply(pd.to_numeric)) for each in frames]
+class _Deadline:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    def after_iteration(self, info: object = None) -> bool:
+        """Whether CatBoost may go on."""
+        return time.process_time() < self.seconds
 
 
-def logistic_regression(train, validation, scored, numeric: list[str]) -> np.ndarray:
-    numbers = make_pipeline(QuantileTransformer(random_state=0), SimpleImputer(add_indicator=True))
-    one_hot = OneHotEncoder(handle_unknown="ignore")
-    columns = make_column_transformer((numbers, numeric), remainder=one_hot)
-    model = make_pipeline(columns, LogisticRegression(max_iter=1000))
-    return model.fit(*_inputs_and_labels(train)).predict_proba(scored.drop(columns=LABEL))[:, 1]
+def catboost_by_optuna(train, validation, test, seconds: float) -> tuple[np.ndarray, dict]:
+    """The first trial is near CatBoost's defaults. The last is cut short, and still counts."""
+    import catboost
+    import optuna
 
-
-def light_gbm(train, validation, scored, numeric: list[str]) -> np.ndarray:
-    categories = dict.fromkeys(_categorical(train, numeric), "category")
-    train, validation, scored = (each.astype(categories) for each in (train, validation, scored))
-    rows = lightgbm.Dataset(*_inputs_and_labels(train))
-    model = lightgbm.train(
-        {"objective": "binary", "num_threads": 1, "verbosity": -1},
-        rows,
-        num_boost_round=1000,
-        valid_sets=[rows.create_valid(*_inputs_and_labels(validation))],
-        callbacks=[lightgbm.early_stopping(50, verbose=False)],
+    categories = list(train.select_dtypes("category"))
+    train, validation, test = (
+        catboost.Pool(rows.drop(columns=LABEL), rows.get(LABEL), categories, thread_count=1)
+        for rows in (train, validation, test)
     )
-    return model.predict(scored.drop(columns=LABEL))
+    deadline, models = _Deadline(seconds), {}
 
+    def validation_auc(trial: optuna.Trial) -> float:
+        model = models[trial.number] = catboost.CatBoostClassifier(
+            learning_rate=trial.suggest_float("learning_rate", 0.03, 0.2, log=True),
+            depth=trial.suggest_int("depth", 4, 8),
+            l2_leaf_reg=trial.suggest_float("l2_leaf_reg", 1, 30, log=True),
+            random_strength=trial.suggest_float("random_strength", 0.1, 10, log=True),
+            subsample=trial.suggest_float("subsample", 0.5, 1),
+            one_hot_max_size=trial.suggest_categorical("one_hot_max_size", [2, 10, 50]),
+            max_ctr_complexity=trial.suggest_int("max_ctr_complexity", 1, 4),
+            leaf_estimation_iterations=trial.suggest_int("leaf_estimation_iterations", 1, 10),
+            iterations=MOST_TREES,
+            early_stopping_rounds=PATIENCE,
+            eval_metric="AUC",
+            random_seed=trial.number,
+            thread_count=1,
+            allow_writing_files=False,
+            silent=True,
+        )
+        model.fit(train, eval_set=validation, callbacks=[deadline])
+        return model.best_score_["validation"]["AUC"]
 
-def cat_boost(train, validation, scored, numeric: list[str]) -> np.ndarray:
-    """By default it grows 1,000 trees, and keeps those up to the best validation."""
-    model = catboost.CatBoostClassifier(
-        cat_features=_categorical(train, numeric),
-        thread_count=1,
-        allow_writing_files=False,
-        silent=True,
+    # The time allows few trials, so TPE takes over after five random ones, and not after ten.
+    search = optuna.create_study(
+        direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=5, seed=0)
     )
-    model.fit(*_inputs_and_labels(train), eval_set=_inputs_and_labels(validation))
-    return model.predict_proba(scored.drop(columns=LABEL))[:, 1]
+    search.enqueue_trial(
+        {
+            "learning_rate": 0.07,
+            "depth": 6,
+            "l2_leaf_reg": 3,
+            "random_strength": 1,
+            "subsample": 0.8,
+            "one_hot_max_size": 2,
+            "max_ctr_complexity": 4,
+            "leaf_estimation_iterations": 10,
+        }
+    )
+    while not models or deadline.after_iteration():
+        search.optimize(validation_auc, n_trials=1)
+    details = {"version": version("catboost"), "fits": len(models), "validation": search.best_value}
+    return models[search.best_trial.number].predict_proba(test, thread_count=1)[:, 1], details
 
 
-def _inputs_and_labels(rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
-    return rows.drop(columns=LABEL), rows[LABEL]
+def autogluon(train, validation, test, seconds: float) -> tuple[np.ndarray, dict]:
+    # AutoGluon reads its limit from the wall clock, which would cheat it on a busy machine.
+    start = time.time()
+    time.time = lambda: start + time.process_time()
+    from autogluon.tabular import TabularPredictor
+
+    preset, bagging = "medium_quality", {}
+    if len(train) <= BAGGED_ROWS:
+        in_this_process = {"fold_fitting_strategy": "sequential_local"}
+        preset = "best_quality"
+        bagging = {"use_bag_holdout": True, "ag_args_ensemble": in_this_process}
+    with tempfile.TemporaryDirectory() as scratch:
+        predictor = TabularPredictor(LABEL, eval_metric="roc_auc", path=scratch)
+        left = seconds - time.process_time()
+        predictor.fit(train, validation, left, preset, num_cpus=1, num_gpus=0, **bagging)
+        board = predictor.leaderboard().set_index("model")
+        return predictor.predict_proba(test.drop(columns=LABEL))[1].to_numpy(), {
+            "version": version("autogluon.tabular"),
+            "preset": preset,
+            "fits": len(board),
+            "validation": board.score_val[predictor.model_best],
+        }
 
 
-def _categorical(rows: pd.DataFrame, numeric: list[str]) -> list[str]:
-    return [name for name in rows if name not in (LABEL, *numeric)]
+PEERS = {"catboost": catboost_by_optuna, "autogluon": autogluon}
 
-
-PEERS = {"logistic regression": logistic_regression, "LightGBM": light_gbm, "CatBoost": cat_boost}
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("rows", type=Path, help="a folder with a Parquet file for each split")
+    parser.add_argument("seconds", type=float)
+    parser.add_argument("out", type=Path, help="for the test rows' probabilities, as .npy")
+    arguments = parser.parse_args()
+    names = "train", "validation", "test"
+    splits = (pd.read_parquet(arguments.rows / f"{name}.parquet") for name in names)
+    predicted, details = PEERS[arguments.peer](*splits, arguments.seconds)
+    np.save(arguments.out, predicted)
+    print(json.dumps(details))
