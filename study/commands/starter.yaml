@@ -16,5 +16,5 @@ $trees
 
 search:
   trials: $trials              # for each model, at most
-$seeds
+$stages
 ensemble: true           # blends the finalists, and saves the blend if it beats the winner
