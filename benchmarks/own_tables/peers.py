@@ -95,8 +95,8 @@ def autogluon(train, validation, test, seconds: float) -> tuple[np.ndarray, dict
         bagging = {"use_bag_holdout": True, "ag_args_ensemble": in_this_process}
     with tempfile.TemporaryDirectory() as scratch:
         predictor = TabularPredictor(LABEL, eval_metric="roc_auc", path=scratch)
-        left = seconds - time.process_time()
-        predictor.fit(train, validation, left, preset, num_cpus=1, num_gpus=0, **bagging)
+        limits = {"time_limit": seconds - time.process_time(), "num_cpus": 1, "num_gpus": 0}
+        predictor.fit(train, tuning_data=validation, presets=preset, **limits, **bagging)
         board = predictor.leaderboard().set_index("model")
         return predictor.predict_proba(test.drop(columns=LABEL))[1].to_numpy(), {
             "version": version("autogluon.tabular"),
