@@ -78,6 +78,15 @@ def test_it_compares_dcap_with_a_linear_model_and_trees(csv):
     assert spec.grid_space.name == "dcap" and spec.settings.ensemble
 
 
+def test_a_large_table_gets_the_smaller_study_of_the_shipped_log(csv, monkeypatch):
+    monkeypatch.setattr("study.commands.starter_file.LARGE_ROWS", 10)
+    started(write(csv, clicks()), split={"by": "random"})
+    spec, shipped = load_spec(csv.parent / "studies/study.yaml"), load_spec("ebnerd")
+    assert list(spec.spaces) == ["dcap", "lr", "lightgbm"] and spec.grid_space is None
+    apart = {"name", "data"}
+    assert spec.settings.model_dump(exclude=apart) == shipped.settings.model_dump(exclude=apart)
+
+
 def test_without_the_trees_extra_it_runs_and_says_how_to_add_them(csv, monkeypatch):
     monkeypatch.setitem(sys.modules, "catboost", None)
     text, _ = started(write(csv, clicks()), split={"by": "random"})
