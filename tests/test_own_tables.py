@@ -25,7 +25,9 @@ def log():
     labels = (random.random(3000) < item / 20).astype(int)
     rows = pd.DataFrame({"item": item.astype(str), "second": times, LABEL: labels})
     past = {"keys": ["item"], "delay": "1m"}
-    options = TableOptions(kind="table", label=LABEL, time="second", categorical=["item"], past=past)
+    options = TableOptions(
+        kind="table", label=LABEL, time="second", categorical=["item"], past=past
+    )
     return rows, prepare(options, frame=rows)
 
 

@@ -63,13 +63,15 @@ def run_study(source: Table | Log, folder: Path) -> dict:
     return {"cpu_seconds": seconds, "model": saved.label}
 
 
-def run_peer(side: str, source: Table | Log, folder: Path, autogluon: str) -> dict:
+def run_peer(side: str, source: Table | Log, folder: Path, arguments: argparse.Namespace) -> dict:
     peer, _, past = side.partition("+")
     rows = folder / f"{side}-rows"
     read = source.rows_as_read(folder / "starter")
     write_peer_rows(read, dataset_of(folder), rows, past=bool(past))
     due = json.loads((folder / f"{STUDY}.json").read_text())["cpu_seconds"]
-    python, started = autogluon if peer == "autogluon" else sys.executable, cpu_seconds()
+    python, started = sys.executable, cpu_seconds()
+    if peer == "autogluon":
+        python, peer = arguments.autogluon, arguments.preset
     command = [python, peers.__file__, peer, rows, due, folder / f"{side}.npy"]
     details = json.loads(output_of(command, folder / f"{side}.log").splitlines()[-1])
     return {"cpu_seconds": cpu_seconds() - started} | details
@@ -80,6 +82,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--autogluon", metavar="PYTHON", default=sys.executable)
+    parser.add_argument("--preset", choices=peers.PRESETS, default=peers.PRESETS[0])
     parser.add_argument("--tables", nargs="+", choices=SOURCES, default=SOURCES)
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
     arguments = parser.parse_args()
@@ -94,7 +97,7 @@ def main() -> None:
             if side == STUDY:
                 result.write_text(json.dumps(run_study(source, folder)))
             else:
-                result.write_text(json.dumps(run_peer(side, source, folder, arguments.autogluon)))
+                result.write_text(json.dumps(run_peer(side, source, folder, arguments)))
     ended = [name for name in SOURCES if (arguments.out / name / f"{STUDY}.json").exists()]
     figures = {name: figures_of(arguments.out / name) for name in ended}
     (arguments.out / "peers.json").write_text(json.dumps(figures, indent=1) + "\n")

@@ -15,7 +15,10 @@ import pandas as pd
 
 LABEL = "label"
 MOST_TREES, PATIENCE = 3000, 100
-BAGGED_ROWS = 200_000  # beyond these, the time is too short for eight folds of each model
+PRESETS = (
+    "best_quality",
+    "medium_quality",
+)  # AutoGluon's, with eight folds of each model and without
 
 
 class _Deadline:
@@ -82,16 +85,15 @@ def catboost_by_optuna(train, validation, test, seconds: float) -> tuple[np.ndar
     return models[search.best_trial.number].predict_proba(test, thread_count=1)[:, 1], details
 
 
-def autogluon(train, validation, test, seconds: float) -> tuple[np.ndarray, dict]:
+def autogluon(train, validation, test, seconds: float, preset: str) -> tuple[np.ndarray, dict]:
     # AutoGluon reads its limit from the wall clock, which would cheat it on a busy machine.
     start = time.time()
     time.time = lambda: start + time.process_time()
     from autogluon.tabular import TabularPredictor
 
-    preset, bagging = "medium_quality", {}
-    if len(train) <= BAGGED_ROWS:
+    bagging = {}
+    if preset == "best_quality":
         in_this_process = {"fold_fitting_strategy": "sequential_local"}
-        preset = "best_quality"
         bagging = {"use_bag_holdout": True, "ag_args_ensemble": in_this_process}
     with tempfile.TemporaryDirectory() as scratch:
         predictor = TabularPredictor(LABEL, eval_metric="roc_auc", path=scratch)
@@ -106,17 +108,18 @@ def autogluon(train, validation, test, seconds: float) -> tuple[np.ndarray, dict
         }
 
 
-PEERS = {"catboost": catboost_by_optuna, "autogluon": autogluon}
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("peer", choices=["catboost", *PRESETS])
     parser.add_argument("rows", type=Path, help="a folder with a Parquet file for each split")
     parser.add_argument("seconds", type=float)
     parser.add_argument("out", type=Path, help="for the test rows' probabilities, as .npy")
     arguments = parser.parse_args()
     names = "train", "validation", "test"
     splits = (pd.read_parquet(arguments.rows / f"{name}.parquet") for name in names)
-    predicted, details = PEERS[arguments.peer](*splits, arguments.seconds)
+    if arguments.peer in PRESETS:
+        predicted, details = autogluon(*splits, arguments.seconds, arguments.peer)
+    else:
+        predicted, details = catboost_by_optuna(*splits, arguments.seconds)
     np.save(arguments.out, predicted)
     print(json.dumps(details))
