@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.own_tables import peers
 from benchmarks.own_tables.__main__ import output_of
-from benchmarks.own_tables.figures import as_table, figures_of
+from benchmarks.own_tables.figures import FIGURES, as_table, figures_of
 from benchmarks.own_tables.peer_rows import write_peer_rows
 from benchmarks.own_tables.tables import LABEL
 from data.options import TableOptions
@@ -64,5 +64,5 @@ def test_the_lead_is_paired_and_over_the_better_peer(tmp_path):
 
 
 def test_the_results_page_gives_the_stored_figures():
-    figures = json.loads((CHECKOUT / "docs/results/peers.json").read_text())
+    figures = json.loads(FIGURES.read_text())
     assert as_table(figures) in (CHECKOUT / "docs/results.md").read_text()

@@ -4,7 +4,8 @@
 
 PYTHON is that of an environment with `autogluon.tabular[lightgbm,catboost,xgboost,fastai]` and
 pyarrow. Every side runs on one thread, and none starts Ray. Each result is kept in `--out`, so the
-same command goes on where it was stopped. The figures are then in that folder's peers.json.
+same command goes on where it was stopped. Each data set in `--out` then replaces its own figures in
+docs/results/peers.json. Run all sides of a data set on one machine, since CPU times differ.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import pandas as pd
 
 import study
 from benchmarks.own_tables import peers
-from benchmarks.own_tables.figures import SIDES, STUDY, as_table, figures_of
+from benchmarks.own_tables.figures import FIGURES, SIDES, STUDY, as_table, figures_of
 from benchmarks.own_tables.peer_rows import write_peer_rows
 from benchmarks.own_tables.tables import LABEL, LOGS, TABLES, Log, Table
 from data.dataset import Dataset
@@ -99,8 +100,10 @@ def main() -> None:
             else:
                 result.write_text(json.dumps(run_peer(side, source, folder, arguments)))
     ended = [name for name in SOURCES if (arguments.out / name / f"{STUDY}.json").exists()]
-    figures = {name: figures_of(arguments.out / name) for name in ended}
-    (arguments.out / "peers.json").write_text(json.dumps(figures, indent=1) + "\n")
+    figures = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
+    figures |= {name: figures_of(arguments.out / name) for name in ended}
+    figures = {name: figures[name] for name in SOURCES if name in figures}
+    FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
     print(as_table(figures))
 
 

@@ -1,9 +1,8 @@
 """The benchmark's figures, and the table of them that the manual gives.
 
-python -m benchmarks.own_tables.figures docs/results/peers.json
+python -m benchmarks.own_tables.figures
 """
 
-import argparse
 import json
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from scipy.stats import norm
 from benchmarks.own_tables.tables import LABEL
 from reports.analysis.bootstrap import evaluate
 
+FIGURES = Path(__file__).parents[2] / "docs/results/peers.json"
 STUDY = "study"
 SIDES = (STUDY, "catboost", "autogluon", "catboost+past", "autogluon+past")
 NAMES = {
@@ -25,7 +25,7 @@ NAMES = {
     "ebnerd": "EB-NeRD",
 }
 _HEADER = """\
-| data | CPU minutes | our saved model | CatBoost with Optuna | AutoGluon | our lead over the better |
+| data | CPU minutes | saved model | CatBoost with Optuna | AutoGluon | our lead on the better |
 |---|---|---|---|---|---|"""
 
 
@@ -66,6 +66,4 @@ def as_table(figures: dict[str, dict]) -> str:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
-    print(as_table(json.loads(parser.parse_args().file.read_text())))
+    print(as_table(json.loads(FIGURES.read_text())))
