@@ -29,7 +29,6 @@ SECTIONS = {
     "resources.": sections.Resources,
     "tracking.": sections.Tracking,
 }
-MOVIELENS_TRAINING_ROWS = 800_167
 WITH_THE_PAPERS_DCAP = ("movielens-ablation", "movielens-best", "movielens-rivals")
 
 published_runs = pytest.mark.parametrize(
@@ -78,8 +77,9 @@ def test_every_data_key_record_key_and_public_name_is_documented():
 
 @published_runs
 def test_published_records_belong_to_the_shipped_file(archive):
-    published = study.load_run(archive)._run.plan.spec
-    shipped = with_recipe(load_spec(archive.stem), MOVIELENS_TRAINING_ROWS)
+    result = study.load_run(archive)
+    published, splits = result._run.plan.spec, result.summary["dataset"]["splits"]
+    shipped = with_recipe(load_spec(archive.stem), splits["train"]["rows"])
     assert shipped.spaces.keys() == published.spaces.keys()
     assert shipped.settings.search.trials == published.settings.search.trials
     for label, space in shipped.spaces.items():
