@@ -29,6 +29,7 @@ SECTIONS = {
     "resources.": sections.Resources,
     "tracking.": sections.Tracking,
 }
+MOVIELENS_TRAINING_ROWS = 800_167  # for records that are too old to count their splits
 WITH_THE_PAPERS_DCAP = ("movielens-ablation", "movielens-best", "movielens-rivals")
 
 published_runs = pytest.mark.parametrize(
@@ -78,8 +79,9 @@ def test_every_data_key_record_key_and_public_name_is_documented():
 @published_runs
 def test_published_records_belong_to_the_shipped_file(archive):
     result = study.load_run(archive)
-    published, splits = result._run.plan.spec, result.summary["dataset"]["splits"]
-    shipped = with_recipe(load_spec(archive.stem), splits["train"]["rows"])
+    published, splits = result._run.plan.spec, result.summary["dataset"].get("splits")
+    rows = splits["train"]["rows"] if splits else MOVIELENS_TRAINING_ROWS
+    shipped = with_recipe(load_spec(archive.stem), rows)
     assert shipped.spaces.keys() == published.spaces.keys()
     assert shipped.settings.search.trials == published.settings.search.trials
     for label, space in shipped.spaces.items():
