@@ -116,7 +116,8 @@ RECIPE = Space(
         "embedding_decay": [1e-5, 3.2e-5, 1e-4, 3.2e-4, 1e-3, 3.2e-3, 1e-2],
     },
 )
-# Shape and recipe together, on a sample of EB-NeRD's news log with each row's past.
+# Shape and recipe together, on a sample of EB-NeRD's news log with each row's past. Today's
+# encoding gives other scores than the recorded ones, so delete the file before you add seeds.
 LOG = Space(
     "log",
     data={
@@ -153,31 +154,7 @@ LOG = Space(
         "embedding_decay": [1e-5, 1e-4, 1e-3, 1e-2],
     },
 )
-# Shape and recipe together, on some 25,000 rows of Criteo's log.
-CRITEO = Space(
-    "criteo",
-    data={"kind": "criteo", "split": {"fractions": [0.6, 0.35, 0.05]}},
-    model={
-        "embedding_size": [4, 16],
-        "layers": [1, 2],
-        "heads": 1,
-        "dense_layers": [32],
-        "dropout": {"min": 0.0, "max": 0.3},
-    },
-    training={
-        "learning_rate": {"min": 5e-4, "max": 4e-2, "log": True},
-        "embedding_decay": {"min": 3e-5, "max": 3e-2, "log": True},
-        "batch_size": 512,
-        "weight_average": 0.98,
-        "max_epochs": 20,
-    },
-    lattice={
-        "dropout": [0.0, 0.3],
-        "learning_rate": [5e-4, 1.5e-3, 4.5e-3, 1.3e-2, 4e-2],
-        "embedding_decay": [3e-5, 3e-4, 3e-3, 3e-2],
-    },
-)
-SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE, LOG, CRITEO)}
+SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE, LOG)}
 
 
 class Recorder:
