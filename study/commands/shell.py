@@ -32,6 +32,9 @@ class _Once(argparse.Action):
 
 def main(name: str, words: Sequence[str] | None = None, program: str | None = None) -> NoReturn:
     """Runs the module `study.<name>`, which defines `add_arguments` and `execute`."""
+    # OpenMP's threads spin while they wait. Beside other busy programs, that can make a step
+    # thirty times slower. OpenMP reads this when torch is imported.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     words = sys.argv[1:] if words is None else words
     program = program or f"python -m study.{name}"
     command = import_module(f"study.{name}")

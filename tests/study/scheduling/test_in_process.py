@@ -1,6 +1,9 @@
 """Whole studies with `--in-process`."""
 
+import os
 import random
+import re
+import sys
 from bdb import BdbQuit
 from unittest.mock import patch
 
@@ -47,6 +50,14 @@ def test_it_needs_no_ray(tmp_path):
     space = saved(tmp_path, tiny(PRUNABLE, search=SEARCH | {"trials": 5}, confirm=ONE_SEED))
     flags = ["--space", space, "--out", "run", "--in-process"]
     assert "Winner" in finish(start("run", *flags, cwd=tmp_path))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks GNU's OpenMP")
+def test_a_commands_threads_sleep_while_they_wait(tmp_path):
+    environment = {k: v for k, v in os.environ.items() if k != "OMP_WAIT_POLICY"}
+    flags = ["--space", saved(tmp_path, tiny({"lr": {}})), "--out", tmp_path / "run"]
+    output = finish(start("train", *flags, env=environment | {"OMP_DISPLAY_ENV": "verbose"}))
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", output)) == {"0"}
 
 
 @pytest.fixture
