@@ -81,7 +81,7 @@ class Evaluated:
     segments: dict[str, Measured]
     unknown: list[UnknownShare]
     warnings: list[str]
-    unit: str | None = None  # the column whose rows the intervals take to be alike
+    unit: str | None = None  # in words, what the rows share that the intervals take to be alike
     against: str | None = None  # the saved model that is the baseline, in place of a column
     check: Check | None = None
 

@@ -116,7 +116,7 @@ def sentences(found: Evaluated) -> Iterator[str]:
 def overall_table(found: Evaluated) -> Listing:
     figures = found.overall.figures
     independent = (
-        f"They allow for the likeness of rows with the same {found.unit!r}."
+        f"They allow for the likeness of rows with the same {found.unit}."
         if found.overall.by_unit
         else "They take the rows as independent."
     )

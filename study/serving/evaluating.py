@@ -22,6 +22,7 @@ from data.progress import Progress
 from data.row_sample import MOST_REPEATED, RowSample
 from data.s3.urls import is_url, spelt
 from data.scoring.labelled import Input, LabelledBlock, LabelledRows, name_of
+from data.shaping.impressions import REQUEST
 from data.shaping.weights import refuse_double_correction
 from reports.analysis.metrics import Floats
 from reports.analysis.streamed import Measured
@@ -155,7 +156,7 @@ def evaluate_rows(
         segments=segments,
         unknown=[UnknownShare(*each) for each in labelled.unknown.shares()],
         warnings=list(dict.fromkeys([*noticed, *scores.warnings()])),
-        unit=scores.unit,
+        unit="impression" if scores.unit == REQUEST else scores.unit and repr(scores.unit),
         against=rival.name if rival else None,
         check=checked,
     )

@@ -69,8 +69,8 @@ def test_the_tutorial_leads_from_a_raw_log_to_a_served_refit(tmp_path):
         reader.follow(*init)
         with (tmp_path / "clicks.yaml").open("a") as file:
             file.write(SHORTER)
-        for block in until_served:
-            reader.follow(*block)
+        said = " ".join(" ".join(reader.follow(*block) for block in until_served).split())
+        assert "rows with the same impression." in said
         assert reader.follow(*rank).count('"probability"') == 2
 
         first = reader.health()["model"]["id"]
