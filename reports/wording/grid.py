@@ -124,9 +124,11 @@ def _needs(effect: Effect) -> str:
     seeds, times = effect.needs
     wanted = [f"{_rough(times)} times the validation rows"] * (times > 1)
     wanted += [f"{_rough(seeds)} seeds per cell"] * (seeds > effect.rounds)
-    if not wanted:
-        return "The true gap lies close to the margin."
-    return f"To resolve the margin would take about {' and '.join(wanted)}."
+    if wanted:
+        return f"To resolve the margin would take about {' and '.join(wanted)}."
+    if rounds := effect.rounds_needed:
+        return f"If the values stay that far apart, {rounds} seeds per cell would decide it."
+    return "That gap lies so close to the margin that it may stay undecided."
 
 
 def _rough(number: float) -> str:

@@ -387,3 +387,16 @@ def test_any_grid_gives_a_summary_in_range_that_agrees_with_its_axes():
                     assert grid["recommended"][axis["name"]] == axis["cheapest"]
         if number % 20 == 0:
             assert not re.search(r"± [1-9]\d*\.", render(study)["tables.md"])
+
+
+def test_a_gap_far_below_the_margin_is_not_said_to_be_close_to_it():
+    steps = [
+        [1, 1, 4, 16, 9],
+        [1, -2, 3, 7, 4],
+        [-1, 3, 9, 7, 2],
+        [2, 2, 11, 9, 0],
+        [6, -7, 1, 8, 4],
+    ]
+    layers = axes(0.824 + 1e-4 * np.array(steps)[..., None], max_seeds=4)["layers"]
+    assert (layers["verdict"], round(layers["effect"], 4)) == ("inconclusive", 0.0004)
+    assert "If the values stay that far apart, 2 seeds per cell would" in layers["sentence"]
