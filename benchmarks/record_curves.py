@@ -154,7 +154,31 @@ LOG = Space(
         "embedding_decay": [1e-5, 1e-4, 1e-3, 1e-2],
     },
 )
-SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE, LOG)}
+# Size and recipe, on a sample of MovieLens-100K. It is held out: no rule is chosen by it.
+RATINGS = Space(
+    "ratings",
+    data={"kind": "movielens", "sample": 0.3, "split": {"fractions": [0.6, 0.35, 0.05]}},
+    model={
+        "embedding_size": [4, 16],
+        "layers": 1,
+        "heads": 1,
+        "dense_layers": [32],
+        "dropout": {"min": 0.0, "max": 0.3},
+    },
+    training={
+        "learning_rate": {"min": 1e-3, "max": 8.1e-2, "log": True},
+        "embedding_decay": {"min": 3e-5, "max": 1e-2, "log": True},
+        "batch_size": 512,
+        "weight_average": 0.98,
+        "max_epochs": 20,
+    },
+    lattice={
+        "dropout": [0.0, 0.3],
+        "learning_rate": [1e-3, 3e-3, 9e-3, 2.7e-2, 8.1e-2],
+        "embedding_decay": [3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2],
+    },
+)
+SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE, LOG, RATINGS)}
 
 
 class Recorder:
