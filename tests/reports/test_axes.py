@@ -400,3 +400,13 @@ def test_a_gap_far_below_the_margin_is_not_said_to_be_close_to_it():
     layers = axes(0.824 + 1e-4 * np.array(steps)[..., None], max_seeds=4)["layers"]
     assert (layers["verdict"], round(layers["effect"], 4)) == ("inconclusive", 0.0004)
     assert "If the values stay that far apart, 2 seeds per cell would" in layers["sentence"]
+
+
+@pytest.mark.parametrize(("device", "cheapest"), [("CPU", 16), ("NVIDIA H100", 1)])
+def test_times_on_a_shared_gpu_do_not_choose_the_cheapest(device, cheapest):
+    study = grid_study(noisy((5, 5, 2)), max_seeds=4)
+    timed = [
+        each.model_copy(update={"device": device, "seconds": 100 / each.params["heads"]})
+        for each in study.trials
+    ]
+    assert summary(replace(study, trials=timed))["grid"]["axes"]["heads"]["cheapest"] == cheapest

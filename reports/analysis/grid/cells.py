@@ -43,8 +43,10 @@ class Cells:
 
     @property
     def times_compare(self) -> bool:
-        """Whether all trials ran on one kind of device. If not, their times say little of cost."""
-        return len({trial.device for cell in self.at.values() for trial in cell.counted}) < 2
+        """Whether the trials' times show their cost. They don't on two kinds of device, or on a
+        GPU, where a trial's time depends on the others that share it."""
+        devices = {trial.device for cell in self.at.values() for trial in cell.counted}
+        return len(devices) < 2 and all(not each or each.startswith("CPU") for each in devices)
 
     @property
     def compared(self) -> list[Position]:
