@@ -21,7 +21,6 @@ from tests.study.commands.test_docs import blocks
 SHORTER = """
 training: {max_epochs: 2, batch_size: 256}
 grid: {max_seeds: 1, retrials: 0}
-confirm: {seeds: 1}
 """
 
 
@@ -67,8 +66,8 @@ def test_the_tutorial_leads_from_a_raw_log_to_a_served_refit(tmp_path):
         reader = Reader(tmp_path, stack)
         reader.follow(*make_log)
         reader.follow(*init)
-        with (tmp_path / "clicks.yaml").open("a") as file:
-            file.write(SHORTER)
+        starter = tmp_path / "clicks.yaml"
+        starter.write_text(starter.read_text().replace("max_seeds: 3", "seeds: 1") + SHORTER)
         said = " ".join(" ".join(reader.follow(*block) for block in until_served).split())
         assert "rows with the same impression." in said
         assert reader.follow(*rank).count('"probability"') == 2
