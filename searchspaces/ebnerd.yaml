@@ -1,7 +1,7 @@
 # EB-NeRD, the log of a news site: what its past is worth, and the best model for it.
 #   python -m study.run --space ebnerd --data 'behaviors_*.parquet'
 # The data is at https://recsys.eb.dk/, under its own terms. This is the file that `study.init`
-# proposes with `--label article_ids_clicked --set data.past.delay=10m`.
+# proposes with `--label article_ids_clicked --set data.past.delay=10m`, but without the grid.
 data:
   kind: table
   # path: behaviors_*.parquet

@@ -16,5 +16,7 @@ $trees
 
 search:
   trials: $trials              # for each model, at most
-$stages
+confirm:
+  $seeds
+
 ensemble: true           # blends the finalists, and saves the blend if it beats the winner

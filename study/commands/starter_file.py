@@ -43,12 +43,6 @@ _CATBOOST = """\
     leaf_estimation_iterations: 1
     training: {learning_rate: 0.08, max_epochs: 800, patience: 80}"""
 _SLOW_TREES = "  # On so many rows, CatBoost would take about as long as all the others:\n"
-_FEWER_STAGES = """\
-grid:
-  axes: []               # `auto` says which layers, heads and sizes matter, but takes far longer
-confirm:
-  seeds: 2
-"""
 LARGE_ROWS = 200_000  # in training; such a table gets a smaller study
 _NO_TREES = "  # To compare with trees, run `pip install 'dcap-study[trees]'` and take these in:\n"
 
@@ -146,12 +140,12 @@ def _models_for(rows: int) -> dict[str, str]:
     values = {
         "sizes": "[8, 16, 32]",
         "trials": "8",
-        "stages": "confirm:\n  max_seeds: 3\n",
+        "seeds": "max_seeds: 3",
         "trees": f"{_LIGHTGBM}\n{_CATBOOST}",
     }
     if rows > LARGE_ROWS:
         trees = f"{_LIGHTGBM}\n{_SLOW_TREES}{_left_out(_CATBOOST)}"
-        values = {"sizes": "[8, 16]", "trials": "4", "stages": _FEWER_STAGES, "trees": trees}
+        values = {"sizes": "[8, 16]", "trials": "4", "seeds": "seeds: 2", "trees": trees}
     if not all(map(find_spec, catalogue.TREES)):
         values["trees"] = _NO_TREES + _left_out(f"{_LIGHTGBM}\n{_CATBOOST}")
     return values
