@@ -18,6 +18,7 @@ class Options(ModelOptions):
     width: int = 4
     marker: str = ""
     pause: float = 0.0
+    gate: str = ""  # training waits for as long as this file exists
 
 
 class Faulty(nn.Module):
@@ -31,6 +32,8 @@ class Faulty(nn.Module):
         if self.training:
             self.steps += 1
             time.sleep(self.options.pause)
+            while self.options.gate and Path(self.options.gate).exists():
+                time.sleep(0.1)
             self.go_wrong(self.options.fault)
         logits = self.output(self.embedding(batch).flatten(1)).squeeze(1)
         if self.training:

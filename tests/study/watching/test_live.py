@@ -202,10 +202,11 @@ def test_under_ray_an_endless_epoch_looks_alive_until_the_driver_is_killed(tmp_p
 @pytest.mark.ray
 def test_under_ray_one_tab_follows_ctrl_c_a_resume_and_an_extension(tmp_path):
     require(chromium="chromium")
-    run, drivers = tmp_path / "run", []
-    space = saved(tmp_path, tiny({"slow": {"model": FAULTY, "pause": 0.2}}))
+    run, gate, drivers = tmp_path / "run", tmp_path / "gate", []
+    space = saved(tmp_path, tiny({"slow": {"model": FAULTY, "gate": str(gate)}}))
 
     def with_seeds(count):
+        gate.touch()  # or a slow browser might miss the trials
         drivers.append(start("run", "--space", space, "--out", run, f"--set=confirm.seeds={count}"))
 
     try:
@@ -225,6 +226,7 @@ def test_under_ray_one_tab_follows_ctrl_c_a_resume_and_an_extension(tmp_path):
                 panel.to_have_attribute("data-state", "running")
                 assert trials.count() >= before
                 expect(page.locator(".begun li")).to_have_count(2)
+                gate.unlink()
                 expect(trials).to_have_count(seeds)
                 panel.to_have_attribute("data-state", "finished")
                 finish(drivers[-1])
