@@ -82,8 +82,9 @@ def test_a_large_table_gets_the_smaller_study_of_the_shipped_log(csv, monkeypatc
     monkeypatch.setattr("study.commands.starter_file.LARGE_ROWS", 10)
     started(write(csv, clicks()), split={"by": "random"})
     spec, shipped = load_spec(csv.parent / "studies/study.yaml"), load_spec("ebnerd")
-    assert list(spec.spaces) == ["dcap", "lr", "lightgbm"] and spec.grid_space is None
-    apart = {"name", "data"}
+    assert list(spec.spaces) == ["dcap", "lr", "lightgbm"]
+    assert spec.grid_space is spec.spaces["dcap"]  # only the shipped file goes without a grid
+    apart = {"name", "data", "grid"}
     assert spec.settings.model_dump(exclude=apart) == shipped.settings.model_dump(exclude=apart)
 
 

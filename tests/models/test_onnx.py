@@ -54,7 +54,7 @@ def test_onnxruntime_gives_the_same_probabilities(fields, cases, tmp_path):
         models,
         SimpleNamespace(
             fields=[EncodedField(**asdict(each)) for each in fields],
-            encoders=[],
+            joined_fields=[],
             save=lambda folder: None,
         ),
         tmp_path / "all.onnx",
