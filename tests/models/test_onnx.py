@@ -1,7 +1,6 @@
 """Every model exports with a free batch size. They share graphs, since an export takes seconds."""
 
-from dataclasses import asdict
-from types import SimpleNamespace
+from dataclasses import asdict, dataclass
 
 import pytest
 import torch
@@ -43,6 +42,18 @@ def ready(label, fields, params):
     return scramble(train(model, seen, torch.ones(64), 2), 0.3)  # training moves the norms' means
 
 
+@dataclass
+class FieldsAlone:
+    """Stands in for an encoder."""
+
+    fields: list
+    joined_fields: tuple = ()
+    last_rows: None = None
+
+    def save(self, folder):
+        pass
+
+
 @pytest.mark.parametrize(
     ("fields", "cases"),
     [(plain_fields(3), ON_PLAIN_FIELDS), (WITH_HISTORY[:5], ON_MIXED_FIELDS)],
@@ -50,15 +61,8 @@ def ready(label, fields, params):
 )
 def test_onnxruntime_gives_the_same_probabilities(fields, cases, tmp_path):
     models = SideBySide(ready(label, fields, params) for label, params in cases.items())
-    export(
-        models,
-        SimpleNamespace(
-            fields=[EncodedField(**asdict(each)) for each in fields],
-            joined_fields=[],
-            save=lambda folder: None,
-        ),
-        tmp_path / "all.onnx",
-    )
+    encoder = FieldsAlone([EncodedField(**asdict(each)) for each in fields])
+    export(models, encoder, tmp_path / "all.onnx")
 
     session = onnxruntime.InferenceSession(tmp_path / "all.onnx")
     for rows in (1, 50):
