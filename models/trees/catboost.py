@@ -77,7 +77,7 @@ class CatBoost(BoostedTrees):
 
 
 def _pool(columns: Columns, labels: Any = None, weights: Any = None, baseline: Any = None) -> Any:
-    arrays = [*columns.categories, *columns.numbers]
+    arrays = columns.in_order
     rows = len(arrays[0])
     table: Any = (
         np.stack(arrays, axis=1, dtype=object)

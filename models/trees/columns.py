@@ -16,12 +16,18 @@ COUNTED_VALUES = 64
 class Columns(NamedTuple):
     categories: list[NDArray[np.integer[Any]]]
     numbers: list[NDArray[np.float32]]  # NaN where the value is missing
+    lengths: list[NDArray[np.float32]]  # of the multi-valued fields
+
+    @property
+    def in_order(self) -> list[NDArray[Any]]:
+        """Trees of format 2 know no lengths, and can ignore them only because they come last."""
+        return [*self.categories, *self.numbers, *self.lengths]
 
 
 def columns_of(fields: Sequence[Field], ids: NDArray[Any], values: NDArray[np.float32]) -> Columns:
     """A bucketed number becomes its bucket's rank. A multi-valued field gives its first value as a
-    category, and a count of each of its commonest values. The past gives numbers only."""
-    columns, scaled, items = Columns([], []), iter(values.T), histories(fields)
+    category, a count of each of its commonest values, and its length. The past gives numbers."""
+    columns, scaled, items = Columns([], [], []), iter(values.T), histories(fields)
     starts = list(accumulate((field.slots for field in fields), initial=0))
     for index, field in enumerate(fields):
         own = ids[:, starts[index] : starts[index + 1]]
@@ -42,6 +48,7 @@ def columns_of(fields: Sequence[Field], ids: NDArray[Any], values: NDArray[np.fl
         if field.slots > 1:
             counted = range(1, min(field.size, COUNTED_VALUES + 1))
             columns.numbers.extend((own == id).sum(1, dtype=np.float32) for id in counted)
+            columns.lengths.append((own != field.size).sum(1, dtype=np.float32))
     return columns
 
 

@@ -72,7 +72,7 @@ class LightGBM(BoostedTrees):
         return sum(map(int, re.findall(r"\nnum_leaves=(\d+)", self._text)))
 
     def logits(self, columns: Columns) -> NDArray[np.float64]:
-        return self._sum_of_trees(_matrix(columns), 0)
+        return self._sum_of_trees(_matrix(columns)[:, : self._booster.num_feature()], 0)
 
     def to_bytes(self) -> bytes:
         return self._text.encode()
@@ -99,4 +99,4 @@ def _threads() -> int:
 
 
 def _matrix(columns: Columns) -> NDArray[np.float32]:
-    return np.stack([*columns.categories, *columns.numbers], axis=1, dtype=np.float32)
+    return np.stack(columns.in_order, axis=1, dtype=np.float32)

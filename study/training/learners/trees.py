@@ -45,7 +45,8 @@ class TreeLearner:
         assert isinstance(trees, BoostedTrees)
         columns = columns_of(trees.fields, train.ids[:0], train.values[:0])
         fixed, per_row, per_category, per_number = trees.TRAINING_BYTES
-        per_row += per_category * len(columns.categories) + per_number * len(columns.numbers)
+        numbers = len(columns.numbers) + len(columns.lengths)
+        per_row += per_category * len(columns.categories) + per_number * numbers
         return fixed + len(train) * per_row
 
     def train_until(self, last_step: int) -> float:

@@ -18,7 +18,7 @@ from models import catalogue
 from models.inputs import Field
 from models.options import ModelOptions
 from models.trees.boosted import Examples, scoring_threads
-from models.trees.columns import columns_of
+from models.trees.columns import Columns, columns_of
 from models.trees.lightgbm import TREES_AT_ONCE, LightGBM
 from study.spec.load import load_spec
 from study.stages.plan import Plan
@@ -50,6 +50,39 @@ def test_numbers_keep_their_order_and_a_missing_one_is_nan():
     np.testing.assert_equal(
         columns.numbers, [[0, 2, np.nan], [-0.5, np.nan, 2], [1, 0, 0], [1, 1, 0]]
     )
+    np.testing.assert_equal(columns.lengths, [[2, 1, 1]])
+
+
+def trees_on_lists(name, with_lengths):
+    """Only a list's length tells its label. The logits are those of training."""
+    random = np.random.default_rng(0)
+    lengths = random.integers(1, 5, size=2000)
+    ids = np.where(np.arange(4) < lengths[:, None], random.integers(1, 900, size=(2000, 4)), 900)
+    model = catalogue.build(name, [Field("tags", 900, slots=4)], {})
+    columns, labels = columns_of(model.fields, ids, np.empty((2000, 0), np.float32)), lengths > 2
+    given = columns if with_lengths else columns._replace(lengths=[])
+    examples = Examples(given, labels.astype(np.uint8), None)
+    model.start(examples, examples, learning_rate=0.3, most=10, seed=0)
+    model.grow(10)
+    logits = model.validation_logits()
+    model.stop()
+    model.keep(10)
+    return model, columns, labels, logits
+
+
+@each_library
+def test_trees_learn_from_the_length_of_a_list(name):
+    model, columns, labels, _ = trees_on_lists(name, with_lengths=True)
+    assert np.array_equal(model.logits(columns) > 0, labels)
+
+
+@each_library
+@pytest.mark.parametrize("rows", [5, 2000])
+def test_trees_of_format_2_score_as_before_beside_the_lengths(name, rows):
+    model, columns, _, before = trees_on_lists(name, with_lengths=False)
+    model.from_bytes(model.to_bytes())
+    first = Columns(*([column[:rows] for column in kind] for kind in columns))
+    np.testing.assert_allclose(model.logits(first), before[:rows], atol=1e-9)
 
 
 def test_lightgbm_keeps_the_trees_of_its_best_round_when_some_rounds_added_none():
