@@ -21,11 +21,11 @@ class EmptyFileError(DataError):
 
 
 class LeakError(DataError):
-    """Some columns alone predict the label."""
+    """Some columns give the label away."""
 
-    def __init__(self, message: str, aucs: dict[str, float] | None = None) -> None:
+    def __init__(self, message: str, leaks: dict[str, str] | None = None) -> None:
         super().__init__(message)
-        self.aucs = aucs or {}  # by column
+        self.leaks = leaks or {}  # by column, a phrase that says how
 
 
 class DataWarning(UserWarning):

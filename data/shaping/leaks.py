@@ -1,4 +1,5 @@
-"""Finds columns that alone predict the label, as one does that is filled in after the click."""
+"""Finds columns that give the label away: one that is filled in after the click, or a total or a
+rate that was counted over the very rows of the table."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,16 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data.errors import LeakError, flag
-from data.reading.spool import SplitColumn
+from data.reading.cells import try_numbers
+from data.reading.spool import Column, SplitColumn
 
 _LEAK_AUC = 0.98
 _FEWEST_PER_CLASS = 5
+_CHECKED_VALUES = 10_000
+# A column sums up the labels if this share of its totals or of its steps fit, and there are enough.
+_FITTING, _FEWEST_TOTALS, _FEWEST_STEPS = 0.95, 10, 30
 
 
-def leak_auc(
+def as_predictor(
     column: SplitColumn, ids: NDArray[np.integer], size: int, scales: NDArray[np.float32] | None
-) -> float | None:
-    """Returns the validation AUC of a field that alone ranks the rows almost perfectly.
+) -> str | None:
+    """Says how a field leaks, if it alone ranks the rows almost perfectly.
 
     `ids` (distinct values × slots) and `scales` are what the field makes of the column's values.
     """
@@ -27,20 +32,50 @@ def leak_auc(
         auc = _auc(scores[codes[1]], labels[1])
         # A few validation rows can be ranked well by chance, but then training's are not.
         if auc >= _LEAK_AUC and _auc(scores[codes[0]], labels[0]) >= 0.9:
-            return auc
+            return f"alone predicts the label (validation AUC {auc:.3f})"
     return None
 
 
-def refuse_leaks(aucs: Mapping[str, float], trusted: Sequence[str]) -> None:
-    if aucs:
-        found = (
-            f"Column {name!r} alone predicts the label (validation AUC {auc:.3f})."
-            for name, auc in aucs.items()
-        )
+def as_summary(column: Column, labels: NDArray[np.uint8]) -> str | None:
+    """Says how a column leaks, if it holds each user's or item's positives or positive rate.
+
+    An honest predictor, however good, can't know the chance in these rows' labels.
+    """
+    rows = np.bincount(column.codes, minlength=len(column.values))
+    positives = np.bincount(column.codes[labels == 1], minlength=len(rows))
+    mixed = np.flatnonzero((positives > 0) & (positives < rows))[:_CHECKED_VALUES]
+    if len(mixed) < _FEWEST_TOTALS:
+        return None
+    numbers = try_numbers(column.values.take(mixed))
+    order = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]
+    numbers, rows, positives = numbers[order], rows[mixed[order]], positives[mixed[order]]
+    rates = positives / rows
+    steps = np.diff(rates)
+    if not steps.any():  # as with a fixed number of negatives for each positive
+        return None
+    # The keys that have a total of n bring n positives each.
+    is_total = numbers >= 2
+    if _nearly_all(positives[is_total] % numbers[is_total] == 0, _FEWEST_TOTALS):
+        return "counts the positives among the table's own rows"
+    # Where neighbouring values' rates lie well within chance, either is as likely to be the higher.
+    variances = rates * (1 - rates) / rows
+    is_close = (steps != 0) & (np.abs(steps) < np.sqrt(variances[1:] + variances[:-1]) / 2)
+    if _nearly_all(steps[is_close] > 0, _FEWEST_STEPS):
+        return "follows the positive rate of the table's own rows more closely than chance allows"
+    return None
+
+
+def _nearly_all(fits: NDArray[np.bool_], fewest: int) -> bool:
+    return len(fits) >= fewest and bool(fits.mean() >= _FITTING)
+
+
+def refuse_leaks(leaks: Mapping[str, str], trusted: Sequence[str]) -> None:
+    if leaks:
+        found = (f"Column {name!r} {how}." for name, how in leaks.items())
         raise LeakError(
             f"{' '.join(found)} What isn't known before the click is a leak: list it under "
-            f"`data.ignore`. If it is known, pass {flag('trusted', [*trusted, *aucs])}.",
-            dict(aucs),
+            f"`data.ignore`. If it is known, pass {flag('trusted', [*trusted, *leaks])}.",
+            dict(leaks),
         )
 
 

@@ -18,7 +18,7 @@ from data.encoding.rules import Categories
 from data.errors import MAX_FIELDS, DataError
 from data.progress import Progress
 from data.reading.spool import Column, SplitColumn
-from data.shaping.leaks import leak_auc
+from data.shaping import leaks
 from data.sources import ColumnPlan, Planner
 
 Vectors = dict[str, NDArray[np.generic]]  # by the name of an array, a value for each row
@@ -39,10 +39,11 @@ class FieldWriter:
         self, scratch: Path, rows: list[NDArray[np.uint32]], labels: NDArray[np.uint8]
     ) -> None:
         self.rows, self.labels = rows, [labels[chosen] for chosen in rows]
+        self._all_labels = labels
         self.encoders: list[FieldEncoder] = []
         self.wide_fields: list[EncodedField] = []  # those of the past, which come last
         self.profiles: list[FieldProfile] = []
-        self.leaks: dict[str, float] = {}  # the validation AUC of each column that is one
+        self.leaks: dict[str, str] = {}  # how each column leaks, if it does
         self.warnings: list[str] = []
         self._ids, self._values = (
             [
@@ -61,9 +62,11 @@ class FieldWriter:
             for recipe in plan.recipes:
                 fitted = fit_field(recipe, column.values, column.counts, plan.min_count)
                 self._add_field(fitted, codes, plan.reason)
-                size = fitted.encoder.field.size
-                if may_leak and (auc := leak_auc(column, fitted.ids, size, fitted.scales)):
-                    self.leaks[column.name] = auc
+                ids, size = fitted.ids, fitted.encoder.field.size
+                if may_leak and (how := leaks.as_predictor(column, ids, size, fitted.scales)):
+                    self.leaks[column.name] = how
+        if may_leak and plan.recipes and (how := leaks.as_summary(whole, self._all_labels)):
+            self.leaks.setdefault(column.name, how)
         return plan
 
     def _add_field(self, fitted: Fitted, codes: list[NDArray[np.int32]], reason: str) -> None:

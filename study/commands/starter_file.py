@@ -120,19 +120,19 @@ def _prepared_without_leaks(
         try:
             return prepare(options, progress=progress), leaks
         except LeakError as error:
-            if leaks.keys() & error.aucs.keys():
+            if leaks.keys() & error.leaks.keys():
                 raise
             leaks |= {
-                name: f"it alone predicts the label (AUC {auc:.3f}), so it is taken for a leak. "
+                name: f"it {how}, so it is taken for a leak. "
                 "If it is known before the click, give it a role and list it under `trusted`"
-                for name, auc in error.aucs.items()
+                for name, how in error.leaks.items()
             }
-            moved = set(map(folded, error.aucs))
+            moved = set(map(folded, error.leaks))
             lists = {
                 key: [name for name in getattr(options, key) if folded(name) not in moved]
                 for key in (*ROLES, "keep_last")
             }
-            options = options.model_copy(update=lists | {"ignore": [*options.ignore, *error.aucs]})
+            options = options.model_copy(update=lists | {"ignore": [*options.ignore, *error.leaks]})
 
 
 def _models_for(rows: int) -> dict[str, str]:

@@ -197,10 +197,60 @@ def test_a_leak_is_refused_in_any_role(role, leak):
     assert message.startswith("Column 'leak' alone predicts") and "harmless" not in message
 
 
+def by_item(seed, rows=20_000, items=400):
+    """Rows, and each row's item's true positive rate."""
+    random = np.random.default_rng(seed)
+    item = (items * random.random(rows) ** 2).astype(int)
+    chance = random.beta(2, 8, items)[item]
+    clicks = (random.random(rows) < chance).astype(int)
+    user = random.integers(5000, size=rows)
+    return pd.DataFrame({"item": item, "user": user, "click": clicks}), chance
+
+
+SUMMARIES = {
+    "total": lambda clicks: clicks.sum(),
+    "rate": lambda clicks: clicks.mean(),
+    "rounded percent": lambda clicks: (100 * clicks.mean()).round(1),
+    "logarithm of the rate": lambda clicks: np.log(clicks.mean() + 0.01),
+}
+
+
+@pytest.mark.parametrize("summary", SUMMARIES.values(), ids=SUMMARIES)
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_a_summary_of_the_rows_own_labels_is_refused(summary, is_joined, tmp_path):
+    rows, _ = by_item(2)
+    items = summary(rows.groupby("item").click).rename("appeal").reset_index()
+    items.to_csv(side := tmp_path / "items.csv", index=False)
+    table, join = (rows, [{"path": str(side)}]) if is_joined else (rows.merge(items), [])
+    message = refusal(of_frame, table, join=join)
+    assert message.startswith("Column 'appeal'") and "the table's own rows" in message
+    assert "appeal" in [f.name for f in of_frame(table, join=join, trusted=["appeal"]).fields]
+
+
+@pytest.mark.parametrize(("seed", "rows", "items"), [(2, 20_000, 400), (1, 200_000, 60)])
+def test_what_is_known_of_an_item_beforehand_is_no_summary(seed, rows, items):
+    table, chance = by_item(seed, rows, items)
+    shown = table.groupby("item").click.transform("size")
+    last_month = np.random.default_rng(seed).binomial(shown, chance)
+    known = pd.DataFrame({"chance": chance, "shown": shown, "clicks": last_month})
+    known = known.groupby(table["item"]).transform("first")
+    known["rate"] = known.clicks / known.shown
+    known["so_far"] = table.groupby("item").click.cumsum() - table.click
+    assert len(of_frame(table.join(known), numeric=list(known)).fields) == 7
+
+
+def test_a_total_says_nothing_if_every_positive_has_four_negatives():
+    totals = np.arange(2, 42)
+    user = np.repeat(np.arange(40), 5 * totals)
+    table = pd.DataFrame({"ratings": totals[user], "click": np.arange(len(user)) % 5 == 0})
+    table["item"] = np.random.default_rng(0).integers(200, size=len(user))
+    assert len(of_frame(table, numeric=["ratings"]).fields) == 2
+
+
 def test_init_ignores_leaks_unless_they_are_trusted(csv):
     write(csv, ROWS.assign(after=ROWS.click * (ROWS.c0 + 0.5), page=np.where(ROWS.click, "a", "b")))
     assert """data.trusted=["after", "page"]""" in refusal(prepared, csv)
     text, dataset = started(csv, numeric=["After"])
     assert dataset.options.ignore == ["after", "page"]
-    assert '- "after"            # it alone predicts the label (AUC 1.000)' in text
+    assert '- "after"            # it alone predicts the label (validation AUC 1.000)' in text
     assert started(csv, trusted=["page"])[1].options.ignore == ["after"]
