@@ -114,6 +114,8 @@ def _finding(grid: GridVerdict, axis: AxisVerdict, choice: str) -> str:
     bound = f"the data shows only that they lie within {phrases.gap(axis.high)}"
     if axis.is_too_wide:
         bound = f"that is {phrases.TOO_WIDE}"
+    elif axis.low:
+        bound = f"that gap is real ({phrases.interval_in_words(axis_span(axis))})"
     return (
         f"{unknown} by {margin}: after {phrases.counted(grid.cells.rounds, 'seed')} per cell its "
         f"values are {size} apart, and {bound}{ending} {_needs(axis.evidence)}"

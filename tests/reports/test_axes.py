@@ -285,6 +285,15 @@ def test_a_value_that_always_diverges_bars_equivalence_and_ends_the_grid():
     assert not goes_on(grid_study(aucs * np.nan, max_seeds=4))
 
 
+def test_a_real_gap_just_below_the_margin_is_called_real_but_left_open():
+    aucs = noisy((5, 5, 2), 0.0002)
+    aucs += 0.8 - aucs.mean(axis=(1, 2), keepdims=True)
+    aucs[0] += 0.00095
+    layers = axes(aucs, max_seeds=2)["layers"]
+    assert layers["verdict"] == "inconclusive" and layers["low"] > 0
+    assert "that gap is real (95% interval" in layers["sentence"]
+
+
 def test_a_value_that_often_diverges_is_not_the_cheapest():
     aucs = noisy((5, 5, 2))
     aucs[0, :3, 0] = np.nan
