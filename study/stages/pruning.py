@@ -9,7 +9,6 @@ from statistics import median
 
 import numpy as np
 
-from reports.analysis.grid.fairness import headroom
 from reports.records import TrialRecord, merit
 
 FEWEST_CURVES = 4  # no trial is pruned until this many have run to their end
@@ -18,7 +17,7 @@ _EPOCH_TOLERANCE = 1e-6
 
 def first_rung(finished: Sequence[TrialRecord], reduction_factor: float) -> float | None:
     """The median best epoch of the complete trials, divided by `reduction_factor`. It is never
-    before their second validation, since one alone shows no pace."""
+    before their second validation, since the first mostly shows who starts quickly."""
     complete = [each for each in finished if each.state == "complete"]
     best_epochs = [each.best.epoch for each in complete if each.best]
     if len(best_epochs) < FEWEST_CURVES:
@@ -49,17 +48,14 @@ def reason_to_prune(
     gains = finals - [_score_at(each, epoch) for each in complete]
     # Only good trials count. A poor one that starts slowly gains so much that none would be pruned.
     is_good = finals >= min(np.quantile(finals, passing), finals.max() - margin)
-    # Its own pace counts too, or a slow starter would be pruned until one had been let through.
-    own = headroom(trial, trial.objective) * min(1, trial.params["max_epochs"] / epoch - 1)
-    reach, best = score + max(own, float(gains[is_good].max())), float(finals.max())
+    reach, best = float(score + gains[is_good].max()), float(finals.max())
     if reach >= best - margin:
         return None
     return (
         f"It was pruned at the rung of {trial.unit} {round(epoch, 2):g}: its best validation "
         f"score, {abs(score):.4f}, missed the cut of {abs(needed):.4f}, which {len(peers)} other "
-        "trials had set. At its own pace, or with the largest gain that a good trial made from "
-        f"there on, it would reach {abs(reach):.4f} at best, more than the margin behind the best "
-        f"trial's {abs(best):.4f}."
+        "trials had set. With the largest gain that a good trial made from there on, it would "
+        f"end at {abs(reach):.4f}, more than the margin behind the best, {abs(best):.4f}."
     )
 
 

@@ -61,7 +61,7 @@ class TestStoppingEarly:
         def score(trial):
             return 0.8 - 0.002 * abs(trial.trial - 6)
 
-        assert len(of_stage(simulate(driver_for(study_of(), tmp_path), score), "search")) == 21
+        assert len(of_stage(simulate(driver_for(study_of(), tmp_path), score), "search")) == 26
 
     def test_running_trials_end_before_the_next_stage_and_do_not_reopen_the_search(self, tmp_path):
         driver = driver_for(study_of(), tmp_path)

@@ -96,10 +96,6 @@ def test_the_first_validation_is_a_rung_only_on_request(tmp_path, grace, epoch):
     assert run(after_four(tmp_path, [0.8] * 5, grace_epochs=grace), [0.6] * 5) == epoch
 
 
-def test_a_pace_counts_only_for_the_epochs_that_are_left(tmp_path):
-    assert run(after_four(tmp_path, [0.8] * 8), [0.5, 0.6, 0.66, 0.7, 0.72, 0.74, 0.76]) == 6
-
-
 def test_rungs_may_be_fractions_of_an_epoch(tmp_path):
     driver = after_four(tmp_path, [0.8], grace_epochs=0.3)
     record = made_up(driver.next_job().spec, [0.6] * 3, "pruned")
@@ -134,19 +130,13 @@ class TestAutomaticGrace:
             run(driver, each)
         assert records_of(tmp_path)[-1].ended_by == (
             "It was pruned at the rung of epoch 4: its best validation score, 0.6000, missed the "
-            "cut of 0.8200, which 4 other trials had set. At its own pace, or with the largest "
-            "gain that a good trial made from there on, it would reach 0.6025 at best, more than "
-            "the margin behind the best trial's 0.8235."
+            "cut of 0.8200, which 4 other trials had set. With the largest gain that a good trial "
+            "made from there on, it would end at 0.6025, more than the margin behind the best, "
+            "0.8235."
         )
 
-    def test_a_slow_start_is_spared_while_its_pace_may_make_up_for_it(self, driver):
-        for _ in range(4):
-            run(driver, self.RISES)
-        assert run(driver, [0.70, 0.75, 0.78, 0.80, 0.81, 0.82, 0.823, 0.8235]) is None
-        assert run(driver, [0.6 + 0.001 * epoch for epoch in range(8)]) == 4
-
-    def test_a_plateau_is_spared_once_such_a_trial_has_caught_up(self, driver):
-        slow = [0.70, 0.70, 0.70, 0.70, 0.81, 0.82, 0.823, 0.8235]
+    def test_a_slow_start_is_spared_once_such_a_trial_has_caught_up(self, driver):
+        slow = [0.70, 0.75, 0.78, 0.80, 0.81, 0.82, 0.823, 0.8235]
         for each in (self.RISES, self.RISES, self.RISES, slow):
             run(driver, each)
         assert run(driver, slow) is None
