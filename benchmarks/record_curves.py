@@ -36,12 +36,12 @@ TIMED_EPOCHS, TIMED_BATCHES = 3, 2
 
 
 class Space(NamedTuple):
+    """Every searched value is listed, so that whatever a search proposes has its own curves."""
+
     name: str
     data: dict
     model: dict
     training: dict
-    # The values that are recorded of each continuous range. A replay takes the nearest.
-    lattice: dict[str, list[float]]
 
     @property
     def study(self) -> dict:
@@ -90,7 +90,6 @@ ARCHITECTURE = Space(
         "patience": textbook_study.PATIENCE,
         "max_epochs": textbook_study.MAX_EPOCHS,
     },
-    lattice={},
 )
 # The training recipe, on Frappe's table.
 RECIPE = Space(
@@ -101,23 +100,17 @@ RECIPE = Space(
         "layers": 1,
         "heads": 1,
         "dense_layers": [32],
-        "dropout": {"min": 0.0, "max": 0.5},
+        "dropout": [0.0, 0.25, 0.5],
     },
     training={
-        "learning_rate": {"min": 1e-3, "max": 1e-1, "log": True},
-        "embedding_decay": {"min": 1e-5, "max": 1e-2, "log": True},
+        "learning_rate": [1e-3, 2.5e-3, 6.3e-3, 1.6e-2, 4e-2, 1e-1],
+        "embedding_decay": [1e-5, 3.2e-5, 1e-4, 3.2e-4, 1e-3, 3.2e-3, 1e-2],
         "batch_size": 512,
         "weight_average": 0.98,
         "max_epochs": 20,
     },
-    lattice={
-        "dropout": [0.0, 0.25, 0.5],
-        "learning_rate": [1e-3, 2.5e-3, 6.3e-3, 1.6e-2, 4e-2, 1e-1],
-        "embedding_decay": [1e-5, 3.2e-5, 1e-4, 3.2e-4, 1e-3, 3.2e-3, 1e-2],
-    },
 )
-# Shape and recipe together, on a sample of EB-NeRD's news log with each row's past. Today's
-# encoding gives other scores than the recorded ones, so delete the file before you add seeds.
+# Shape and recipe together, on a sample of EB-NeRD's news log with each row's past.
 LOG = Space(
     "log",
     data={
@@ -139,19 +132,14 @@ LOG = Space(
         "layers": [1, 2],
         "heads": 1,
         "dense_layers": [32],
-        "dropout": {"min": 0.0, "max": 0.4},
+        "dropout": [0.0, 0.4],
     },
     training={
-        "learning_rate": {"min": 1e-3, "max": 6.4e-2, "log": True},
-        "embedding_decay": {"min": 1e-5, "max": 1e-2, "log": True},
+        "learning_rate": [1e-3, 4e-3, 1.6e-2, 6.4e-2],
+        "embedding_decay": [1e-5, 1e-4, 1e-3, 1e-2],
         "batch_size": 512,
         "weight_average": 0.98,
         "max_epochs": 20,
-    },
-    lattice={
-        "dropout": [0.0, 0.4],
-        "learning_rate": [1e-3, 4e-3, 1.6e-2, 6.4e-2],
-        "embedding_decay": [1e-5, 1e-4, 1e-3, 1e-2],
     },
 )
 # Size and recipe, on a sample of MovieLens-100K. It is held out: no rule is chosen by it.
@@ -163,19 +151,14 @@ RATINGS = Space(
         "layers": 1,
         "heads": 1,
         "dense_layers": [32],
-        "dropout": {"min": 0.0, "max": 0.3},
+        "dropout": [0.0, 0.3],
     },
     training={
-        "learning_rate": {"min": 1e-3, "max": 8.1e-2, "log": True},
-        "embedding_decay": {"min": 3e-5, "max": 1e-2, "log": True},
+        "learning_rate": [1e-3, 3e-3, 9e-3, 2.7e-2, 8.1e-2],
+        "embedding_decay": [3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2],
         "batch_size": 512,
         "weight_average": 0.98,
         "max_epochs": 20,
-    },
-    lattice={
-        "dropout": [0.0, 0.3],
-        "learning_rate": [1e-3, 3e-3, 9e-3, 2.7e-2, 8.1e-2],
-        "embedding_decay": [3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2],
     },
 )
 SPACES = {space.name: space for space in (ARCHITECTURE, RECIPE, LOG, RATINGS)}
@@ -227,7 +210,7 @@ def _curve(job: tuple[dict, int]) -> list[float]:
 
 def record(space: Space, spec: StudySpec, dataset: Dataset, seeds: int, processes: int) -> None:
     searched, lines = spec.spaces["dcap"].searched, space.lines()
-    values = [space.lattice.get(name) or each.values for name, each in searched.items()]
+    values = [each.values for each in searched.values()]
     every = (dict(zip(searched, each, strict=True)) for each in itertools.product(*values))
     known = [line["params"] for line in lines]
     lines += [{"params": params, "auc": []} for params in every if params not in known]
@@ -248,7 +231,7 @@ def time_epochs(space: Space, spec: StudySpec, dataset: Dataset) -> None:
     recorder.curve({"max_epochs": 1}, seed=0)  # the first trial also loads the kernels
     for line in (each for each in lines if "epoch_seconds" not in each):
         params = line["params"]
-        shape = tuple(value for name, value in params.items() if name not in space.lattice)
+        shape = tuple(value for value in params.values() if type(value) is not float)
         if shape not in timed:
             timed[shape] = {"ours": recorder.epoch_seconds(params)}
             if space is ARCHITECTURE:

@@ -49,8 +49,8 @@ class Ending(NamedTuple):
 class Recording:
     """A space's curves on the one seed that a search sees, and its mean scores on the others."""
 
-    def __init__(self, space: Space, lines: list[dict], seed: int) -> None:
-        self.space, self._names = space, list(lines[0]["params"])
+    def __init__(self, lines: list[dict], seed: int) -> None:
+        self._names = list(lines[0]["params"])
         self.lines = {self.key(line["params"]): line for line in lines}
         self.curves, self.unseen = {}, {}
         for key, line in self.lines.items():
@@ -59,17 +59,10 @@ class Recording:
             self.unseen[key] = list(map(max, others))
 
     def key(self, params: dict) -> tuple:
-        return tuple(_nearest(self.space.lattice.get(name), params[name]) for name in self._names)
+        return tuple(params[name] for name in self._names)
 
     def regret(self, params: dict) -> float:
         return max(map(fmean, self.unseen.values())) - fmean(self.unseen[self.key(params)])
-
-
-def _nearest(lattice: list[float] | None, value):
-    if lattice is None:
-        return value
-    scale = math.log if lattice[0] > 0 else float
-    return min(lattice, key=lambda each: abs(scale(each) - scale(value)))
 
 
 def settings(seed: int, trials: int) -> dict:
@@ -188,9 +181,9 @@ def speed_up(textbook: list[list[Ending]], rival: list[list[Ending]]) -> float:
     return sum(map(seconds_to, goals, textbook)) / sum(map(seconds_to, goals, rival))
 
 
-def outcome(search, space: Space, lines: list[dict], seed: int) -> tuple[int, float, float]:
+def outcome(search, lines: list[dict], seed: int) -> tuple[int, float, float]:
     """The trials, the seconds of training and the regret of one search."""
-    recording = Recording(space, lines, seed)
+    recording = Recording(lines, seed)
     endings = replay(search, recording)
     cost = sum(each.cost for each in endings)
     return len(endings), cost, recording.regret(search.choice(endings))
@@ -218,7 +211,7 @@ def print_regrets(spaces: list[Space], trials: int, seeds: int) -> None:
         lines, means = space.lines(), []  # for each side, figures × recorded seeds
         for kind, source, count in ((RandomSearch, lines, 10 * seeds), (OurSearch, space, seeds)):
             runs = [
-                [outcome(kind(source, n, trials), space, lines, n) for n in turn]
+                [outcome(kind(source, n, trials), lines, n) for n in turn]
                 for turn in in_turn(lines, count).tolist()
             ]
             means.append(np.mean(runs, axis=0).T)
@@ -236,7 +229,7 @@ def print_regrets(spaces: list[Space], trials: int, seeds: int) -> None:
 
 def print_speed_ups(trials: int, seeds: int) -> None:
     lines, textbook = ARCHITECTURE.lines(), []
-    recordings = {n: Recording(ARCHITECTURE, lines, n) for n in range(in_turn(lines, seeds).size)}
+    recordings = {n: Recording(lines, n) for n in range(in_turn(lines, seeds).size)}
     table = MarkdownTable(
         "search".ljust(8), "seconds to its end", "sooner to the same AUC", "best AUC"
     )

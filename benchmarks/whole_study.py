@@ -69,7 +69,7 @@ def replayed_seconds(side: str, trials: list[dict], recording: replay.Recording)
 
 
 def main(data: str, trials: int, seeds: int) -> None:
-    recording = replay.Recording(ARCHITECTURE, ARCHITECTURE.lines(), seed=0)
+    recording = replay.Recording(ARCHITECTURE.lines(), seed=0)
     table = MarkdownTable(
         "search".ljust(16),
         *("trials", "start-up s", "s between trials", "s to its end", "in the replay"),
