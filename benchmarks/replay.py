@@ -201,6 +201,7 @@ def print_regrets(spaces: list[Space], trials: int, seeds: int) -> None:
     table = MarkdownTable(
         "space".ljust(12),
         "seeds",
+        "random's, on half the trials",
         "random's regret",
         "our regret",
         "difference ± standard error",
@@ -209,16 +210,21 @@ def print_regrets(spaces: list[Space], trials: int, seeds: int) -> None:
     )
     for space in spaces:
         lines, means = space.lines(), []  # for each side, figures × recorded seeds
-        for kind, source, count in ((RandomSearch, lines, 10 * seeds), (OurSearch, space, seeds)):
+        for kind, source, most, count in (
+            (RandomSearch, lines, trials // 2, 10 * seeds),
+            (RandomSearch, lines, trials, 10 * seeds),
+            (OurSearch, space, trials, seeds),
+        ):
             runs = [
-                [outcome(kind(source, n, trials), lines, n) for n in turn]
+                [outcome(kind(source, n, most), lines, n) for n in turn]
                 for turn in in_turn(lines, count).tolist()
             ]
             means.append(np.mean(runs, axis=0).T)
-        (_, full_costs, theirs), (counts, costs, ours) = means
+        (*_, halved), (_, full_costs, theirs), (counts, costs, ours) = means
         table.row(
             space.name,
             str(len(ours)),
+            f"{halved.mean():.5f}",
             f"{theirs.mean():.5f}",
             f"{ours.mean():.5f}",
             f"{(ours - theirs).mean():+.5f} ± {stats.sem(ours - theirs):.5f}",

@@ -10,10 +10,9 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from benchmarks.plain_dcap import PlainDCAP
-from data.dataset import Split
+from data.dataset import EncodedField, Split
 from models import catalogue
 from models.fast.allocator import keep_freed_memory
-from models.inputs import Field
 from models.networks.options import DCAPOptions
 from models.training import Training
 from study.training.batches import Rows
@@ -64,7 +63,7 @@ def trainer_steps(
 ) -> Steps:
     """The product's trainer, with its own batches and updates, set up as the commands do."""
     keep_freed_memory()  # this also speeds up the models that ours is compared with
-    fields = [Field(f"field {i}", size) for i, size in enumerate(field_sizes)]
+    fields = [EncodedField(f"field {i}", size) for i, size in enumerate(field_sizes)]
     model = catalogue.build(name, fields, params)
     rows = Rows(split, torch.device(device), resident=device != "cpu")
     learner = NetworkLearner(
