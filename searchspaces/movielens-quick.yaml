@@ -1,5 +1,5 @@
-# A first layer × head grid on MovieLens-1M: one seed in each of 25 cells, at the size and product that
-# movielens-capped.yaml finds best. Nothing is searched.
+# A first layer × head grid on MovieLens-1M: one seed in each of 25 cells, at the default size and
+# product, and for at most 11 epochs. Nothing is searched.
 #   python -m study.run --space movielens-quick
 data:
   kind: movielens
@@ -9,7 +9,9 @@ models:
     heads: [1, 2, 4, 8, 16]
     layers: {min: 1, max: 5}
 
-training: {max_epochs: 11, rare_id_dropout: 0}   # as in movielens-capped.yaml
+training:
+  max_epochs: 11
+  rare_id_dropout: 0         # a random split of MovieLens has almost no new ids to train for
 
 search:
   trials: 0

@@ -10,12 +10,18 @@ models:
     layers: {min: 1, max: 5} # a range; add `log: true` for a log scale
     embedding_size: [16, 32, 64]
     product: [inner, outer, kernel]
+    dense_layers: [64]       # on five fields, this validates as well as the default, and is quicker
+    identity_start: 8        # with strong products from the start, `kernel` needs fewer epochs
+
+training:
+  max_epochs: 60             # so that the slow learners, such as `outer`, are not cut off
 
 search:
   trials: 4                  # few, since the grid goes on to try every value of all four
   start:                     # cheap settings, at which the grid is then likely to be held
+    - {embedding_size: 16, layers: 1, heads: 1, product: kernel}
     - {embedding_size: 16, layers: 1, heads: 1, product: inner}
-    - {embedding_size: 32, layers: 1, heads: 1, product: inner}
 
 grid:
   axes: [layers, heads, embedding_size, product]
+  max_seeds: 3               # a round of all 33 cells takes about half an hour of one core

@@ -64,7 +64,7 @@ def test_the_command_writes_the_comparison_and_leaves_the_runs_alone(
 
 
 def test_what_differs_has_the_searched_ranges(tmp_path):
-    runs = [PUBLISHED / "movielens-capped.zip", PUBLISHED / "movielens-quick.zip"]
+    runs = [PUBLISHED / "movielens.zip", PUBLISHED / "movielens-quick.zip"]
     study.compare_runs(runs, out=tmp_path / "runs.md")
     assert (
         "| range of dcap's embedding_size | \\[16, 32, 64\\] |"

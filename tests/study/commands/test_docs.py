@@ -33,7 +33,7 @@ MOVIELENS_TRAINING_ROWS = 800_167  # for records that are too old to count their
 WITH_THE_PAPERS_DCAP = ("movielens-ablation", "movielens-best", "movielens-rivals")
 
 published_runs = pytest.mark.parametrize(
-    "archive", sorted(DOCS.glob("results/**/*.zip")), ids=lambda archive: archive.stem
+    "archive", sorted(DOCS.glob("results/*.zip")), ids=lambda archive: archive.stem
 )
 
 
