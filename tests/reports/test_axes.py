@@ -1,4 +1,3 @@
-import json
 import re
 from dataclasses import replace
 
@@ -7,37 +6,10 @@ import pytest
 from scipy import stats
 
 from reports.analysis.findings import findings
-from reports.analysis.grid.departures import ruined_trials
-from reports.exports.summary import summary_json
 from reports.inputs import Searched
 from reports.outputs import render
-from reports.wording.grid import next_step
-from tests.reports.studies import SPACE, evaluation, grid_study, running_study, trial
-
-
-def noisy(shape=(5, 5, 1), noise=0.0002):
-    return np.random.default_rng(0).normal(0.81, noise, shape)
-
-
-def summary(study):
-    return json.loads(summary_json(findings(study)))
-
-
-def axes(aucs, **fields):
-    return summary(grid_study(aucs, **fields))["grid"]["axes"]
-
-
-def verdicts(aucs, **fields):
-    return [axis["verdict"] for axis in axes(aucs, **fields).values()]
-
-
-def goes_on(study):
-    return findings(study).grid.wants_a_round
-
-
-def led(study):
-    winner = study.trials[-1].configuration
-    return replace(study, finalists={"dcap": [winner]}, winner=winner)
+from tests.reports.axes import axes, goes_on, led, noisy, summary, verdicts
+from tests.reports.studies import SPACE, grid_study, running_study, trial
 
 
 @pytest.mark.parametrize("objective", ["auc", "logloss"])
@@ -216,75 +188,6 @@ def test_a_values_interval_has_the_noise_of_the_whole_grid(metric):
     assert [each.half_width for each in found.values()] == pytest.approx([half_width] * 5)
 
 
-@pytest.mark.parametrize(("rounds", "max_seeds"), [(1, 1), (2, 4), (3, 4), (3, None)])
-@pytest.mark.parametrize(("score", "words"), [(0.5, "that scored 0.3"), (np.nan, "that diverged")])
-def test_one_lost_trial_is_named_and_voids_nothing(rounds, max_seeds, score, words):
-    aucs = noisy((5, 5, rounds))
-    aucs[4] += 0.003
-    aucs[4, 0, 0] = score
-    layers, heads = axes(aucs, max_seeds=max_seeds).values()
-    assert (layers["verdict"], heads["verdict"]) == ("differs", "equivalent")
-    assert layers["effect"] == pytest.approx(0.003, abs=0.0004)
-    assert heads["unstable_cells"] == [{"layers": 5, "heads": 1}]
-    assert words in heads["sentence"] and "(layers 5, heads 1)" in heads["sentence"]
-
-
-def test_a_second_round_tells_a_bad_cell_from_a_ruined_trial():
-    aucs = noisy((5, 5, 2))
-    aucs[2, 2] -= 0.05
-    assert goes_on(grid_study(aucs[..., :1], max_seeds=4))
-    assert "only a second round" in axes(aucs[..., :1], max_seeds=4)["heads"]["sentence"]
-    for axis in axes(aucs, max_seeds=4).values():
-        (outlying,) = axis["outlying_cells"]
-        assert axis["verdict"] == "differs"
-        assert outlying["cell"] == {"layers": 3, "heads": 4}
-        assert outlying["difference"] == pytest.approx(-0.05, abs=0.0005)
-
-
-@pytest.mark.parametrize("seeds", [2, 3, 5])
-def test_a_cell_with_a_ruined_trial_is_not_tied_or_recommended(seeds):
-    aucs = noisy((3, 3, seeds))
-    aucs[2] += 0.004
-    aucs[0, 0, 1] -= 0.005 * seeds
-    grid = summary(grid_study(aucs))["grid"]
-    assert grid["verdict"] == "differs"
-    assert {cell["layers"] for cell in grid["tied_with_best"]} == {3}
-    assert grid["recommended"] == {"layers": 3, "heads": 1}
-
-
-def test_two_ruined_trials_do_not_hide_each_other():
-    aucs = noisy()
-    aucs[0, 1] = aucs[3, 2] = 0.5
-    assert set(ruined_trials(aucs, 0.001)) == {(0, 1, 0), (3, 2, 0)}
-
-
-def test_equivalent_names_an_interaction_and_an_outlying_cell():
-    twist = np.outer(*[np.linspace(-1, 1, 5)] * 2)[..., None]
-    crossed = axes(noisy((5, 5, 3)) + 0.002 * twist)["heads"]
-    assert crossed["verdict"] == "equivalent"
-    assert crossed["interaction"]
-    assert re.search(
-        r"on average.* depends on layers: the lead of heads 1 over 16 is "
-        r"\+0\.00[34]\d at layers 1 but −0\.00[34]\d at layers 5",
-        crossed["sentence"],
-    )
-
-    aucs = noisy((5, 5, 3), 0.0001)
-    aucs[1, 4] += 0.002
-    heads = axes(aucs)["heads"]
-    assert (heads["verdict"], heads["interaction"]) == ("equivalent", False)
-    assert re.search(r"layers 2, heads 16 is 0\.00[12]\d better", heads["sentence"])
-
-
-def test_a_value_that_always_diverges_bars_equivalence_and_ends_the_grid():
-    aucs = noisy()
-    aucs[:, 4] = np.nan
-    assert verdicts(aucs, max_seeds=4) == ["equivalent", "inconclusive"]
-    assert "heads 16 gave no result" in axes(aucs, max_seeds=4)["heads"]["sentence"]
-    assert not goes_on(grid_study(aucs, max_seeds=4))
-    assert not goes_on(grid_study(aucs * np.nan, max_seeds=4))
-
-
 def test_a_real_gap_just_below_the_margin_is_called_real_but_left_open():
     aucs = noisy((5, 5, 2), 0.0002)
     aucs += 0.8 - aucs.mean(axis=(1, 2), keepdims=True)
@@ -292,60 +195,6 @@ def test_a_real_gap_just_below_the_margin_is_called_real_but_left_open():
     layers = axes(aucs, max_seeds=2)["layers"]
     assert layers["verdict"] == "inconclusive" and layers["low"] > 0
     assert "that gap is real (95% interval" in layers["sentence"]
-
-
-def test_a_value_that_often_diverges_is_not_the_cheapest():
-    aucs = noisy((5, 5, 2))
-    aucs[0, :3, 0] = np.nan
-    assert axes(aucs, max_seeds=4)["layers"]["cheapest"] == 2
-
-
-@pytest.mark.parametrize(
-    ("max_seeds", "key"), [(2, "grid.max_seeds above 2"), (None, "grid.seeds above 2")]
-)
-def test_the_advice_names_the_key_that_applies(max_seeds, key):
-    study = led(grid_study(noisy((3, 3, 2), 0.002), max_seeds=max_seeds))
-    advice = summary(study)["answer"][-1]
-    assert "the data shows only that they lie within 0.00" in summary(study)["answer"][0]
-    assert key in advice and "to decide on layers and heads" in advice
-
-
-@pytest.mark.parametrize(
-    ("noise", "advice"), [(0.0016, "raise grid.max_seeds to 8"), (0.01, "use more data")]
-)
-def test_a_grid_that_ended_early_is_told_what_would_decide_it(noise, advice):
-    aucs = noisy((3, 3, 2), noise)
-    study = led(grid_study(aucs - aucs.mean(axis=2, keepdims=True) + 0.8, max_seeds=3))
-    assert not goes_on(study)
-    assert next_step(findings(study)).startswith(advice)
-
-
-@pytest.mark.parametrize(("slope", "warned"), [(0, False), (-0.001, False), (0.001, True)])
-def test_an_edge_is_warned_of_only_if_the_grid_improves_towards_it(slope, warned):
-    aucs = noisy() + slope * np.arange(5)[:, None]
-    space = {"dcap": {"heads": SPACE["heads"]}}
-    found = summary(led(grid_study(aucs, max_seeds=4, searched=space)))
-    assert any("heads 16 (high end)" in warning for warning in found["warnings"]) == warned
-    assert ("widen the search in heads" in found["answer"][-1]) == warned
-
-
-def test_other_advice_does_not_crowd_out_the_grid():
-    grid = led(grid_study(noisy((3, 3, 2), 0.002), max_seeds=2))
-    failures = [trial(None, model=model, state="failed") for model in ("fm", "lr")]
-    confirmed = [
-        grid.trials[-1].model_copy(update={"stage": "confirm", "seed": s, "test": evaluation(1, s)})
-        for s in (1, 2)
-    ]
-    assert summary(replace(grid, trials=grid.trials + failures + confirmed))["answer"][-1] == (
-        "Next, fix the error that stopped fm; then raise grid.max_seeds above 2 to decide on "
-        "layers and heads."
-    )
-
-
-def test_a_decided_grid_advises_no_other_settings_than_the_winners():
-    answer = summary(led(grid_study(noisy(), max_seeds=4)))["answer"]
-    assert "layers" not in answer[-1]
-    assert "inconclusive" not in " ".join(answer)
 
 
 def test_an_uncontrolled_grid_has_no_axes():
