@@ -61,6 +61,12 @@ def names_an_id(name: str) -> bool:
     return bool(_NAMES_A_THING.fullmatch(folded(name)) and not _PER.fullmatch(folded(name)))
 
 
+def names_a_quantity(name: str) -> bool:
+    """`age_group` is a code, but `group_count` is not."""
+    is_code = has_word(name, CODE_WORDS) and words_of(name)[-1] not in ("count", "cnt")
+    return has_word(name, SURE_QUANTITY_WORDS) and not is_code
+
+
 def names_a_request(name: str) -> bool:
     return bool(_NAMES_A_REQUEST.fullmatch(" ".join(words_of(name))))
 

@@ -189,8 +189,7 @@ def _of_numbers(column: SplitColumn, numbers: NDArray[np.float64], buckets: int)
     if names.names_an_id(name):
         return RoleGuess("categorical", "whole numbers, named like an id")
     if np.count_nonzero(column.counts[~np.isnan(numbers)]) <= buckets:
-        is_quantity = names.has_word(name, names.SURE_QUANTITY_WORDS) and len(numbers) > 2
-        if is_quantity and not names.has_word(name, names.CODE_WORDS):
+        if names.names_a_quantity(name) and len(numbers) > 2:
             return RoleGuess("numeric", "whole numbers, named like a quantity")
         return RoleGuess("categorical", "few whole numbers")
     if len(numbers) == len(column.codes) and (

@@ -33,6 +33,10 @@ _KEY, _SINCE = "(key)", "(since)"
 _MOST_STRAYS = 0.05  # as a share of the keys
 
 
+def count_column(name: str) -> str:
+    return f"{name}.count"
+
+
 @dataclass(frozen=True, eq=False)
 class SideTable:
     """Has one entry for each key, or for each key and time. Repeated keys have become lists."""
@@ -41,6 +45,9 @@ class SideTable:
     join: Join  # with its key, and with only the name of its file
     stamps: Stamps  # sorted
     columns: dict[str, pa.Array]  # each entry's text, and then an empty one for no entry
+    # Lists whose lengths are added as columns, since a pooled field can't tell how long it was.
+    counted: Sequence[str] = ()
+    repeated: Sequence[str] = ()  # the columns that became lists; known only from the file
     warnings: Sequence[str] = ()
 
     @classmethod
@@ -60,7 +67,7 @@ class SideTable:
         rows = np.flatnonzero(np.all([each != MISSING for each in hashes], axis=0))
         stamps = stamps_of(combined(hashes), 0 if since is None else since)
         stamps, entries = np.unique(stamps[rows], return_inverse=True)
-        gathered, strays = {}, {}
+        gathered, repeated, strays = {}, [], {}
         for name, column in columns.items():
             is_filled = to_numpy(pc.binary_length(column.values))[column.codes[rows]] > 0
             own, owners = rows[is_filled], entries[is_filled]
@@ -71,27 +78,39 @@ class SideTable:
             if len(differing) and (are_few or name in single):
                 strays[name] = last[differing[0]]
                 own, owners = last[np.unique(owners)], np.unique(owners)
+            elif len(differing):
+                repeated.append(name)
             values = column.values.take(column.codes[own])
             gathered[name] = _gathered(values, owners, len(stamps) + 1)
         join = join.model_copy(update={"path": Path(join.path).name})
-        return cls(spelt, join, stamps, gathered, _stray_warnings(join, keys, strays))
+        warnings = _stray_warnings(join, keys, strays)
+        return cls(spelt, join, stamps, gathered, repeated=repeated, warnings=warnings)
 
     @property
     def has_times(self) -> bool:
         return self.join.time is not None
 
+    @property
+    def added(self) -> list[str]:
+        """The names of the columns that it gives the log."""
+        return [*self.columns, *map(count_column, self.counted)]
+
     def with_only(self, names: Collection[str]) -> Self:
-        return replace(self, columns={n: each for n, each in self.columns.items() if n in names})
+        counted = [name for name in self.counted if count_column(name) in names]
+        columns = {n: each for n, each in self.columns.items() if n in names or n in counted}
+        return replace(self, columns=columns, counted=counted)
 
     def to_arrow(self) -> pa.Table:
         stamps = np.append(self.stamps, 0)
         return pa.table({_KEY: stamps.real.copy(), _SINCE: stamps.imag.copy()} | self.columns)
 
     @classmethod
-    def from_arrow(cls, keys: list[KeyColumn], join: Join, table: pa.Table) -> Self:
+    def from_arrow(
+        cls, keys: list[KeyColumn], join: Join, counted: list[str], table: pa.Table
+    ) -> Self:
         columns = {name: table[name].combine_chunks() for name in table.column_names}
         stamps = to_numpy(columns.pop(_KEY)) + 1j * to_numpy(columns.pop(_SINCE))
-        return cls(keys, join, stamps[:-1], columns)
+        return cls(keys, join, stamps[:-1], columns, counted)
 
     def look_up(self, keys: list[pa.Array], moments: Moments | None) -> list[pa.DictionaryArray]:
         """Returns each column's cells for these rows. A key may be a list, as in a chain."""
@@ -135,6 +154,13 @@ def _spread(values: pa.Array, rows: NDArray[np.intp]) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(rows, values, safe=False)
 
 
+def _lengths(lists: pa.DictionaryArray) -> pa.DictionaryArray:
+    """A key without an entry gets an empty cell, as in the other columns."""
+    lengths = as_text(pc.add(pc.count_substring(lists.dictionary, ITEM_MARK), 1))
+    texts = pc.if_else(pc.equal(lists.dictionary, ""), lists.dictionary, lengths)
+    return pa.DictionaryArray.from_arrays(lists.indices, texts, safe=False)
+
+
 def _gathered(values: pa.Array, owners: NDArray[np.intp], count: int) -> pa.Array:
     """Gives each owner its distinct values as one list, the commonest first."""
     items = pc.split_pattern(values, ITEM_MARK)
@@ -163,13 +189,15 @@ class JoinedReader(DerivedReader):
         super().__init__(source)
         self._side, self._moments = side, moments
         self._keys = [source.inputs[layout.require(key.name, source)] for key in side.keys]
-        self._own = [source.inputs.get(layout.find(n, source.inputs) or "") for n in side.columns]
-        for name in side.columns:
+        self._own = [source.inputs.get(layout.find(n, source.inputs) or "") for n in side.added]
+        for name in side.added:
             self._add_input(layout.find(name, source.inputs) or name)
 
     def derive(self, cells: Cells, start: int) -> Cells:
         moments = self._moments(cells, start) if self._moments else None
         found = self._side.look_up([key(cells) for key in self._keys], moments)
+        by_name = dict(zip(self._side.columns, found, strict=True))
+        found += [_lengths(by_name[name]) for name in self._side.counted]
         for index, own in enumerate(self._own):
             if own:
                 known, brought = as_text(found[index]), with_decimal_point(own(cells), self.decimal)

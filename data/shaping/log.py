@@ -48,7 +48,7 @@ class LogShape:
 
     @property
     def joined(self) -> list[str]:
-        return [name for side in self.sides for name in side.columns]
+        return [name for side in self.sides for name in side.added]
 
     def before_joins(self, columns: Iterable[str]) -> list[str]:
         """The columns that a row must have, so that it has these ones after the joins."""
@@ -71,7 +71,7 @@ class LogShape:
     def _with_keys(self, columns: Iterable[str]) -> list[str]:
         needed = list(columns)
         for side in reversed(self.sides):
-            if side.columns.keys() & set(needed):
+            if set(side.added) & set(needed):
                 needed += [key.name for key in side.keys]
                 needed += [self.clock.column] if side.has_times and self.clock else []
         return list(dict.fromkeys(needed))
@@ -84,7 +84,11 @@ class LogShape:
             "impressions": self.impressions and self.impressions.model_dump(),
             "label": self.label,
             "sides": [
-                {"keys": list(map(asdict, side.keys)), "join": side.join.model_dump()}
+                {
+                    "keys": list(map(asdict, side.keys)),
+                    "join": side.join.model_dump(),
+                    "counted": side.counted,
+                }
                 for side in self.sides
             ],
             "max_values": self.max_values,
@@ -98,6 +102,7 @@ class LogShape:
             SideTable.from_arrow(
                 [KeyColumn(**key) for key in side["keys"]],
                 Join(**side["join"]),
+                side["counted"],
                 pyarrow.parquet.ParquetFile(_side_path(folder, number)).read(use_threads=False),
             )
             for number, side in enumerate(document["sides"])

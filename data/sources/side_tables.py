@@ -134,7 +134,7 @@ class SideFile:
         if join.time and clock:
             since = _since(self._column(join.time), clock, join.date_format or clock.date_format)
         single = [n for n, each in old.columns.items() if not holds_any(each, ITEM_MARK.encode())]
-        return SideTable.of(join, keys, since, columns, single)
+        return replace(SideTable.of(join, keys, since, columns, single), counted=old.counted)
 
 
 def _holds_dates(column: Column) -> bool:

@@ -1,20 +1,23 @@
 """Shapes a user's files into one table, with a row per item and the side tables' columns."""
 
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from data.errors import DataError, flag
 from data.guessing import notation
+from data.guessing.names import names_an_outcome
 from data.guessing.times import event_times
 from data.log_options import Join
-from data.options import ScoringOptions, TableOptions
+from data.options import ROLES, ScoringOptions, TableOptions
 from data.progress import silent
 from data.reading.spool import Spool
 from data.reading.table import Layout, NoHeaderError, TableReader
 from data.shaping.clock import Clock
 from data.shaping.impressions import REQUEST
+from data.shaping.joins import count_column
 from data.shaping.log import LogShape
 from data.sources.side_tables import SideFile, name_of
 
@@ -48,7 +51,22 @@ def shaped_tables(
         side = file.side_table(join, first, log.clock, options)
         log = replace(log, sides=[*log.sides, side])
         joins.append(join)
+    log = _with_counts(log, log.shaped(tables[0], layout, given).inputs, options)
     return shaped(), log, joins
+
+
+def _with_counts(log: LogShape, taken: Collection[str], options: TableOptions) -> LogShape:
+    """Adds the length of each list that the joins make. A list that is left out may tell of the
+    label, and so may its length, which is then added only if it has a role."""
+    find, stated = Layout([]).find, [name for role in ROLES for name in getattr(options, role)]
+    lists, sides = set[str](), []
+    for side in log.sides:
+        is_chained = any(key.name in lists for key in side.keys)
+        lists.update(side.columns if is_chained else side.repeated)
+        used = {n for n in lists if not find(n, options.ignore) and not names_an_outcome(n)}
+        wanted = [n for n in side.columns if n in used or find(count_column(n), stated)]
+        sides.append(replace(side, counted=[n for n in wanted if not find(count_column(n), taken)]))
+    return replace(log, sides=sides)
 
 
 def _next_join(

@@ -88,6 +88,63 @@ def test_a_repeated_key_gives_lists_also_in_a_chain(join):
     assert values(dataset, "tag_id") == [[str(item % 3), "3"] for item in ROWS.item]
 
 
+TAGS = pd.DataFrame(
+    [(n, f"g{k}") for n in range(60) for k in range(1 + n)], columns=["item", "tag_id"]
+)
+KINDS = pd.DataFrame({"tag_id": [f"g{k}" for k in range(60)]})
+KINDS["kind"] = [f"k{k // 5}" for k in range(60)]
+
+
+def with_counts(rows):
+    counts = TAGS.merge(KINDS).groupby("item").nunique().add_suffix(".count")
+    return rows.merge(counts.reset_index(), how="left")
+
+
+def test_a_list_from_a_join_gives_its_whole_length_as_a_number(join):
+    dataset, expected = join((TAGS, {}), (KINDS, {}), max_values=2), plain(with_counts(ROWS))
+    assert dataset.options.numeric == ["tag_id.count", "kind.count"]
+    for name in dataset.options.numeric:
+        assert values(dataset, name) == values(expected, name)
+    assert prepare(dataset.options).fingerprint == dataset.fingerprint
+
+
+def test_the_saved_encoder_counts_a_list_that_is_no_field(join, tmp_path):
+    dataset = join((TAGS, {}), (KINDS, {}), ignore=["tag_id", "kind"], numeric=["kind.count"])
+    assert [each.name for each in dataset.fields][-2:] == ["item", "kind.count"]
+    dataset.encoder.save(tmp_path / "model")
+    encoder = Encoder.load(tmp_path / "model")
+    assert encoder.columns == ["at", "user", "item"]
+    assert (encoder.encode(ROWS)[0] == all_ids(dataset)).all()
+    new = ROWS[:3].assign(item=[3, 999, 999], **{"kind.count": [3, 3, None]})
+    found = values(dataset, "kind.count", encoder.encode(new)[0])
+    assert found == [["[-inf, 2)"], ["[3, 4)"], ["(unknown)"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("tag_id", {"ignore": ["tag_id"]}), ("dwell_time", {})]
+)
+def test_a_list_that_is_left_out_gives_no_count(join, name, options):
+    dataset = join((TAGS.rename(columns={"tag_id": name}), {}), **options)
+    assert dataset.fingerprint == plain(ROWS).fingerprint
+
+
+def test_a_count_that_a_table_has_already_is_not_replaced(join):
+    own = pd.DataFrame({"item": range(70), "tag_id.count": [n % 2 for n in range(70)]})
+    dataset = join((TAGS, {}), (own, {}))
+    assert [each.name for each in dataset.fields][-2:] == ["tag_id", "tag_id.count"]
+    assert values(dataset, "tag_id.count") == [[str(item % 2)] for item in ROWS.item]
+
+
+def test_a_newer_side_table_gives_newer_counts(join, tmp_path):
+    studied = join((TAGS, {}))
+    newer = write(tmp_path / "side0.csv", TAGS.drop_duplicates("item"))
+    encoder = replace(studied.encoder, log=with_side_files(studied.encoder.log, [str(newer)]))
+    ones = [["[-inf, " if item < 60 else "(unknow"] for item in ROWS.item]
+    scored = values(studied, "tag_id.count", encoder.encode(ROWS)[0])
+    refitted = values(prepare(studied.options, like=studied.encoder), "tag_id.count")
+    assert [[each[:7]] for [each] in scored] == [[each[:7]] for [each] in refitted] == ones
+
+
 def test_a_key_of_two_columns(join):
     pairs = (
         ROWS[["user", "item"]]

@@ -40,15 +40,17 @@ data:
   join: [{format: null, encoding: utf-8, separator: null, quotes: true, decimal: 
         null, path: ../items.csv, key: item, time: null, date_format: null}, {
         format: null, encoding: utf-8, separator: null, quotes: true, decimal: 
-        null, path: ../plans.csv, key: user, time: valid_from, date_format: null}]
+        null, path: ../plans.csv, key: user, time: valid_from, date_format: null},
+    {format: null, encoding: utf-8, separator: null, quotes: true, decimal: null,
+      path: ../tags.csv, key: item, time: null, date_format: null}]
   positive: null
   group: null
   request: request_id
   weight: null
   categorical: [user, item, topic, plan]
-  numeric: [price]
+  numeric: [price, tag.count]
   scaled: []
-  multi_valued: []
+  multi_valued: [tag]
   dates: [at]
   ignore: []
   trusted: []
@@ -203,10 +205,12 @@ run:
       topic: 5
       price: 5
       plan: 3
+      tag: 6
+      tag.count: 4
       past(item): 705
       past(user, topic): 705
       history(item): 48
-    fingerprint: 2cc2956723b4a340
+    fingerprint: aff4f17ba6d5b3af
     past_fields: [past(item), 'past(user, topic)', history(item)]
   code: {}
   environment:
@@ -222,4 +226,4 @@ run:
     hardware:
       system: Linux x86_64
       cores: '2'
-  started: 1798690730.698838
+  started: 1798709472.3881552
