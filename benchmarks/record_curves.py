@@ -46,7 +46,8 @@ class Space(NamedTuple):
     @property
     def study(self) -> dict:
         """A search alone, without the later stages."""
-        blocks = {"data": self.data, "models": {"dcap": self.model}, "training": self.training}
+        training = self.training | {"cooccurrence_prior": 0}  # as the curves were recorded
+        blocks = {"data": self.data, "models": {"dcap": self.model}, "training": training}
         return blocks | {"grid": {"axes": []}, "confirm": {"seeds": 0}}
 
     @property

@@ -37,6 +37,7 @@ PAPER_TRAINING: dict[str, Any] = {
     "batch_size": BATCH,
     "weight_average": 0.0,
     "rare_id_dropout": 0.0,
+    "cooccurrence_prior": 0.0,
     "validate_every": 1,
     "patience": 2,
 }

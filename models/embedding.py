@@ -44,7 +44,7 @@ class FieldEmbedding(nn.Module):
         sizes = (0 if index in shared else field.size for index, field in enumerate(fields))
         *own, rows = accumulate(sizes, initial=0)
         starts = [own[shared.get(index, index)] for index in range(len(fields))]
-        self._starts = starts
+        self.starts = starts  # each field's first row in the table
         self._lookups = [field.slots * (2 if field.statistics else 1) for field in fields]
         offsets = [s for s, count in zip(starts, self._lookups, strict=True) for _ in range(count)]
         self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
@@ -66,7 +66,7 @@ class FieldEmbedding(nn.Module):
         field, start = self.fields[index], sum(self.slots[:index])
         ids, counts = _counted(field, batch.ids[:, start : start + field.slots])
         shares = counts.to(self.table.weight.dtype)
-        return self._sums(ids + self._starts[index], shares, [1] * field.slots)
+        return self._sums(ids + self.starts[index], shares, [1] * field.slots)
 
     def _sums(self, rows: Tensor, shares: Tensor | None, slots: list[int]) -> Tensor:
         if library.serves(self.table.weight) and not self.table.sparse:

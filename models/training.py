@@ -32,6 +32,12 @@ class Training(ModelOptions):
     embedding_decay: float | None = Field(
         4e-5, ge=0, description="The same for embedding tables; `null` means `weight_decay`."
     )
+    cooccurrence_prior: float = Field(
+        2.0,
+        ge=0,
+        description="In fields with many ids, an embedding decays this many times as fast, and "
+        "towards those of the ids that occur in similar rows; 0 is off.",
+    )
     batch_size: int = Field(4096, ge=2, le=2**24, description="Rows per step.")
     max_epochs: Epochs = Field(30, description="The most epochs; may be a fraction.")
     patience: Epochs = Field(2, description="Epochs without a better validation before a stop.")
@@ -92,8 +98,8 @@ def scaled_recipe(
         "embedding_decay": float(f"{decay:.2g}"),
         "weight_average": round(1 - 1 / averaged_steps, 3),
     }
-    if sparse_embeddings:  # an average would touch every row of the tables at every step
-        recipe |= {"weight_average": 0.0, "learning_rate": 3e-3}
+    if sparse_embeddings:  # an average or a prior would touch every row of the tables
+        recipe |= {"weight_average": 0.0, "cooccurrence_prior": 0.0, "learning_rate": 3e-3}
     if rows <= 20_000:  # validation is then noisy, and an epoch costs little
         recipe["patience"] = 3
     if rows >= 10_000_000:  # AUC then peaks within two epochs

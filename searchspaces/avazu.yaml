@@ -26,4 +26,5 @@ training:
   embedding_decay: null
   weight_average: 0
   rare_id_dropout: 0
+  cooccurrence_prior: 0
   batch_size: 4096

@@ -36,6 +36,7 @@ training:                    # the paper's settings
   embedding_decay: null
   weight_average: 0
   rare_id_dropout: 0
+  cooccurrence_prior: 0
   batch_size: 4096
   max_epochs: 100            # the paper gives no cap, and the shallow models learn slowly
 

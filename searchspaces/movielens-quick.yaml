@@ -12,6 +12,7 @@ models:
 training:
   max_epochs: 11
   rare_id_dropout: 0         # a random split of MovieLens has almost no new ids to train for
+  cooccurrence_prior: 0      # the default gives a higher AUC, but goes on gaining for 30 epochs
 
 search:
   trials: 0

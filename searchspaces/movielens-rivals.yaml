@@ -42,6 +42,7 @@ training:                    # the paper's settings
   embedding_decay: null
   weight_average: 0
   rare_id_dropout: 0
+  cooccurrence_prior: 0
   batch_size: 4096
 
 calibrate: false             # the paper's Logloss is uncorrected

@@ -15,6 +15,7 @@ models:
 
 training:
   max_epochs: 60             # so that the slow learners, such as `outer`, are not cut off
+  cooccurrence_prior: 0      # the default gives a higher AUC, but each trial would need more epochs
 
 search:
   trials: 4                  # few, since the grid goes on to try every value of all four

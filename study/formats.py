@@ -60,7 +60,12 @@ def _card_from_1(card: Document) -> Document:
 
 # Files before format 3 left out the keys that came after format 1, and ran with these values.
 _TREES_IN_2 = ("lightgbm", "catboost")
-_TRAINING_IN_2 = {"adam_beta1": 0.9, "adam_beta2": 0.999, "rare_id_dropout": 0.0}
+_TRAINING_IN_2 = {
+    "adam_beta1": 0.9,
+    "adam_beta2": 0.999,
+    "cooccurrence_prior": 0.0,
+    "rare_id_dropout": 0.0,
+}
 _BOOSTING_IN_2 = {"hide_drifting_ids": False}
 _MODELS_IN_2: dict[str, Document] = {"dcap": {"outer_mean": False, "identity_start": None}}
 _SECTIONS_IN_2: dict[str, Document] = {

@@ -18,6 +18,7 @@ from models.abilities import abilities_of
 from models.inputs import Batch
 from models.training import EPOCH_TOLERANCE, Training
 from study.training.batches import logits_of
+from study.training.learners import cooccurrence
 from study.training.learners.cuda_graphs import Backward, as_cuda_graph
 from study.training.learners.learner import Build, Task
 from study.training.learners.optimizers import Updater, WeightAverage
@@ -52,6 +53,12 @@ def backward(
     return loss.detach()
 
 
+def _has_prior(options: Training) -> bool:
+    """A sparse update can't reach all rows of a table, and without decay nothing would pull."""
+    is_off = options.sparse_embeddings or options.embedding_decay == 0
+    return bool(options.cooccurrence_prior) and not is_off
+
+
 class NetworkLearner:
     def __init__(self, model: nn.Module, options: Training, task: Task) -> None:
         train = self._train = task.train
@@ -62,7 +69,12 @@ class NetworkLearner:
         self._options, self._seed, self._validation = options, task.seed, task.validation
         strength = options.rare_id_dropout
         self._hide_rare_ids = RareIdDropout(task.fields, train, strength) if strength else None
-        self._updater = Updater(model, options)
+        prior = None
+        if _has_prior(options):
+            prior = cooccurrence.CooccurrencePrior(
+                model, task.fields, train, options.cooccurrence_prior
+            )
+        self._updater = Updater(model, options, prior)
         self._backward: Backward = partial(backward, model, options.precision == "bfloat16")
         # A graph runs no Python code, so it would silently skip the branches of a user's model.
         if train.device.type == "cuda" and task.built_in and self._updater.suits_cuda_graph:
@@ -88,7 +100,8 @@ class NetworkLearner:
         small, large = (_saved_bytes(model, fields, n * _PROBE_ROWS) for n in (1, 2))
         per_row = (large - small) / _PROBE_ROWS
         # The backward pass makes gradients and temporaries beside what was saved.
-        return weights + int(1.5 * per_row * options.batch_size)
+        step = int(1.5 * per_row * options.batch_size)
+        return weights + step + _has_prior(options) * cooccurrence.peak_bytes(fields, len(train))
 
     def train_until(self, last_step: int) -> float:
         self.model.train()

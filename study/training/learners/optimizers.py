@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from models.abilities import abilities_of
 from models.training import Training
+from study.training.learners.cooccurrence import CooccurrencePrior
 
 _KINDS: dict[str, Any] = {
     "adam": torch.optim.Adam,
@@ -35,7 +36,9 @@ def _subnormals_flushed() -> Iterator[None]:
 
 
 class Updater:
-    def __init__(self, model: nn.Module, options: Training) -> None:
+    def __init__(
+        self, model: nn.Module, options: Training, prior: CooccurrencePrior | None = None
+    ) -> None:
         self._weights, self._options = list(model.parameters()), options
         # A model may train a part of itself in its own way, as Wide & Deep does with FTRL.
         own = abilities_of(model).own_optimizers()
@@ -53,6 +56,7 @@ class Updater:
         decay = options.embedding_decay
         self._table_decay = options.weight_decay if decay is None else decay
 
+        self._prior, self._tables = prior, set(tables)
         self._sparse_tables = tables if options.sparse_embeddings else []
         groups: list[tuple[Sequence[Tensor], float]] = [(dense, options.weight_decay)]
         if not self._sparse_tables:
@@ -71,6 +75,7 @@ class Updater:
             kind = torch.optim.Adagrad if options.optimizer == "adagrad" else torch.optim.SparseAdam
             self._scheduled.append(kind(tables, **settings))
         self._optimizers = self._scheduled + own
+        self._with_state: list[Any] = [*self._optimizers, *filter(None, [prior])]
         # Sparse gradients change their shape, and a model's own optimizer may read its state.
         self.suits_cuda_graph = not self._sparse_tables and not own
 
@@ -80,6 +85,8 @@ class Updater:
                 self._clip(self._options.clip_norm)
             for table in self._sparse_tables:
                 self._decay_used_rows(table)
+            if self._prior:
+                self._decay_towards(self._prior)
         # Sparse AdaGrad warns unless the invariant checks are turned off explicitly.
         with _subnormals_flushed(), torch.sparse.check_sparse_tensor_invariants(False):
             for optimizer in self._optimizers:
@@ -110,17 +117,28 @@ class Updater:
         else:
             table.grad.values().add_(table[rows], alpha=self._table_decay)
 
+    def _decay_towards(self, prior: CooccurrencePrior) -> None:
+        """Adds what turns the optimizer's decay towards zero into the prior's."""
+        for table, rows, expected in prior.next_step(self._tables):
+            if table.grad is None:
+                continue
+            changed, rate = table.grad[rows], self._table_decay
+            if self._options.optimizer == "adamw":
+                changed, rate = table[rows], -rate * self._scheduled[0].param_groups[0]["lr"]
+            changed.add_(table[rows], alpha=rate * (prior.strength - 1))
+            changed.add_(expected, alpha=-rate * prior.strength)
+
     def scale_learning_rate(self, factor: float) -> None:
         for optimizer in self._scheduled:
             for group in optimizer.param_groups:
                 group["lr"] *= factor
 
     def state_dict(self) -> list[dict[str, Any]]:
-        return [optimizer.state_dict() for optimizer in self._optimizers]
+        return [each.state_dict() for each in self._with_state]
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> None:
-        for optimizer, state in zip(self._optimizers, states, strict=True):
-            optimizer.load_state_dict(state)
+        for each, state in zip(self._with_state, states, strict=True):
+            each.load_state_dict(state)
 
 
 class WeightAverage:

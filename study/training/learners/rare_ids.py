@@ -43,7 +43,7 @@ class RareIdDropout:
                 # A history repeats each item in many rows, so it is counted where it is shown.
                 ids = columns.get(field.history_of or field.name, columns[field.name])
                 counts = np.bincount(ids.ravel(), minlength=field.size)[: field.size]
-                chance[:-1] = np.maximum(strength / (strength + counts), _drift(field, counts))
+                chance[:-1] = np.maximum(strength / (strength + counts), drift(field, counts))
             chances.append(chance)
         offsets = np.repeat(np.cumsum([0, *map(len, chances[:-1])]), slots)
         self._chances = torch.from_numpy(np.concatenate(chances)).float().to(train.device)
@@ -64,14 +64,14 @@ def without_drifting_ids(
         slots, end = slice(end, end + field.slots), end + field.slots
         if field.unknown_share > DRIFT and not (field.scaled or field.order):
             counts = np.bincount(ids[:, slots].ravel(), minlength=field.size)[: field.size]
-            if share := _drift(field, counts):
+            if share := drift(field, counts):
                 hidden = np.array(ids) if hidden is ids else hidden
                 own = hidden[:, slots]
                 own[(random.random(len(own)) < share)[:, None] & (own < field.size)] = 0
     return hidden
 
 
-def _drift(field: EncodedField, counts: NDArray[np.intp]) -> float:
+def drift(field: EncodedField, counts: NDArray[np.intp]) -> float:
     # Good and Turing: random new rows hold new values as often as these rows hold single ones.
     by_chance = (counts[0] + (counts[1:] == 1).sum()) / counts.sum()
     return field.unknown_share if field.unknown_share > by_chance + DRIFT else 0.0

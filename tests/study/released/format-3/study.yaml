@@ -87,6 +87,7 @@ models:
       adam_beta2: 0.98
       weight_decay: 2e-06
       embedding_decay: 0.0025
+      cooccurrence_prior: 2.0
       batch_size: 128
       max_epochs: 3
       patience: 3
@@ -112,6 +113,7 @@ models:
       adam_beta2: 0.98
       weight_decay: 2e-06
       embedding_decay: 0.0025
+      cooccurrence_prior: 2.0
       batch_size: 128
       max_epochs: 3
       patience: 3
@@ -226,4 +228,4 @@ run:
     hardware:
       system: Linux x86_64
       cores: '2'
-  started: 1798709472.3881552
+  started: 1798711900.9588902
