@@ -39,7 +39,7 @@ def fixed_study(starter: Path, training_rows: int) -> dict:
     for label, values in chosen.items():
         fixed = spec.fixed_at(label, spec.spaces[label].params(values))
         document["models"][label] = fixed.written(str)["models"][label]
-    # A frame's last rows are its test split here. They repeat the validation rows, and go unused.
+    # A frame's last rows are its test split here. The study chooses nothing by them.
     split = {"by": "order", "fractions": [7 / 9, 1 / 9, 1 / 9]}
     return document | {"data": document["data"] | {"path": None, "split": split}}
 
@@ -52,7 +52,7 @@ def compare(name: str, data: Path, seed: int, folder: Path) -> dict[str, tuple[f
 
     def run(fold: int, seeds: int) -> Path:
         rolled = seen.iloc[np.roll(np.arange(len(seen)), fold * len(validation))]
-        rows = pd.concat([rolled, rolled[-len(validation) :]])
+        rows = pd.concat([rolled, test[: len(validation)]])
         keys = {"confirm.seeds": seeds, "search.seed": 10 * fold}
         out = folder / f"{fold}-{seeds}"
         return study.run_study(
