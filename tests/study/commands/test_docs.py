@@ -102,7 +102,7 @@ def test_the_results_page_gives_the_figures_of_the_records(archive):
         auc, logloss = row["test_auc"], row["test_logloss"]
         spread = "" if auc["sd"] is None else f" ± {auc['sd']:.4f}"
         figures = f"| {auc['mean']:.4f}{spread} | {logloss['mean']:.4f} |"
-        assert re.search(rf"`{row['model']}`[^|]*{re.escape(figures)}", page("results"))
+        assert re.search(rf"\| `{row['model']}`[^|]*{re.escape(figures)}", page("results"))
 
 
 @pytest.mark.parametrize("metric", ["auc", "logloss"])
