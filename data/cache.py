@@ -15,7 +15,7 @@ from data.atomic import SCRATCH_SUFFIX, remove, replacing
 from data.progress import Progress
 
 # Raise this number whenever the same files and options would give another entry.
-FORMAT = 22
+FORMAT = 23
 _CONTENTS = "contents.json"
 # Smaller files are hashed every time, which takes less than a tenth of a second.
 _REMEMBER_DIGEST_FROM = 64 << 20

@@ -37,6 +37,7 @@ class EncodedField:
     history_of: str | None = None
     # For the past of a key: each slot's name. A slot has its own ids, which rise with its number.
     statistics: tuple[str, ...] = ()
+    past_of: tuple[str, ...] = ()  # that key's columns
     unknown_share: float = 0.0  # of validation's values, those that training lacks
 
     @property
@@ -255,9 +256,7 @@ def load_dataset(folder: Path, options: DataOptions) -> Dataset:
     return Dataset(
         folder=folder,
         fields=tuple(
-            EncodedField(
-                **each | {key: tuple(each.get(key, ())) for key in ("order", "statistics")}
-            )
+            EncodedField(**each | {k: tuple(each[k]) for k in ("order", "statistics", "past_of")})
             for each in manifest["fields"]
         ),
         train=load_split(folder, "train"),

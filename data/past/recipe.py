@@ -51,7 +51,9 @@ class PastRecipe(BaseModel):
         names = self.counts.statistics
         size = 1 + BUCKETS * len(names)
         fields = [
-            EncodedField(f"past({', '.join(key)})", size, len(names), statistics=names)
+            EncodedField(
+                f"past({', '.join(key)})", size, len(names), statistics=names, past_of=tuple(key)
+            )
             for key in self.keys
         ]
         if history := self.history:
