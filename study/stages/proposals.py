@@ -24,6 +24,7 @@ from optuna.distributions import (
 from optuna.samplers import RandomSampler, TPESampler
 from optuna.storages.journal import BaseJournalBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
+from threadpoolctl import ThreadpoolController
 
 from reports.analysis.search import projected_merits
 from reports.records import Objective, Origin, TrialRecord, direction
@@ -40,12 +41,13 @@ RANDOM_START = 10
 # The candidates for a guided trial. Each of TPE's is the best of so many draws near the good
 # trials, and the others are spread over the whole space.
 TPE_DRAWS, SPREAD_CANDIDATES = (24, 8, 3, 1), 128
-FITTED_TRIALS = 120  # the fit takes cubic time, so a long search gives it the best and the latest
+FITTED_TRIALS = 120  # a long search goes by its best and latest trials, so that it stays as quick
 RANDOM_DRAWS = 20
 
 Cell = tuple[int, int]
 
-_NO_TRIAL = optuna.trial.create_trial(state=TrialState.RUNNING)  # samplers take one, and ignore it
+# Samplers take these where they have no use for them.
+_NO_STUDY, _NO_TRIAL = optuna.create_study(), optuna.trial.create_trial(state=TrialState.RUNNING)
 _STATES = {
     "complete": TrialState.COMPLETE,
     "pruned": TrialState.PRUNED,
@@ -134,27 +136,15 @@ class Proposer:
     def __init__(self, ledger: Ledger, space: ModelSpace) -> None:
         spec = ledger.spec
         self._ledger, self._spec, self._space = ledger, spec, space
-        self._told = 0  # how many of the finished trials Optuna knows
-        self._study = optuna.create_study(direction=_direction(spec.settings.objective))
+        self._thread_pools = ThreadpoolController()
         self._distributions = _distributions(space)
         self._taken: set[str] = set()  # the configurations of all trials that have started
         self._cells = _cells_to_cover(ledger, space)
-
-    def _catch_up(self, finished: list[TrialRecord]) -> None:
-        for record in finished[self._told :]:
-            trial = _to_optuna(self._space, record)
-            if record.state in ("diverged", "too_slow") or record.out_of_memory:
-                trial.state = TrialState.PRUNED  # TPE ignores a failure, but ranks this last
-            self._study.add_trial(trial)
-        self._told = len(finished)
-        # Samplers read a cached list of the trials, which only asking or telling renews.
-        self._study.tell(self._study.ask(), state=TrialState.FAIL)
 
     def propose(self) -> tuple[Params, Origin]:
         ledger, space, search = self._ledger, self._space, self._spec.settings.search
         finished = ledger.proposed(space)
         started = [*ledger.started("search", space), *ledger.skipped(space)]
-        self._catch_up(finished)
         self._taken = {each.configuration for each in started}
         half = search.trials // 2
         if start := next(ledger.untried(space, self._spec.searched_starts(space)), None):
@@ -174,38 +164,48 @@ class Proposer:
     def _guided(self, finished: list[TrialRecord]) -> Params | None:
         """The candidate with the greatest expected gain for its cost."""
         space, objective = self._space, self._spec.settings.objective
+        known = self._fitted_trials(finished)
+        candidates = self._drawn_by_tpe(known) + space.spread(SPREAD_CANDIDATES, self._seed(0))
+        scored = [each for each in known if each.best]
+        merits = dict(
+            zip((t.trial for t in scored), projected_merits(scored, objective), strict=True)
+        )
+        scores = [merits[each.trial] if self._can_win(each) else -math.inf for each in known]
+        begun = (each.spec for each in self._ledger.unfinished.values())
+        running = [t.params for t in begun if (t.stage, t.model) == ("search", space.label)]
+        # On matrices this small, further threads only wait for cores that the trials are using.
+        with self._thread_pools.limit(limits=1, user_api="blas"):
+            surrogate = Surrogate(space, [each.params for each in known], scores)
+            gains = surrogate.gains(candidates, running)
+        worth = gains / list(map(guessed_cost, candidates))
+        return next(filter(self._is_new, (candidates[k] for k in np.argsort(-worth))), None)
+
+    def _fitted_trials(self, finished: list[TrialRecord]) -> list[TrialRecord]:
+        known = [each for each in finished if each.state != "failed" or each.out_of_memory]
+        if len(known) <= FITTED_TRIALS:
+            return known
+        earlier, latest = known[: -FITTED_TRIALS // 2], known[-FITTED_TRIALS // 2 :]
+        earlier.sort(key=lambda each: (self._can_win(each), each.score))
+        return earlier[-FITTED_TRIALS // 2 :] + latest
+
+    def _drawn_by_tpe(self, known: list[TrialRecord]) -> list[Params]:
+        study = optuna.create_study(direction=_direction(self._spec.settings.objective))
+        for record in known:
+            trial = _to_optuna(self._space, record)
+            if record.state in ("diverged", "too_slow") or record.out_of_memory:
+                trial.state = TrialState.PRUNED  # TPE ignores a failure, but ranks this last
+            study.add_trial(trial)
         samplers = (
             TPESampler(
                 n_startup_trials=1, n_ei_candidates=n, constant_liar=False, seed=self._seed(n)
             )
             for n in TPE_DRAWS
         )
-        drawn = (
-            each.sample_relative(self._study, _NO_TRIAL, self._distributions) for each in samplers
-        )
-        candidates = [_from_optuna(space, each) for each in drawn]
-        candidates += space.spread(SPREAD_CANDIDATES, self._seed(0))
-
-        scored = [each for each in finished if each.best]
-        merits = dict(
-            zip((t.trial for t in scored), projected_merits(scored, objective), strict=True)
-        )
-        known = [each for each in finished if each.state != "failed" or each.out_of_memory]
-        if len(known) > FITTED_TRIALS:
-            earlier, latest = known[: -FITTED_TRIALS // 2], known[-FITTED_TRIALS // 2 :]
-            earlier.sort(key=lambda each: (self._can_win(each), each.score))
-            known = earlier[-FITTED_TRIALS // 2 :] + latest
-        scores = [merits[each.trial] if self._can_win(each) else -math.inf for each in known]
-        begun = (each.spec for each in self._ledger.unfinished.values())
-        running = [t.params for t in begun if (t.stage, t.model) == ("search", space.label)]
-        gains = Surrogate(space, [each.params for each in known], scores).gains(candidates, running)
-        worth = gains / list(map(guessed_cost, candidates))
-        return next(filter(self._is_new, (candidates[k] for k in np.argsort(-worth))), None)
+        drawn = (each.sample_relative(study, _NO_TRIAL, self._distributions) for each in samplers)
+        return [_from_optuna(self._space, each) for each in drawn]
 
     def _random(self, attempt: int) -> Params:
-        draw = partial(
-            RandomSampler(self._seed(attempt)).sample_independent, self._study, _NO_TRIAL
-        )
+        draw = partial(RandomSampler(self._seed(attempt)).sample_independent, _NO_STUDY, _NO_TRIAL)
         drawn = {name: draw(name, each) for name, each in self._distributions.items()}
         return _from_optuna(self._space, drawn)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from reports.analysis.intervals import ROUNDING, Floats
 from reports.analysis.ranking import is_number
@@ -28,9 +28,11 @@ class Surrogate:
         reaches = REACH * random.lognormal(0, REACH_SPREAD, (DRAWS, len(space.searched)))
         noises = NOISE * random.lognormal(0, NOISE_SPREAD, (DRAWS, 1, 1))
         covariances = _matern(self._distances(tried, tried), reaches) + noises * np.eye(len(tried))
-        solved = np.linalg.solve(covariances, targets)  # draws × trials
+        roots = np.linalg.cholesky(covariances)
+        solved = np.array([linalg.cho_solve((r, True), targets) for r in roots])  # draws × trials
         variances = np.maximum(solved @ targets / len(tried), ROUNDING)
-        likelihoods = -(len(tried) * np.log(variances) + np.linalg.slogdet(covariances)[1]) / 2
+        half_log_determinants = np.log(roots.diagonal(0, 1, 2)).sum(axis=1)
+        likelihoods = -len(tried) * np.log(variances) / 2 - half_log_determinants
         kept = np.argsort(-likelihoods)[:KEPT_DRAWS]
         self._weights = special.softmax(likelihoods[kept])
         self._reaches, self._solved, self._variances = reaches[kept], solved[kept], variances[kept]

@@ -4,8 +4,6 @@ import re
 import traceback
 from pathlib import Path
 
-import torch
-
 from study.training.messages import Memory
 
 MAX_MESSAGE = 2000
@@ -51,6 +49,8 @@ _GPU = re.compile(
 
 def exhausted_memory(error: BaseException) -> Memory | None:
     """Earlier errors count too: when a graph's capture fails, ending it raises a second one."""
+    import torch  # the driver uses this module too, and needs no torch
+
     chain = [error]
     while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
         chain.append(earlier)

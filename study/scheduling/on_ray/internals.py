@@ -18,6 +18,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.air._internal import usage
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
 from ray.exceptions import RayActorError, RayTaskError
@@ -145,6 +146,14 @@ def every_death_reported() -> Iterator[None]:
         original(manager, tracked_actor_task, exception)
 
     with _replaced(RayActorManager, "_actor_task_failed", task_failed):
+        yield
+
+
+@contextmanager
+def no_trackers_imported() -> Iterator[None]:
+    """To count callbacks for its usage statistics, even where they are off, Tune imports MLflow,
+    Weights & Biases and Comet if they are installed. That costs the driver seconds and memory."""
+    with _replaced(usage, "tag_callbacks", lambda callbacks: False):
         yield
 
 

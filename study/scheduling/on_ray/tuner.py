@@ -19,7 +19,12 @@ from ray.tune.search import Searcher
 from study.scheduling.on_ray.connection import Connection, connected
 from study.scheduling.on_ray.crashes import Crash
 from study.scheduling.on_ray.dispatcher import Dispatcher
-from study.scheduling.on_ray.internals import dismiss, environment, every_death_reported
+from study.scheduling.on_ray.internals import (
+    dismiss,
+    environment,
+    every_death_reported,
+    no_trackers_imported,
+)
 from study.scheduling.on_ray.placement import Placement
 from study.scheduling.on_ray.shared_data import SharedData
 from study.scheduling.on_ray.trainable import JobRunner
@@ -63,6 +68,7 @@ def _run_tuners(trials: Trials, connection: Connection, stop: StopRequest) -> No
         Placement(trials, connection.is_local) as placement,
         environment(_TUNE_SETTINGS),
         every_death_reported(),
+        no_trackers_imported(),
         suppress(_StudyOver),
     ):
         while not placement.can_begin():

@@ -7,6 +7,7 @@ that are dismissed.
 
 import inspect
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -131,3 +132,19 @@ def test_a_second_ray_has_its_own_token_and_a_kill_for_memory_fails_one_trial(tm
     with connected(None), internals.every_death_reported():
         fit()
     assert [each.out_of_memory for each in crashes] == [True]
+
+
+def test_while_trials_run_the_driver_holds_neither_torch_nor_a_tracker(tmp_path):
+    script = f"""
+import sys, study
+from study.stages.driver import Driver
+
+def receive(driver, update):
+    print(*{{"mlflow", "ray", "torch"}} & sys.modules.keys())
+    raise KeyboardInterrupt
+
+Driver.receive = receive
+study.run_study({tiny({"fm": {}}, resources=ONE_WORKER)!r}, out={str(tmp_path)!r}, quiet=True)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert set(ran.stdout.split()) == {"ray"}, ran.stderr

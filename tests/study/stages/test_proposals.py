@@ -3,6 +3,7 @@
 import math
 
 from study.spec.load import load_spec
+from study.stages import proposals
 from study.stages.plan import Plan
 from tests.study.studies import made_up, tiny
 
@@ -44,6 +45,12 @@ def test_it_closes_in_on_a_peak_and_keeps_away_from_what_diverged():
         assert min(map(distance, guided)) < 0.05
         assert sum(distance(each) < 0.4 for each in guided) >= 8  # 3 by chance
         assert sum(peaked(each) is None for each in guided) <= 1  # 3.5 by chance
+
+
+def test_a_long_search_closes_in_on_a_peak_by_only_its_best_and_latest_trials(monkeypatch):
+    monkeypatch.setattr(proposals, "FITTED_TRIALS", 8)
+    distances = list(map(distance, searched(peaked)))
+    assert min(distances[10:]) < 0.05 < min(distances[:10])
 
 
 def test_cheap_settings_come_first_and_costly_ones_where_they_gain():
