@@ -80,7 +80,7 @@ class Boosting(ModelOptions):
     validate_every: Trees = Field(20, description="Trees between validations.")
     hide_drifting_ids: bool = Field(
         True,
-        description="Whether training hides ids that rarely come again, if they have a past.",
+        description="Whether training hides the ids of a field that the future rarely repeats.",
     )
 
 

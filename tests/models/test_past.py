@@ -3,20 +3,17 @@
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
 from data.dataset import EncodedField
-from data.options import TableOptions
-from data.prepare import prepare
 from models.embedding import FieldEmbedding, FieldLinear
 from models.inputs import Batch, Field
 from models.networks.din import ActivationUnit
 from models.trees.columns import columns_of
-from study.training.learners.rare_ids import RareIdDropout, without_drifting_ids
+from study.training.learners.rare_ids import RareIdDropout
 from tests.models.samples import plain_fields, random_batch, scramble, small, train
 
 FIELDS = (Field("history", 5, slots=3, history_of="item"), Field("user", 2), Field("item", 5))
@@ -96,66 +93,3 @@ def test_an_item_is_as_rare_in_a_history_as_where_it_is_shown():
     ids = np.tile([2, 1, 2, 5], (4000, 1))
     ids[0, 0] = 1
     assert hidden_shares(fields, ids) == pytest.approx([0, 0.5, 0, 0], abs=0.03)
-
-
-def past_of(*key):
-    """Its second slot counts the rows: the id 5 stands for none, and 6 for some."""
-    return EncodedField(str(key), 9, 2, statistics=("age", "all-time rows"), past_of=key)
-
-
-def past_ids(known_share):
-    return np.column_stack([np.full(4000, 4), 5 + (np.arange(4000) < 4000 * known_share)])
-
-
-def shares_for_networks_and_trees(fields, ids):
-    for_trees = without_drifting_ids(fields, ids, seed=0)
-    assert ids.all()
-    return hidden_shares(fields, ids), (for_trees == 0).mean(0)
-
-
-def test_only_ids_that_drift_are_hidden_as_often_as_validation_lacks_them():
-    common, single = np.arange(4000) % 4 + 1, np.arange(4000) + 1
-    fields = [
-        EncodedField("drifts", 5, unknown_share=0.8),
-        EncodedField("steady", 5, unknown_share=0.08),
-        EncodedField("rare anyway", 4001, unknown_share=0.9),
-        past_of("drifts", "steady", "rare anyway"),
-        EncodedField("history", 5, unknown_share=0.8, history_of="drifts"),
-    ]
-    ids = np.column_stack([common, common, single, past_ids(1), common])
-    networks, trees = shares_for_networks_and_trees(fields, ids)
-    assert networks == pytest.approx([0.8, 0, 0.5, 0, 0, 0.8], abs=0.03)
-    assert trees == pytest.approx([0.8, 0, 0, 0, 0, 0.8], abs=0.03)
-
-
-@pytest.mark.parametrize(
-    ("key", "known_share", "hidden"), [("user", 0.6, 0.8), ("user", 0.4, 0), ("item", 1, 0)]
-)
-def test_a_drifting_id_is_hidden_only_where_its_past_stands_in_for_it(key, known_share, hidden):
-    fields = [EncodedField("user", 5, unknown_share=0.8), past_of(key)]
-    ids = np.column_stack([np.arange(4000) % 4 + 1, past_ids(known_share)])
-    for shares in shares_for_networks_and_trees(fields, ids):
-        assert shares == pytest.approx([hidden, 0, 0], abs=0.03)
-
-
-@pytest.mark.parametrize(("delay", "hidden"), [("1h", 1), ("30d", 0)])
-def test_a_logs_delay_decides_whether_its_passing_items_are_hidden(delay, hidden):
-    hours = np.arange(4000) / 2
-    log = pd.DataFrame(
-        {
-            "time": pd.Timestamp("2026-01-01") + pd.to_timedelta(hours, "h"),
-            "item": [f"item {hour // 24}" for hour in hours],
-            "click": np.random.default_rng(0).integers(2, size=4000),
-        }
-    )
-    options = TableOptions(
-        kind="table",
-        label="click",
-        categorical=["item"],
-        ignore=["time"],
-        split={"by": "time", "column": "time"},
-        past={"keys": ["item"], "delay": delay},
-    )
-    dataset = prepare(options, frame=log)
-    items = without_drifting_ids(dataset.fields, dataset.train.ids, seed=0)[:, 0]
-    assert (items == 0).mean() == pytest.approx(hidden, abs=0.1)

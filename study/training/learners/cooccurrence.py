@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from data.dataset import EncodedField
 from models.embedding import FieldEmbedding
 from study.training.batches import Rows
-from study.training.learners.rare_ids import drift
+from study.training.learners.drifting_ids import drift
 
 RANK = 64
 FEWEST_IDS = 4 * RANK  # fewer would be fitted by any coordinates

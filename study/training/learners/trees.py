@@ -12,8 +12,8 @@ from models.training import Boosting
 from models.trees.boosted import BoostedTrees, Examples
 from models.trees.columns import columns_of
 from study.training.batches import training_weights
+from study.training.learners.drifting_ids import without_drifting_ids
 from study.training.learners.learner import Build, Task
-from study.training.learners.rare_ids import without_drifting_ids
 
 
 class TreeLearner:
