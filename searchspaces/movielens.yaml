@@ -11,11 +11,9 @@ models:
     embedding_size: [16, 32, 64]
     product: [inner, outer, kernel]
     dense_layers: [64]       # on five fields, this validates as well as the default, and is quicker
-    identity_start: 8        # with strong products from the start, `kernel` needs fewer epochs
 
 training:
   max_epochs: 60             # so that the slow learners, such as `outer`, are not cut off
-  cooccurrence_prior: 0      # the default gives a higher AUC, but each trial would need more epochs
 
 search:
   trials: 4                  # few, since the grid goes on to try every value of all four
@@ -25,4 +23,4 @@ search:
 
 grid:
   axes: [layers, heads, embedding_size, product]
-  max_seeds: 3               # a round of all 33 cells takes about half an hour of one core
+  max_seeds: 3               # a round of all 33 cells takes over an hour of one core
