@@ -7,7 +7,6 @@ zero. Only training changes, so the saved model is no larger and no slower.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -20,7 +19,7 @@ from torch import Tensor, nn
 from data.dataset import EncodedField
 from models.embedding import FieldEmbedding
 from study.training.batches import Rows
-from study.training.learners.drifting_ids import drift
+from study.training.learners.drifting_ids import columns_by_field, counts_of, drift
 
 RANK = 64
 FEWEST_IDS = 4 * RANK  # fewer would be fitted by any coordinates
@@ -98,10 +97,9 @@ def _used_ids(fields: Sequence[EncodedField], rows: int) -> dict[str, int]:
 def coordinates_of(fields: Sequence[EncodedField], train: Rows) -> dict[str, Coordinates]:
     """A field that drifts has no part in them. Its ids will be gone, and as company they mostly
     tell when a row was logged."""
-    starts = accumulate((field.slots for field in fields), initial=0)
-    ids = {f.name: train.split.ids[:, start] for f, start in zip(fields, starts, strict=False)}
-    large = filter(_has_many_ids, fields)
-    steady = [f for f in large if not drift(f, np.bincount(ids[f.name], minlength=f.size))]
+    columns = columns_by_field(fields, train.split.ids)
+    steady = [f for f in filter(_has_many_ids, fields) if not drift(f, counts_of(f, columns))]
+    ids = {field.name: columns[field][:, 0] for field in steady}
     used, found = _used_ids(steady, len(train)), {}
     for own in used:
         links = [_links(ids[own], ids[n], (used[own], used[n])) for n in used if n != own]
