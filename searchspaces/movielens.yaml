@@ -13,7 +13,7 @@ models:
     dense_layers: [64]       # on five fields, this validates as well as the default, and is quicker
 
 training:
-  max_epochs: 60             # so that the slow learners, such as `outer`, are not cut off
+  max_epochs: 60             # so that the slow learners, such as `outer`, are rarely cut off
 
 search:
   trials: 4                  # few, since the grid goes on to try every value of all four
